@@ -1,0 +1,69 @@
+"""What is kept between runs. Anything missing, damaged or unwritable is simply not there."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import json
+import os
+import shutil
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+_KEEP_SECONDS = 14 * 86400
+_KEEP_VALUES = 300
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode(errors="backslashreplace")).hexdigest()
+
+
+@dataclass(frozen=True)
+class Cache:
+    folder: Path | None = None  # None keeps nothing
+
+    @classmethod
+    def of(cls, project: Path) -> Cache:
+        """The cache of one checkout, under GATEKEEPER_CACHE_DIR or the user's cache folder."""
+        user_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+        home = Path(os.environ.get("GATEKEEPER_CACHE_DIR") or Path(user_cache, "gatekeeper")).resolve()
+        folder = home / digest(str(project))[:16]
+        try:
+            if not folder.is_dir():
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+                _forget_projects(home)
+            (folder / "gatekeeper-project").write_bytes(os.fsencode(project))
+            (folder / "values").mkdir(exist_ok=True)
+        except OSError:
+            return cls()
+        return cls(folder)
+
+    def get(self, key: str) -> Any:
+        if self.folder:
+            with contextlib.suppress(OSError, ValueError):
+                seal, _, text = (self.folder / "values" / digest(key)).read_text().partition("\n")
+                if seal == digest(key, text):
+                    return json.loads(text)
+        return None
+
+    def put(self, key: str, value: object) -> None:
+        if self.folder is None:
+            return
+        text, values = json.dumps(value), self.folder / "values"
+        with contextlib.suppress(OSError):
+            draft = values / os.urandom(8).hex()
+            draft.write_text(f"{digest(key, text)}\n{text}")
+            draft.replace(values / digest(key))
+            for old in sorted(values.iterdir(), key=os.path.getmtime)[:-_KEEP_VALUES]:
+                old.unlink()
+
+
+def _forget_projects(home: Path) -> None:
+    """Drop the caches of checkouts that are gone or long unused."""
+    for mark in home.glob("*/gatekeeper-project"):
+        with contextlib.suppress(OSError):
+            project = mark.read_bytes()
+            if (project and not os.path.isdir(project)) or time.time() - mark.stat().st_mtime > _KEEP_SECONDS:
+                shutil.rmtree(mark.parent)

@@ -1,0 +1,61 @@
+"""The command line. Each command is a module here that defines `command`, and is imported only when used."""
+
+from __future__ import annotations
+
+import io
+import signal
+import sys
+from importlib import import_module
+
+import click
+
+from gatekeeper import __version__
+from gatekeeper.errors import GateError, UsageError
+
+COMMANDS = ("check", "verifier", "audit", "judge", "explain", "init", "hook", "action", "publish")
+INTERRUPTED = 130
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return import_module(f"{__name__}.{cmd_name}").command if cmd_name in COMMANDS else None
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="gatekeeper")
+def cli() -> None:
+    """A merge gate for pull requests written by coding agents.
+
+    Exit codes: 0 pass, 1 fail, 2 bad usage or settings, 3 error, 4 hold.
+    """
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)  # so that these clean up as Ctrl-C does
+    try:
+        sys.exit(cli.main(prog_name="gatekeeper", standalone_mode=False))
+    except click.ClickException as error:
+        error.show()
+        sys.exit(UsageError.exit_code)
+    except click.Abort:
+        _leave("interrupted", INTERRUPTED)
+    except UsageError as error:
+        _leave(str(error), error.exit_code)
+    except GateError as error:
+        _leave(f"{error}\n{error.detail}".strip(), error.exit_code)
+    except OSError as error:
+        _leave(str(error), GateError.exit_code)
+    except Exception as error:  # exit code 1, Python's own, would read as a verdict
+        _leave(f"Gatekeeper itself failed: {type(error).__name__}: {error}", GateError.exit_code)
+
+
+def _leave(message: str, code: int) -> None:
+    click.echo(f"gatekeeper: {message}", err=True)
+    sys.exit(code)

@@ -1,0 +1,57 @@
+"""gatekeeper check"""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+
+import click
+
+from gatekeeper import gate
+from gatekeeper.cli import options
+from gatekeeper.context import Options
+from gatekeeper.render import FORMATS, render
+from gatekeeper.report import LADDER, Shard
+from gatekeeper.text import decode
+
+
+@click.command("check")
+@options.base
+@click.option("--format", "form", type=click.Choice(FORMATS), default="text", help="How to print the report.")
+@click.option("--keep-going", is_flag=True, help="Run every deterministic rung, even after one has failed.")
+@click.option("--fail-fast", is_flag=True, help="Run the likeliest tests first, and stop at the first failure.")
+@click.option("--up-to", type=click.Choice(LADDER), metavar="RUNG", help="The highest rung to run.")
+@click.option("--no-cache", is_flag=True, help="Neither use nor keep anything between runs.")
+@options.config
+@options.python
+@click.option("--task", type=options.FILE, help="What the change was meant to do, for the judge.")
+@options.shard
+def command(
+    base: str | None,
+    form: str,
+    keep_going: bool,
+    fail_fast: bool,
+    up_to: str | None,
+    no_cache: bool,
+    config: Path | None,
+    python: str | None,
+    task: Path | None,
+    shard: Shard | None,
+) -> None:
+    """Judge the working tree against its merge base."""
+    if keep_going and fail_fast:
+        raise click.UsageError("--keep-going and --fail-fast contradict each other; pass one")
+    chosen = Options(
+        base=base,
+        config=config,
+        python=python,
+        task=decode(task.read_bytes()) if task else None,
+        up_to=up_to,
+        keep_going=keep_going,
+        fail_fast=fail_fast,
+        use_cache=not no_cache,
+        shard=shard,
+    )
+    report = gate.check(chosen)
+    click.echo(render(report, form))
+    sys.exit(report.verdict.exit_code)

@@ -1,0 +1,38 @@
+"""A whole check: `examine` runs the change's code, and `conclude` runs none of it."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from gatekeeper.context import Context, Options, opened
+from gatekeeper.ladder import Progress, not_run, quietly, run_rung, stopped_at
+from gatekeeper.policy import Policy
+from gatekeeper.report import Report
+
+
+def check(options: Options, progress: Progress = quietly) -> Report:
+    """Judge the working tree."""
+    with opened(options) as context:
+        policy = Policy.of(context)
+        return conclude(examine(context, policy, progress), context.under(policy.ruling), progress)
+
+
+def examine(context: Context, policy: Policy, progress: Progress = quietly) -> Report:
+    """The deterministic rungs."""
+    change = context.change
+    rungs = policy.climb(context, progress)
+    return Report(change.base_sha, change.head_sha, rungs, change.project, context.options.shard)
+
+
+def conclude(report: Report, context: Context, progress: Progress = quietly) -> Report:
+    """The judge, then the person. Neither is asked about a change that a lower rung has stopped."""
+    for name in ("judge", "human"):
+        below = tuple(rung for rung in report.rungs if rung.name not in (name, "human"))
+        if stopper := stopped_at(below):
+            result = not_run(name, f"stopped at {stopper}")
+        else:
+            progress(name, None)
+            result = run_rung(name, replace(context, below=below))
+        progress(name, result)
+        report = report.with_rung(result)
+    return report

@@ -1,0 +1,24 @@
+"""The report as JSON, and back."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict
+
+from gatekeeper.report import SCHEMA, Report
+from gatekeeper.shapes import ShapeError, build
+
+
+def render(report: Report) -> str:
+    return json.dumps({"schema": SCHEMA, "verdict": report.verdict, **asdict(report)}, indent=2)
+
+
+def parse(text: str | bytes) -> Report:
+    """Raises ShapeError. The stored verdict is ignored: it follows from the rungs."""
+    try:
+        data = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise ShapeError(f"not valid JSON: {error}") from None
+    if not isinstance(data, dict) or data.get("schema") != SCHEMA:
+        raise ShapeError(f"not a Gatekeeper report of schema {SCHEMA}")
+    return build(Report, data, strict=False)

@@ -1,0 +1,1 @@
+"""Git, the change, and the trees on either side of it."""

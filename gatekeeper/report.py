@@ -1,0 +1,121 @@
+"""What the gate found: frozen data that knows nothing else."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from typing import Any
+
+SCHEMA = 1
+DETERMINISTIC = ("compile", "lint", "mypy", "verifiers", "tests", "integrity", "proof")
+LADDER = (*DETERMINISTIC, "judge", "human")
+
+
+class Severity(StrEnum):
+    FAIL = "fail"
+    HOLD = "hold"
+    WARN = "warn"
+
+
+class Status(StrEnum):
+    PASS = "pass"
+    FAIL = "fail"
+    HOLD = "hold"
+    ERROR = "error"
+    SKIPPED = "skipped"
+    NOT_RUN = "not-run"
+
+    @property
+    def stops(self) -> bool:
+        return self in (Status.FAIL, Status.ERROR)
+
+
+class Verdict(StrEnum):
+    """In order of rank: the first that any rung has is the report's."""
+
+    FAIL = "fail"
+    ERROR = "error"
+    HOLD = "hold"
+    PASS = "pass"
+
+    @property
+    def exit_code(self) -> int:
+        return {"pass": 0, "fail": 1, "error": 3, "hold": 4}[self]
+
+
+@dataclass(frozen=True)
+class Finding:
+    rule: str
+    severity: Severity
+    path: str | None
+    line: int | None
+    message: str
+    fix: str
+    detail: str = ""  # long, preformatted text: a traceback, a diff
+
+
+@dataclass(frozen=True)
+class RungResult:
+    name: str
+    status: Status
+    summary: str
+    findings: tuple[Finding, ...] = ()
+    seconds: float = 0.0
+    notes: tuple[str, ...] = ()  # what went right, such as the fault that a new test caught
+    detail: str = ""  # the output behind an error
+    facts: Mapping[str, Any] = field(default_factory=dict)  # what a shard leaves for the merge to decide
+
+    @classmethod
+    def of(cls, name: str, summary: str, findings: Iterable[Finding] = (), notes: Iterable[str] = ()) -> RungResult:
+        """A rung that ran: its status follows from its findings."""
+        found = tuple(findings)
+        severities = {finding.severity.value for finding in found}
+        status = next((s for s in (Status.FAIL, Status.HOLD) if s.value in severities), Status.PASS)
+        return cls(name, status, summary, found, notes=tuple(notes))
+
+    @classmethod
+    def skipped(cls, name: str, why: str) -> RungResult:
+        return cls(name, Status.SKIPPED, why)
+
+    def with_findings(self, findings: Iterable[Finding]) -> RungResult:
+        """Other findings, and the status that follows from them. An error stays an error."""
+        judged = RungResult.of(self.name, self.summary, findings)
+        keep = self.status is Status.ERROR or not (judged.findings or self.findings)
+        return replace(self, findings=judged.findings, status=self.status if keep else judged.status)
+
+
+@dataclass(frozen=True)
+class Shard:
+    """The `index`th of `total` parts of the test suite, counted from 1."""
+
+    index: int
+    total: int
+
+
+@dataclass(frozen=True)
+class Report:
+    base: str
+    head: str
+    rungs: tuple[RungResult, ...]
+    project: str = ""  # the project's folder in a monorepo
+    shard: Shard | None = None
+    cached: bool = False
+
+    @property
+    def verdict(self) -> Verdict:
+        statuses = {rung.status.value for rung in self.rungs}
+        return next((verdict for verdict in Verdict if verdict.value in statuses), Verdict.PASS)
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        return tuple(finding for rung in self.rungs for finding in rung.findings)
+
+    def rung(self, name: str) -> RungResult | None:
+        return next((rung for rung in self.rungs if rung.name == name), None)
+
+    def with_rung(self, result: RungResult) -> Report:
+        """This report with `result` in place of the rung of its name, or after the others."""
+        if self.rung(result.name) is None:
+            return replace(self, rungs=(*self.rungs, result))
+        return replace(self, rungs=tuple(result if rung.name == result.name else rung for rung in self.rungs))

@@ -1,0 +1,44 @@
+"""The catalogue of rules: one TOML file for each prefix, one table for each rule."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from gatekeeper.report import Finding, Severity
+from gatekeeper.text import clip, parse_toml
+
+
+@dataclass(frozen=True)
+class Rule:
+    name: str
+    severity: Severity
+    what: str
+    why: str
+    example: str
+    clear: str  # how to clear it; also the fix of a finding that has no more specific one
+
+
+@functools.cache
+def _group(prefix: str) -> Mapping[str, Rule]:
+    path = Path(__file__).with_name(f"{prefix}.toml")
+    return {
+        f"{prefix}/{name}": Rule(f"{prefix}/{name}", Severity(entry.pop("severity")), **entry)
+        for name, entry in parse_toml(path.read_bytes(), path.name).items()
+    }
+
+
+@functools.cache
+def catalog() -> Mapping[str, Rule]:
+    prefixes = sorted(path.stem for path in Path(__file__).parent.glob("*.toml"))
+    return {name: rule for prefix in prefixes for name, rule in _group(prefix).items()}
+
+
+def finding(
+    rule: str, message: str, path: str | None = None, line: int | None = None, *, fix: str = "", detail: str = ""
+) -> Finding:
+    """A finding at its rule's default severity. `path` is relative to the project."""
+    entry = _group(rule.partition("/")[0])[rule]
+    return Finding(rule, entry.severity, path, line, message, fix or entry.clear, clip(detail))

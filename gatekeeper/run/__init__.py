@@ -1,0 +1,1 @@
+"""Running things: processes, trials, the project's interpreter."""

@@ -1,0 +1,1 @@
+"""One module a rung, each with `run(context) -> RungResult`."""

@@ -1,0 +1,8 @@
+"""The lint rung."""
+
+from gatekeeper.context import Context
+from gatekeeper.report import RungResult
+
+
+def run(context: Context) -> RungResult:
+    return RungResult.skipped("lint", "not built yet")

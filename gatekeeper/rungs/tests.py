@@ -1,0 +1,8 @@
+"""The tests rung."""
+
+from gatekeeper.context import Context
+from gatekeeper.report import RungResult
+
+
+def run(context: Context) -> RungResult:
+    return RungResult.skipped("tests", "not built yet")

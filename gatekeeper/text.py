@@ -1,0 +1,48 @@
+"""Small helpers for reading what people typed and for wording what they read."""
+
+from __future__ import annotations
+
+import codecs
+from typing import Any
+
+from gatekeeper.errors import UsageError
+
+
+def decode(data: bytes) -> str:
+    """Text as editors save it: UTF-8 or UTF-16, with or without a mark, else Windows-1252."""
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return data.decode("utf-16", "replace")
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return data.decode("cp1252", "replace")
+
+
+def parse_toml(data: bytes, name: str) -> dict[str, Any]:
+    import tomllib
+
+    try:
+        return tomllib.loads(decode(data))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise UsageError(f"{name}: not valid TOML: {error}; correct the syntax there") from None
+
+
+def count(number: int, noun: str, plural: str = "") -> str:
+    return f"{number} {noun if number == 1 else plural or noun + 's'}"
+
+
+def clip(text: str, limit: int = 4000) -> str:
+    """At most about `limit` characters, from both ends: the cause of a failure is often last."""
+    if len(text) <= limit:
+        return text
+    return f"{text[: limit // 3]}\n[... {len(text) - limit} characters left out ...]\n{text[-(limit - limit // 3) :]}"
+
+
+def one_line(text: str, limit: int = 200) -> str:
+    line = " ".join(text.split())
+    return line if len(line) <= limit else line[: limit - 3] + "..."
+
+
+def some(names: list[str], most: int = 3) -> str:
+    """'a, b, c and 4 more'."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
