@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import re
 from typing import Any
 
 from gatekeeper.errors import UsageError
@@ -41,6 +42,13 @@ def clip(text: str, limit: int = 4000) -> str:
 def one_line(text: str, limit: int = 200) -> str:
     line = " ".join(text.split())
     return line if len(line) <= limit else line[: limit - 3] + "..."
+
+
+def harmless(text: str) -> str:
+    """Text that neither a terminal nor a CI runner obeys: control characters spelt out, workflow commands broken."""
+    controls = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
+    text = re.sub(controls, lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+    return re.sub(r"(?m)^([^\S\n]*):(?=:)", r"\1: ", re.sub(r"##(?=\w*\[)", "## ", text))
 
 
 def some(names: list[str], most: int = 3) -> str:

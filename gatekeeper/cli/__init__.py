@@ -11,6 +11,7 @@ import click
 
 from gatekeeper import __version__
 from gatekeeper.errors import GateError, UsageError
+from gatekeeper.text import harmless
 
 COMMANDS = ("check", "verifier", "audit", "judge", "explain", "init", "hook", "action", "publish")
 INTERRUPTED = 130
@@ -57,5 +58,5 @@ def main() -> None:
 
 
 def _leave(message: str, code: int) -> None:
-    click.echo(f"gatekeeper: {message}", err=True)
+    click.echo(harmless(f"gatekeeper: {message}"), err=True)
     sys.exit(code)

@@ -8,9 +8,9 @@ from pathlib import Path
 import click
 
 from gatekeeper import gate
-from gatekeeper.cli import options
+from gatekeeper.cli import options, terminal
 from gatekeeper.context import Options
-from gatekeeper.render import FORMATS, render
+from gatekeeper.render import FORMATS
 from gatekeeper.report import LADDER, Shard
 from gatekeeper.text import decode
 
@@ -52,6 +52,7 @@ def command(
         use_cache=not no_cache,
         shard=shard,
     )
-    report = gate.check(chosen)
-    click.echo(render(report, form))
+    with terminal.live_ladder() as progress:
+        report = gate.check(chosen, progress)
+    terminal.show(report, form)
     sys.exit(report.verdict.exit_code)

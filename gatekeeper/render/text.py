@@ -1,14 +1,115 @@
-"""The report as plain lines."""
+"""The report as lines of text, for a person at a terminal and for an agent alike."""
 
-from gatekeeper.report import Report
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+import click
+
+from gatekeeper.report import Finding, Report, RungResult, Severity, Status, Verdict
+from gatekeeper.text import count, harmless, one_line, some
+
+COLOURS = {"pass": "green", "fail": "red", "error": "magenta", "hold": "yellow", "warn": "cyan"}
+MOST_FINDINGS = 20  # of one rule
+MOST_DETAILS = 5  # of one rule
+MOST_NOTES = 12
+MOST_DETAIL_LINES = 40
+_INDENT = " " * 8
 
 
 def render(report: Report) -> str:
-    lines = []
-    for rung in report.rungs:
-        lines.append(f"{rung.status:8} {rung.name:10} {rung.seconds:5.1f}s  {rung.summary}")
-        lines += [
-            f"    {f.severity} {f.rule} {f.path}:{f.line} {f.message}\n{f.detail}".rstrip() for f in rung.findings
-        ]
-        lines += [f"    {text}" for text in (*rung.notes, rung.detail) if text]
-    return "\n".join([*lines, report.verdict])
+    return click.unstyle(coloured(report))
+
+
+def coloured(report: Report) -> str:
+    """The ladder, then what each rung has to say, then the verdict: last, where a terminal leaves the eye."""
+    width = max((len(rung.name) for rung in report.rungs), default=0)
+    blocks = [[_row(rung, width) for rung in report.rungs], *map(_section, report.rungs), _closing(report)]
+    return "\n\n".join("\n".join(block) for block in blocks if block)
+
+
+def reasons(findings: Iterable[Finding], most: int = MOST_FINDINGS, details: int = MOST_DETAILS) -> Iterator[str]:
+    """Findings by severity and rule: `most` of each rule, and `details` of those with their long text."""
+    groups: dict[tuple[Severity, str], list[Finding]] = {}
+    for finding in sorted(findings, key=lambda finding: list(Severity).index(finding.severity)):
+        groups.setdefault((finding.severity, finding.rule), []).append(finding)
+    for (_, rule), group in groups.items():
+        shown, rest = group[:most], group[most:]
+        for index, finding in enumerate(shown):
+            yield _heading(finding)
+            if index < details:
+                yield from quoted(finding.detail)
+            if finding.fix and (finding is shown[-1] or shown[index + 1].fix != finding.fix):
+                yield f"{_INDENT}{_bold('fix:')} {_line(finding.fix)}"
+        if rest:
+            places = Counter(finding.path for finding in rest if finding.path)
+            where = f" in {_line(some([f'{path} ({n})' for path, n in places.most_common()]))}" if places else ""
+            yield f"{_INDENT}... and {len(rest)} more of {_line(rule)}{where}; --format json lists them all"
+
+
+def quoted(detail: str) -> list[str]:
+    """Long output behind a bar, so that none of its lines can pass for ours."""
+    lines = harmless(detail.strip("\r\n").rstrip()).splitlines()
+    if (extra := len(lines) - MOST_DETAIL_LINES) > 1:
+        start = MOST_DETAIL_LINES // 3
+        lines[start : start + extra] = [f"[... {extra} lines left out ...]"]
+    return [f"{_INDENT}{click.style('|', dim=True)} {line[:500]}".rstrip() for line in lines]
+
+
+def _row(rung: RungResult, width: int) -> str:
+    idle = rung.status in (Status.SKIPPED, Status.NOT_RUN)
+    seconds = "" if idle else f"{rung.seconds:.1f}s"
+    rest = f"{_line(rung.name):{width}} {seconds:>7}  {_line(rung.summary)}".rstrip()
+    return f"{_word(rung.status, 8)} {click.style(rest, dim=True) if idle else rest}"
+
+
+def _section(rung: RungResult) -> list[str]:
+    lines = [*reasons(rung.findings), *quoted(rung.detail)]
+    lines += [f"  {click.style('note', dim=True)}  {_line(note)}" for note in rung.notes[:MOST_NOTES]]
+    if len(rung.notes) > MOST_NOTES:
+        lines.append(f"{_INDENT}... and {len(rung.notes) - MOST_NOTES} more; --format json lists them all")
+    return [_bold(f"{_line(rung.name)}:"), *lines] if lines else []
+
+
+def _heading(finding: Finding) -> str:
+    place = (finding.path or "") + (f":{finding.line}" if finding.path and finding.line else "")
+    parts = (
+        place and _bold(_line(place + ":")),
+        _line(finding.message),
+        click.style(f"[{_line(finding.rule)}]", dim=True),
+    )
+    return f"  {_word(finding.severity, 5)} {' '.join(filter(None, parts))}"
+
+
+def _closing(report: Report) -> list[str]:
+    found = {level: [f for f in report.findings if f.severity is level] for level in Severity}
+    parts = []
+    if found[Severity.FAIL]:
+        parts.append(f"{count(len(found[Severity.FAIL]), 'finding')} to fix")
+    if undecided := [rung.name for rung in report.rungs if rung.status is Status.ERROR]:
+        parts.append(f"could not decide {some(undecided)}")
+    if found[Severity.HOLD]:
+        parts.append(f"{count(len(found[Severity.HOLD]), 'finding')} for a person to decide")
+    if warned := Counter(finding.rule for finding in found[Severity.WARN]):
+        parts.append(f"{count(warned.total(), 'warning')} ({', '.join(f'{n} {r}' for r, n in warned.most_common())})")
+    if report.shard:
+        parts.append(f"shard {report.shard.index}/{report.shard.total} only")
+    if report.cached:
+        parts.append("from the cache")
+    lines = [f"{_bold('verdict:')} {_word(report.verdict)}{' - ' if parts else ''}{_line('; '.join(parts))}"]
+    if report.verdict is not Verdict.PASS and (blocking := found[Severity.FAIL] or found[Severity.HOLD]):
+        lines.insert(0, click.style(f"more on a rule: gatekeeper explain {_line(blocking[0].rule)}", dim=True))
+    return lines
+
+
+def _word(word: str, width: int = 0) -> str:
+    return click.style(word.ljust(width), fg=COLOURS.get(word), bold=word in COLOURS, dim=word not in COLOURS)
+
+
+def _bold(text: str) -> str:
+    return click.style(text, bold=True)
+
+
+def _line(text: str) -> str:
+    return harmless(one_line(text, 1000))

@@ -1,0 +1,81 @@
+"""gatekeeper hook"""
+
+from __future__ import annotations
+
+import json
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import NoReturn
+
+import click
+
+from gatekeeper import gate
+from gatekeeper.agent import commit, stop
+from gatekeeper.cache import Cache
+from gatekeeper.cli import options, terminal
+from gatekeeper.context import Options
+from gatekeeper.errors import UsageError
+from gatekeeper.repo.git import Git
+from gatekeeper.report import DETERMINISTIC, LADDER, Verdict
+from gatekeeper.text import harmless
+
+
+class _Hook(click.Command):
+    """To a Stop hook's caller, our exit code for bad usage means "block": the agent would be sent round for ever."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except click.UsageError as error:
+            _refuse(error.format_message())
+
+    def invoke(self, ctx: click.Context) -> None:
+        try:
+            super().invoke(ctx)
+        except UsageError as error:
+            _refuse(str(error))
+
+
+def _refuse(message: str) -> NoReturn:
+    click.echo(harmless(f"gatekeeper: nothing was checked: {message}"), err=True)
+    sys.exit(1)
+
+
+@click.command("hook", cls=_Hook)
+@options.base
+@click.option("--up-to", type=click.Choice(LADDER), default=DETERMINISTIC[-1], metavar="RUNG", help="Default: proof.")
+@click.option("--repeats", type=click.IntRange(1), default=3, help="How often one failure may block. Default: 3.")
+@click.option("--project", metavar="FOLDER", help="In a monorepo, the project's folder from the repository's root.")
+@click.option(
+    "--pre-commit", is_flag=True, help="Serve as a pre-commit hook: print the report, and let a hold through."
+)
+@options.config
+@options.python
+def command(
+    base: str | None,
+    up_to: str,
+    repeats: int,
+    project: str | None,
+    pre_commit: bool,
+    config: Path | None,
+    python: str | None,
+) -> None:
+    """Serve as Claude Code's Stop hook, or as a pre-commit hook.
+
+    Reads the Stop event on standard input, and sends the agent back to work while the change fails.
+    """
+    chosen = Options(base=base, config=config, python=python, up_to=up_to, fail_fast=True)
+    if pre_commit:
+        commit.leave_hook_environment()
+        report = gate.check(_located(chosen, Path.cwd(), project))
+        terminal.show(report)
+        sys.exit(0 if report.verdict is Verdict.HOLD else report.verdict.exit_code)
+    event = stop.Stop.parse(b"" if sys.stdin.isatty() else sys.stdin.buffer.read(stop.MOST_INPUT + 1))
+    report = gate.check(_located(chosen, event.folder, project))
+    if reply := stop.answer(report, event, Cache.of(Git.find(event.folder).root / report.project), repeats):
+        click.echo(json.dumps(reply))
+
+
+def _located(chosen: Options, folder: Path, project: str | None) -> Options:
+    return replace(chosen, directory=Git.find(folder).root / project if project else folder)
