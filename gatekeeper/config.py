@@ -34,6 +34,7 @@ class Tool(Rung):
 class Tests(Tool):
     timeout: float = positive(1800)
     workers: int | None = positive(None)
+    times: str = ".test_durations"
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,7 @@ class Judge(Rung):
 class Human(Rung):
     mode: Literal["request", "require", "off"] = "request"
     reviewers: tuple[str, ...] = ()
+    self_approval: bool = False
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ from gatekeeper.run.trial import Workspace
 from gatekeeper.run.user import User
 
 if TYPE_CHECKING:
+    from gatekeeper.reviews import Reviews
     from gatekeeper.run.python import Python
 
 T = TypeVar("T")
@@ -51,6 +52,7 @@ class Context:
     options: Options
     workspace: Workspace
     below: tuple[RungResult, ...] = ()  # the lower rungs' results; given to the judge and the person
+    reviews: Reviews | None = None  # the pull request's, where there is one
     _shared: dict[object, Any] = field(default_factory=dict, repr=False)
 
     @property

@@ -24,9 +24,12 @@ def examine(context: Context, policy: Policy, progress: Progress = quietly) -> R
     return Report(change.base_sha, change.head_sha, rungs, change.project, context.options.shard)
 
 
-def conclude(report: Report, context: Context, progress: Progress = quietly) -> Report:
+def conclude(
+    report: Report, context: Context, progress: Progress = quietly, rungs: tuple[str, ...] = ("judge", "human")
+) -> Report:
     """The judge, then the person. Neither is asked about a change that a lower rung has stopped."""
-    for name in ("judge", "human"):
+    report = report.lifted(())
+    for name in rungs:
         below = tuple(rung for rung in report.rungs if rung.name not in (name, "human"))
         if stopper := stopped_at(below):
             result = not_run(name, f"stopped at {stopper}")
@@ -35,4 +38,4 @@ def conclude(report: Report, context: Context, progress: Progress = quietly) -> 
             result = run_rung(name, replace(context, below=below))
         progress(name, result)
         report = report.with_rung(result)
-    return report
+    return report.lifted(result.facts.get("approved_by", ()))

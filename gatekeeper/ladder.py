@@ -96,7 +96,7 @@ def run_rung(name: str, context: Context, cancel: threading.Event | None = None)
     if up_to and LADDER.index(name) > LADDER.index(up_to):
         return not_run(name, f"above --up-to {up_to}")
     settings = context.config.rung(name)
-    if not settings.enabled:
+    if not settings.enabled and name != "human":  # switched off, it must still let an approval lift a hold
         return RungResult.skipped(name, "switched off in the settings")
     return attempt(name, import_module(f"gatekeeper.rungs.{name}").run, context, settings.timeout, cancel)
 

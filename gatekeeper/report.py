@@ -65,6 +65,7 @@ class RungResult:
     notes: tuple[str, ...] = ()  # what went right, such as the fault that a new test caught
     detail: str = ""  # the output behind an error
     facts: Mapping[str, Any] = field(default_factory=dict)  # what a shard leaves for the merge to decide
+    lifted_by: tuple[str, ...] = ()  # the people whose approval turned this rung's hold into a pass
 
     @classmethod
     def of(cls, name: str, summary: str, findings: Iterable[Finding] = (), notes: Iterable[str] = ()) -> RungResult:
@@ -113,6 +114,16 @@ class Report:
 
     def rung(self, name: str) -> RungResult | None:
         return next((rung for rung in self.rungs if rung.name == name), None)
+
+    def lifted(self, by: Iterable[str]) -> Report:
+        """This report with its holds lifted by these people's approval; with nobody, put back."""
+        people = tuple(by)
+        status = Status.PASS if people else Status.HOLD
+        rungs = (
+            replace(rung, status=status, lifted_by=people) if rung.status is Status.HOLD or rung.lifted_by else rung
+            for rung in self.rungs
+        )
+        return replace(self, rungs=tuple(rungs))
 
     def with_rung(self, result: RungResult) -> Report:
         """This report with `result` in place of the rung of its name, or after the others."""

@@ -33,15 +33,15 @@ class Git:
     env: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
-    def find(cls, start: Path) -> Git:
+    def find(cls, start: Path, **env: str) -> Git:
         if not start.is_dir():
             raise UsageError(f"{start} is not a folder; name the project's folder")
-        done = cls(start, start, start).attempt("rev-parse", "--show-toplevel", "--git-dir", "--git-common-dir")
+        done = cls(start, start, start, env).attempt("rev-parse", "--show-toplevel", "--git-dir", "--git-common-dir")
         if done.code:
             cause = "" if "not a git repository" in done.output else f" ({one_line(done.output)})"
             raise UsageError(f"{start} is not in a git repository{cause}; run gatekeeper inside the project's checkout")
         root, folder, common = ((start / line).resolve() for line in os.fsdecode(done.stdout).split("\n")[:3])
-        return cls(root, folder, common)
+        return cls(root, folder, common, env)
 
     def with_env(self, **env: str) -> Git:
         return replace(self, env={**self.env, **env})

@@ -100,7 +100,8 @@ def start(
     """A process in a group of its own. The whole group is killed when the block ends."""
     check_scope()
     if user:
-        popen |= {"user": user.uid, "group": user.gid, "extra_groups": []}
+        args, switch = user.launch(args)
+        popen |= switch
     popen.setdefault("stdin", subprocess.DEVNULL)
     try:
         child = subprocess.Popen(args, cwd=cwd, env=env, start_new_session=True, **popen)

@@ -3,14 +3,27 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+import os
+import shutil
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 
 @dataclass(frozen=True)
 class User:
     uid: int = 65534
     gid: int = 65534
+    reads_all: bool = False  # may read any file, for an interpreter that is kept where only root can reach it
+
+    def launch(self, args: Sequence[str | Path]) -> tuple[Sequence[str | Path], dict[str, Any]]:
+        """The command, and the arguments of Popen, that run `args` as this user."""
+        if not self.reads_all:
+            return args, {"user": self.uid, "group": self.gid, "extra_groups": []}
+        ids = (f"--reuid={self.uid}", f"--regid={self.gid}", "--clear-groups")
+        right = ("--inh-caps=+dac_read_search", "--ambient-caps=+dac_read_search", "--securebits=+no_setuid_fixup")
+        return (shutil.which("setpriv", path=os.defpath) or "setpriv", *ids, *right, "--", *args), {}
 
 
 @contextlib.contextmanager

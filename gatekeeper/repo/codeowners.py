@@ -1,0 +1,37 @@
+"""Who owns which files, as GitHub reads CODEOWNERS."""
+
+from __future__ import annotations
+
+import re
+
+from gatekeeper.repo.change import Change
+
+PLACES = (".github/CODEOWNERS", "CODEOWNERS", "docs/CODEOWNERS")
+_LARGEST = 3_000_000
+_OWNER = re.compile(r"@[\w-]+(/[\w.-]+)?|[^@\s]+@[^@\s]+")
+_WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
+
+
+def of_change(change: Change) -> list[str]:
+    """The owners of the changed files, by the base's CODEOWNERS."""
+    found = next((path for path in map(change.from_root, PLACES) if path in change.base), None)
+    text = change.base.text(found) if found else ""
+    return owners(text if len(text) < _LARGEST else "", sorted(map(change.to_root, change.touched)))
+
+
+def owners(text: str, paths: list[str]) -> list[str]:
+    entries = []
+    for line in text.splitlines():
+        pattern, *names = re.findall(r"(?:\\ |\S)+", re.sub(r"(^|\s)#.*", "", line)) or [""]
+        if pattern and not re.search(r"^!|\[.*\]", pattern) and all(map(_OWNER.fullmatch, names)):
+            entries.append((_compiled(pattern.replace("\\ ", " ")), names))
+    latest = (next((names for pattern, names in reversed(entries) if pattern.fullmatch(path)), []) for path in paths)
+    return list(dict.fromkeys(name.removeprefix("@") for names in latest for name in names))
+
+
+def _compiled(pattern: str) -> re.Pattern[str]:
+    """Like a line of .gitignore, except that 'docs/*' stops at one level."""
+    anywhere = "" if "/" in pattern.rstrip("/") else "(?:.*/)?"
+    parts = re.findall(r"\*\*/|\*\*|.", pattern.strip("/"))
+    below = "/.*" if pattern.endswith("/") else "" if pattern.endswith("/*") else "(?:/.*)?"
+    return re.compile(anywhere + "".join(_WILDCARDS.get(part) or re.escape(part) for part in parts) + below, re.DOTALL)

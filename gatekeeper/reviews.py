@@ -1,0 +1,40 @@
+"""What the human rung needs to know about a pull request's people, whoever hosts it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+
+@dataclass(frozen=True)
+class Review:
+    reviewer: str
+    state: str  # APPROVED, CHANGES_REQUESTED, DISMISSED or COMMENTED
+    on_head: bool
+    by_person: bool
+    body: str = ""
+
+
+class Reviews(Protocol):
+    @property
+    def author(self) -> str: ...
+
+    @property
+    def assignees(self) -> Sequence[str]: ...
+
+    @property
+    def asked(self) -> Sequence[str]:
+        """Who has been asked for a review already, at this commit or an earlier one."""
+
+    @property
+    def why_not_ask(self) -> str | None:
+        """Why nobody is to be asked now: the pull request is a draft, say."""
+
+    def submitted(self) -> Sequence[Review]:
+        """Oldest first."""
+
+    def can_write(self, login: str) -> bool: ...
+
+    def ask(self, name: str) -> str | None:
+        """Request a review from a person or an 'org/team'. Returns the reason if that is refused."""
