@@ -5,6 +5,7 @@ from __future__ import annotations
 import posixpath
 import re
 from dataclasses import dataclass
+from fnmatch import fnmatch
 from functools import cached_property
 
 from gatekeeper.repo import settings
@@ -14,6 +15,7 @@ _TEST_FOLDER = re.compile(
     r"(^|/)((unit|integration|functional|e2e)_?)?(tests?|test_?data|__snapshots__)/|^(testing|specs?)/"
 )
 _TEST_FILE = re.compile(r"(^|/)(test_[^/]*|[^/]*_tests?|tests?|conftest)\.py$")
+_HELPERS = re.compile(r"(^|/)_?(testing|test_?(utils?|helpers?|support)|assertions|pytest_plugin)(\.py$|/)")
 _TOOLING = frozenset(
     {"benchmarks", "bin", "build", "ci", "dist", "doc", "docs", "example", "examples", "scripts", "tools"}
     | {"setup", "noxfile", "tasks", "fabfile", "sitecustomize", "usercustomize"}
@@ -37,10 +39,21 @@ class Layout:
         """A test, or a helper, fixture or data file that lives with the tests."""
         if self.is_case(path) or path.startswith("../"):
             return False
+        if path.endswith(".py") and any(fnmatch(posixpath.basename(path), pattern) for pattern in self._test_files):
+            return True
         return bool(_TEST_FOLDER.search(path) or _TEST_FILE.search(path) or path.startswith(self._test_paths))
+
+    def is_check(self, path: str) -> bool:
+        """Test-side, or a module of test helpers that ships with the source."""
+        return self.is_test(path) or bool(_HELPERS.search(path) and self.is_source(path))
 
     def is_source(self, path: str) -> bool:
         return path.endswith(".py") and not (self.is_test(path) or self.is_verifier(path) or path.startswith("../"))
+
+    @cached_property
+    def _test_files(self) -> list[str]:
+        listed = settings.words(settings.section(self.tree, settings.PYTEST).get("python_files"))
+        return [pattern for pattern in listed if pattern not in ("*.py", "*", "__init__.py")]
 
     @cached_property
     def _test_paths(self) -> tuple[str, ...]:

@@ -1,8 +1,95 @@
-"""The tests rung."""
+"""Does pytest pass?"""
 
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+
+from gatekeeper import shards
 from gatekeeper.context import Context
-from gatekeeper.report import RungResult
+from gatekeeper.errors import GateError
+from gatekeeper.report import Finding, RungResult
+from gatekeeper.rules import finding
+from gatekeeper.suite import runner
+from gatekeeper.suite.census import Census
+from gatekeeper.suite.main import Suite, main_run
+from gatekeeper.suite.results import Outcome, Result, Run, file_of
+from gatekeeper.text import clip, count, one_line, some
+
+_NO_TESTS = 5
+_CAUSE = re.compile(r"^(?:E +|ERROR:? |FAIL:? |INTERNALERROR> |[\w.]+: error: )(.+)", re.MULTILINE)
 
 
 def run(context: Context) -> RungResult:
-    return RungResult.skipped("tests", "not built yet")
+    suite = context.once(main_run)
+    ran = suite.run
+    if ran.timed_out:
+        where = f" while {some(ran.running)} was running" if ran.running else ""
+        limit = context.config.tests.timeout
+        raise GateError(
+            f"timed out after {limit:g} s{where}; mend the hang, or raise [tests] timeout", clip(ran.output)
+        )
+    findings = list(_findings(context, suite))
+    skips = Counter(r.message for r in (ran.results | ran.uncollected).values() if r.outcome is Outcome.SKIPPED)
+    counts = Counter(result.outcome.value for result in (ran.results | ran.uncollected).values())
+    notes = [f"{number} skipped: {one_line(reason)}" for reason, number in skips.most_common()]
+    result = RungResult.of("tests", ", ".join(f"{n} {outcome}" for outcome, n in counts.most_common()), findings, notes)
+    if context.options.shard:
+        return replace(result, summary=result.summary or "no tests in this shard", facts=shards.test_facts(ran))
+    if findings:
+        return replace(result, summary=result.summary or "no test ran")
+    if not counts:
+        deselected = f"the settings deselect all {count(len(ran.deselected), 'test')}"
+        return RungResult.skipped("tests", deselected if ran.deselected else "the project has no tests")
+    if list(counts) == [Outcome.SKIPPED]:
+        raise GateError(f"every test was skipped, so nothing was checked ({some(notes)})")
+    return result
+
+
+def _findings(context: Context, suite: Suite) -> Iterator[Finding]:
+    ran = suite.run
+    for name, result in ran.failures.items():
+        if name in suite.red_on_base:
+            yield _at(context, "tests/red-base", f"{name} fails on the base too", name, result)
+        elif name in ran.uncollected:
+            yield _at(context, "tests/not-collected", f"{name or 'the suite'} cannot be collected", name, result)
+        else:
+            yield _at(context, "tests/failed", f"{name} failed", name, result)
+    for name, result in suite.flaky.items():
+        rule = "tests/flaky-change" if Census.of(context, ran).is_touched(name) else "tests/flaky"
+        yield _at(context, rule, f"{name} failed once, then passed", name, result)
+    stopped_on_purpose = context.options.fail_fast and ran.failures
+    if ran.running and not stopped_on_purpose:
+        message = f"the test process ended during {some(ran.running)}, with exit code {ran.code}"
+        yield finding("tests/ended-early", message, file_of(ran.running[0]), detail=ran.output)
+    elif ran.unreported and not stopped_on_purpose:
+        message = f"pytest ended with no result for {some(ran.unreported)}"
+        yield finding("tests/ended-early", message, file_of(ran.unreported[0]), detail=ran.output)
+    elif not ran.finished or (ran.code not in (0, _NO_TESTS) and not ran.failures):
+        yield _whole_run(context, ran)
+
+
+def _whole_run(context: Context, ran: Run) -> Finding:
+    """Pytest failed, and no test did."""
+    causes = _CAUSE.findall(ran.output)
+    cause = one_line(causes[-1] if causes else ran.output[-200:]) or "no output"
+    with context.workspace.trial(context.change.base) as trial:
+        plan = runner.Plan(collect_only=not ran.results, experiment=not ran.results)
+        before = runner.run(context, trial, plan, context.config.tests.timeout)
+    if not ran.results:
+        if before.finished and before.code in (0, 1, _NO_TESTS):
+            message = f"pytest stopped before any test ran, with exit code {ran.code}: {cause}"
+            return finding("tests/not-collected", message, detail=ran.output)
+        raise GateError(f"pytest cannot start, on the base either: {cause}; check its environment", clip(ran.output))
+    message = f"every test passed, but pytest exited with code {ran.code}: {cause}"
+    if before.code == ran.code and not before.failures:
+        return finding("tests/red-base", f"{message}; it does so on the base too", detail=ran.output)
+    return finding("tests/exit-code", message, detail=ran.output)
+
+
+def _at(context: Context, rule: str, what: str, test: str, result: Result) -> Finding:
+    """At the line that raised, if it is the project's; else in the test's file."""
+    path, line = (result.path, result.line) if result.path in context.change.head else (file_of(test) or None, None)
+    return finding(rule, f"{what}: {one_line(result.message.partition(chr(10))[0])}", path, line, detail=result.detail)

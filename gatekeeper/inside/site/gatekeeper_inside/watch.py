@@ -19,8 +19,8 @@ if TYPE_CHECKING:
     from typing import Any
 
 MARKER = "__gatekeeper_line__"
-ASSERTION = ""  # logged in place of a path when an assertion helper is called
-READ, READ_BY_TEST = 0, -1  # logged in place of a line
+ASSERTION, SPAWN = "<assertion>", "<process>"  # logged in place of a path
+READ, READ_BY_TEST, LOADED = 0, -1, -2  # logged in place of a line
 
 _log = ""
 _root = ""
@@ -28,18 +28,28 @@ _seen: set[tuple[str, int]] = set()
 test = os.environ.get("GATEKEEPER_TEST", "")
 
 
-def resume(plan: str) -> None:
+def resume(plan: str, tracing: bool = True) -> None:
     """Start watching as the file `plan` says."""
     global _log, _root
     with open(plan, encoding="utf-8") as file:
         wanted = json.load(file)
     _log, _root = wanted["log"], wanted["root"] + os.sep
-    if wanted["trace"]:
+    _log = os.environ.get("GATEKEEPER_LOG", _log)
+    if tracing and os.environ.get("GATEKEEPER_TRACE"):
         trace()
     if wanted["probes"]:
         probe({_root + path: set(lines) for path, lines in wanted["probes"].items()})
-    if wanted["trace"] or wanted["reads"]:
+    if wanted["reads"]:
         watch_reads(set(wanted["test_code"]))
+
+
+def switch(log: str, tracing: bool) -> None:
+    """Begin one job of a warm process, with a log of its own."""
+    global _log
+    _log = os.environ["GATEKEEPER_LOG"] = log
+    if tracing:
+        os.environ["GATEKEEPER_TRACE"] = "1"
+        trace()
 
 
 def enter(name: str) -> None:
@@ -88,11 +98,17 @@ def trace() -> None:
 
 def watch_reads(test_code: set[str]) -> None:
     def on_event(event: str, args: tuple[Any, ...]) -> None:
-        if event not in ("open", "sqlite3.connect") or not isinstance(args[0], (str, os.PathLike)):
-            return
+        if event in ("open", "sqlite3.connect"):
+            on_file(args[0])
+        elif event == "subprocess.Popen":
+            note(SPAWN, 0)
+            for word in args[1] if isinstance(args[1], (list, tuple)) else ():
+                on_file(word)
+
+    def on_file(name: Any) -> None:
         try:
-            path = os.path.abspath(args[0])
-        except (OSError, TypeError):
+            path = os.path.abspath(name)
+        except (OSError, TypeError, ValueError):
             return
         if isinstance(path, str) and path.startswith(_root) and not path.endswith((".py", ".pyc")):
             frame: FrameType | None = sys._getframe(1)
@@ -115,7 +131,7 @@ def probe(lines: dict[str, set[int]]) -> None:
 
         tree = ast.parse(loader.get_data(path), path)
         _mark(tree, path[len(_root) :], lines[path])
-        note(path[len(_root) :], 1 << 30)  # the file was loaded with its markers
+        note(path[len(_root) :], LOADED)
         return compile(tree, path, "exec", dont_inherit=True)
 
     setattr(builtins, MARKER, note)

@@ -1,0 +1,72 @@
+"""Which tests are likeliest to fail, for --fail-fast. This only orders tests; it never leaves one out."""
+
+from __future__ import annotations
+
+import re
+
+from gatekeeper.context import Context
+from gatekeeper.suite.results import Run, function_of
+from gatekeeper.syntax import source
+from gatekeeper.syntax.lines import changed_statements
+from gatekeeper.syntax.source import Definition, bound_by
+
+_KEY = "test order"
+_TEST = re.compile(r"^[ \t]*(?:async )?def (test\w*)", re.MULTILINE)
+
+
+def likeliest(context: Context) -> dict[str, int]:
+    """Ranks: what failed last time, what reached these functions then, what names them, what names their callers."""
+    head, names = context.change.head, _changed_names(context)
+    last = context.cache.get(_KEY) or {}
+    ranks = {}
+    files = [path for path in head.files if path.endswith(".py") and context.layout.is_test(path)]
+    head.load(files)
+    for rank, wanted in ((4, _callers(context, names)), (3, names)):
+        mention = re.compile(r"\b(" + "|".join(map(re.escape, wanted)) + r")\b")
+        for path in files if wanted else ():
+            parts = _TEST.split(head.text(path))
+            ranks |= {
+                f"{path}::{n}": rank for n, body in zip(parts[1::2], parts[2::2], strict=True) if mention.search(body)
+            }
+    for name in names:
+        ranks |= {test: 1 if ranks.get(test) == 3 else 2 for test in last.get("reached", {}).get(name, ())}
+    return ranks | dict.fromkeys(last.get("failed", ()), 0)
+
+
+def remember(context: Context, run: Run) -> None:
+    owners = _owners(context)
+    reached: dict[str, set[str]] = {}
+    for test in run.results:
+        for place in run.reached([test]):
+            for name in owners.get(place, ()):
+                reached.setdefault(name, set()).add(function_of(test))
+    known = (context.cache.get(_KEY) or {}).get("reached", {})
+    if not run.unreported:
+        known = dict(list(known.items())[-100:]) | {name: sorted(tests) for name, tests in reached.items()}
+    context.cache.put(_KEY, {"failed": list(run.failures), "reached": known})
+
+
+def _owners(context: Context) -> dict[tuple[str, int], set[str]]:
+    """For each changed statement, the name of the function, class or constant that it is part of."""
+    owners = {}
+    for path, statements in context.once(changed_statements).items():
+        file = source.read(context, context.change.head, path)
+        for statement in statements if file else ():
+            assert file
+            holders = (node.name for node in file.around(statement) if isinstance(node, Definition))
+            holder = next((name for name in holders if not name.startswith("__")), None)
+            owners[path, statement.lineno] = {holder} if holder else bound_by(statement)
+    return owners
+
+
+def _changed_names(context: Context) -> set[str]:
+    return {name for names in _owners(context).values() for name in names}
+
+
+def _callers(context: Context, names: set[str]) -> set[str]:
+    """The functions, in the changed files, that mention one of `names`."""
+    found = set()
+    for path in context.once(changed_statements):
+        parts = re.split(r"(?m)^[ \t]*(?:async )?def (\w+)", context.change.head.text(path))
+        found |= {n for n, body in zip(parts[1::2], parts[2::2], strict=True) if names & set(re.findall(r"\w+", body))}
+    return {name for name in found if not name.startswith("__")}

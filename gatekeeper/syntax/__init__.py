@@ -1,0 +1,1 @@
+"""Reading Python: sources, the tests in them, and ways to break them."""

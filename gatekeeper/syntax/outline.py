@@ -1,0 +1,208 @@
+"""The test code of a tree: each test function, and everything of the tests' own that it depends on."""
+
+from __future__ import annotations
+
+import ast
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from gatekeeper.cache import digest
+from gatekeeper.context import Context
+from gatekeeper.repo.layout import Layout
+from gatekeeper.syntax import source
+from gatekeeper.syntax.source import Function, Source, bound_by, is_inert, names_in
+
+_AMBIENT = re.compile(r"(?i)pytest_|pytestmark|collect_ignore|(async)?(set_?up|tear_?down)|run$|__")
+_NOISE = frozenset({"ctx", "type_comment", "kind", "returns", "annotation", "type_params"})
+
+
+def shape(node: object, blank: frozenset[str] = frozenset()) -> object:
+    """Code without what cannot change its behaviour: layout, docstrings, annotations. Names in `blank` are alike."""
+    if isinstance(node, list):
+        return [shape(item, blank) for item in node if not is_inert(item)]
+    if isinstance(node, ast.AnnAssign) and node.value:
+        return "Assign", [shape(node.target, blank)], shape(node.value, blank)
+    if isinstance(node, ast.AST):
+        return type(node).__name__, *(shape(getattr(node, f, None), blank) for f in node._fields if f not in _NOISE)
+    return "_" if isinstance(node, str) and node in blank else node
+
+
+@dataclass(eq=False)
+class Module:
+    """One file of test code."""
+
+    file: Source
+    functions: dict[str, Function] = field(default_factory=dict)  # by qualified name
+    named: dict[str, list[ast.AST]] = field(default_factory=lambda: defaultdict(list))  # what defines each name
+    members: dict[str, list[ast.AST]] = field(default_factory=lambda: defaultdict(list))  # by class; no tests
+    ambient: list[ast.AST] = field(default_factory=list)  # what affects a test without being named by it
+    imports: list[tuple[int, str]] = field(default_factory=list)  # level and dotted name
+
+    def __post_init__(self) -> None:
+        self._index(self.file.module.body, "")
+
+    def _index(self, body: list[ast.stmt], owner: str) -> None:
+        for node in body:
+            if isinstance(node, ast.If | ast.Try | ast.With):
+                if "__main__" not in self.file.line(node.lineno):
+                    self._index([c for c in _nested(node) if isinstance(c, ast.stmt)], owner)
+            elif isinstance(node, ast.ClassDef):
+                header = ast.Tuple([*node.decorator_list, *node.bases, *(k.value for k in node.keywords)], ast.Load())
+                self.members[node.name].append(header)
+                self._index(node.body, f"{owner}{node.name}.")
+            elif isinstance(node, ast.Import | ast.ImportFrom):
+                self._import(node)
+            elif not is_inert(node) and not isinstance(node, ast.Pass):
+                self._define(node, owner)
+
+    def _define(self, node: ast.stmt, owner: str) -> None:
+        names = bound_by(node)
+        if isinstance(node, Function):
+            self.functions[owner + node.name] = node
+            inner = (part for part in ast.walk(node) if isinstance(part, Function) and part is not node)
+            self.functions |= {f"{owner}{node.name}.<locals>.{part.name}": part for part in inner}
+            decorators = " ".join(map(self.file.text, node.decorator_list))
+            if node.name.startswith("test") and "fixture" not in decorators:
+                return
+            names |= set(re.findall(r"name=.(\w+)", decorators)) | ({"__autouse"} if "autouse" in decorators else set())
+        ambient = not names or isinstance(node, ast.For | ast.While) or any(map(_AMBIENT.match, names))
+        if owner:
+            self.members[owner.split(".")[-2]].append(node)
+        elif ambient:
+            self.ambient.append(node)
+        for name in names if not owner else ():
+            self.named[name].append(node)
+
+    def _import(self, node: ast.Import | ast.ImportFrom) -> None:
+        level, module = (node.level, node.module or "") if isinstance(node, ast.ImportFrom) else (0, "")
+        for alias in node.names:
+            full = f"{module}.{alias.name}".strip(".")
+            self.imports += [(level, module), (level, full)]
+            # Each part as a name, so that a helper which is imported under another name is still found.
+            origin = ast.List([ast.Name(part, ast.Load()) for part in full.split(".")], ast.Load())
+            self.named[(alias.asname or alias.name).partition(".")[0]].append(origin)
+
+
+def _nested(node: ast.AST) -> Iterator[ast.AST]:
+    for child in ast.iter_child_nodes(node):
+        yield from ast.iter_child_nodes(child) if isinstance(child, ast.ExceptHandler) else (child,)
+
+
+@dataclass(frozen=True, eq=False)
+class TestFunction:
+    outline: Outline
+    module: Module
+    qualname: str
+    user: str  # the file that it is collected from, which differs for a mixin
+    classes: tuple[str, ...]  # the classes that it is collected from
+
+    @property
+    def node(self) -> Function:
+        return self.module.functions[self.qualname]
+
+    @property
+    def path(self) -> str:
+        return self.module.file.path
+
+    @cached_property
+    def body(self) -> str:
+        """The same for a function that was only renamed, moved or given other parameters to run with."""
+        return digest(shape([self.node.args, self.node.body]))
+
+    @cached_property
+    def support(self) -> list[ast.AST]:
+        """The helpers, fixtures, constants and hooks behind it. Found by name, which errs towards too many."""
+        modules = self.outline.visible_from(self.user, self.path)
+        found = {id(node): node for module in modules for node in module.ambient}
+        seen: set[str] = set()
+        wanted = names_in(self.node, *found.values()) | {*self.classes, *self.qualname.split(".")[:-1]}
+        while wanted := wanted - seen:
+            seen |= wanted
+            more = [
+                node
+                for module in modules
+                for name in wanted
+                for node in (*module.named.get(name, ()), *module.members.get(name, ()))
+                if id(node) not in found and node is not self.node
+            ]
+            found |= {id(node): node for node in more}
+            wanted = names_in(*more)
+        return list(found.values())
+
+    def fingerprint(self, blank: frozenset[str] = frozenset(), *, parameters: bool = True) -> str:
+        """The same only if nothing that the tests own could make the function behave differently."""
+        own = [self.node.args, self.node.body, self.node.decorator_list if parameters else []]
+        return digest(shape(own, blank), sorted({self.outline.digest(node, blank) for node in self.support}))
+
+    @cached_property
+    def names(self) -> set[str]:
+        return names_in(self.node, *self.support)
+
+    @cached_property
+    def literals(self) -> list[object]:
+        nodes = (part for node in (self.node, *self.support) for part in ast.walk(node))
+        return [part.value for part in nodes if isinstance(part, ast.Constant)]
+
+
+@dataclass(eq=False)
+class Outline:
+    context: Context
+    layout: Layout
+    _modules: dict[str, Module | None] = field(default_factory=dict)
+    _visible: dict[tuple[str, ...], list[Module]] = field(default_factory=dict)
+    _digests: dict[tuple[ast.AST, frozenset[str]], str] = field(default_factory=dict)
+
+    def module(self, path: str) -> Module | None:
+        if path not in self._modules:
+            file = source.read(self.context, self.layout.tree, path)
+            self._modules[path] = Module(file) if file else None
+        return self._modules[path]
+
+    def function(self, test: str, homes: tuple[tuple[str, str], ...]) -> TestFunction | None:
+        """The function behind a pytest id; None for a doctest or another plugin's kind of test."""
+        user, *classes = test.partition("[")[0].split("::")[:-1] or [test]
+        for path, qualname in homes:
+            if (module := self.module(path)) and qualname in module.functions:
+                return TestFunction(self, module, qualname, user, tuple(classes))
+        return None
+
+    def digest(self, node: ast.AST, blank: frozenset[str]) -> str:
+        if (node, blank) not in self._digests:
+            self._digests[node, blank] = digest(shape(node, blank))
+        return self._digests[node, blank]
+
+    def visible_from(self, *paths: str) -> list[Module]:
+        """These files, the conftest files above them, and the test code that any of those import."""
+        if paths not in self._visible:
+            folders = ["/".join(paths[0].split("/")[:depth]) for depth in range(paths[0].count("/") + 1)]
+            above = [posixpath.join(folder, name) for folder in folders for name in ("conftest.py", "__init__.py")]
+            queue, found = [*paths, *filter(self.layout.is_check, above)], {}
+            for path in queue:
+                if path not in found and (module := self.module(path)):
+                    found[path] = module
+                    queue += self._imported(module)
+            self._visible[paths] = list(found.values())
+        return self._visible[paths]
+
+    def _imported(self, module: Module) -> Iterator[str]:
+        plugins = [part for node in module.named.get("pytest_plugins", ()) for part in ast.walk(node)]
+        listed = [(0, str(part.value)) for part in plugins if isinstance(part, ast.Constant)]
+        for _, name in (*module.imports, *listed):
+            tail = "/" + name.replace(".", "/")
+            yield from (path for path in self._by_name.get(name.rpartition(".")[2], ()) if _stem(path).endswith(tail))
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[str]]:
+        found = defaultdict(list)
+        for path in self.layout.tree.files:
+            if path.endswith(".py") and self.layout.is_check(path):
+                found[posixpath.basename(_stem(path))].append(path)
+        return found
+
+
+def _stem(path: str) -> str:
+    return "/" + path.removesuffix(".py").removesuffix("/__init__")

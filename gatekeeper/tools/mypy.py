@@ -1,0 +1,110 @@
+"""Running mypy."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+
+from gatekeeper.context import Context
+from gatekeeper.errors import GateError
+from gatekeeper.repo import settings
+from gatekeeper.repo.layout import Layout
+from gatekeeper.repo.tree import Tree
+from gatekeeper.run.copy import remove
+from gatekeeper.run.process import Done
+from gatekeeper.run.python import INSIDE
+from gatekeeper.run.trial import Trial
+from gatekeeper.run.user import acting_as
+from gatekeeper.text import clip, one_line
+from gatekeeper.tools.problem import Problem
+
+NAME = "mypy"
+PLACES = settings.MYPY
+_PLAIN = ("--no-pretty", "--no-color-output", "--no-error-summary", "--show-error-codes", "--hide-error-context")
+_CORRECTNESS = ("--config-file=", "--disable-error-code=import-untyped", "--disable-error-code=var-annotated")
+_ERROR = re.compile(r"^(.+?\.pyi?)(?::(\d+)(?::\d+){0,3})?: error: (.*?)(?:  \[([\w-]+)\])?$", re.MULTILINE)
+_NAME_CLASH = re.compile(r"Duplicate module named|Source file found twice|is not a valid Python package name|No parent")
+
+
+class Blocked(GateError):
+    """Mypy stopped at these problems before it checked any types."""
+
+    def __init__(self, found: list[Problem], output: str) -> None:
+        cause = f"{found[0].path}: {found[0].message}" if found else output
+        super().__init__(f"mypy could not check the project: {one_line(cause)}", clip(output))
+        self.problems = found
+
+
+def targets(context: Context, layout: Layout) -> list[str] | None:
+    """What to name on the command line; None where the project's settings or arguments say."""
+    options, args = settings.section(layout.tree, PLACES), context.config.mypy.args
+    named = any(arg in ("-p", "-m", "--package", "--module", ".") for arg in args) or any(
+        not arg.startswith("-") and (layout.tree.under(arg) or (arg in layout.tree and arg.endswith(".py")))
+        for before, arg in zip(("", *args), args, strict=False)
+        if before != "--exclude"
+    )
+    if named or {"files", "packages", "modules"} & options.keys():
+        return None
+    excludes = options.get("exclude") or []
+    patterns = [excludes] if isinstance(excludes, str) else excludes
+
+    def excluded(path: str) -> bool:  # mypy applies no exclude to a file that is named
+        try:
+            return any(re.search(str(pattern).strip(), path) for pattern in patterns)
+        except re.error:
+            return False
+
+    sources = [path for path in layout.tree.files if layout.is_source(path) and not excluded(path)]
+    return [top for top in layout.packages if any(path == top or path.startswith(top + "/") for path in sources)]
+
+
+def problems(context: Context, tree: Tree) -> list[Problem]:
+    """Everything that mypy finds in `tree`, under that tree's settings."""
+    layout = Layout(tree, context.config.verifiers.folder)
+    named = targets(context, layout)
+    if named == []:
+        return []
+    configured = settings.file_of(tree, PLACES) or any(a.startswith("--config-file") for a in context.config.mypy.args)
+    flags = [*(() if configured else _CORRECTNESS), *context.config.mypy.args]
+    if named:
+        flags.append(r"--exclude=(^|/)(tests?/|test_[^/]*\.py$|conftest\.py$)")
+    with context.workspace.trial(layout.code, "static") as trial:
+        done = _mypy(context, trial, [*flags, *(named or ())])
+        if named and done.code == 2 and _NAME_CLASH.search(done.output):
+            bases = os.pathsep.join(layout.roots)
+            done = _mypy(context, trial, [*flags, "--explicit-package-bases", *named], MYPYPATH=bases)
+        output = trial.relative(done.output)
+    found = [
+        Problem(os.path.normpath(path), int(line or 1), code or "misc", message)
+        for path, line, message, code in _ERROR.findall(output)
+    ]
+    if done.code not in (0, 1) or (done.code == 1 and not found):
+        raise Blocked([problem for problem in found if problem.path in tree and problem.code == "syntax"], output)
+    return [
+        problem
+        for problem in found
+        if not (named and layout.is_test(problem.path)) and (configured or not is_about_a_dependency(problem, layout))
+    ]
+
+
+def is_about_a_dependency(problem: Problem, layout: Layout) -> bool:
+    """A third-party module that is not installed, or has no types."""
+    module = re.search(r'"(\w+)', problem.message)
+    is_import = problem.code in ("import", "import-not-found", "import-untyped")
+    return is_import and not (module and module[1] in layout.top_names)
+
+
+def _mypy(context: Context, trial: Trial, args: list[str], **env: str) -> Done:
+    python = context.python
+    ours = "mypy" not in python.modules
+    command = [sys.executable if ours else python.executable, str(INSIDE / "tool.py"), "mypy"]
+    command += [f"--python-executable={python.executable}"] if ours else []
+    command += [*_PLAIN, "--cache-dir=.mypy_cache", *args]
+    warm = (trial.root / ".mypy_cache").exists()
+    done = trial.run(command, env=trial.env(**env))
+    if warm and done.code and not _ERROR.search(done.output):  # a crash may be the cache's fault
+        with acting_as(context.workspace.user):
+            remove(trial.root / ".mypy_cache")
+        done = trial.run(command, env=trial.env(**env))
+    return done
