@@ -1,0 +1,92 @@
+"""Which files of a tree a shell command names, and which of those it runs."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+import shlex
+from collections.abc import Iterator
+
+from gatekeeper.repo.tree import EXECUTABLE, LINK, Tree
+
+INTERPRETERS = {
+    ".py": "python",
+    ".sh": "bash",
+    ".bash": "bash",
+    ".js": "node",
+    ".mjs": "node",
+    ".cjs": "node",
+    ".ts": "node",
+    ".rb": "ruby",
+    ".pl": "perl",
+    ".php": "php",
+    ".lua": "lua",
+    ".r": "Rscript",
+    ".ps1": "pwsh",
+}
+_RUNS_NEXT = re.compile(
+    r"python[\d.]*|(ba|z|da)?sh|node|ruby|perl|php|lua|Rscript|pwsh|source|\.|env|exec|time|timeout|xargs|sudo|if|then"
+    r"|do|!|uvx?|poetry|pdm|hatch|pipenv|coverage|run|npx|tsx|deno|bun|-.*|\w+=.*|\d+s?|\$\{?PYTHON\w*\}?"
+)
+
+
+def is_script(tree: Tree, path: str) -> bool:
+    suffix = posixpath.splitext(path)[1].lower()
+    if path not in tree or suffix in INTERPRETERS:
+        return path in tree
+    return not suffix and (tree.entries[path].mode == EXECUTABLE or (tree.read(path) or b"").startswith(b"#!"))
+
+
+def followed(tree: Tree, path: str) -> str:
+    """The file that a link in the tree stands for."""
+    for _ in range(8):
+        if path not in tree.entries or tree.entries[path].mode != LINK:
+            break
+        tree.load([path])
+        target = tree.contents[tree.entries[path].oid].decode(errors="replace")
+        path = posixpath.normpath(posixpath.join(posixpath.dirname(path), target))
+    return path
+
+
+def commands(script: str) -> Iterator[list[str]]:
+    """The words of each simple command."""
+    for line in script.replace("\\\n", " ").splitlines():
+        lexer = shlex.shlex(line, posix=True, punctuation_chars=";&|()")
+        lexer.whitespace_split = True
+        try:
+            tokens = list(lexer)
+        except ValueError:
+            tokens = line.split()
+        words: list[str] = []
+        for token in (*tokens, ";"):
+            if token.strip(";&|()"):
+                words.append(token)
+            elif words:
+                yield words
+                words = []
+
+
+def module_file(tree: Tree, module: str, roots: tuple[str, ...], package: str = "__init__") -> str | None:
+    stem = module.replace(".", "/")
+    places = (posixpath.normpath(f"{root}/{stem}{end}") for root in roots for end in (".py", f"/{package}.py"))
+    return next((place for place in places if place in tree), None)
+
+
+def executed(tree: Tree, script: str, folder: str = ".") -> list[str]:
+    """The tree's scripts that `script` starts, when it is run in `folder`."""
+    found = []
+    for words in commands(script):
+        if words[0] == "cd" and len(words) == 2:
+            folder = posixpath.join(folder, words[1])
+        for before, word in zip(["", *words], words, strict=False):
+            bare = re.sub(r"^(\$\{?(GITHUB_WORKSPACE|PWD)\}?)/", "", word)
+            path = followed(tree, posixpath.normpath(posixpath.join(folder, bare)))
+            if before == "-m":
+                path = module_file(tree, word, (folder, "src"), "__main__") or ""
+            if is_script(tree, path):
+                found.append(path)
+                break
+            # An option's value, as in `uv run --with x script.py`, is not yet the program.
+            if not (_RUNS_NEXT.fullmatch(posixpath.basename(word)) or before.startswith("--")):
+                break
+    return found
