@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
@@ -64,6 +65,12 @@ class Judge(Rung):
     model: str | None = None
     url: str | None = None
     criteria: str | None = None
+    known_diffs: str = ".gatekeeper/judge"  # holds bad/ and good/
+    request_characters: int = positive(60_000)  # of diff in one request
+    max_requests: int = positive(8)
+    max_output_tokens: int = positive(8192)
+    on_error: Literal["error", "skip"] = "error"
+    exclude: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -125,5 +132,18 @@ def _check(config: Config) -> None:
         raise ShapeError(f"'verifiers.folder' must be a folder inside the project, as in \"checks\", not {folder!r}")
     if not 0 <= config.proof.min_changed_coverage <= 100:
         raise ShapeError("'proof.min_changed_coverage' must be a percentage from 0 to 100")
+    _check_judge(config.judge)
     if config.proof.source_mutants < 0:
         raise ShapeError("'proof.source_mutants' must be 0 or more")
+
+
+def _check_judge(judge: Judge) -> None:
+    if judge.enabled and (judge.provider or judge.model or judge.url):
+        if not judge.provider:
+            raise ShapeError("'judge.provider' is missing; set it to \"anthropic\" or \"openai\"")
+        if not (judge.model or "").strip():
+            raise ShapeError("'judge.model' is missing; set it to the name of a model")
+    if judge.url is not None and not re.fullmatch(r"https?://[^\s/@?#]+(/\S*)?", judge.url):
+        raise ShapeError("'judge.url' must look like \"https://host/v1\", with no user name or password in it")
+    if judge.request_characters < 2000:
+        raise ShapeError("'judge.request_characters' must be 2000 or more")
