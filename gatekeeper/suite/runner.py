@@ -77,7 +77,7 @@ def prepare(context: Context, trial: Trial, plan: Plan) -> tuple[list[str], dict
         "workers": context.config.tests.workers,
     }
     file = trial.write(log.with_suffix(".plan"), json.dumps(asdict(plan) | facts).encode())
-    env = trial.env(GATEKEEPER_PLAN=str(file), GATEKEEPER_LENT=context.once(_lent_pytest), PYTHONSAFEPATH="1")
+    env = trial.env(GATEKEEPER_PLAN=str(file), GATEKEEPER_LENT=context.once(lent_pytest), PYTHONSAFEPATH="1")
     if plan.experiment:
         env.setdefault("PYTHONHASHSEED", "0")
     command = [context.python.executable, str(INSIDE / "tool.py"), "pytest", "-p", "gatekeeper_inside.plugin"]
@@ -85,7 +85,7 @@ def prepare(context: Context, trial: Trial, plan: Plan) -> tuple[list[str], dict
     return command, env, log
 
 
-def _lent_pytest(context: Context) -> str:
+def lent_pytest(context: Context) -> str:
     """For a project with no pytest, a folder that holds ours and none of our other packages."""
     python = context.python
     if "pytest" in python.modules:

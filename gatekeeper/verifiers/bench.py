@@ -21,6 +21,7 @@ from gatekeeper.run.copy import remove
 from gatekeeper.run.python import INSIDE
 from gatekeeper.run.trial import Trial
 from gatekeeper.run.user import acting_as
+from gatekeeper.suite.runner import lent_pytest
 from gatekeeper.text import one_line
 from gatekeeper.verifiers import shell
 from gatekeeper.verifiers.answer import MOST_OUTPUT, Answer, Outcome, interpret
@@ -57,13 +58,14 @@ def ask(context: Context, questions: Sequence[Question]) -> list[Answer]:
     if not questions:
         return []
     programs = context.once(_programs)
+    lent = context.once(lent_pytest) if any("pytest" in parts_of(q.verifier).code for q in questions) else ""
     answers: dict[int, Answer] = {}
 
     def work(batch: list[int]) -> None:
         first = questions[batch[0]]
         with context.workspace.trial(_staged(first), "verifier") as trial:
             for number in batch:
-                answers[number] = _answer(trial, questions[number], programs)
+                answers[number] = _answer(trial, questions[number], programs, lent)
 
     for testing, workers in ((False, os.cpu_count() or 1), (True, context.config.tests.workers or 1)):
         chosen = [n for n, question in enumerate(questions) if parts_of(question.verifier).runs_tests == testing]
@@ -103,7 +105,7 @@ def _programs(context: Context) -> Path:
     launchers = {"python": [python.executable], "python3": [python.executable]}
     for tool in ("pytest", "mypy", "ruff"):
         if not shutil.which(tool, path=os.path.dirname(python.executable)):
-            launchers[tool] = [python.executable if tool in python.modules else sys.executable, "-m", tool]
+            launchers[tool] = [python.executable if tool in (*python.modules, "pytest") else sys.executable, "-m", tool]
     with acting_as(context.workspace.user):
         for name, words in launchers.items():
             remove(folder / name)
@@ -112,7 +114,7 @@ def _programs(context: Context) -> Path:
     return folder
 
 
-def _answer(trial: Trial, question: Question, programs: Path) -> Answer:
+def _answer(trial: Trial, question: Question, programs: Path, lent: str) -> Answer:
     verifier = question.verifier
     if verifier.whole_tree:
         if question.case and (trouble := _apply(trial, question.case)):
@@ -121,6 +123,7 @@ def _answer(trial: Trial, question: Question, programs: Path) -> Answer:
     path = "" if verifier.whole_tree else _hand_over(trial, question)
     env = trial.env(verifier.roots, PYTHONHASHSEED=str(question.seed), PYTHONDONTWRITEBYTECODE="1", NO_COLOR="1")
     env["PATH"] = f"{programs}{os.pathsep}{env['PATH']}"
+    env["PYTHONPATH"] += os.pathsep + lent if lent else ""
     env.setdefault("COLUMNS", "200")  # pytest cuts a failure's summary to the width
     log = trial.spare / "log"
     if question.traced:
@@ -145,10 +148,11 @@ def _answer(trial: Trial, question: Question, programs: Path) -> Answer:
 def _tracing(trial: Trial, verifier: Verifier, log: Path, env: dict[str, str]) -> dict[str, str]:
     trial.write(log, b"")
     if parts_of(verifier).runs_tests:
-        plugins = ",".join(filter(None, [env.get("PYTEST_PLUGINS"), "gatekeeper_failures"]))
+        plugins = ",".join(filter(None, [env.get("PYTEST_PLUGINS"), "gatekeeper_inside.failures"]))
         return {"PYTEST_PLUGINS": plugins, "GATEKEEPER_FAILURES": str(log)}
-    plan = {"log": str(log), "root": str(trial.root), "trace": True, "probes": {}, "reads": False, "test_code": []}
-    return {"GATEKEEPER_WATCH": str(trial.write(trial.spare / "plan", json.dumps(plan).encode()))}
+    plan = {"log": str(log), "root": str(trial.root), "probes": {}, "reads": False}
+    file = trial.write(trial.spare / "plan", json.dumps(plan).encode())
+    return {"GATEKEEPER_WATCH": str(file), "GATEKEEPER_TRACE": "1"}
 
 
 def _apply(trial: Trial, case: Case) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-import gatekeeper_watch
+from . import watch
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,4 +16,4 @@ LOG = os.environ.get("GATEKEEPER_FAILURES", os.devnull)
 def pytest_exception_interact(node: Any, call: Any) -> None:
     error = call.excinfo.value
     if call.when == "call" and (isinstance(error, AssertionError) or type(error).__name__ == "Failed"):
-        gatekeeper_watch.append(LOG, ["failed", node.nodeid, "", 0])
+        watch.append(LOG, ["failed", node.nodeid, "", 0])

@@ -1,0 +1,2 @@
+def is_spam(subject: str) -> bool:
+    return False

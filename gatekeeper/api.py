@@ -1,0 +1,100 @@
+"""Gatekeeper as a node in an agent's loop or graph. Import these names from `gatekeeper`."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from gatekeeper import gate
+from gatekeeper.context import Options
+from gatekeeper.errors import GateError, UsageError
+from gatekeeper.report import LADDER, Finding, Report, Severity, Status, Verdict
+from gatekeeper.shapes import suggest
+from gatekeeper.verifiers import desk
+from gatekeeper.verifiers.verifier import named
+
+__all__ = ["GateError", "Result", "UsageError", "Verdict", "check", "verify"]
+Place = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Result:
+    """True only for a pass."""
+
+    verdict: Verdict
+    reasons: tuple[str, ...]  # why it is not a pass, most serious first
+    report: Report | None = None  # from `check`: every rung and finding, warnings included
+
+    @property
+    def passed(self) -> bool:
+        return self.verdict is Verdict.PASS
+
+    @property
+    def feedback(self) -> str:
+        """The reasons as one text, to give back to whoever made the result."""
+        return "\n".join(self.reasons)
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+
+def verify(name: str, path: Place | None = None, *, directory: Place = ".", python: str | None = None) -> Result:
+    """Ask one verifier about the result at `path`; without one, about all that it guards.
+
+    The verdict is `pass`, `fail`, or `error` if the verifier crashed. A relative `path` starts at `directory`.
+    Raises UsageError for an unknown name, a missing result or a broken verifier.toml.
+    """
+    with desk.opened_here(Options(Path(directory), python=python)) as context:
+        answered = desk.judge(context, named(context, name), None if path is None else Path(directory, path))
+    reasons = (
+        (f"{what}: " if path is None else "") + (a.reason if a.rejected else f"the verifier crashed: {a.headline}")
+        for what, a in answered
+        if not a.accepted
+    )
+    return Result(desk.verdict(answer for _, answer in answered), tuple(reasons))
+
+
+def check(
+    directory: Place = ".",
+    *,
+    base: str | None = None,
+    up_to: str | None = None,
+    fail_fast: bool = False,
+    keep_going: bool = False,
+    use_cache: bool = True,
+    config: Place | None = None,
+    python: str | None = None,
+    task: str | None = None,
+) -> Result:
+    """Judge the working tree, as `gatekeeper check` does. `task` is the task's text, for the judge.
+
+    Raises UsageError for bad arguments or settings, and GateError if the change itself cannot be read.
+    """
+    if up_to is not None and up_to not in LADDER:
+        raise UsageError(f"up_to: no rung '{up_to}'; {suggest(up_to, LADDER)}")
+    if keep_going and fail_fast:
+        raise UsageError("keep_going and fail_fast contradict each other; pass one")
+    options = Options(
+        Path(directory),
+        base,
+        config=None if config is None else Path(config),
+        python=python,
+        task=task,
+        up_to=up_to,
+        keep_going=keep_going,
+        fail_fast=fail_fast,
+        use_cache=use_cache,
+    )
+    report = gate.check(options)
+    reasons = [_worded(found) for found in report.findings if found.severity is Severity.FAIL]
+    reasons += [f"{rung.name}: {rung.summary}" for rung in report.rungs if rung.status is Status.ERROR]
+    reasons += [_worded(found) for found in report.findings if found.severity is Severity.HOLD]
+    return Result(report.verdict, tuple(reasons), report)
+
+
+def _worded(found: Finding) -> str:
+    place = "".join(f"{part}:" for part in (found.path, found.line) if part)
+    return "\n".join(
+        filter(None, [f"{place} {found.message} [{found.rule}]".strip(), found.detail, f"fix: {found.fix}"])
+    )

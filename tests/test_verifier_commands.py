@@ -1,0 +1,111 @@
+"""The commands, the API, the guide and the examples, used as their reader would."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from verifier_samples import EIGHT, GUARDING, HEADER, NO_TABS, PROGRAM, SCORE, UNPROVEN, fired, moved
+
+import gatekeeper
+from gatekeeper.context import Options
+from gatekeeper.verifiers import desk, scaffold
+from gatekeeper.verifiers.proving import prove
+from gatekeeper.verifiers.verifier import at_head
+
+ROOT = Path(__file__).parent.parent
+
+
+def test_the_guide_goes_from_an_empty_folder_to_a_prompt(tmp_path):
+    guide = (ROOT / "docs/first-verifier.md").read_text()
+    script = "".join(re.findall(r"```sh\n(.*?)```", guide, re.DOTALL))
+    script = re.sub(r"(?m)^! (.*)", r'code=0; \1 || code=$?; [ "$code" = 1 ]', script)
+    (tmp_path / "empty").mkdir()
+    env = {**os.environ, "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    done = subprocess.run(["bash", "-ec", script], cwd=tmp_path / "empty", env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    for shown in re.findall(r"```text\n(.*?)```", guide, re.DOTALL):
+        assert shown in done.stdout
+    assert "No prompt yet" in done.stderr
+    assert "Release notes are at most 3 bullets" in done.stdout
+    assert "gatekeeper verifier run notes PATH" in done.stdout
+
+
+@pytest.mark.parametrize("name", ["summaries", "function", "approved", "target", "test"])
+def test_each_example_is_proven_without_a_warning(repo, name):
+    shutil.copytree(ROOT / "examples" / name, repo.root, dirs_exist_ok=True)
+    with desk.opened_here(Options(repo.root, use_cache=False)) as context:
+        [proof] = prove(context, context.once(at_head).values())
+    assert proof.rejections
+    assert proof.findings == ()
+
+
+def test_the_example_loop_stops_at_a_pass_or_after_its_turns(repo):
+    shutil.copytree(ROOT / "examples/summaries", repo.root, dirs_exist_ok=True)
+    done = subprocess.run([sys.executable, "loop.py"], cwd=repo.root, capture_output=True, text=True, check=True)
+    assert re.findall(r"turn \d: (\w+)", done.stdout) == ["fail", "fail", "pass"]
+    done = subprocess.run([sys.executable, "loop.py", "1"], cwd=repo.root, capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (1, "turn 1: fail 7 bullets; keep at most 5\n")
+
+
+def test_every_kind_is_made_red_but_not_broken(repo):
+    repo.propose({}, project={})
+    for kind in scaffold.KINDS:
+        scaffold.create(repo.root, scaffold.draft("verifiers", kind, kind, None, (), None))
+    result = repo.rung("verifiers")
+    assert result.summary.startswith("5 of 5 unproven")
+    assert fired(result) == ["crashed", "no-bad-case", "no-good-case", "no-reference"]
+
+
+def test_new_adopts_a_script_and_overwrites_nothing(repo):
+    repo.write(NO_TABS)
+    assert re.search(r"scripts/check_tabs\.sh +script .* unproven", repo.cli("verifier", "list").stdout)
+    assert repo.cli("verifier", "new", "tabs", "--command", "scripts/check_tabs.sh").returncode == 0
+    repo.write({"verifiers/tabs/bad/tab/notes/b.md": b"a\tb\n"})
+    again = repo.cli("verifier", "new", "tabs")
+    assert (again.returncode, "is there already" in again.stderr) == (2, True)
+    [_, row] = repo.cli("verifier", "list").stdout.splitlines()
+    assert re.fullmatch(r"tabs +rule +1 good, 1 bad +the repository +proven", row)
+
+
+@pytest.mark.parametrize("name", ["../up", "_helper", "a b", ""])
+def test_new_refuses_a_name_that_would_not_be_a_verifier(name):
+    with pytest.raises(gatekeeper.UsageError, match="cannot name a verifier"):
+        scaffold.draft("verifiers", name, "rule", None, (), None)
+
+
+def test_run_exits_with_the_answer(repo):
+    repo.write(
+        {**GUARDING, "long.txt": EIGHT, **moved({**UNPROVEN, PROGRAM: HEADER + "1 / 0"}, "list/", "odd/")} | GUARDING
+    )
+    rejected = repo.cli("verifier", "run", "list", "long.txt")
+    assert (rejected.returncode, rejected.stdout) == (1, "rejected: long.txt\n  8 items\n")
+    assert repo.cli("verifier", "run", "odd", "long.txt").returncode == 3
+
+
+def test_verify_gives_the_verdict_and_its_reasons(repo, tmp_path):
+    repo.write({**GUARDING, **SCORE})
+    (tmp_path / "outside.txt").write_text(EIGHT)
+    result = gatekeeper.verify("list", tmp_path / "outside.txt", directory=repo.root)
+    assert (result.verdict, result.reasons, bool(result)) == ("fail", ("8 items",), False)
+    assert gatekeeper.verify("list", "lists/monday.txt", directory=repo.root).passed
+    assert gatekeeper.verify("score", directory=repo.root).passed
+    for name, path, says in (("lsit", None, "did you mean 'list'"), ("list", "gone.txt", "not a file")):
+        with pytest.raises(gatekeeper.UsageError, match=says):
+            gatekeeper.verify(name, path, directory=repo.root)
+
+
+def test_check_gives_the_verdict_and_its_reasons(repo):
+    repo.propose({"lists/long.txt": EIGHT}, project={**GUARDING, "gatekeeper.toml": "[lint]\nenabled = false\n"})
+    result = gatekeeper.check(repo.root, base="main", up_to="verifiers")
+    assert result.verdict is gatekeeper.Verdict.FAIL
+    assert "8 items" in result.feedback
+    assert result.report.rung("verifiers").status == "fail"
+
+
+def test_importing_gatekeeper_loads_nothing_else():
+    code = "import sys, gatekeeper; print([name for name in sys.modules if name.startswith('gatekeeper.')])"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"
