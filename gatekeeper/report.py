@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any
 
+from gatekeeper.errors import UsageError
+
 SCHEMA = 1
+MOST_SHARDS = 256
 DETERMINISTIC = ("compile", "lint", "mypy", "verifiers", "tests", "integrity", "proof")
 LADDER = (*DETERMINISTIC, "judge", "human")
 
@@ -92,6 +96,15 @@ class Shard:
 
     index: int
     total: int
+
+    @classmethod
+    def parse(cls, text: str | None) -> Shard | None:
+        if not text:
+            return None
+        match = re.fullmatch(r"(\d{1,3})/(\d{1,3})", text.strip())
+        if not match or not 1 <= int(match[1]) <= int(match[2]) <= MOST_SHARDS:
+            raise UsageError(f"shard {text!r} must be I/N, as in 2/4, with I from 1 to N and N at most {MOST_SHARDS}")
+        return cls(int(match[1]), int(match[2]))
 
 
 @dataclass(frozen=True)

@@ -191,9 +191,13 @@ class Workspace:
     def extras(self) -> dict[str, Source]:
         return extras.ignored(self.change.git) if self.change.in_working_tree else {}
 
+    def sweep(self) -> None:
+        """End what the change's code has left running."""
+        process.sweep(_RUN, str(self.scratch))
+
     def close(self) -> None:
         if self._idle:
-            process.sweep(_RUN, str(self.scratch))
+            self.sweep()
         self._held.close()
 
     def _claim(self, purpose: str) -> Copy:
