@@ -55,7 +55,7 @@ class Change:
         else:
             base_sha = git.merge_base(base, head)
         git, tree = snapshot.take(git, scratch)
-        return cls(git, _project_of(start, git.root) if project is None else project, base_sha, head, tree, True)
+        return cls(git, project_of(start, git.root) if project is None else project, base_sha, head, tree, True)
 
     @classmethod
     def between(cls, git: Git, base_sha: str, head_sha: str, project: str = "") -> Change:
@@ -142,7 +142,7 @@ def _span(start: bytes, length: bytes) -> range:
     return range(first, first + size)
 
 
-def _project_of(start: Path, root: Path) -> str:
+def project_of(start: Path, root: Path) -> str:
     """The nearest folder, from `start` up, that has project settings of its own."""
     start = start.resolve()
     for folder in (start, *start.parents):
