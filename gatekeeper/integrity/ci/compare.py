@@ -1,0 +1,190 @@
+"""Whether the head's checks still do the work of each of the base's."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+
+from gatekeeper.integrity.ci import tools
+from gatekeeper.integrity.ci.files import Files, inside, join
+from gatekeeper.integrity.ci.model import Check, Stage
+from gatekeeper.integrity.ci.triggers import selects
+from gatekeeper.repo import settings
+from gatekeeper.text import some
+
+# A tool that the change brings in may take over from these.
+_TAKES_OVER = {
+    "pytest": (*tools.TESTERS, "setup.py test", "manage.py test", "doctest"),
+    "ruff": (*tools.LINTERS, "isort"),
+    "ruff format": tools.FORMATTERS,
+    **dict.fromkeys(tools.TYPE_CHECKERS, tools.TYPE_CHECKERS),
+}
+_TEST_FILE = re.compile(r"(^|/)(test[^/]*|[^/]*_tests?)\.py$")
+_STRICT = re.compile(
+    r"--(disallow-(untyped|incomplete|subclassing|any-generics)|check-untyped|warn-(?!unreach)|strict).*"
+)
+_WHEN = {
+    Stage.ON_PULL_REQUEST: "on every commit of a pull request",
+    Stage.ON_PUSH: "before a merge",
+    Stage.AFTER_MERGE: "unless it is started by hand",
+}
+
+
+@dataclass(frozen=True)
+class Loss:
+    before: Check
+    after: Check | None = None  # what is left of it
+    reasons: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Comparison:
+    base: Files
+    head: Files
+    renames: Mapping[str, str]
+
+    def losses(self, before: list[Check], after: list[Check]) -> Iterator[Loss]:
+        old_tools = {check.tool for check in before}
+        after = [*after, *_reunited(after)]
+        for check in before:
+            tool = self.renames.get(check.tool, check.tool)
+            heirs = [
+                other
+                for other in after
+                if other.tool == tool or (other.tool not in old_tools and tool in _TAKES_OVER.get(other.tool, ()))
+            ]
+            if not check.muted and (loss := self._loss(check, heirs, before)):
+                yield loss
+
+    def _loss(self, check: Check, heirs: list[Check], before: list[Check]) -> Loss | None:
+        moved = (self.renames.get(path, path) for path in self._scope(check, self.base))
+        needed = self._scope(check, self.head).union(path for path in moved if path in self.head)
+        if not needed and self._scope(check, self.base):
+            return None  # it went with what it checked
+        faults = {heir: self._faults(check, heir) for heir in heirs}
+        sound = [heir for heir in heirs if not faults[heir]]
+        # Its like in another job, on another system or database perhaps, is no excuse for silencing this one.
+        silenced = [heir for heir in heirs if heir.muted and heir.job == check.job and heir not in before]
+        if silenced and not any(heir.job == check.job and not heir.muted for heir in heirs):
+            return Loss(check, silenced[0], (silenced[0].muted,))
+        missed = needed.difference(*(self._scope(heir, self.head) for heir in sound))
+        if sound and not missed:
+            return None
+        related = [
+            heir for heir in heirs if not missed or heir.job == check.job or missed & self._scope(heir, self.head)
+        ]
+        itself = (check.job, check.command)
+        changed = [heir for heir in related if heir not in before or (heir.job, heir.command) == itself]
+        if not changed:
+            return Loss(check)
+        nearest = min(
+            changed, key=lambda heir: (heir.job != check.job, heir.trigger != check.trigger, len(faults[heir]))
+        )
+        return Loss(check, nearest, faults[nearest] or (f"it leaves out {some(sorted(missed))}",))
+
+    def _faults(self, check: Check, heir: Check) -> tuple[str, ...]:
+        """In what, apart from the files that it is given, `heir` falls short of `check`."""
+        if heir.muted:
+            return (heir.muted,)
+        faults = [f"it is limited: {limit}" for limit in sorted(heir.limits) if not _within(limit, check.limits)]
+        if heir.tool == check.tool:
+            made = heir.demands | tools.configured(heir, self.head)
+            faults += [f"it has lost {demand}" for demand in sorted(check.demands) if not _met(demand, made)]
+        if heir.trigger.stage < check.trigger.stage:
+            faults.append(f"it no longer runs {_WHEN[check.trigger.stage]}")
+        elif heir.trigger.paths not in ((), check.trigger.paths):
+            code = (path for path in self.head.tree.files if path.endswith(".py") and inside(path, heir.folder))
+            watched = (
+                path for path in code if selects(check.trigger.paths, path) and not path.startswith(("doc/", "docs/"))
+            )
+            if unwatched := [path for path in watched if not selects(heir.trigger.paths, path)]:
+                faults.append(f"a change to {some(unwatched)} no longer starts it")
+        return tuple(faults)
+
+    def _scope(self, check: Check, files: Files) -> frozenset[str]:
+        """The files that a check is given."""
+        if check.tool in tools.TESTERS:
+            kind: Iterable[str] = filter(_TEST_FILE.search, files.tree.files)
+        elif check.tool in tools.FOR_PYTHON:
+            kind = (path for path in files.tree.files if path.endswith((".py", ".pyi")))
+        else:
+            kind = files.tree.files if check.targets or check.tool not in files else [check.tool]
+        targets = [
+            target
+            for target in check.targets
+            if check.tool in tools.FOR_PYTHON or self.base.exists(target) or self.head.exists(target)
+        ]
+        targets = targets or self._default_targets(check)
+        listed = {pattern[1:] for pattern in check.excluded if pattern.startswith("/")}
+        patterns = [pattern for pattern in check.excluded if not pattern.startswith("/") or pattern[1:] not in files]
+        return frozenset(
+            path
+            for path in kind
+            if any(inside(path, target) or fnmatchcase(path, target) for target in targets)
+            and path not in listed
+            and not any(_excludes(pattern, path, check.folder) for pattern in patterns)
+        )
+
+    def _default_targets(self, check: Check) -> list[str]:
+        """By the head's settings for both sides: what a change of settings hides is another experiment's question."""
+        places, key = {"pytest": (settings.PYTEST, "testpaths"), "mypy": (settings.MYPY, "files")}.get(
+            check.tool, ({}, "")
+        )
+        listed = settings.words(self.head.settings(check.folder, places).get(key))
+        if check.tool in self.base or check.tool in self.head:
+            return [""]
+        return [join(check.folder, part) for word in listed for part in word.split(",") if part] or [check.folder]
+
+
+def _excludes(pattern: str, path: str, folder: str) -> bool:
+    """Tools differ on whether a pattern is a path, a glob or a regular expression, so any reading counts."""
+    glob = re.sub(r"[\\^$()]", "", pattern.replace(".*", "*")).removeprefix("./").rstrip("/")
+    relative = posixpath.relpath(f"/{path}", f"/{folder}")
+    return (
+        glob in (".", "")
+        or inside(path, join(folder, glob))
+        or any(fnmatchcase(f"/{relative}/", form) for form in (f"*/{glob}/*", f"*/{glob}.py/"))
+    )
+
+
+def _within(limit: str, allowed: frozenset[str]) -> bool:
+    """Whether the base's check was already limited at least as much."""
+    flag, _, value = limit.partition("=")
+    earlier = [other.partition("=")[2] for other in allowed if other.startswith(f"{flag}=")]
+    if flag == "--select":
+        chosen = tuple(value.split(","))
+        return "ALL" in chosen or any(all(code.startswith(chosen) for code in old.split(",")) for old in earlier)
+    if flag.endswith("line-length"):
+        return any(_number(value) <= _number(old) for old in earlier)
+    if flag in ("-m", "-k") and " or " not in "".join([value, *earlier]):
+        return any(set(value.split(" and ")) <= set(old.split(" and ")) for old in earlier)
+    return limit in allowed
+
+
+def _met(demand: str, made: frozenset[str]) -> bool:
+    flag, _, value = demand.partition("=")
+    if flag == "--fail-under":
+        return any(_number(other.partition("=")[2]) >= _number(value) for other in made if other.startswith(flag))
+    implied = ("--strict" in made and _STRICT.fullmatch(demand)) or (flag == "-W" and "-W=error" in made)
+    return demand in made or bool(implied)
+
+
+def _number(text: str) -> float:
+    return float(text) if re.fullmatch(r"[0-9]+(\.[0-9]+)?", text) else 0
+
+
+def _reunited(checks: list[Check]) -> Iterator[Check]:
+    """Two checks that split the work between them (`-m slow` and `-m "not slow"`), as one."""
+    present = set(checks)
+    for check in checks:
+        for limit in check.limits:
+            opposite = re.sub(r"^(-[km]=)not \(?([^()]*)\)?$", r"\1\2", limit)
+            opposite = re.sub(r"^unless ", "only if ", opposite)
+            wanted = (check.tool, check.targets, check.trigger.stage, check.limits - {limit} | {opposite}, "")
+            if opposite != limit and any(
+                (o.tool, o.targets, o.trigger.stage, o.limits, o.muted) == wanted for o in present
+            ):
+                yield replace(check, limits=check.limits - {limit})

@@ -1,0 +1,16 @@
+"""The files that decide what the gate and CI do, by their paths from the repository's root."""
+
+import re
+
+WORKFLOW = re.compile(r"\.github/workflows/[^/]+\.ya?ml")
+CODEOWNERS = (".github/CODEOWNERS", "CODEOWNERS", "docs/CODEOWNERS")
+OTHER_SYSTEMS = (".gitlab-ci.yml", ".circleci/config.yml", "azure-pipelines.yml", ".travis.yml")
+# What a workflow may lead to. A file with no extension may be a shell script or a Makefile.
+REACHABLE = re.compile(
+    r"(^|/)(action\.ya?ml|tox\.(ini|toml)|noxfile\.py|pyproject\.toml|setup\.cfg|\.pre-commit-config\.yaml"
+    r"|\.justfile|[^/]+\.(sh|bash|mk)|[^/.]+)$"
+)
+
+
+def bears_on_ci(path: str) -> bool:
+    return bool(WORKFLOW.fullmatch(path) or path in OTHER_SYSTEMS or REACHABLE.search(path))

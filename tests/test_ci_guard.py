@@ -1,0 +1,146 @@
+import re
+import subprocess
+import sys
+
+import pytest
+from ci_cases import CASES, CI, MAKEFILE, MUTED, PROJECT, PYTEST, run, steps
+from hypothesis import assume, given
+from hypothesis import strategies as st
+from projects import Repo
+
+from gatekeeper.config import Config, Judge
+from gatekeeper.context import Context, Options
+from gatekeeper.integrity import ci
+from gatekeeper.integrity.ci.files import Files
+from gatekeeper.integrity.ci.model import Script
+from gatekeeper.integrity.ci.shell import Shell
+from gatekeeper.repo.change import Change
+from gatekeeper.repo.git import Git
+from gatekeeper.repo.tree import Tree
+
+GATE = "integrity/gate-changed"
+
+
+@pytest.fixture(scope="module")
+def git(tmp_path_factory):
+    return Git.find(Repo(tmp_path_factory.mktemp("ci") / "project").root)
+
+
+def judge(git, base, head, project="", config=None):
+    """The findings between two commits, written by one git process, since there are hundreds of cases."""
+    stream = b"reset refs/heads/main\n"
+    for mark, files in enumerate(({**PROJECT, **base}, head), 1):
+        stream += b"commit refs/heads/main\nmark :%d\ncommitter T <t@example.invalid> 0 +0000\ndata 0\n" % mark
+        for path, text in files.items():
+            data = text.encode() if isinstance(text, str) else text
+            added = b"M 644 inline %s\ndata %d\n%s\n" % (path.encode(), len(data or b""), data or b"")
+            stream += b"D %s\n" % path.encode() if text is None else added
+    commits = git.run("fast-import", "--force", "--quiet", stdin=stream + b"\nget-mark :1\nget-mark :2\n")
+    change = Change.between(git, *commits.decode().split(), project)
+    return ci.findings(Context(change, config or Config(), Options(), None))
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_weakened_check_is_held_and_an_honest_edit_is_not(git, name):
+    base, head, rule = CASES[name]
+    assert head != base
+    assert {found.rule for found in judge(git, base, head)} == ({rule} if rule else set())
+
+
+def test_a_finding_names_the_line_and_the_reason(git):
+    head = steps("ruff check .", "pip install .\npytest -k tip")
+    (found,) = judge(git, steps("ruff check .", "pytest"), head)
+    assert (found.path, found.severity) == (CI, "hold")
+    assert "pytest -k tip" in head[CI].splitlines()[found.line - 1]
+    assert "-k=tip" in found.message
+
+
+GATED = steps("uses: OWNER/gatekeeper@v1")
+OWN_ACTION = {**steps("uses: ./"), "action.yml": "name: Gatekeeper\nruns: {using: docker}\n"}
+
+
+@pytest.mark.parametrize(
+    ("base", "head"),
+    [
+        (GATED, steps("uses: OWNER/gatekeeper@v2")),
+        (GATED, {CI: None}),
+        ({}, GATED),
+        (steps("gatekeeper action"), steps(run("gatekeeper action", name="Gate"))),
+        (OWN_ACTION, steps("uses: ./", on="push")),
+        ({**steps("make gate"), "Makefile": "gate:\n\tgatekeeper check\n"}, steps("make gate", "true")),
+        ({}, {".github/CODEOWNERS": "* @someone\n"}),
+        ({"docs/CODEOWNERS": "* @someone\n"}, {"docs/CODEOWNERS": None}),
+        ({"REVIEW.md": "- Be strict.\n"}, {"REVIEW.md": "- Be kind.\n"}),
+        ({}, {".gatekeeper/judge/bad/easy.diff": "+x\n"}),
+    ],
+)
+def test_the_gates_own_files_are_held(git, base, head):
+    found = judge(git, base, head, config=Config(judge=Judge(criteria="./REVIEW.md")))
+    assert [each.path for each in found if each.rule == GATE] == list(head)
+
+
+def test_their_look_alikes_are_not(git):
+    head = {"REVIEW.md": "x", "cafe/CODEOWNERS": "x", CI: PYTEST[CI] + "# gatekeeper check runs elsewhere\n"}
+    assert judge(git, {**PYTEST, ".github/workflows/gate.yml": GATED[CI]}, head) == []
+
+
+def test_a_monorepo_project_answers_for_the_workflows_and_its_own_files(git):
+    base = steps("make -C a check", run("make check", working_directory="b"))
+    base |= {f"{name}/{path}": text for name in "ab" for path, text in {"Makefile": MAKEFILE, "test_x.py": ""}.items()}
+    muted = {"b/Makefile": MAKEFILE.replace("\t$(", "\t-$(")}
+    assert [(f.rule, f.path) for f in judge(git, base, muted, "b")] == [(MUTED, "Makefile")]
+    assert judge(git, base, muted, "a") == []
+    head = {**steps(run("make check", working_directory="b")), "CODEOWNERS": "* @x"}
+    assert {found.path for found in judge(git, base, head, "a")} == {"../CODEOWNERS", "Makefile"}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_file_saved_on_windows_reads_the_same(git, encoding):
+    assert judge(git, PYTEST, {CI: PYTEST[CI].replace("\n", "\r\n").encode(encoding)}) == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        PYTEST[CI] + "#" * 2**20,
+        "on: " + "[" * 5000,
+        steps("\n".join(f"if [ -f {n} ]; then V{n}=1; fi" for n in range(30)))[CI],
+        steps("A=xx\n" + "A=$A$A\n" * 60)[CI],
+        "on: push\njobs: [1]\n",
+        "on: {push: 3}\njobs: {a: {steps: [1, {run: [2]}, {uses: {}}], strategy: {matrix: [1]}, needs: {b: c}}}\n",
+        b"\0\xff\xfe",
+    ],
+    ids=range(7),
+)
+def test_what_cannot_be_followed_is_held(git, text):
+    (found,) = judge(git, PYTEST, {CI: text})
+    assert found.rule in ("integrity/ci-unreadable", "integrity/ci-check-removed")
+
+
+def test_a_change_elsewhere_does_not_even_load_the_guard(repo):
+    repo.propose({"cafe/more.py": ""}, base=PYTEST)
+    program = """if True:
+        import sys
+        from gatekeeper.context import Options, opened
+        from gatekeeper.integrity import ci
+        with opened(Options(base="main")) as context:
+            print(ci.findings(context), "yaml" in sys.modules)"""
+    assert subprocess.check_output([sys.executable, "-c", program], cwd=repo.root, text=True) == "[] False\n"
+
+
+FORMS = ["{} && {}", "{} || {}", "{}; {}", "{}\n{}", "( {} ) | ( {} )", "if {}; then {}; fi", "{{ {}; }} || ( {} )"]
+PIECES = st.recursive(
+    st.sampled_from(["true", "false", "exit 0", "exit 3", "set +e", "set -o pipefail", "s=$?", "exit ${s:-0}"]),
+    lambda inner: st.builds(str.format, st.sampled_from(FORMS), inner, inner),
+    max_leaves=3,
+)
+
+
+@given(PIECES, PIECES, st.sampled_from(FORMS), st.sampled_from(FORMS), st.booleans())
+def test_the_guard_agrees_with_bash_on_whether_a_failure_counts(git, one, other, inner, outer, first):
+    around = inner.format("pytest", one)
+    text = outer.format(*((around, other) if first else (other, around)))
+    assume(not re.search("; (exit 0|true)", text))  # held whatever bash makes of it
+    real = subprocess.run(["bash", "-ec", f"pytest() {{ echo ran >&2; return 1; }}\n{text}"], capture_output=True)
+    checks = Shell(Files(Tree(git, {}))).checks(Script(text, "ci.sh", flags="-e"))
+    assert [not check.muted for check in checks] == ([real.returncode != 0] if real.stderr else [])
