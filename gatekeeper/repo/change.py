@@ -133,7 +133,12 @@ class Change:
         patch = self.git.run(
             "diff", *flags, "--ignore-cr-at-eol", self.base.entries[old].oid, self.head.entries[path].oid
         )
-        return tuple(Hunk(_span(a, b), _span(c, d)) for a, b, c, d in _HUNK.findall(patch))
+        return hunks_in(patch)
+
+
+def hunks_in(patch: bytes) -> tuple[Hunk, ...]:
+    """Of one file's patch, made with -U0."""
+    return tuple(Hunk(_span(a, b), _span(c, d)) for a, b, c, d in _HUNK.findall(patch))
 
 
 def _span(start: bytes, length: bytes) -> range:

@@ -26,7 +26,7 @@ def changed_statements(context: Context) -> dict[str, list[ast.stmt]]:
         if file := source.read(context, change.head, path):
             added = change.added_lines(path)
             written = (s for s in file.statements if not added.isdisjoint(own_lines(s)))
-            found[path] = [statement for statement in written if not _is_compiled(file, statement)]
+            found[path] = [statement for statement in written if not is_compiled(file, statement)]
     return {path: statements for path, statements in found.items() if statements}
 
 
@@ -57,6 +57,6 @@ def _last_name(node: ast.expr) -> str:
     return dotted(node).rpartition(".")[2]
 
 
-def _is_compiled(file: Source, statement: ast.stmt) -> bool:
+def is_compiled(file: Source, statement: ast.stmt) -> bool:
     decorators = (d for node in file.around(statement) if isinstance(node, Function) for d in node.decorator_list)
     return any(_COMPILERS.search(dotted(decorator)) for decorator in decorators)
