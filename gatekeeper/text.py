@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import re
+import time
 from typing import Any
 
 from gatekeeper.errors import UsageError
@@ -30,6 +31,11 @@ def parse_toml(data: bytes, name: str) -> dict[str, Any]:
 
 def count(number: int, noun: str, plural: str = "") -> str:
     return f"{number} {noun if number == 1 else plural or noun + 's'}"
+
+
+def day(seconds: float) -> str:
+    """The date in UTC. A commit can carry any time at all."""
+    return time.strftime("%Y-%m-%d", time.gmtime(min(seconds, 2**37)))
 
 
 def clip(text: str, limit: int = 4000) -> str:

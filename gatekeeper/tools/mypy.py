@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 import re
 import sys
+from collections.abc import Mapping
+from typing import Any
 
 from gatekeeper.context import Context
 from gatekeeper.errors import GateError
@@ -46,17 +48,17 @@ def targets(context: Context, layout: Layout) -> list[str] | None:
     )
     if named or {"files", "packages", "modules"} & options.keys():
         return None
-    excludes = options.get("exclude") or []
-    patterns = [excludes] if isinstance(excludes, str) else excludes
-
-    def excluded(path: str) -> bool:  # mypy applies no exclude to a file that is named
-        try:
-            return any(re.search(str(pattern).strip(), path) for pattern in patterns)
-        except re.error:
-            return False
-
-    sources = [path for path in layout.tree.files if layout.is_source(path) and not excluded(path)]
+    # Mypy applies no exclude to a file that is named.
+    sources = [path for path in layout.tree.files if layout.is_source(path) and not is_excluded(options, path)]
     return [top for top in layout.packages if any(path == top or path.startswith(top + "/") for path in sources)]
+
+
+def is_excluded(options: Mapping[str, Any], path: str) -> bool:
+    excludes = options.get("exclude") or []
+    try:
+        return any(re.search(str(p).strip(), path) for p in ([excludes] if isinstance(excludes, str) else excludes))
+    except re.error:
+        return False
 
 
 def problems(context: Context, tree: Tree) -> list[Problem]:
