@@ -29,7 +29,9 @@ def run(context: Context) -> RungResult:
         broken = {
             path: found
             for path, found in broken.items()
-            if (covered is None or path in covered) and not _as_before(context, found, before)
+            # Ruff lists one path a line, so it cannot say whether it covers a name with a line break.
+            if (covered is None or path in covered or len(path.splitlines()) > 1)
+            and not _as_before(context, found, before)
         }
     summary = f"{len(broken)} of {count(len(paths), 'file')} failed" if broken else count(len(paths), "file")
     return RungResult.of("compile", summary, broken.values())
