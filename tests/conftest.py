@@ -1,6 +1,7 @@
 import os
 
 import pytest
+from actions import github, runner  # noqa: F401
 from hypothesis import settings
 from projects import Repo
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from gatekeeper.render.escape import printable
 from gatekeeper.report import Finding, Report, Severity, Status
+from gatekeeper.text import harmless
 
 _MOST = 10  # of each level in one step; the runner drops the rest
 _LONGEST = 4000
@@ -36,5 +36,4 @@ def _annotation(level: str, finding: Finding) -> str:
 
 
 def _escaped(text: str) -> str:
-    # The runner's older syntax, ##[command], is looked for anywhere in a line.
-    return printable(text)[:_LONGEST].replace("%", "%25").replace("\n", "%0A").replace("##[", "## [")
+    return harmless(text)[:_LONGEST].replace("%", "%25").replace("\n", "%0A")

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 
-# Control characters, marks that reorder text, and the lone surrogates that stand for undecodable bytes.
-_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+from gatekeeper.text import harmless
+
 # No backslash stops GitHub from acting on a mention, a URL, an issue number or an emoji name. A code span does.
 _ACTIVE = re.compile(r"@\w|://|www\.|#\d|\bGH-\d|(?<![\w:]):[\w+-]+:", re.IGNORECASE)
 _PIECE = re.compile(r"`([^`]+)`|[^\s`]+|.")
@@ -13,15 +13,11 @@ _MARKUP = re.compile(r"[\\`*\[\]~$]|(?<![^\W_])_|_(?![^\W_])")
 _BLOCK_START = re.compile(r"^(\d*)((?<=\d)[.)](?= |$)|(?<!\d)[#+=-])")
 
 
-def printable(text: str) -> str:
-    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
-
-
 def inline(text: str) -> str:
     """One line of prose. Its own `code spans` are kept."""
     parts: list[str] = []
     after_code = False
-    for piece in _PIECE.finditer(" ".join(printable(text).split())):
+    for piece in _PIECE.finditer(" ".join(harmless(text).split())):
         is_code = bool((piece[1] or "").strip() or _ACTIVE.search(piece[0]))
         if is_code:
             parts.append(" " * after_code + code(piece[1] or piece[0]))  # two spans that touch would read as one
@@ -37,13 +33,13 @@ def cell(text: str) -> str:
 
 
 def code(text: str) -> str:
-    text = printable(text).replace("\n", "\\n")
+    text = harmless(text).replace("\n", "\\n")
     ticks, pad = _ticks(text, 1), " " * ("`" in text)
     return f"{ticks}{pad}{text or ' '}{pad}{ticks}"
 
 
 def block(text: str) -> str:
-    text = printable(text).strip("\n")
+    text = harmless(text).strip("\n")
     ticks = _ticks(text, 3)
     return f"{ticks}{'diff' if re.search(r'(?m)^@@ ', text) else 'text'}\n{text}\n{ticks}"
 

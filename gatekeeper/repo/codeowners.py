@@ -25,8 +25,10 @@ def owners(text: str, paths: list[str]) -> list[str]:
         pattern, *names = re.findall(r"(?:\\ |\S)+", re.sub(r"(^|\s)#.*", "", line)) or [""]
         if pattern and not re.search(r"^!|\[.*\]", pattern) and all(map(_OWNER.fullmatch, names)):
             entries.append((_compiled(pattern.replace("\\ ", " ")), names))
-    latest = (next((names for pattern, names in reversed(entries) if pattern.fullmatch(path)), []) for path in paths)
-    return list(dict.fromkeys(name.removeprefix("@") for names in latest for name in names))
+    found: list[str] = []
+    for path in paths:
+        found += next((names for pattern, names in reversed(entries) if pattern.fullmatch(path)), [])
+    return [name.removeprefix("@") for name in dict.fromkeys(found)]
 
 
 def _compiled(pattern: str) -> re.Pattern[str]:

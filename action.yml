@@ -1,0 +1,52 @@
+name: Gatekeeper ladder
+description: A merge gate for pull requests written by coding agents. A check counts only after it has been seen to say no.
+branding:
+  icon: shield
+  color: gray-dark
+
+inputs:
+  token:
+    description: The token for the status, the comment and the review requests. The project's code never sees it.
+    default: ${{ github.token }}
+  install:
+    description: "`auto` installs the project with uv, `none` installs nothing, and anything else is a shell command."
+    default: auto
+  python-version:
+    description: The Python that the project is installed for. By default, one that the project's own files allow.
+    required: false
+  install-env:
+    description: Names of variables that only the install gets, such as a private index's password.
+    required: false
+  system-packages:
+    description: Debian packages to install before the project.
+    required: false
+  working-directory:
+    description: The project's folder in a monorepo. Each project has its own comment and status.
+    default: .
+  judge-api-key:
+    description: The key of the judge's API. The project's code never sees it.
+    required: false
+  fail-on-hold:
+    description: "`false` leaves the job green on a hold, so that only the pending status blocks."
+    default: "true"
+  shard:
+    description: "`I/N` runs one part of the test suite, and only saves the report."
+    required: false
+  publish:
+    description: "`false` only saves the report, for another job to publish."
+    default: "true"
+  reports:
+    description: Saved reports, or folders of them, one a line. They are published, and none of the change's code runs.
+    required: false
+
+outputs:
+  verdict:
+    description: "`pass`, `fail`, `error` or `hold`."
+  checked:
+    description: "`false` if the ladder was not climbed, as for a pull request that is not an agent's."
+  report:
+    description: The path of the JSON report.
+
+runs:
+  using: docker
+  image: Dockerfile

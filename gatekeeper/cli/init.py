@@ -1,0 +1,135 @@
+"""gatekeeper init"""
+
+from __future__ import annotations
+
+import re
+import sys
+from pathlib import Path
+
+import click
+
+from gatekeeper import config
+from gatekeeper.agent.setup import add_agents_notes, add_stop_hook
+from gatekeeper.errors import UsageError
+from gatekeeper.github.status import context_of
+from gatekeeper.github.workflows import Workflows
+from gatekeeper.home import Home
+from gatekeeper.repo.change import project_of
+from gatekeeper.repo.git import Git
+from gatekeeper.report import MOST_SHARDS
+from gatekeeper.text import decode
+
+_USES = re.compile(r"\./[\w./-]*|docker://[\w./:@-]+|[\w.-]+/[\w./-]+@[\w./-]+")
+_EVERY_BRANCH = 'branches = ["**"]'
+_REPORT_ONLY = "report_only = true"
+_SETTINGS = """\
+# Gatekeeper's settings. A pull request is judged by those on its base branch.
+
+# Gate every pull request, not only those that bear an agent's mark.
+{branches}
+
+# Comment, but never block: for a team's first week.
+{report_only}
+
+[human]
+mode = "request"  # or "require", "off"
+# reviewers = ["octocat", "org/team"]  # default: CODEOWNERS, else the assignees
+"""
+
+
+@click.command("init")
+@click.option("--all-branches/--agents-only", default=None, help="Gate every pull request, or only agents'.")
+@click.option("--report-only", is_flag=True, help="Comment, but never block.")
+@click.option("--audit/--no-audit", default=None, help="Also write a workflow for a weekly audit.")
+@click.option("--forks/--no-forks", default=True, help="Write the workflow that serves forks and Dependabot (default).")
+@click.option("--shards", type=click.IntRange(1, MOST_SHARDS), default=1, help="Spread the tests over this many jobs.")
+@click.option("--hook", is_flag=True, help="Add a Claude Code Stop hook to .claude/settings.json.")
+@click.option("--agents-md", is_flag=True, help="Add a few lines on the gate to AGENTS.md.")
+@click.option("--action", metavar="USES", help="Where the action is: OWNER/NAME@REF, or docker://IMAGE.")
+@click.option("--force", is_flag=True, help="Replace workflow files of the same names.")
+def command(
+    all_branches: bool | None,
+    report_only: bool,
+    audit: bool | None,
+    forks: bool,
+    shards: int,
+    hook: bool,
+    agents_md: bool,
+    action: str | None,
+    force: bool,
+) -> None:
+    """Write the workflows and a short configuration.
+
+    In a monorepo, run it in each project's folder.
+    """
+    uses = action or Home.installed().action
+    if not _USES.fullmatch(uses):
+        raise UsageError(f"--action must be OWNER/NAME@REF, docker://IMAGE or ./PATH, not {uses!r}")
+    root = Git.find(Path.cwd()).root
+    project = project_of(Path.cwd(), root)
+    all_branches = _offer(all_branches, "An agent can leave no mark. Gate every pull request, not only marked ones?")
+    audit = _offer(audit, "Look for decayed checks every week, and keep one issue about them?")
+
+    said = [_write(root, *file, force) for file in Workflows(uses, project, shards, forks, bool(audit)).files().items()]
+    said.append(_configure(root / project, {_EVERY_BRANCH: bool(all_branches), _REPORT_ONLY: report_only}))
+    click.echo("\n".join(said))
+    for wanted, add in ((hook, add_stop_hook), (agents_md, add_agents_notes)):
+        if wanted:
+            click.echo(add(root / project))
+
+    steps = [f"Replace {uses} in the workflows with Gatekeeper's repository and a commit."] * (uses == Home().action)
+    steps += [
+        "Commit these files to the default branch.",
+        f"In the branch's ruleset, require the status check `{context_of(project)}`: the status, not the job.",
+        "Require a code owner's review of /.github/, since a pull request can edit its own workflow.",
+    ]
+    click.echo("\nNext:\n" + "\n".join(f"  {number}. {step}" for number, step in enumerate(steps, 1)))
+    offers = [
+        (
+            all_branches is None,
+            f"--all-branches  gate every pull request ({_EVERY_BRANCH}): an agent can leave no mark",
+        ),
+        (audit is None, "--audit         a weekly audit, with one tracking issue"),
+        (not hook, "--hook          run the gate whenever Claude Code is about to stop"),
+        (not agents_md, "--agents-md     tell agents about the gate in AGENTS.md"),
+    ]
+    if open_offers := [f"  {text}" for is_open, text in offers if is_open]:
+        click.echo("\nAlso on offer, from `gatekeeper init`:\n" + "\n".join(open_offers))
+
+
+def _offer(chosen: bool | None, question: str) -> bool | None:
+    """None where there is nobody to ask."""
+    at_terminal = sys.stdin is not None and sys.stdin.isatty() and sys.stdout.isatty()
+    return click.confirm(question, default=True) if chosen is None and at_terminal else chosen
+
+
+def _write(root: Path, name: str, text: str, force: bool) -> str:
+    path = root / name
+    exists = path.exists() or path.is_symlink()
+    if path.is_file() and decode(path.read_bytes()).replace("\r\n", "\n") == text:
+        return f"{name} is up to date"
+    if exists and not force:
+        return f"kept {name}, which already exists and differs; --force replaces it"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.unlink(missing_ok=True)
+    path.write_text(text, encoding="utf-8")
+    return f"{'replaced' if exists else 'wrote'} {name}"
+
+
+def _configure(folder: Path, lines: dict[str, bool]) -> str:
+    """The user's own settings are never rewritten. Ours, still as we wrote them, take the new choices."""
+
+    def text(chosen: set[str]) -> str:
+        branches, report_only = (line if line in chosen else f"# {line}" for line in lines)
+        return _SETTINGS.format(branches=branches, report_only=report_only)
+
+    own, shared = folder / config.OWN_FILE, folder / config.SHARED_FILE
+    wanted = {line for line, chosen in lines.items() if chosen}
+    present = decode(own.read_bytes()) if own.is_file() else ""
+    already = set(lines) & set(present.splitlines())
+    in_shared = shared.is_file() and re.search(r"(?m)^\s*\[+\s*tool\.gatekeeper\b", decode(shared.read_bytes()))
+    if present == text(already) or not (own.exists() or in_shared):
+        return _write(folder, config.OWN_FILE, text(already | wanted), force=True)
+    place = config.OWN_FILE if own.exists() else f"[tool.gatekeeper] of {config.SHARED_FILE}"
+    missing = " and ".join(f"`{line}`" for line in sorted(wanted - already))
+    return f"kept the settings in {place}" + (f"; add {missing} at the top yourself" if missing else "")

@@ -1,0 +1,1 @@
+"""The only code that knows GitHub: its events, its runner and its API."""

@@ -1,0 +1,31 @@
+"""The action's entry point."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+
+from gatekeeper.errors import GateError, UsageError
+from gatekeeper.github import gating, runner
+from gatekeeper.github.event import Event
+from gatekeeper.github.inputs import Inputs
+from gatekeeper.github.job import Job
+from gatekeeper.report import Verdict
+
+
+def run(options: Mapping[str, str | None], python: str | None = None) -> int:
+    """Returns the step's exit code."""
+    event = Event.read()
+    try:
+        with tempfile.TemporaryDirectory(prefix="gk-") as scratch:
+            job = Job(event, Inputs.take(options), Path(scratch), python)
+            if event.name in ("schedule", "workflow_dispatch"):
+                from gatekeeper.github import tracking  # brings in the whole audit
+
+                return tracking.run(job)
+            return gating.run(job)
+    except (UsageError, GateError) as error:  # too early for a status: there is no commit to put it on
+        runner.complain(str(error))
+        runner.output(verdict=Verdict.ERROR, checked="false")
+        return error.exit_code

@@ -1,0 +1,73 @@
+"""What the runner says about this run: the event, the repository, the URLs."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from gatekeeper.errors import UsageError
+from gatekeeper.home import Home
+
+_NEEDED = ("GITHUB_EVENT_NAME", "GITHUB_EVENT_PATH", "GITHUB_REPOSITORY", "GITHUB_API_URL")
+
+
+@dataclass(frozen=True)
+class Event:
+    name: str
+    payload: Mapping[str, Any]
+    repository: str
+    api_url: str
+    server_url: str
+    workspace: Path
+    run_id: str
+    rerun: bool
+
+    @classmethod
+    def read(cls) -> Event:
+        if missing := [name for name in _NEEDED if not os.environ.get(name)]:
+            raise UsageError(
+                f"{missing[0]} is not set; this command is for GitHub Actions, and `gatekeeper check` is not"
+            )
+        name, path, repository, api_url = (os.environ[name] for name in _NEEDED)
+        if not api_url.startswith(("https://", "http://")):
+            raise UsageError(f"GITHUB_API_URL must be an http or https URL, not {api_url!r}")
+        try:
+            payload = json.loads(Path(path).read_bytes())
+        except (OSError, ValueError) as error:
+            raise UsageError(f"GITHUB_EVENT_PATH: cannot read the event from {path}: {error}") from None
+        if not isinstance(payload, dict):
+            raise UsageError(f"GITHUB_EVENT_PATH: {path} must hold the event as a JSON object")
+        return cls(
+            name,
+            payload,
+            repository,
+            api_url,
+            os.environ.get("GITHUB_SERVER_URL", Home.server).rstrip("/"),
+            Path(os.environ.get("GITHUB_WORKSPACE") or ".").resolve(),
+            os.environ.get("GITHUB_RUN_ID", ""),
+            os.environ.get("GITHUB_RUN_ATTEMPT", "1") != "1",
+        )
+
+    @property
+    def url(self) -> str:
+        return f"{self.server_url}/{self.repository}"
+
+    @property
+    def run_url(self) -> str:
+        return f"{self.url}/actions/runs/{self.run_id}" if self.run_id else f"{self.url}/actions"
+
+    @property
+    def home(self) -> Home:
+        """Where the running copy of Gatekeeper came from."""
+        repository, ref = os.environ.get("GITHUB_ACTION_REPOSITORY"), os.environ.get("GITHUB_ACTION_REF")
+        return Home(repository, ref, self.server_url) if repository and ref else Home.installed()
+
+    @property
+    def only_people_changed(self) -> bool:
+        """A review, or a draft marked ready: the code is as it was. Someone who re-runs a job wants all of it."""
+        cause = (self.payload.get("workflow_run") or {}).get("event", self.name)
+        return not self.rerun and (cause == "pull_request_review" or self.payload.get("action") == "ready_for_review")

@@ -1,0 +1,119 @@
+"""One run of the action: what it was given, and the two kinds of context that it works in."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from gatekeeper import install
+from gatekeeper.context import Context, Options, opened
+from gatekeeper.errors import GateError, UsageError
+from gatekeeper.github import checkout, runner
+from gatekeeper.github.api import Api
+from gatekeeper.github.checkout import Checkout
+from gatekeeper.github.confine import confined, in_container
+from gatekeeper.github.event import Event
+from gatekeeper.github.inputs import JUDGE_KEY, Inputs
+from gatekeeper.github.saved import SETUP
+from gatekeeper.ladder import not_run
+from gatekeeper.render import markdown, text
+from gatekeeper.repo.change import Change
+from gatekeeper.report import LADDER, Report, RungResult, Status
+from gatekeeper.run import extras, python
+
+# These name places of the step's own user, which the unprivileged one cannot write to.
+_OWN_PLACES = frozenset(
+    {"XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME", "XDG_RUNTIME_DIR", "TEMP", "TMP"}
+    | {"UV_CACHE_DIR", "UV_PYTHON_INSTALL_DIR", "PIP_CACHE_DIR", "RUNNER_TEMP"}
+)
+# actions/setup-python passes these on, though what they name is not in the container.
+_SETUP_PYTHON = frozenset(
+    {"pythonLocation", "Python_ROOT_DIR", "Python2_ROOT_DIR", "Python3_ROOT_DIR", "PKG_CONFIG_PATH", "LD_LIBRARY_PATH"}
+)
+
+
+@dataclass(frozen=True)
+class Job:
+    event: Event
+    inputs: Inputs
+    scratch: Path
+    python: str | None = None  # --python
+
+    @cached_property
+    def api(self) -> Api:
+        return Api(self.event.api_url, self.event.repository, self.inputs.token)
+
+    @cached_property
+    def project(self) -> str:
+        return checkout.locate(self.event, self.inputs.working_directory)[1]
+
+    @cached_property
+    def checkout(self) -> Checkout:
+        return Checkout.open(self.event, self.inputs.working_directory, self.inputs.token, self.scratch)
+
+    def reading(self, change: Change, task: str | None = None) -> contextlib.AbstractContextManager[Context]:
+        """A context for work that runs none of the change's code."""
+        return opened(Options(change.root, change.base_sha, change.project, task=task, use_cache=False), change)
+
+    @contextlib.contextmanager
+    def running(self, change: Change) -> Iterator[Context]:
+        """A context in which the project is installed, and its code is confined."""
+        inputs, workspace = self.inputs, self.event.workspace
+        install.system_packages(inputs.system_packages)
+        # Never a .venv in the checkout that git tracks: the pull request would choose the interpreter.
+        places = (
+            [] if any(".venv" in path.split("/") for path in change.head.entries) else [change.root, change.git.root]
+        )
+        interpreter = python.locate(self.python, *places) if inputs.install == "none" else sys.executable
+        with contextlib.ExitStack() as stack:
+            user = stack.enter_context(confined(change.git, workspace, interpreter, runner.warn))
+            leaked = in_container(workspace) and "pythonLocation" in os.environ
+            options = Options(
+                change.root,
+                change.base_sha,
+                change.project,
+                python=interpreter,
+                use_cache=False,
+                shard=inputs.shard,
+                user=user,
+                withheld=frozenset((*(_OWN_PLACES if user else ()), *(_SETUP_PYTHON if leaked else ()))),
+            )
+            context = stack.enter_context(opened(options, change))
+            if not change.in_working_tree:  # what earlier steps built is wanted all the same
+                context.workspace.extras = extras.ignored(self.checkout.git)
+            if inputs.install != "none":
+                wish = install.Wish(inputs.install, self.python or inputs.python_version, inputs.install_env)
+                stack.enter_context(install.installed(context, wish, runner.log))
+            yield context
+
+    @contextlib.contextmanager
+    def judge_key(self) -> Iterator[None]:
+        """The key is in our environment only while the judge may need it."""
+        if self.inputs.judge_api_key:
+            os.environ[JUDGE_KEY] = self.inputs.judge_api_key
+        try:
+            yield
+        finally:
+            os.environ.pop(JUDGE_KEY, None)
+
+    def undecided(self, error: UsageError | GateError, head: str, rungs: tuple[str, ...] = LADDER) -> Report:
+        """The report of a run that never reached its `rungs`."""
+        setup = RungResult(SETUP, Status.ERROR, str(error), detail=getattr(error, "detail", ""))
+        results = (setup, *(not_run(name, f"stopped at {SETUP}") for name in rungs))
+        return Report("", head, results, self.project, self.inputs.shard)
+
+    def markdown(self, report: Report, limit: int, *remarks: str) -> str:
+        event = self.event
+        return markdown.render(report, markdown.Page(f"{event.url}/blob", event.run_url, remarks, limit, event.home))
+
+    def tell_runner(self, report: Report, *remarks: str) -> None:
+        """Everything that needs no token."""
+        runner.log(text.render(report))
+        runner.annotate(report)
+        runner.summarise(self.markdown(report, runner.LARGEST_SUMMARY, *remarks))
+        runner.output(verdict=report.verdict, checked="true", report=runner.save(report, self.event.workspace))

@@ -1,0 +1,62 @@
+"""Which pull requests are checked: an agent's, where they touch the project."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Iterable
+
+from gatekeeper.errors import GateError
+from gatekeeper.github.api import Api
+from gatekeeper.github.checkout import Checkout
+from gatekeeper.github.subject import Subject
+from gatekeeper.repo import codeowners, settings
+from gatekeeper.repo.change import Change
+
+AGENT_LOGINS = frozenset(
+    {"claude[bot]", "copilot", "copilot-swe-agent[bot]", "chatgpt-codex-connector[bot]", "cursor[bot]"}
+    | {"devin-ai-integration[bot]", "google-labs-jules[bot]", "openhands-agent", "amazon-q-developer[bot]"}
+)
+AGENT_ADDRESSES = frozenset(
+    {"noreply@anthropic.com", "copilot@github.com", "codex@openai.com", "cursoragent@cursor.com"}
+    | {"openhands@all-hands.dev", "noreply@aider.chat"}
+)
+_CO_AUTHOR = re.compile(r"^[ \t]*co-authored-by:[^<\n]*<([^<>\s]+)>", re.IGNORECASE | re.MULTILINE)
+_PRIVATE_ADDRESS = re.compile(r"(?:\d+\+)?(.+)@users\.noreply\.github\.com")
+# In a folder above a monorepo's project, these decide how it is installed and checked.
+_SHARED = frozenset({*settings.RUFF, *settings.MYPY, *settings.PYTEST, "conftest.py", "uv.lock", "uv.toml"})
+
+
+def why_not_checked(subject: Subject, change: Change, branches: Iterable[str], api: Api, checkout: Checkout) -> str:
+    """Nothing, for a change that is to be checked."""
+    if change.project and not _concerns_project(change):
+        return f"the change does not touch {change.project}"
+    pull = subject.pull
+    if pull is None or pull.author.lower() in AGENT_LOGINS or any(matches(b, pull.branch) for b in branches):
+        return ""
+    try:
+        messages = "\n".join(entry["commit"]["message"] for entry in api.pages(f"pulls/{pull.number}/commits"))
+    except GateError:
+        messages = checkout.messages(subject)
+    return "" if any(map(_is_an_agents, _CO_AUTHOR.findall(messages.lower()))) else "not an agent's pull request"
+
+
+def matches(pattern: str, branch: str) -> bool:
+    """As in a workflow's `branches` filter: `*` stops at a slash, and `**` does not."""
+    wildcards = {"**": ".*", "*": "[^/]*", "?": "[^/]"}
+    parts = re.findall(r"\*\*|.", pattern + "**" * pattern.endswith("/"))
+    return re.fullmatch("".join(wildcards.get(part) or re.escape(part) for part in parts), branch) is not None
+
+
+def _is_an_agents(address: str) -> bool:
+    private = _PRIVATE_ADDRESS.fullmatch(address)
+    return address in AGENT_ADDRESSES or bool(private and private[1] in AGENT_LOGINS)
+
+
+def _concerns_project(change: Change) -> bool:
+    def concerns(path: str) -> bool:
+        from_root = change.to_root(path)
+        above = not posixpath.dirname(path).strip("./") and posixpath.basename(path) in _SHARED
+        return above or from_root in codeowners.PLACES or from_root.startswith(".github/workflows/")
+
+    return bool(change.files) or any(concerns(path) for file in change.everywhere for path in file if path)

@@ -1,0 +1,141 @@
+"""Installing the project and its dependencies with uv. An install runs the change's code, so it happens in a trial."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import shlex
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from gatekeeper.context import Context
+from gatekeeper.errors import GateError, UsageError
+from gatekeeper.install.plan import Step, plan
+from gatekeeper.run import process
+from gatekeeper.run.copy import remove
+from gatekeeper.run.trial import Trial
+from gatekeeper.run.user import acting_as
+from gatekeeper.text import clip, one_line
+
+TIMEOUT = 1800
+
+
+@dataclass(frozen=True)
+class Wish:
+    how: str = "auto"  # or a shell command
+    python: str = ""  # a version or a path
+    secrets: Mapping[str, str] = field(default_factory=dict, repr=False)  # variables for the install alone
+
+
+@contextlib.contextmanager
+def installed(context: Context, wish: Wish, say: Callable[[str], None]) -> Iterator[None]:
+    """Within the block, the context's trials run in a new environment that holds the head's dependencies."""
+    workspace = context.workspace
+    environment = workspace.folder("install") / "venv"
+    with workspace.trial(context.change.head, "install") as trial:
+        installer = _Installer(trial, environment, wish, say)
+        installer.create()
+        if wish.how == "auto":
+            for step in plan(context.change.head):
+                installer.follow(step)
+        else:
+            installer.follow(Step(("pip", "install", "pip"), optional=True))
+            installer.must(["bash", "-eo", "pipefail", "-c", wish.how], "the `install` command")
+            own = trial.root / ".venv"
+            if not own.is_symlink() and ".venv/pyvenv.cfg" not in trial.tree and (own / "bin/python").exists():
+                environment = own
+        installer.forget()
+        workspace.adopt(trial, str(environment / "bin/python"))
+        yield
+
+
+def system_packages(names: Sequence[str]) -> None:
+    """Named by the workflow and installed as root, before any of the change's code runs."""
+    if names and os.geteuid() != 0:
+        raise UsageError("input 'system-packages' needs root; in a plain step, install them in an earlier step")
+    env = {**os.environ, "DEBIAN_FRONTEND": "noninteractive"}
+    for args in (("update",), ("install", "--yes", "--no-install-recommends", *names)) if names else ():
+        done = process.run(["apt-get", "-qq", *args], Path("/"), env, timeout=TIMEOUT)
+        if done.code:
+            raise GateError(f"cannot install the system packages: apt-get {args[0]} failed", clip(done.output))
+
+
+@dataclass(frozen=True)
+class _Installer:
+    trial: Trial
+    environment: Path
+    wish: Wish
+    say: Callable[[str], None]
+
+    def create(self) -> None:
+        from uv import find_uv_bin
+
+        with acting_as(self.trial.workspace.user):
+            (self.trial.spare / "bin").mkdir()
+            self.uv.symlink_to(find_uv_bin())
+        venv = [str(self.uv), "venv", str(self.environment)]
+        if self.wish.python:
+            self.must([*venv, f"--python={self.wish.python}"], f"finding Python {self.wish.python}")
+        elif self.run(venv).code:  # .python-version may name one that cannot be had here
+            self.must([*venv, "--no-config"], "finding a Python for the project")
+
+    @property
+    def uv(self) -> Path:
+        return self.trial.spare / "bin/uv"
+
+    def follow(self, step: Step) -> None:
+        args = [str(self.uv), *step.args]
+        for flag, lines in (("--requirements", step.requirements), ("--constraints", step.constraints)):
+            if lines:
+                args.append(f"{flag}={self.trial.write(self.trial.spare / f'{flag[2:]}.txt', _lines(lines))}")
+        shown = shlex.join(["uv", *step.args, *step.requirements])
+        self.say(f"install: {one_line(shown, 500)}")
+        if step.optional:
+            self.run(args, UV_HTTP_RETRIES="0")
+        else:
+            self.must(args, f"`{one_line(shown, 120)}`")
+
+    def must(self, args: Sequence[str], what: str) -> None:
+        done = self.run(args)
+        if done.code or done.timed_out:
+            how = f"was not done in {TIMEOUT} s" if done.timed_out else "failed"
+            fix = "mend the dependencies, or set the `install` or `python-version` input"
+            raise GateError(f"cannot install the project: {what} {how}; {fix}", clip(self.masked(done.output)))
+
+    def run(self, args: Sequence[str], **more: str) -> process.Done:
+        workspace, python = self.trial.workspace, self.environment / "bin/python"
+        folders = [str(python.parent), str(self.uv.parent), os.environ.get("PATH", os.defpath)]
+        env = workspace.env | {
+            "PATH": os.pathsep.join([*folders, os.path.dirname(os.path.realpath(sys.executable))]),
+            "PWD": str(self.trial.root),
+            "UV_CACHE_DIR": str(self.trial.spare / "cache"),  # never one that an earlier pull request could write to
+            "UV_NO_PROGRESS": "1",
+            "UV_SYSTEM_PYTHON": "0",
+            "NO_COLOR": "1",
+        }
+        env.pop("VIRTUAL_ENV", None)
+        if python.exists():
+            place = str(self.environment)
+            env |= {"VIRTUAL_ENV": place, "UV_PROJECT_ENVIRONMENT": place, "UV_PYTHON": str(python)}
+        return self.trial.run(args, env={**env, **more, **self.wish.secrets}, timeout=TIMEOUT)
+
+    def masked(self, output: str) -> str:
+        """The output goes into a comment, where the runner's own masking does not reach."""
+        values = list(self.wish.secrets.values())
+        passwords = [password for value in values for password in re.findall(r"://(?:[^/@:]*:)?([^/@]+)@", value)]
+        for secret in sorted({*values, *passwords}, key=len, reverse=True):
+            output = output.replace(secret, "***") if len(secret) > 3 else output
+        return self.trial.relative(output)
+
+    def forget(self) -> None:
+        """The cache may hold an index's credentials, and so may a process that the install left behind."""
+        self.trial.workspace.sweep()
+        with acting_as(self.trial.workspace.user):
+            remove(self.trial.spare / "cache")
+
+
+def _lines(lines: Sequence[str]) -> bytes:
+    return "".join(f"{line}\n" for line in lines).encode(errors="replace")

@@ -1,0 +1,152 @@
+"""Installing a project with the real uv, from a folder of wheels that the tests make."""
+
+import subprocess
+import zipfile
+
+import pytest
+from actions import settings
+from packaging.requirements import Requirement
+from uv import find_uv_bin
+
+from gatekeeper.context import Options, opened
+from gatekeeper.errors import GateError
+from gatekeeper.install import Wish, installed, poetry
+
+PROJECT = '[project]\nname = "cafe"\nversion = "1"\n'
+# The smallest build backend: it writes a version file, as real ones do, and puts src/ on the path.
+BACKEND = """
+    import os, zipfile
+
+    def build_editable(folder, config_settings=None, metadata_directory=None):
+        open("src/cafe/_version.py", "w").write("VERSION = 1")
+        with zipfile.ZipFile(f"{folder}/cafe-1-py3-none-any.whl", "w") as wheel:
+            wheel.writestr("cafe.pth", os.path.abspath("src"))
+            wheel.writestr("cafe-1.dist-info/METADATA", "Metadata-Version: 2.1\\nName: cafe\\nVersion: 1\\n")
+            wheel.writestr("cafe-1.dist-info/WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\n")
+            wheel.writestr("cafe-1.dist-info/RECORD", "")
+        return "cafe-1-py3-none-any.whl"
+"""
+LIST = "import importlib.metadata as m; print(*sorted(d.name + d.version for d in m.distributions()))"
+
+
+def publish(folder, name, version):
+    with zipfile.ZipFile(folder / f"{name}-{version}-py3-none-any.whl", "w") as wheel:
+        info = f"{name}-{version}.dist-info"
+        wheel.writestr(f"{name}.py", "")
+        wheel.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n")
+        wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+        wheel.writestr(f"{info}/RECORD", "")
+
+
+@pytest.fixture(autouse=True)
+def wheels(tmp_path, monkeypatch):
+    (folder := tmp_path / "wheels").mkdir()
+    for name in ("beans", "cups", "manual"):
+        publish(folder, name, "1")
+    (tmp_path / "uv.toml").write_text(f'no-index = true\nfind-links = ["{folder}"]\npython-downloads = "never"\n')
+    monkeypatch.setenv("UV_CONFIG_FILE", str(tmp_path / "uv.toml"))
+    monkeypatch.setenv("UV_OFFLINE", "1")
+    return folder
+
+
+def after_install(repo, code=LIST, **wish):
+    with (
+        opened(Options(repo.root, "main", use_cache=False)) as context,
+        installed(context, Wish(**wish), print),
+        context.workspace.trial(context.change.head) as trial,
+    ):
+        return trial.relative(trial.run([context.python.executable, "-P", "-c", code]).output)
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"requirements.txt": "beans", "requirements-dev.txt": "cups", "requirements-docs.txt": "manual"},
+        {"requirements/base.txt": "beans", "requirements/test.txt": "-r base.txt\ncups"},
+        {
+            "pyproject.toml": PROJECT
+            + 'dependencies = ["beans"]\n[dependency-groups]\ntest = ["cups"]\ndocs = ["manual"]'
+        },
+        {"pyproject.toml": PROJECT + '[project.optional-dependencies]\ntests = ["beans", "cups"]\ndocs = ["manual"]'},
+        {
+            "pyproject.toml": """
+                [tool.poetry]
+                dependencies = { python = "^3.9", beans = "*", manual = { version = "*", optional = true } }
+                group.test.dependencies = { cups = "^1" }
+            """,
+        },
+    ],
+)
+def test_what_the_tests_need_is_installed_and_no_more(repo, files):
+    assert after_install(repo.propose({}, project=files)) == "beans1 cups1"
+
+
+@pytest.mark.parametrize("tool", ["uv", "poetry"])
+def test_a_lock_files_versions_are_kept(repo, wheels, tool):
+    repo.write({"pyproject.toml": PROJECT + 'dependencies = ["beans"]\n[dependency-groups]\ntest = ["cups"]\n'})
+    if tool == "uv":
+        subprocess.run([find_uv_bin(), "lock", "--no-cache"], cwd=repo.root, check=True)
+    else:
+        repo.write({"poetry.lock": '[[package]]\nname = "beans"\nversion = "1"\n'})
+    publish(wheels, "beans", "2")
+    assert after_install(repo.propose({}, project={})) == "beans1 cups1"
+
+
+def test_trials_import_their_own_copy_with_what_the_build_generated(repo):
+    build = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
+    files = {"pyproject.toml": PROJECT + build, "backend.py": BACKEND, "src/cafe/__init__.py": ""}
+    impostors = dict.fromkeys(("pip.py", "uv.py", "venv.py", "sitecustomize.py"), "raise SystemExit(9)")
+    repo.propose(impostors, project=files)
+    assert after_install(repo, "import cafe._version as v; print(v.__file__)") == "src/cafe/_version.py"
+    assert repo.git("status", "--porcelain", "--ignored") == ""
+
+
+def test_a_command_gets_the_secrets_and_nothing_after_it_does(repo):
+    wish = {"how": 'uv pip install "$WANTED"', "secrets": {"WANTED": "beans"}}
+    code = "import beans, os; print(os.environ.get('WANTED'))"
+    assert after_install(repo.propose({}), code, **wish) == "None"
+
+
+@pytest.mark.parametrize(
+    ("files", "wish", "said"),
+    [
+        ({"requirements.txt": "absent"}, {}, "requirements.txt` failed"),
+        ({"pyproject.toml": "[project"}, {}, "not valid TOML"),
+        ({"pyproject.toml": "project = 1"}, {}, "odd shape"),
+        ({}, {"python": "3.99"}, "finding Python 3.99 failed"),
+    ],
+)
+def test_a_failed_install_names_its_cause(repo, files, wish, said):
+    with pytest.raises(GateError, match=said):
+        after_install(repo.propose(files), **wish)
+
+
+def test_a_failed_install_is_an_error_that_shows_no_secret(runner, repo, github):
+    repo.propose({}, settings())
+    head = runner.open()
+    env = {"INDEX": "https://me:made-up-password@index.invalid/"}
+    step = runner.run(install='echo "no ${INDEX#https:}"; exit 1', install_env="INDEX", env=env)
+    assert (step.code, github.states(head)[-1]) == (3, "error")
+    assert "no //me:***@index.invalid/" in github.comments[0]["body"]
+    assert "made-up-password" not in step.log + step.summary + step.report_file.read_text()
+
+
+@pytest.mark.parametrize(
+    ("spec", "expected"),
+    [
+        ("^1.2.3", "a>=1.2.3,<2"),
+        ("^0.2.3", "a>=0.2.3,<0.3"),
+        ("^0.0", "a>=0.0,<0.1"),
+        ("^2.0b1", "a>=2.0b1,<3"),
+        ("~1.2.3", "a>=1.2.3,<1.3"),
+        ("~1", "a>=1,<2"),
+        ("1.2.*", "a==1.2.*"),
+        (">= 1.2, != 1.5 < 2", "a>=1.2,!=1.5,<2"),
+        ("^1 || ^2", "a>=2,<3"),
+        ({"version": "*", "extras": ["x"], "python": "<3.11"}, "a[x]; python_version < '3.11'"),
+        ({"git": "git@host.invalid:o/a.git", "tag": "v1"}, "a @ git+ssh://git@host.invalid/o/a.git@v1"),
+    ],
+)
+def test_poetrys_constraints(spec, expected):
+    [line] = poetry.requirements({"dependencies": {"a": spec}}, (), bool)
+    assert Requirement(line) == Requirement(expected)
