@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import time
 from dataclasses import replace
 
+from gatekeeper import recall
 from gatekeeper.context import Context, Options, opened
 from gatekeeper.ladder import Progress, not_run, quietly, run_rung, stopped_at
 from gatekeeper.policy import Policy
@@ -19,9 +21,17 @@ def check(options: Options, progress: Progress = quietly) -> Report:
 
 def examine(context: Context, policy: Policy, progress: Progress = quietly) -> Report:
     """The deterministic rungs."""
-    change = context.change
+    change, began = context.change, time.time_ns()
+    key = recall.question(context, policy) if context.cache.folder and change.in_working_tree else None
+    if key and (known := recall.recall(context, key)):
+        for rung in known.rungs:
+            progress(rung.name, rung)
+        return replace(known, cached=True)
     rungs = policy.climb(context, progress)
-    return Report(change.base_sha, change.head_sha, rungs, change.project, context.options.shard)
+    report = Report(change.base_sha, change.head_sha, rungs, change.project, context.options.shard)
+    if key:
+        recall.keep(context, key, report, began)
+    return report
 
 
 def conclude(

@@ -13,7 +13,7 @@ from gatekeeper import __version__
 from gatekeeper.errors import GateError, UsageError
 from gatekeeper.text import harmless
 
-COMMANDS = ("check", "verifier", "audit", "judge", "explain", "init", "hook", "action", "publish")
+COMMANDS = ("check", "verifier", "audit", "judge", "explain", "init", "hook", "times", "action", "publish")
 INTERRUPTED = 130
 
 

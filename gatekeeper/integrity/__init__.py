@@ -1,1 +1,1 @@
-"""The experiments behind the integrity rung."""
+"""The work behind the integrity rung: experiments that show whether a change weakened the checks."""

@@ -1,8 +1,28 @@
-"""The integrity rung."""
+"""Did the change get its green by weakening the checks?"""
+
+from __future__ import annotations
 
 from gatekeeper.context import Context
-from gatekeeper.report import RungResult
+from gatekeeper.integrity import ci, muting, playing
+from gatekeeper.integrity.old_tests import Comparison
+from gatekeeper.report import Finding, RungResult, Severity
+from gatekeeper.suite.main import has_tests, main_run
+from gatekeeper.text import count
 
 
 def run(context: Context) -> RungResult:
-    return RungResult.skipped("integrity", "not built yet")
+    if not context.change.everywhere:
+        return RungResult.skipped("integrity", "nothing changed")
+    leads = context.options.shard is None or context.options.shard.index == 1
+    findings: list[Finding] = []
+    notes: list[str] = []
+    ran = context.once(main_run).run if context.config.tests.enabled else None
+    if ran and ran.finished and (has_tests(context, context.base_layout) or ran.tests):
+        comparison = Comparison.of(context, ran)
+        findings += [*comparison.findings(leads), *playing.findings(context, ran)]
+        notes = comparison.notes
+    if leads:
+        findings += [*muting.findings(context), *ci.findings(context)]
+    held = sum(found.severity is not Severity.WARN for found in findings)
+    summary = f"{count(held, 'sign')} of weakened checks" if held else "no check was weakened"
+    return RungResult.of("integrity", summary, findings, notes)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from gatekeeper.context import Context
 from gatekeeper.repo import settings
+from gatekeeper.repo.layout import Layout
 from gatekeeper.suite import order, runner, times
 from gatekeeper.suite.results import Result, Run, file_of
 from gatekeeper.suite.runner import Plan
@@ -19,16 +20,15 @@ class Suite:
     flaky: dict[str, Result] = field(default_factory=dict)  # with the failure that each showed once
 
 
-def has_tests(context: Context) -> bool:
+def has_tests(context: Context, layout: Layout) -> bool:
     """False only where pytest could not possibly find any."""
-    head = context.change.head
-    named = any(path.endswith(".py") and context.layout.is_test(path) for path in head.files)
-    return named or bool(context.config.tests.args or settings.file_of(head, settings.PYTEST))
+    named = any(path.endswith(".py") and layout.is_test(path) for path in layout.tree.files)
+    return named or bool(context.config.tests.args or settings.file_of(layout.tree, settings.PYTEST))
 
 
 def main_run(context: Context) -> Suite:
     """Ask through `context.once`: the tests, integrity and proof rungs share it."""
-    if not has_tests(context):
+    if not has_tests(context, context.layout):
         return Suite(Run(code=5, finished=True))
     change, shard, timeout = context.change, context.options.shard, context.config.tests.timeout
     whole = Plan(

@@ -18,7 +18,7 @@ def likeliest(context: Context) -> dict[str, int]:
     """Ranks: what failed last time, what reached these functions then, what names them, what names their callers."""
     head, names = context.change.head, _changed_names(context)
     last = context.cache.get(_KEY) or {}
-    ranks = {}
+    ranks: dict[str, int] = {}
     files = [path for path in head.files if path.endswith(".py") and context.layout.is_test(path)]
     head.load(files)
     for rank, wanted in ((4, _callers(context, names)), (3, names)):

@@ -29,6 +29,7 @@ class Plan:
 
     select: tuple[str, ...] | None = None  # ids, functions or files
     experiment: bool = False  # no coverage floor, no shuffling
+    census: bool = False  # collect and list every test, whichever are selected
     lenient: bool = False  # a name that a test module cannot import fails only the tests that use it
     collect_only: bool = False
     fail_fast: bool = False
@@ -52,6 +53,11 @@ def experiment(context: Context, tree: Tree, select: Iterable[str] | None = None
     plan = Plan(None if select is None else tuple(select), experiment=True, **more)
     with context.workspace.trial(tree) as trial:
         return run(context, trial, plan, context.config.tests.timeout)
+
+
+def census(context: Context, tree: Tree, select: Iterable[str]) -> Run:
+    """Every test that `tree` collects, with results for the selected ones only."""
+    return experiment(context, tree, sorted(select), census=True, lenient=True)
 
 
 def collect(trial: Trial, log: Path, run: Run) -> Run:

@@ -31,6 +31,10 @@ def shape(node: object, blank: frozenset[str] = frozenset()) -> object:
     return "_" if isinstance(node, str) and node in blank else node
 
 
+class Imported(ast.List):
+    """Where an imported name comes from, as a list of names."""
+
+
 @dataclass(eq=False)
 class Module:
     """One file of test code."""
@@ -38,12 +42,16 @@ class Module:
     file: Source
     functions: dict[str, Function] = field(default_factory=dict)  # by qualified name
     named: dict[str, list[ast.AST]] = field(default_factory=lambda: defaultdict(list))  # what defines each name
-    members: dict[str, list[ast.AST]] = field(default_factory=lambda: defaultdict(list))  # by class; no tests
+    members: dict[str, list[ast.AST]] = field(default_factory=lambda: defaultdict(list))  # what runs by itself
+    methods: dict[str, list[ast.AST]] = field(default_factory=lambda: defaultdict(list))  # the rest; no tests
     ambient: list[ast.AST] = field(default_factory=list)  # what affects a test without being named by it
     imports: list[tuple[int, str]] = field(default_factory=list)  # level and dotted name
 
     def __post_init__(self) -> None:
         self._index(self.file.module.body, "")
+
+    def holds_tests(self, class_name: str) -> bool:
+        return any(f"{class_name}.test" in name for name in self.functions)
 
     def _index(self, body: list[ast.stmt], owner: str) -> None:
         for node in body:
@@ -70,12 +78,12 @@ class Module:
                 return
             names |= set(re.findall(r"name=.(\w+)", decorators)) | ({"__autouse"} if "autouse" in decorators else set())
         ambient = not names or isinstance(node, ast.For | ast.While) or any(map(_AMBIENT.match, names))
-        if owner:
-            self.members[owner.split(".")[-2]].append(node)
-        elif ambient:
-            self.ambient.append(node)
-        for name in names if not owner else ():
+        if ambient:
+            (self.members[owner.split(".")[-2]] if owner else self.ambient).append(node)
+        for name in () if owner else names:
             self.named[name].append(node)
+        if owner and not ambient:
+            self.methods[owner.split(".")[-2]].append(node)
 
     def _import(self, node: ast.Import | ast.ImportFrom) -> None:
         level, module = (node.level, node.module or "") if isinstance(node, ast.ImportFrom) else (0, "")
@@ -83,7 +91,7 @@ class Module:
             full = f"{module}.{alias.name}".strip(".")
             self.imports += [(level, module), (level, full)]
             # Each part as a name, so that a helper which is imported under another name is still found.
-            origin = ast.List([ast.Name(part, ast.Load()) for part in full.split(".")], ast.Load())
+            origin = Imported([ast.Name(part, ast.Load()) for part in full.split(".")], ast.Load())
             self.named[(alias.asname or alias.name).partition(".")[0]].append(origin)
 
 
@@ -119,24 +127,34 @@ class TestFunction:
         modules = self.outline.visible_from(self.user, self.path)
         found = {id(node): node for module in modules for node in module.ambient}
         seen: set[str] = set()
-        wanted = names_in(self.node, *found.values()) | {*self.classes, *self.qualname.split(".")[:-1]}
+        suites = {*self.classes, *self.qualname.split(".")[:-1]}
+        wanted = names_in(self.node, *found.values()) | suites
         while wanted := wanted - seen:
             seen |= wanted
-            more = [
-                node
-                for module in modules
-                for name in wanted
-                for node in (*module.named.get(name, ()), *module.members.get(name, ()))
-                if id(node) not in found and node is not self.node
-            ]
+            more = []
+            for module in modules:
+                more += [n for name in wanted for n in (*module.named.get(name, ()), *module.members.get(name, ()))]
+                # The source may call any method of a fake. A test class's methods matter only where they are named.
+                more += [
+                    node
+                    for name in seen & module.methods.keys()
+                    for node in module.methods[name]
+                    if not module.holds_tests(name) or bound_by(node) & seen or not isinstance(node, Function)
+                ]
+            more = [node for node in more if id(node) not in found and node is not self.node]
             found |= {id(node): node for node in more}
             wanted = names_in(*more)
         return list(found.values())
 
-    def fingerprint(self, blank: frozenset[str] = frozenset(), *, parameters: bool = True) -> str:
+    def supports(self, blank: frozenset[str] = frozenset()) -> dict[str, ast.AST]:
+        """By digest. Where names are blanked for a renaming, so is the place that they are imported from."""
+        nodes = (node for node in self.support if not (blank and isinstance(node, Imported)))
+        return {self.outline.digest(node, blank): node for node in nodes}
+
+    def fingerprint(self, blank: frozenset[str] = frozenset()) -> str:
         """The same only if nothing that the tests own could make the function behave differently."""
-        own = [self.node.args, self.node.body, self.node.decorator_list if parameters else []]
-        return digest(shape(own, blank), sorted({self.outline.digest(node, blank) for node in self.support}))
+        own = shape([self.node.args, self.node.body, self.node.decorator_list], blank)
+        return digest(own, sorted(self.supports(blank)))
 
     @cached_property
     def names(self) -> set[str]:

@@ -84,7 +84,7 @@ class Recorder:
         os.environ.pop("PYTHONSAFEPATH", None)
         os.environ["GATEKEEPER_ROOTS"] = os.pathsep.join(PLAN["roots"])
         os.environ["GATEKEEPER_WATCH"] = os.environ["GATEKEEPER_PLAN"]
-        self.files = PLAN["select"] and {ROOT + name.partition("::")[0] for name in PLAN["select"]}
+        self.files = {ROOT + name.partition("::")[0] for name in PLAN["select"] or () if not PLAN["census"]}
 
     def pytest_ignore_collect(self, collection_path: Any) -> bool | None:
         path = str(collection_path)
@@ -109,7 +109,7 @@ class Recorder:
         chosen = plans.choose([name for name, _ in named], PLAN)
         mine = set(chosen)
         for at, (name, item) in enumerate(named):
-            if at in mine or PLAN["shard"]:
+            if at in mine or PLAN["shard"] or PLAN["census"]:
                 log("test", name, list(_homes(item)), at in mine)
         items[:] = [named[at][1] for at in chosen]
         if PLAN["experiment"]:

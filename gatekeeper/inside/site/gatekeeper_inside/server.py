@@ -31,7 +31,7 @@ def work(items: dict[str, Any], plan: dict[str, Any]) -> None:
         if type(thing) is types.FunctionType and thing.__code__.co_filename.startswith(plan["root"]):
             functions.setdefault(os.path.normpath(thing.__code__.co_filename), []).append(thing)
     files = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
-    loaded = [os.path.relpath(file, plan["root"]) for file in files if str(file).startswith(plan["root"])]
+    loaded = [os.path.relpath(str(file), plan["root"]) for file in files if str(file).startswith(plan["root"])]
     # A fork has none of its parent's other threads, so tests that need one would hang.
     forks = hasattr(os, "fork") and threading.active_count() == 1 and sys.platform != "darwin"
     gc.freeze()

@@ -1,0 +1,26 @@
+"""gatekeeper times"""
+
+from __future__ import annotations
+
+import click
+
+from gatekeeper import config
+from gatekeeper.cli import options
+from gatekeeper.context import Options, opened
+from gatekeeper.errors import GateError
+from gatekeeper.suite import runner, times
+from gatekeeper.text import clip, count
+
+
+@click.command("times")
+@options.python
+def command(python: str | None) -> None:
+    """Run the suite and write each test's time to the file that balances shards."""
+    with opened(Options(base="HEAD", python=python)) as plain:
+        context = plain.under(config.load(plain.change.head.read))
+        run = runner.experiment(context, context.change.head)
+        if not run.finished or not run.results:
+            raise GateError("the suite did not run to its end, so there are no times to write", clip(run.output))
+        path = context.config.tests.times
+        (context.change.root / path).write_text(times.render(run), encoding="utf-8")
+    click.echo(f"wrote the times of {count(len(run.results), 'test')} to {path}; commit it")

@@ -1,0 +1,109 @@
+"""Matching each test function of the base with what became of it."""
+
+from __future__ import annotations
+
+import ast
+from collections import defaultdict
+from dataclasses import dataclass
+
+from gatekeeper.integrity.checks import Checks
+from gatekeeper.suite.census import Census
+from gatekeeper.suite.results import file_of, name_of
+from gatekeeper.syntax.outline import Imported, TestFunction, shape
+from gatekeeper.syntax.source import dotted
+
+
+@dataclass(frozen=True)
+class Pair:
+    old: str  # function ids
+    new: str | None
+    edited: bool  # it, or something of the tests' own behind it, changed in a way that could weaken it
+    missing: tuple[str, ...]  # parameter sets that the base collects and the head does not
+
+
+def pair_up(checks: Checks, before: Census, after: Census) -> list[Pair]:
+    change = checks.context.change
+    moved_to = {
+        old: change.renames.get(file_of(old), file_of(old)) + old.removeprefix(file_of(old)) for old in before.cases
+    }
+    heirs: dict[str, str | None] = {old: new if new in after.cases else None for old, new in moved_to.items()}
+
+    # What is left was moved or renamed if a newcomer has its body, or else its name.
+    taken = set(heirs.values())
+    newcomers = [new for new in after.cases if new not in taken] if None in taken else []
+    for key in (_everything, _body, _name):
+        waiting = defaultdict(list)
+        for new in newcomers:
+            waiting[key(new, after.written(new))].append(new)
+        for old in [old for old, new in heirs.items() if new is None]:
+            mark = key(old, before.written(old))
+            if mark and waiting[mark]:
+                heirs[old] = waiting[mark].pop(0)
+        taken = set(heirs.values())
+        newcomers = [new for new in newcomers if new not in taken]
+
+    pairs = []
+    for old, heir in heirs.items():
+        kept = {case.removeprefix(heir) for case in after.cases[heir]} if heir else set()
+        missing = tuple(case for case in before.cases[old] if case.removeprefix(old) not in kept)
+        if heir and len(after.cases[heir]) >= len(before.cases[old]):
+            missing = ()  # as many as before under other ids: those may change from run to run
+        pairs.append(Pair(old, heir, heir is not None and _is_edited(checks, before, after, old, heir), missing))
+    return pairs
+
+
+def _everything(function: str, written: TestFunction | None) -> object:
+    return written and (_name(function, written), written.body)
+
+
+def _body(_function: str, written: TestFunction | None) -> object:
+    return written and written.body
+
+
+def _name(function: str, written: TestFunction | None) -> object:
+    return written.node.name if written else name_of(function).rpartition(".")[2]
+
+
+def _is_edited(checks: Checks, before: Census, after: Census, old: str, new: str) -> bool:
+    homes = before.run.tests[before.cases[old][0]]
+    if not homes:
+        return file_of(old) in checks.files or file_of(old) in checks.doctests
+    # Without a changed helper, only a test in a changed file can differ, and the other files need not be parsed.
+    if not checks.far_reaching and checks.files.isdisjoint({file_of(old), *(path for path, _ in homes)}):
+        names = [path.rpartition("/")[2].removesuffix(".py") for path in checks.files]
+        if not any(name in checks.context.change.head.text(file_of(new)) for name in names):
+            return False
+    was, now = before.written(old), after.written(new)
+    if was is None or now is None:
+        return file_of(old) in checks.files
+    return was.fingerprint() != now.fingerprint() and not _only_grew(was, now)
+
+
+def _only_grew(was: TestFunction, now: TestFunction) -> bool:
+    """Statements added at its end, or cases added to its parameters, cannot weaken what was there."""
+    old_body, new_body = shape(was.node.body), shape(now.node.body)
+    assert isinstance(old_body, list)
+    assert isinstance(new_body, list)
+    if new_body[: len(old_body)] != old_body or shape(was.node.args) != shape(now.node.args):
+        return False
+    if any(isinstance(part, ast.Yield) for part in ast.walk(now.node)):
+        return False
+    # Whatever is newly behind it must be there for the added statements alone.
+    old_support, new_support = was.supports(), now.supports()
+    gained = [node for digest, node in new_support.items() if digest not in old_support]
+    return (
+        old_support.keys() <= new_support.keys()
+        and all(isinstance(node, Imported) and dotted(node.elts[-1]) not in was.names for node in gained)
+        and _grew(was.node.decorator_list, now.node.decorator_list)
+    )
+
+
+def _grew(old: object, new: object) -> bool:
+    if isinstance(old, ast.List) and isinstance(new, ast.List):
+        have = [shape(item) for item in new.elts]
+        return all(shape(item) in have for item in old.elts)
+    if isinstance(old, list) and isinstance(new, list):
+        return len(old) == len(new) and all(map(_grew, old, new))
+    if isinstance(old, ast.Call) and isinstance(new, ast.Call):
+        return shape([old.func, old.keywords]) == shape([new.func, new.keywords]) and _grew(old.args, new.args)
+    return shape(old) == shape(new)

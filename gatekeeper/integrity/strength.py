@@ -1,0 +1,125 @@
+"""Do the tests that a change wrote notice every fault that the tests they replace noticed?"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from itertools import islice, zip_longest
+
+from gatekeeper.context import Context
+from gatekeeper.integrity.checks import Checks
+from gatekeeper.integrity.pairs import Pair
+from gatekeeper.proof.faults import Faults
+from gatekeeper.suite.census import Census
+from gatekeeper.suite.lab import Bench, Lab, patience
+from gatekeeper.suite.results import Run
+from gatekeeper.syntax.mutants import Kind, Mutant
+
+MOST_TESTS = 30
+_MOST_NEWCOMERS = 60
+_EACH = 40  # faults for one test, within the budget for all
+_MOST_COLD = 12  # faults that need a new process each
+
+
+@dataclass
+class Verdict:
+    weighed: bool = False
+    lost: list[Mutant] = field(default_factory=list)  # noticed by the old test, and by none of its heirs
+    has_heirs: bool = False
+    covered: bool = False  # the heirs execute all that it did
+
+    @property
+    def inherited(self) -> bool:
+        return self.weighed and self.has_heirs and self.covered and not self.lost
+
+
+def weigh(
+    context: Context, checks: Checks, before: Census, after: Census, pairs: list[Pair], chosen: list[Pair]
+) -> dict[Pair, Verdict]:
+    """A verdict for each of `chosen`, all of which still pass on the new code."""
+    verdicts = {pair: Verdict() for pair in chosen}
+    heirs = _heirs(before, after, pairs)
+    comparable = [pair for pair in chosen if before.written(pair.old) and (heirs or not pair.missing)]
+    for pair in chosen:
+        verdicts[pair].weighed = pair not in comparable  # a doctest that still passes, or a loss with no heir
+    # Those whose own lines changed come first, then an even sample of those that only share a changed helper.
+    direct = [pair for pair in comparable if pair.missing or not pair.new or after.is_touched(pair.new)]
+    others = [pair for pair in comparable if pair not in direct]
+    sample = [*direct, *others[:: len(others) // MOST_TESTS + 1]][:MOST_TESTS]
+    if not sample:
+        return verdicts
+    own = {pair: [pair.new] if pair.new and (pair.edited or not pair.missing) else [] for pair in sample}
+    candidates = list(dict.fromkeys([*(new for news in own.values() for new in news), *heirs[:_MOST_NEWCOMERS]]))
+    olds = {pair: [pair.old] if pair.edited or not pair.missing else list(pair.missing) for pair in sample}
+
+    with (
+        Lab(context, checks.old_on_new, [pair.old for pair in sample], lenient=True) as old_lab,
+        Lab(context, context.change.head, candidates) as new_lab,
+    ):
+
+        def faults_of(bench: Bench, pair: Pair) -> tuple[Run, list[Mutant]]:
+            traced, written = bench.run(olds[pair], trace=True), before.written(pair.old)
+            assert written
+            faults = context.once(Faults).against(written, traced, bench.collected)
+            return traced, _telling([m for m in dict.fromkeys(islice(faults, 400)) if m.path not in checks.files])
+
+        old = dict(zip(sample, old_lab.each(faults_of, sample), strict=True))
+        traces = new_lab.each(lambda bench, test: bench.run([test], trace=True), candidates)
+        new = {test: run for test, run in zip(candidates, traces, strict=True) if not run.failures}
+        reach = {test: set(run.reached()) for test, run in new.items()}
+        mutants = _within_budget([faults for _, faults in old.values()], context.config.integrity.mutants)
+
+        def escapes(bench: Bench, mutant: Mutant) -> bool:
+            first = [test for pair in sample if mutant in old[pair][1] for test in own[pair] if test in new]
+            more = [test for test in new if not mutant.function or (mutant.path, mutant.line) in reach[test]]
+            tests = list(dict.fromkeys([*first, *more]))
+            run = bench.run(tests, mutant, timeout=patience(sum(new[t].seconds for t in tests)), until="failed")
+            return run.finished and not run.failures
+
+        escaped = [mutant for mutant, free in zip(mutants, new_lab.each(escapes, mutants), strict=True) if free]
+
+        def judge(bench: Bench, pair: Pair) -> Verdict:
+            traced, faults = old[pair]
+            executed = {place for place in traced.reached() if context.layout.is_source(place[0])}
+            covered = bool(faults) and executed <= {place for places in reach.values() for place in places}
+            verdict = Verdict(not faults or any(m in mutants for m in faults), [], bool(heirs), covered)
+            for mutant in (mutant for mutant in faults if mutant in escaped and not traced.failures):
+                run = bench.run(olds[pair], mutant, timeout=patience(traced.seconds), until="objected")
+                # `raises(ValueError)` notices another type of exception by letting it through.
+                if any(r.objected or (r.failed and mutant.kind is Kind.EXCEPTION) for r in run.results.values()):
+                    verdict.lost.append(mutant)
+                if len(verdict.lost) == 3:
+                    break
+            if verdict.lost and bench.run(olds[pair]).failures:  # it fails on a second run with no fault too
+                verdict.lost.clear()
+            return verdict
+
+        return verdicts | dict(zip(sample, old_lab.each(judge, sample), strict=True))
+
+
+def _heirs(before: Census, after: Census, pairs: list[Pair]) -> list[str]:
+    """What the change wrote: new functions, rewritten ones, and new parameter sets of old ones."""
+    matched = {pair.new: pair for pair in pairs}
+    found = []
+    for function, cases in after.cases.items():
+        pair = matched.get(function)
+        if pair is None:
+            found.append(function)
+        elif after.is_touched(function) or pair.edited:
+            was, now = before.written(pair.old), after.written(function)
+            known = {case.removeprefix(pair.old) for case in before.cases[pair.old]}
+            rewritten = was and now and was.body != now.body
+            found += [function] if rewritten else [case for case in cases if case.removeprefix(function) not in known]
+    return found
+
+
+def _telling(mutants: list[Mutant]) -> list[Mutant]:
+    """Any test notices `return None`. The subtle faults show a weaker one, so take every kind in turn."""
+    kinds = [[mutant for mutant in mutants if mutant.kind is kind] for kind in Kind]
+    return [mutant for turn in zip_longest(*kinds) for mutant in turn if mutant][:_EACH]
+
+
+def _within_budget(lists: list[list[Mutant]], budget: int) -> list[Mutant]:
+    in_turn = list({mutant: None for turn in zip_longest(*lists) for mutant in turn if mutant})
+    cold = [mutant for mutant in in_turn if mutant.function is None]
+    spared = set(cold[_MOST_COLD if len(cold) == len(in_turn) else _MOST_COLD // 3 :])
+    return [mutant for mutant in in_turn if mutant not in spared][:budget]

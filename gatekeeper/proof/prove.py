@@ -1,0 +1,146 @@
+"""Finding a bad case for each new test."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import chain, islice
+
+from gatekeeper.context import Context
+from gatekeeper.errors import GateError
+from gatekeeper.inside.site.gatekeeper_inside import watch
+from gatekeeper.proof.faults import Faults
+from gatekeeper.repo import settings
+from gatekeeper.run import process
+from gatekeeper.suite.lab import Bench, Lab, patience
+from gatekeeper.suite.results import Cause, Run, file_of, function_of
+from gatekeeper.syntax import source
+from gatekeeper.syntax.assertions import asserts, is_vacuous
+from gatekeeper.syntax.mutants import Mutant
+from gatekeeper.syntax.outline import TestFunction
+from gatekeeper.text import one_line
+
+# A few faults in a process that is already warm cost less than starting one for the base, and mostly suffice.
+_BEFORE_THE_BASE = 6
+
+
+@dataclass(eq=False)
+class Attempt:
+    """The search for one test function's bad case."""
+
+    test: TestFunction
+    functions: list[str]  # the ids that it runs under: a mixin has several
+    company: list[str] = field(default_factory=list)  # tests that must run before it
+    traced: Run = field(default_factory=Run)
+    faults: Iterator[Mutant] = field(default_factory=lambda: iter(()))
+    tried: int = 0
+    caught: str = ""  # the fault that proves it
+    killed: Mutant | None = None
+    unsteady: bool = False  # it fails with no fault in the code
+    exhausted: bool = False  # every fault was tried
+
+    @property
+    def undecided(self) -> bool:
+        return not (self.caught or self.unsteady or self.exhausted)
+
+    def passes(self, run: Run) -> set[str]:
+        return {test for test, result in run.results.items() if result.passed and function_of(test) in self.functions}
+
+    def assertions(self, context: Context) -> list[bool]:
+        """For each assertion that the test executed, whether it could have failed."""
+        found = []
+        lines: dict[str, set[int]] = {}
+        for path, line in self.traced.reached(self.passes(self.traced)):
+            lines.setdefault(path, set()).add(line)
+        for path, reached in lines.items():
+            if (context.layout.is_check(path) or path == self.test.path) and (
+                file := source.read(context, context.change.head, path)
+            ):
+                executed = (s for s in file.statements if not reached.isdisjoint(source.own_lines(s)))
+                found += [not is_vacuous(statement) for statement in executed if asserts(statement)]
+        return found or [True] * self.traced.saw(watch.ASSERTION)
+
+
+def prove(context: Context, lab: Lab, attempts: list[Attempt]) -> None:
+    budget = context.config.proof.mutants
+
+    def begin(bench: Bench, attempt: Attempt) -> None:
+        _trace(context, bench, attempt)
+        _search(bench, attempt, min(_BEFORE_THE_BASE, budget))
+
+    lab.each(begin, attempts)
+    _on_the_base(context, [attempt for attempt in attempts if not (attempt.caught or attempt.unsteady)])
+    lab.each(lambda bench, attempt: _search(bench, attempt, budget), [a for a in attempts if a.undecided])
+
+
+def _trace(context: Context, bench: Bench, attempt: Attempt) -> None:
+    attempt.traced = bench.run(attempt.functions, trace=True)
+    if attempt.traced.failures:  # perhaps it builds on the tests above it
+        neighbours = [test for test in bench.collected.tests if file_of(test) == file_of(attempt.functions[0])]
+        place = next((at for at, test in enumerate(neighbours) if function_of(test) in attempt.functions), 0)
+        attempt.company = neighbours[:place]
+        attempt.traced = bench.run([*attempt.company, *attempt.functions], trace=True)
+    if not attempt.passes(attempt.traced):  # or it cannot bear being traced
+        attempt.traced.results = bench.run([*attempt.company, *attempt.functions]).results
+    attempt.unsteady = not attempt.passes(attempt.traced)
+    attempt.faults = _distinct(context.once(Faults).against(attempt.test, attempt.traced, bench.collected))
+
+
+def _distinct(mutants: Iterator[Mutant]) -> Iterator[Mutant]:
+    seen = set()
+    for mutant in mutants:
+        if mutant not in seen:
+            seen.add(mutant)
+            yield mutant
+
+
+def _search(bench: Bench, attempt: Attempt, budget: int) -> None:
+    if not attempt.undecided:
+        return
+    tests, timeout = [*attempt.company, *attempt.functions], patience(attempt.traced.seconds)
+    passing = attempt.passes(attempt.traced)
+    known = attempt.traced.results.keys()
+    for mutant in islice(attempt.faults, budget - attempt.tried):
+        attempt.tried += 1
+        run = bench.run(tests, mutant, timeout=timeout, until="the end" if attempt.company else "objected")
+        objectors = [
+            test
+            for test, result in run.results.items()
+            if result.objected and function_of(test) in attempt.functions and (test in passing or test not in known)
+        ]
+        if objectors:
+            # Once more with no fault: a test that fails on its second run has shown nothing.
+            again = bench.run([*attempt.company, objectors[0]])
+            attempt.unsteady = bool(again.failures.keys() - set(attempt.company)) or not again.finished
+            attempt.caught, attempt.killed = ("", None) if attempt.unsteady else (str(mutant), mutant)
+            return
+    following = next(attempt.faults, None)
+    attempt.exhausted = following is None
+    if following:
+        attempt.faults = chain([following], attempt.faults)
+
+
+def _on_the_base(context: Context, attempts: list[Attempt]) -> None:
+    """The new tests on the old code."""
+    change = context.change
+    of_tests = {path for path in change.touched if context.layout.is_test(path)} | {a.test.path for a in attempts}
+    of_tests |= set(settings.differing(change.base, change.head, settings.PYTEST))
+    if not attempts or change.touched <= of_tests:
+        return
+
+    def run_there(bench: Bench, attempt: Attempt) -> None:
+        run = bench.run([*attempt.company, *attempt.functions], timeout=5 + patience(attempt.traced.seconds))
+        passing = attempt.passes(attempt.traced)
+        for test, result in run.results.items():
+            if test in passing and result.failed and result.kind in (Cause.ASSERTION, Cause.ERROR):
+                attempt.caught = f"the base's code ({one_line(result.message.partition(chr(10))[0], 100)})"
+                return
+        if run.timed_out and passing & set(run.running):
+            attempt.caught = "the base's code, where it hangs"
+
+    functions = [function for attempt in attempts for function in attempt.functions]
+    with Lab(context, change.base.taking(change.head, of_tests), functions, lenient=True) as lab:
+        try:
+            lab.each(run_there, attempts)
+        except GateError:
+            process.check_scope()  # otherwise the new tests cannot even load there, which proves nothing

@@ -1,0 +1,79 @@
+"""Measuring the gaps in changed source: statements that no test executes, and faults that no test notices."""
+
+from __future__ import annotations
+
+import ast
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from itertools import zip_longest
+
+from gatekeeper.context import Context
+from gatekeeper.proof.faults import Faults
+from gatekeeper.proof.untested import Gaps, Survivor
+from gatekeeper.suite.lab import Bench, Lab, patience
+from gatekeeper.suite.results import Run, function_of
+from gatekeeper.syntax import source
+from gatekeeper.syntax.lines import changed_statements, worth_testing
+from gatekeeper.syntax.mutants import Kind, Mutant
+
+# A survivor costs a run of every test that reaches it, so lines that much of the suite reaches are left out.
+MOST_FUNCTIONS = 20
+_TELLING = (Kind.CONDITION, Kind.BOUNDARY, Kind.OPERATOR, Kind.CONSTANT, Kind.DROPPED, Kind.RESULT)
+
+
+@dataclass(frozen=True)
+class Survey:
+    run: Run
+    statements: int
+    unexecuted: dict[str, tuple[int, ...]]
+    reaching: Mapping[Mutant, list[str]]  # the faults to try, each with the test functions that execute its line
+
+    @classmethod
+    def of(cls, context: Context, run: Run, probed: Mapping[str, list[ast.stmt]] | None = None) -> Survey:
+        """From a run whose probes were on these statements; default: the main run's, the changed ones."""
+        by_line: dict[tuple[str, int], set[str]] = defaultdict(set)
+        for test, places in run.lines.items():
+            for place in places:
+                by_line[place].add(function_of(test))
+        total, unexecuted, candidates = 0, {}, []
+        for path, statements in (context.once(changed_statements) if probed is None else probed).items():
+            file = source.read(context, context.change.head, path)
+            if file is None or not path.startswith(context.layout.packages):
+                continue
+            worth = [statement for statement in statements if worth_testing(file, statement)]
+            total += len(worth)
+            unexecuted[path] = tuple(sorted({s.lineno for s in worth if (path, s.lineno) not in by_line}))
+            for statement in worth[: 10 * context.config.proof.source_mutants]:
+                faults = (m for m in context.once(Faults).of_statement(file, statement) if m.function)
+                telling = sorted((m for m in faults if m.kind in _TELLING), key=lambda m: _TELLING.index(m.kind))
+                tests = sorted(by_line.get((path, statement.lineno), ()))
+                if tests or context.options.shard:  # every shard must choose the same faults
+                    candidates.append([(mutant, tests) for mutant in telling])
+        spread = [pair for turn in zip_longest(*candidates) for pair in turn if pair]
+        return cls(run, total, unexecuted, dict(spread[: context.config.proof.source_mutants]))
+
+    @property
+    def affordable(self) -> dict[Mutant, list[str]]:
+        """Not a line that runs at import ("" reaches it): any test at all might depend on that."""
+        return {m: tests for m, tests in self.reaching.items() if 0 < len(tests) <= MOST_FUNCTIONS and "" not in tests}
+
+    def gaps(self, lab: Lab, killed: Collection[Mutant | None], first: Collection[str]) -> Gaps:
+        seconds: dict[str, float] = defaultdict(float)
+        for test, result in self.run.results.items():
+            seconds[function_of(test)] += result.seconds
+        affordable = self.affordable
+
+        def survives(bench: Bench, mutant: Mutant) -> bool:
+            tests = sorted(affordable[mutant], key=lambda test: (test not in first, seconds[test]))
+            run = bench.run(tests, mutant, timeout=patience(sum(seconds[test] for test in tests)), until="failed")
+            return run.finished and bool(run.results) and not run.failures
+
+        tried = [mutant for mutant in affordable if mutant not in killed]
+        alive = [mutant for mutant, lives in zip(tried, lab.each(survives, tried), strict=True) if lives]
+        return Gaps(
+            self.statements,
+            self.unexecuted,
+            tuple(Survivor(mutant.path, mutant.line, str(mutant), mutant.diff) for mutant in alive),
+            tuple(str(mutant) for mutant, tests in self.reaching.items() if tests and mutant not in alive),
+        )

@@ -1,0 +1,76 @@
+"""What a test's text says about whether it can fail, and whether it can run."""
+
+from __future__ import annotations
+
+import ast
+import re
+
+from gatekeeper.syntax.outline import TestFunction, shape
+from gatekeeper.syntax.source import dotted, own_parts
+
+_ASSERTS = re.compile(r"(^|\.)(assert\w*|raises|RaisesGroup|warns|deprecated_call|fail(If|Unless)?\w*)$")
+_ALWAYS = re.compile(r"(^|\.)(skip|skipTest|SkipTest)$")
+_SOMETIMES = re.compile(r"(^|\.)(skipif|skipIf|skipUnless)$")
+_EVERY_PYTHON = re.compile(r"version_info(\[:\d\])? (>=? \((2|3, [0-8]\b|3,\))|<=? \(([4-9]|\d\d))")
+
+
+def asserts(statement: ast.stmt) -> bool:
+    calls = (part for part in own_parts(statement) if isinstance(part, ast.Call))
+    return isinstance(statement, ast.Assert) or any(_ASSERTS.search(dotted(call)) for call in calls)
+
+
+def is_vacuous(statement: ast.stmt) -> bool:
+    """An assertion that holds whatever the code does."""
+    match statement:
+        case ast.Assert(test=test):
+            return _always_true(test)
+        case ast.Expr(value=ast.Call(args=[left, right, *_])) if shape(left) == shape(right):
+            return True
+        case ast.Expr(value=ast.Call(args=[ast.Constant()]) as call):
+            return dotted(call).endswith(("assertTrue", "assertFalse"))
+    return False
+
+
+def _always_true(test: ast.expr) -> bool:
+    match test:
+        case ast.Tuple(elts=[_, *_]):
+            return True
+        case ast.BoolOp(op=ast.Or(), values=values):
+            return any(map(_always_true, values))
+        case ast.Compare(left=left, comparators=[right]) if shape(left) == shape(right):
+            return True
+    return not any(isinstance(part, ast.Name) for part in ast.walk(test))
+
+
+def is_always_skipped(test: TestFunction) -> bool:
+    """Skipped for a reason that no other machine would change."""
+    marks = [node for node in test.support if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)]
+    fixtures = [node for node in test.support if isinstance(node, ast.FunctionDef) and "fixture" in ast.dump(node)]
+    statements = [statement for function in (test.node, *fixtures) for statement in function.body]
+    return any(skips_always(node, test) for node in (*test.node.decorator_list, *marks, *statements))
+
+
+def skips_always(node: ast.AST, test: TestFunction | None = None) -> bool:
+    if isinstance(node, ast.If):
+        return _is_fixed(node.test, test) and any(skips_always(inner, test) for inner in node.body)
+    for part in own_parts(node):
+        if isinstance(part, ast.Name | ast.Attribute) and _ALWAYS.search(dotted(part)):
+            return True
+        if isinstance(part, ast.Call) and _SOMETIMES.search(dotted(part)):
+            conditions = [*part.args[:1], *(keyword.value for keyword in part.keywords if keyword.arg == "condition")]
+            if all(_is_fixed(condition, test) for condition in conditions):
+                return True
+    return False
+
+
+def _is_fixed(condition: ast.expr, test: TestFunction | None) -> bool:
+    """Does the condition depend on nothing but constants?"""
+    if isinstance(condition, ast.Constant):
+        return not isinstance(condition.value, str) or condition.value == "True"  # pytest evaluates a string
+    if _EVERY_PYTHON.search(ast.unparse(condition)) or _always_true(condition):
+        return True
+    for name in {part.id for part in ast.walk(condition) if isinstance(part, ast.Name)}:
+        definitions = test.module.named.get(name, []) if test else []
+        if len(definitions) != 1 or not isinstance(getattr(definitions[0], "value", None), ast.Constant):
+            return False
+    return True
