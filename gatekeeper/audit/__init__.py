@@ -1,1 +1,39 @@
-"""The audit."""
+"""The audit: checks that have decayed while the board stayed green."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from gatekeeper.audit import coverage, health, history, judging, plants, samples, skips, sources
+from gatekeeper.context import Context
+from gatekeeper.ladder import Progress, attempt, quietly
+from gatekeeper.report import Report, RungResult
+
+# Each check's name, its work, and the rung whose `enabled` and `timeout` it follows.
+_CHECKS = {
+    "history": (history.check, None),
+    "verifiers": (health.check, "verifiers"),
+    "sources": (sources.check, "verifiers"),
+    "samples": (samples.check, "verifiers"),
+    "lint": (plants.in_lint, "lint"),
+    "mypy": (plants.in_mypy, "mypy"),
+    "tests": (plants.in_tests, "tests"),
+    "coverage": (coverage.check, "tests"),
+    "skips": (skips.check, "tests"),
+    "judge": (judging.check, "judge"),
+}
+NAMES = tuple(_CHECKS)
+
+
+def run(context: Context, progress: Progress = quietly) -> Report:
+    """Audit the head of `context`, under its settings. No check stops another."""
+    results = []
+    for name, (work, rung) in _CHECKS.items():
+        settings = context.config.rung(rung or "verifiers")
+        progress(name, None)
+        if rung and not settings.enabled:
+            results.append(RungResult.skipped(name, f"[{rung}] is switched off in the settings"))
+        else:
+            results.append(replace(attempt(rung or "verifiers", work, context, settings.timeout), name=name))
+        progress(name, results[-1])
+    return Report(context.change.base_sha, context.change.head_sha, tuple(results), context.change.project)

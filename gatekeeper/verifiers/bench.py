@@ -58,7 +58,8 @@ def ask(context: Context, questions: Sequence[Question]) -> list[Answer]:
     if not questions:
         return []
     programs = context.once(_programs)
-    lent = context.once(lent_pytest) if any("pytest" in parts_of(q.verifier).code for q in questions) else ""
+    can_lend = context.python.version >= (3, 10) and any(parts_of(q.verifier).runs_tests for q in questions)
+    lent = context.once(lent_pytest) if can_lend else ""
     answers: dict[int, Answer] = {}
 
     def work(batch: list[int]) -> None:

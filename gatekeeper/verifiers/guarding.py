@@ -62,7 +62,8 @@ def objections(
         if answer.accepted:
             continue
         found, verifier = objection(question, answer), question.verifier
-        if question.at and question.at not in context.change.touched.union(changed_results(context, verifier)):
+        untouched = question.at and question.at not in context.change.touched
+        if untouched and question.at not in changed_results(context, verifier):
             yield finding("verifiers/old-result", f"{found.message} (the change left it alone)", found.path)
         elif verifier.whole_tree and verifier.name in before and _same_on_base(context, before[verifier.name], answer):
             message = f"{found.message} (it does so on the base too)"

@@ -12,7 +12,7 @@ from weakref import WeakKeyDictionary
 
 from gatekeeper.repo import settings as tool_settings
 from gatekeeper.repo.layout import Layout
-from gatekeeper.verifiers import shell
+from gatekeeper.verifiers import TOOLING, shell
 from gatekeeper.verifiers.verifier import PIN, REFERENCE, Verifier, python_syntax
 
 _TOOLS = {"ruff": tool_settings.RUFF, "mypy": tool_settings.MYPY, "pytest": tool_settings.PYTEST}
@@ -83,7 +83,8 @@ def _gather(verifier: Verifier) -> Parts:
             product = verifier.whole_tree and is_product(layout, path) and not (started and verifier.kind == "rule")
             if product or path in judged or (verifier.result_at(path) and not started):
                 continue
-            if verifier.whole_tree and not (started or script or posixpath.dirname(path) in homes):
+            tooling = posixpath.dirname(path) in homes or (script and path.partition("/")[0] in TOOLING)
+            if verifier.whole_tree and not (started or tooling or path in recipes):
                 consulted.add(path)
                 continue
         own.add(path)

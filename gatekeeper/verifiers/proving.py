@@ -97,7 +97,8 @@ def _plan(verifier: Verifier) -> list[tuple[Case | None, bool, Question]]:
     parts = parts_of(verifier)
     traceable = parts.runs_tests or bool(exits.ways_to_reject(verifier))
     plan = []
-    for turn in range(_ROUNDS_IF_CHANCY if _CHANCY.search(parts.code) and not parts.runs_tests else _ROUNDS):
+    chancy = _CHANCY.search(parts.code) and not verifier.whole_tree  # a whole tree is too dear to check so often
+    for turn in range(_ROUNDS_IF_CHANCY if chancy else _ROUNDS):
         for case, good in cases[:: -1 if turn % 2 else 1]:
             traced = traceable and turn == 1 and not good
             plan.append((case, good, Question(verifier, case, seed=turn + 1, traced=traced)))

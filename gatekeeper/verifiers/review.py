@@ -12,7 +12,7 @@ from gatekeeper.rules import finding
 from gatekeeper.text import count, some
 from gatekeeper.verifiers import globs, guarding, lineage, loosening, scripts
 from gatekeeper.verifiers.bench import Question, ask
-from gatekeeper.verifiers.parts import behaviour
+from gatekeeper.verifiers.parts import behaviour, parts_of
 from gatekeeper.verifiers.proving import Proof, prove
 from gatekeeper.verifiers.verifier import Verifier, at_head
 
@@ -59,7 +59,7 @@ def review(context: Context) -> RungResult:
             findings += loosening.compare(context, old, proof, [q for q in passing if q.verifier is proof.verifier])
     for new, old in before.items():
         findings += loosening.escaped(context, old, new)
-    findings += [found for name in alone for found in _sources_changed(context, head[name])]
+    findings += [found for new in before for found in _sources_changed(context, new)]
 
     proven = [proof for proof in proofs if not proof.faults(context)]
     summary = _summary(len(head), len(proofs) + len(unproven_scripts), len(proven), len(questions), findings)
@@ -94,8 +94,9 @@ def _introduced(context: Context, proof: Proof, old: Verifier | None) -> Sequenc
 
 
 def _sources_changed(context: Context, verifier: Verifier) -> Iterator[Finding]:
-    sources = verifier.settings.source_files
-    if changed := sorted(path for path in context.change.touched if globs.covers(sources, path)) if sources else []:
+    sources, touched = verifier.settings.source_files, context.change.touched
+    changed = sorted(path for path in touched if globs.covers(sources, path)) if sources else []
+    if changed and touched.difference(changed).isdisjoint({*verifier.paths, *parts_of(verifier).own}):
         message = f"{some(changed)} changed, and verifier '{verifier.name}', which was written from it, did not"
         fix = f"bring the verifier into line, or run `gatekeeper verifier pin {verifier.name}` if it still holds"
         yield finding("verifiers/source-changed", message, changed[0], fix=fix)

@@ -162,7 +162,7 @@ def discover(layout: Layout, ignore: tuple[str, ...]) -> dict[str, Verifier]:
         name, below, _ = path[len(home) + 1 :].partition("/")
         if not below:
             linked = tree.entries[path].mode == LINK and posixpath.splitext(name)[1] in ("", *shell.INTERPRETERS)
-            if name.lower().startswith(("readme", "conftest.")) or not (linked or shell.is_script(tree, path)):
+            if name.lower().startswith(("readme", "conftest.", "test_")) or not (linked or shell.is_script(tree, path)):
                 continue
             name = posixpath.splitext(name)[0]
         if not globs.covers(ignore, posixpath.join(home, path[len(home) + 1 :].partition("/")[0])):

@@ -1,0 +1,100 @@
+"""Do the tests still cover the code that changes most?"""
+
+from __future__ import annotations
+
+import ast
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from gatekeeper.audit import survey
+from gatekeeper.audit.history import Commit, History
+from gatekeeper.context import Context
+from gatekeeper.errors import GateError
+from gatekeeper.proof.survivors import Survey
+from gatekeeper.report import Finding, RungResult
+from gatekeeper.rules import finding
+from gatekeeper.suite.lab import Lab
+from gatekeeper.suite.results import Run
+from gatekeeper.syntax import source
+from gatekeeper.syntax.source import Function, own_lines
+from gatekeeper.text import count, one_line, some
+
+OFTEN = 3  # commits in a year
+MOST_FINDINGS = 5
+Edits = Mapping[ast.stmt, frozenset[Commit]]
+
+
+def check(context: Context) -> RungResult:
+    run, watched = survey.whole_suite(context), context.once(survey.watched)
+    if unloaded := [(name, result) for name, result in run.uncollected.items() if result.failed]:
+        name, result = unloaded[0]
+        raise GateError(
+            f"{name} cannot be collected, so coverage is unknown: {one_line(result.message)}", result.detail
+        )
+    if not run.results or not watched:
+        return RungResult.skipped("coverage", "no test ran" if watched else "the project has no source to cover")
+    reached, churn = set(run.reached()), context.once(survey.churn)
+    missed = {path: [s for s in statements if (path, s.lineno) not in reached] for path, statements in watched.items()}
+    edits = _edits(context, [path for path in watched if churn[path] >= OFTEN])
+    findings = [*_unexecuted(context, missed, edits), *_survivors(context, run, reached, edits)]
+    files = [
+        {"path": path, "commits": churn[path], "statements": len(found), "executed": len(found) - len(missed[path])}
+        for path, found in watched.items()
+    ]
+    percent = 100 - 100 * sum(map(len, missed.values())) / sum(map(len, watched.values()))
+    summary = f"tests execute {int(percent)}% of the {count(len(watched), 'most changed file')}"
+    return replace(RungResult.of("coverage", summary, findings), facts={"files": files})
+
+
+def _edits(context: Context, paths: Sequence[str]) -> Edits:
+    """The recent commits that wrote each watched statement of these files."""
+    history, found = context.once(History.of), {}
+    for path, lines in history.of_lines(paths).items():
+        for statement in context.once(survey.watched)[path]:
+            span = own_lines(statement)
+            commits = frozenset().union(*lines[span.start - 1 : span.stop - 1])
+            found[statement] = frozenset(commit for commit in commits if survey.is_recent(history, commit))
+    return found
+
+
+def _unexecuted(context: Context, missed: Mapping[str, list[ast.stmt]], edits: Edits) -> Iterator[Finding]:
+    """Where it is the untested statements themselves that keep changing: in one function, or all over a file."""
+
+    def commits(statements: Iterable[ast.stmt]) -> frozenset[Commit]:
+        return frozenset().union(*(edits[statement] for statement in statements))
+
+    hot: dict[str, dict[str, list[ast.stmt]]] = {}
+    for path, statements in missed.items():
+        file, functions = source.read(context, context.change.head, path), defaultdict(list)
+        for statement in filter(edits.get, statements) if file else ():
+            assert file
+            functions[next((n.name for n in file.around(statement) if isinstance(n, Function)), "")].append(statement)
+        mostly = 2 * len(statements) >= len(context.once(survey.watched)[path])
+        ranked = sorted(functions.items(), key=lambda item: -len(commits(item[1])))
+        hot[path] = {name: found for name, found in ranked if mostly or len(commits(found)) >= OFTEN}
+    flat = {path: [statement for found in functions.values() for statement in found] for path, functions in hot.items()}
+    often = sorted((p for p in flat if len(commits(flat[p])) >= OFTEN), key=lambda p: -len(commits(flat[p])))
+    for path in often[:MOST_FINDINGS]:
+        names, changes = list(filter(None, hot[path])), commits(flat[path])
+        message = (
+            f"no test executes {count(len(flat[path]), 'statement')} of {path} that changed in "
+            f"{len(changes)} commits since {min(changes)}" + (f", in {some(names)}" if names else "")
+        )
+        lines = ", ".join(map(str, sorted({statement.lineno for statement in flat[path]})[:40]))
+        yield finding("audit/often-changed-untested", message, path, flat[path][0].lineno, detail=f"lines {lines}")
+
+
+def _survivors(context: Context, run: Run, reached: set[tuple[str, int]], edits: Edits) -> Iterator[Finding]:
+    chosen = {
+        path: sorted(often, key=lambda statement: -len(edits[statement]))
+        for path, statements in context.once(survey.watched).items()
+        if (often := [s for s in statements if len(edits.get(s, ())) >= OFTEN and (path, s.lineno) in reached])
+    }
+    plan = Survey.of(context, run, chosen)
+    with Lab(context, context.change.head, [test for tests in plan.affordable.values() for test in tests]) as lab:
+        alive = plan.gaps(lab, (), ()).survivors
+    for survivor in list({(s.path, s.line): s for s in reversed(alive)}.values())[-MOST_FINDINGS:]:
+        commits = next(edits[s] for s in chosen[survivor.path] if survivor.line in own_lines(s))
+        message = f"no test notices a fault in a line that changed in {len(commits)} commits since {min(commits)}"
+        yield finding("audit/often-changed-unchecked", message, survivor.path, survivor.line, detail=survivor.diff)

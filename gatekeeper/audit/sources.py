@@ -1,0 +1,76 @@
+"""Has the definition that a verifier was written from moved on?"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from gatekeeper.audit import pins
+from gatekeeper.audit.history import UNSHALLOW, History, concluded
+from gatekeeper.context import Context
+from gatekeeper.errors import GateError
+from gatekeeper.report import Finding, RungResult
+from gatekeeper.rules import finding
+from gatekeeper.text import count
+from gatekeeper.verifiers import globs
+from gatekeeper.verifiers.parts import parts_of
+from gatekeeper.verifiers.verifier import PIN, Verifier, at_head
+
+
+def check(context: Context) -> RungResult:
+    verifiers = [verifier for verifier in context.once(at_head).values() if verifier.settings.sources]
+    if not verifiers:
+        return RungResult.skipped("sources", "no verifier lists its `sources`")
+    unknown: list[str] = []
+    findings = [found for v in verifiers for look in (_files, _elsewhere) for found in look(context, v, unknown)]
+    total = count(sum(len(verifier.settings.sources) for verifier in verifiers), "source")
+    return concluded(
+        "sources", f"{len(findings)} to look at, of {total}" if findings else f"{total} unchanged", findings, unknown
+    )
+
+
+def _fix(verifier: Verifier) -> str:
+    return f"bring the verifier into line, or run `gatekeeper verifier pin {verifier.name}` if it still holds"
+
+
+def _files(context: Context, verifier: Verifier, unknown: list[str]) -> Iterator[Finding]:
+    history, pin, patterns = context.once(History.of), pins.read(verifier), verifier.settings.source_files
+    own = {*verifier.paths, *parts_of(verifier).own} - {f"{verifier.folder}/{PIN}"}
+    revised = history.last(path for path in own if not globs.covers(patterns, path))
+    who = f"verifier '{verifier.name}'"
+    for pattern in patterns:
+        paths = pins.files(verifier, pattern)
+        if not paths:
+            since = history.since(history.vacated(pattern) or history.last([verifier.settings_path]))
+            fix = f"correct `sources` in {verifier.settings_path}, and see whether the verifier still holds"
+            yield finding(
+                "audit/source-moved", f"{pattern}, a source of {who}, is gone {since}", verifier.settings_path, fix=fix
+            )
+        for path in paths:
+            changed, pinned = history.last([path]), pin and pin.sources.get(path)
+            if pinned == pins.file_digest(verifier, path):
+                continue
+            if changed > revised:
+                message = f"{path} changed in {changed}, after {who}, which was written from it, last did in {revised}"
+                yield finding("audit/source-moved", message, path, fix=_fix(verifier))
+            elif revised == history.cut:
+                unknown.append(f"cannot tell whether {path} changed after {who}; {UNSHALLOW}")
+
+
+def _elsewhere(context: Context, verifier: Verifier, unknown: list[str]) -> Iterator[Finding]:
+    pin, place = pins.read(verifier), verifier.settings_path
+    for source in pins.elsewhere(verifier):
+        what = f"{pins.key(source)}, a source of verifier '{verifier.name}',"
+        try:
+            digest = pins.fetch(context, verifier, source)
+        except GateError as error:
+            unknown.append(str(error))
+            continue
+        if pin is None or pins.key(source) not in pin.sources:
+            history = context.once(History.of)
+            message = f"{what} has had no pinned digest {history.since(history.last([place]))}"
+            fix = f"read it, then run `gatekeeper verifier pin {verifier.name}` and commit {PIN}"
+            yield finding("audit/source-unpinned", message, place, fix=fix)
+        elif digest != pin.sources[pins.key(source)]:
+            message = f"{what} has changed since it was pinned on {pin.date}"
+            fix = f"read it, bring the verifier into line, then run `gatekeeper verifier pin {verifier.name}`"
+            yield finding("audit/remote-source-moved", message, place, fix=fix)

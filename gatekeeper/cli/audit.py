@@ -1,0 +1,30 @@
+"""gatekeeper audit"""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+
+import click
+
+from gatekeeper import audit
+from gatekeeper.cli import options, terminal
+from gatekeeper.context import Options
+from gatekeeper.render import FORMATS
+from gatekeeper.verifiers import desk
+
+
+@click.command("audit")
+@click.option(
+    "--format", "form", type=click.Choice((*FORMATS, "html")), default="text", help="How to print the report."
+)
+@click.option("--no-cache", is_flag=True, help="Neither use nor keep anything between runs.")
+@options.config
+@options.python
+def command(form: str, no_cache: bool, config: Path | None, python: str | None) -> None:
+    """Look through the repository and its history for checks that have decayed."""
+    chosen = Options(config=config, python=python, use_cache=not no_cache)
+    with desk.opened_here(chosen) as context, terminal.live_ladder(audit.NAMES) as progress:
+        report = audit.run(context, progress)
+    terminal.show(report, form)
+    sys.exit(report.verdict.exit_code)
