@@ -121,7 +121,8 @@ def test_a_failed_install_names_its_cause(repo, files, wish, said):
         after_install(repo.propose(files), **wish)
 
 
-def test_a_failed_install_is_an_error_that_shows_no_secret(runner, repo, github):
+def test_a_failed_install_is_an_error_that_shows_no_secret(runner, repo, github, monkeypatch):
+    monkeypatch.delenv("UV_CONFIG_FILE")  # in a folder that the unprivileged user cannot enter
     repo.propose({}, settings())
     head = runner.open()
     env = {"INDEX": "https://me:made-up-password@index.invalid/"}

@@ -136,3 +136,10 @@ def test_a_saved_report_cannot_lift_its_own_holds_or_outvote_its_findings(repo, 
     (tmp_path / "report.json").write_text(json.dumps(report))
     result = merged(repo, tmp_path / "report.json")
     assert (result.rung("lint").status, result.rung("integrity").status) == ("fail", "hold")
+
+
+def test_outside_github_the_merged_report_is_printed(repo, tmp_path):
+    repo.propose({SOURCE: "def broken(:\n"}, settings())
+    (tmp_path / "saved.json").write_text(repo.cli("check", "--format", "json").stdout)
+    done = repo.cli("publish", tmp_path / "saved.json", "--format", "markdown")
+    assert (done.returncode, done.stdout.splitlines()[0]) == (1, "## ❌ Gatekeeper: fail")

@@ -62,9 +62,11 @@ class _Run:
                 return self.not_checked(why, change)
             report = self.decide(change, policy)
             code = report.verdict.exit_code
-        except (UsageError, GateError, OSError) as error:
-            problem = GateError(str(error)) if isinstance(error, OSError) else error
-            report, code = job.undecided(problem, self.subject.head), problem.exit_code
+        except (UsageError, GateError) as error:
+            report, code = job.undecided(error, self.subject.head), error.exit_code
+        except Exception as error:  # the pull request must be told even of this
+            crash = GateError(f"Gatekeeper itself failed: {type(error).__name__}: {error}")
+            report, code = job.undecided(crash, self.subject.head), crash.exit_code
         if self.settings.report_only:
             self.remarks.append(_REPORT_ONLY)
         delivered = self.publish(report)

@@ -12,6 +12,7 @@ from gatekeeper.errors import GateError
 from gatekeeper.github.subject import SHA
 from gatekeeper.ladder import stopped_at
 from gatekeeper.render import json
+from gatekeeper.repo.change import Change
 from gatekeeper.report import DETERMINISTIC, MOST_SHARDS, Finding, Report, RungResult, Severity, Status
 from gatekeeper.rules import finding
 from gatekeeper.shapes import ShapeError
@@ -27,7 +28,7 @@ def merged(paths: Iterable[Path], head: str, context: Context) -> Report:
         raise GateError("there is no report to publish; see why the job that checks the change saved none")
     if len(files) > MOST_SHARDS:
         raise GateError(f"there are {len(files)} reports, and a run has at most {MOST_SHARDS} shards")
-    return shards.merge([_checked(_read(file), file.name, head, context.change.project) for file in files], context)
+    return shards.merge([_checked(_read(file), file.name, head, context.change) for file in files], context)
 
 
 def guarded(report: Report, context: Context, objection: Finding | None, workflow: str) -> Report:
@@ -56,8 +57,9 @@ def _read(file: Path) -> Report:
         raise GateError(f"the report {file.name} is refused: {error}") from None
 
 
-def _checked(report: Report, name: str, head: str, project: str) -> Report:
-    if report.head != head:
+def _checked(report: Report, name: str, head: str, change: Change) -> Report:
+    project = change.project
+    if report.head not in (head, change.head_sha):  # `gatekeeper check` names the test merge that it was run in
         raise GateError(f"the report {name} is of commit {report.head[:7]}, not of the current head {head[:7]}")
     if report.project != project:
         raise GateError(f"the report {name} is of the project '{report.project}', not of '{project}'")
@@ -69,7 +71,7 @@ def _checked(report: Report, name: str, head: str, project: str) -> Report:
         raise GateError(f"the report {name} is refused: it must name its base and list each rung once, in order")
     if not stopped_at(rungs) and (idle := [rung.name for rung in rungs if rung.status is Status.NOT_RUN]):
         raise GateError(f"the report {name} is incomplete: {idle[0]} was not run")
-    return replace(report, rungs=rungs, cached=False)
+    return replace(report, head=head, rungs=rungs, cached=False)
 
 
 def _at_least_as_strict(rung: RungResult) -> RungResult:

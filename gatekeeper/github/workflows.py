@@ -40,6 +40,8 @@ class Workflows:
         if self.action.startswith("docker://"):  # an image has no action.yml to give the default
             inputs.append("token: ${{ github.token }}")
         text = re.sub(r"( +)%INPUTS%\n", lambda found: "".join(f"{found[1]}{line}\n" for line in inputs), text)
+        if name == "gate" and not self.forks:  # nothing would read the saved report
+            text = text.partition("      - if: always()")[0]
         values = _PINS | {
             "ACTION": self.action,
             "TITLE": f" {self._slug}".rstrip(),

@@ -1,0 +1,98 @@
+"""The image's entry point, with the runner's mounts and variables. Run by scripts/check-image."""
+
+import json
+import os
+import shlex
+import socket
+import subprocess
+from pathlib import Path
+
+import pytest
+from actions import finished
+from projects import CAFE
+from test_confinement import SNOOP
+
+BUILDAH = shlex.split(os.environ["IMAGE_BUILDAH"])
+RUNNER_UID = 1001
+
+
+def buildah(*args):
+    return subprocess.check_output([*BUILDAH, *args], text=True).strip()
+
+
+@pytest.fixture
+def container(runner, repo):
+    """Runs the action in a new container, on a checkout that belongs to the runner's user."""
+    name = buildah("from", "--pull-never", "localhost/gatekeeper")
+    entry = json.loads(buildah("inspect", "--type", "image", "localhost/gatekeeper"))["OCIv1"]["config"]["Entrypoint"]
+
+    def run(event="pull_request", env=(), **inputs):
+        workspace = runner.checkout()
+        variables = runner.environment(workspace, event, None, {"install": "auto", **inputs}) | dict(env)
+        temp, stand_in = Path(variables["RUNNER_TEMP"]), variables.pop("DOCKER_HOST").removeprefix("unix://")
+        (temp / "git-credentials-1.config").write_text("made-up-checkout-token")
+        mounts = {
+            temp / "_runner_file_commands": "/github/file_commands",
+            temp: "/github/runner_temp",
+            workspace: "/github/workspace",
+            stand_in: "/var/run/docker.sock",
+            repo.root / ".git": str(repo.root / ".git"),  # the remote
+        }
+        for outside, inside in mounts.items():
+            variables = {name: value.replace(str(outside), inside) for name, value in variables.items()}
+        with socket.socket(socket.AF_UNIX) as docker:
+            docker.bind(stand_in)
+            docker.listen()
+            for path in (stand_in, *(temp / "_runner_file_commands").iterdir()):
+                os.chmod(path, 0o666)
+            subprocess.run(["chown", "-R", f"{RUNNER_UID}:{RUNNER_UID}", workspace, temp], check=True)
+            flags = [f"--volume={outside}:{inside}" for outside, inside in mounts.items()]
+            flags += [f"--env={name}={value}" for name, value in {**variables, "HOME": "/github/home"}.items()]
+            step = finished(
+                [*BUILDAH, "run", *flags, "--workingdir=/github/workspace", name, "--", *entry], workspace, None
+            )
+        assert {path.lstat().st_uid for path in workspace.rglob("*")} == {RUNNER_UID}
+        return step
+
+    yield run
+    buildah("rm", name)
+
+
+def test_a_real_commit_passes_and_fails_with_a_bug(container, runner, repo, github):
+    repo.git("fetch", "-q", os.environ["IMAGE_PROJECT"], os.environ["IMAGE_COMMIT"])
+    repo.git("checkout", "-qb", "agent/work", "FETCH_HEAD")
+    repo.git("branch", "-f", "main", "HEAD^")
+    head = runner.open(assignees=[{"login": "maria"}])
+    step = container()
+    assert (step.code, step.rung("tests")["status"], github.states(head)) == (0, "pass", ["pending", "success"])
+    assert runner.pull["requested_reviewers"][0]["login"] == "maria"
+
+    changed = repo.git("diff", "--name-only", "main").splitlines()
+    source = next(path for path in changed if path.endswith(".py") and "test" not in path)
+    repo.commit({source: lambda text: text.replace(" == ", " != ").replace(" is None", " is not None")})
+    head = runner.open()
+    assert container().code == 1
+    assert (github.states(head)[-1], len(github.comments)) == ("failure", 1)
+
+
+def test_no_install_test_or_verifier_reaches_a_secret(container, runner, repo):
+    targets = {
+        "marker": "made-up-",
+        "files": ["/github/runner_temp/git-credentials-1.config"],
+        "outputs": [f"/github/file_commands/{name}" for name in ("OUTPUT", "ENV", "PATH", "STEP_SUMMARY")]
+        + ["/github/workspace/cafe/bill.py", "/opt/gatekeeper/src/gatekeeper/report.py"],
+        "socket_path": "/var/run/docker.sock",
+    }
+    confined = "python snoop.py targets.json | grep -Fx 'reached: [] as 65534'"
+    verifier = {
+        "verifiers/menu/verify.sh": f'#!/bin/sh\n{confined} || exit 127\ngrep -q tea "$1" || {{ echo no tea; exit 1; }}\n',
+        "verifiers/menu/reference.md": "A menu offers tea.\n",
+        "verifiers/menu/good/tea.txt": "tea\n",
+        "verifiers/menu/bad/coffee.txt": "coffee\n",
+    }
+    test = f"import os\n\n\ndef test_confined():\n    assert os.system(\n        {confined!r}\n    ) == 0\n"
+    base = {"snoop.py": SNOOP, "targets.json": json.dumps(targets), "tests/test_confined.py": test}
+    repo.propose(verifier, base, CAFE | {"gatekeeper.toml": "mypy.enabled = false"})
+    runner.open()
+    step = container(install=f"jq --version; {confined}", system_packages="jq", judge_api_key="made-up-key")
+    assert (step.code, step.rung("verifiers")["status"], step.rung("tests")["status"]) == (0, "pass", "pass")

@@ -1,0 +1,104 @@
+"""gatekeeper init, and the files that describe the action."""
+
+import re
+from pathlib import Path
+
+import pytest
+import yaml
+from click.testing import CliRunner
+
+from gatekeeper import config
+from gatekeeper.cli.init import command
+from gatekeeper.errors import UsageError
+from gatekeeper.github import inputs
+from gatekeeper.github.workflows import Workflows
+
+ROOT = Path(__file__).parent.parent
+ACTION = yaml.safe_load((ROOT / "action.yml").read_text())
+GATE = ".github/workflows/gatekeeper.yml"
+
+
+@pytest.fixture
+def init(repo, monkeypatch):
+    def run(*args, folder="."):
+        monkeypatch.chdir(repo.root / folder)
+        return CliRunner().invoke(command, args, catch_exceptions=False).output
+
+    return run
+
+
+def workflow(repo, name=GATE):
+    return yaml.safe_load((repo.root / name).read_text())
+
+
+def settings(repo):
+    return config.parse((repo.root / "gatekeeper.toml").read_bytes(), "gatekeeper.toml")
+
+
+def test_init_without_a_terminal_writes_the_gate_and_makes_its_offers(repo, init):
+    said = init()
+    gate = workflow(repo)
+    triggers = gate[True]  # YAML reads `on` as true
+    assert {"pull_request_review", "merge_group"} < set(triggers)
+    assert "ready_for_review" in triggers["pull_request"]["types"]
+    writes = [name for name, level in gate["jobs"]["gate"]["permissions"].items() if level == "write"]
+    assert (gate["permissions"], writes) == ({}, ["pull-requests", "statuses"])
+    assert workflow(repo, ".github/workflows/gatekeeper-forks.yml")[True]["workflow_run"]["workflows"] == [gate["name"]]
+    assert settings(repo) == config.Config()
+    assert all(words in said for words in ("status check `gatekeeper`", "--all-branches", "--audit"))
+
+
+def test_an_offer_can_be_taken_up_later(repo, init):
+    init("--report-only")
+    assert f"{GATE} is up to date" in init("--all-branches", "--audit", "--hook", "--agents-md")
+    assert settings(repo) == config.Config(branches=("**",), report_only=True)
+    assert "schedule" in workflow(repo, ".github/workflows/gatekeeper-audit.yml")[True]
+    assert "gatekeeper hook" in (repo.root / ".claude/settings.json").read_text()
+    assert "gatekeeper check" in (repo.root / "AGENTS.md").read_text()
+
+
+def test_a_users_files_are_kept(repo, init):
+    repo.write({GATE: "name: Mine\n", "gatekeeper.toml": "# mine\n"})
+    said = init("--all-branches")
+    assert workflow(repo) == {"name": "Mine"}
+    assert "--force replaces it" in said
+    assert 'add `branches = ["**"]`' in said
+    assert f"replaced {GATE}" in init("--force")
+    assert (repo.root / "gatekeeper.toml").read_text() == "# mine\n"
+
+
+def test_settings_in_pyproject_are_not_hidden_by_a_new_file(repo, init):
+    repo.write({"pyproject.toml": "[tool.gatekeeper.tests]\nworkers = 2\n"})
+    init()
+    assert not (repo.root / "gatekeeper.toml").exists()
+
+
+def test_a_monorepos_project_with_shards(repo, init):
+    repo.write({"services/my api/pyproject.toml": ""})
+    said = init("--shards", "3", "--no-forks", "--action", "docker://images.invalid/gk:1", folder="services/my api")
+    [file] = (repo.root / ".github/workflows").iterdir()
+    jobs = workflow(repo, file)["jobs"]
+    assert jobs["check"]["strategy"]["matrix"]["shard"] == [1, 2, 3]
+    assert "write" not in jobs["check"]["permissions"].values()
+    given = jobs["publish"]["steps"][-1]["with"]
+    assert (given["working-directory"], given["token"]) == ("services/my api", "${{ github.token }}")
+    assert "`gatekeeper/services/my api`" in said
+
+
+def test_an_action_that_is_no_reference_is_refused(init):
+    with pytest.raises(UsageError, match="--action must be"):
+        init("--action", "a/b@c\nrun: x")
+
+
+def test_this_repository_uses_the_workflows_that_init_writes():
+    for name, text in Workflows("./", audit=True).files().items():
+        assert (ROOT / name).read_text() == text
+
+
+def test_the_actions_inputs_and_outputs_match_the_code_and_the_docs():
+    def documented(heading):
+        section = (ROOT / "docs/github.md").read_text().partition(f"\n## {heading}\n")[2].partition("\n## ")[0]
+        return re.findall(r"(?m)^\| `([\w-]+)` \|", section)
+
+    assert sorted(ACTION["inputs"]) == sorted((*inputs.SECRETS, *inputs.OPTIONS)) == sorted(documented("Inputs"))
+    assert sorted(ACTION["outputs"]) == sorted(documented("Outputs"))
