@@ -7,12 +7,14 @@ import threading
 import time
 
 import pytest
+from model_server import APPROVE, KEY, REJECT, ModelServer
 from projects import CAFE, SOURCE, TESTS, Repo, append, swap
 from verifier_samples import CHECK, GUARDING, NO_TABS, NO_TABS_CASES, PROGRAM, PROVEN, SETTINGS, V, fired, moved
 
-from gatekeeper.audit import coverage, health, history, pins, plants, samples, skips, sources
+from gatekeeper.audit import coverage, health, history, judging, pins, plants, samples, skips, sources
 from gatekeeper.context import Options
 from gatekeeper.errors import UsageError
+from gatekeeper.judge import known
 from gatekeeper.render import render
 from gatekeeper.report import Report, RungResult, Status
 from gatekeeper.rules import finding
@@ -281,6 +283,22 @@ def test_tests_that_have_long_not_run(repo, commit):
     findings = audited(repo, skips.check).findings
     assert [found.message.split()[0] for found in findings] == ["test_old", "test_broken"]
     assert all(born in found.message for found in findings)
+
+
+def test_a_judge_that_slipped_either_way(repo, commit, monkeypatch):
+    monkeypatch.setenv("GATEKEEPER_JUDGE_API_KEY", KEY)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    bad = [each.question.text for each in known.bundled() if each.is_bad]
+    with ModelServer() as server:
+        commit({"gatekeeper.toml": f'[judge]\nprovider = "openai"\nmodel = "m1"\nurl = "{server.url}"\n'})
+        server.answer = lambda question: REJECT if question in bad else APPROVE
+        assert audited(repo, judging.check).status == "pass"
+        for answer, slip in ((APPROVE, "approved the known-bad"), (REJECT, "rejected the known-good")):
+            server.answer = lambda _, answer=answer: answer
+            result = audited(repo, judging.check)
+            assert (fired(result), slip in result.findings[0].message) == (["judge-slipped"], True)
+        server.script = [(401, {}, {})]
+        assert audited(repo, judging.check).status == "error"
 
 
 def test_the_command_prints_a_report_and_leaves_the_repository_alone(repo, commit):

@@ -50,7 +50,7 @@ def _files(context: Context, verifier: Verifier, unknown: list[str]) -> Iterator
             if pinned == pins.file_digest(verifier, path):
                 continue
             if changed > revised:
-                message = f"{path} changed in {changed}, after {who}, which was written from it, last did in {revised}"
+                message = f"{path}, a source of {who}, changed in {changed}; the verifier last did in {revised}"
                 yield finding("audit/source-moved", message, path, fix=_fix(verifier))
             elif revised == history.cut:
                 unknown.append(f"cannot tell whether {path} changed after {who}; {UNSHALLOW}")

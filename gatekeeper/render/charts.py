@@ -10,7 +10,7 @@ from typing import Any
 from gatekeeper.text import count, day, harmless
 
 _WIDTH = 860
-_MOST_LABELS = 8
+_MOST_LABELS = 5
 
 
 def timeline(name: str, lanes: Mapping[str, Sequence[float]], now: float) -> str:
@@ -33,11 +33,11 @@ def timeline(name: str, lanes: Mapping[str, Sequence[float]], now: float) -> str
     for share, anchor in ((0, "start"), (0.5, "middle"), (1, "end")):
         time = first + share * (now - first)
         parts.append(_label(x(time), bottom, day(time), anchor))
-    return f"<h3>{escape(harmless(name))}</h3>" + _svg(bottom + 8, f"Changes to verifier {name}", parts)
+    return _svg(bottom + 8, f"Changes to verifier {name}", parts)
 
 
 def scatter(files: Sequence[Mapping[str, Any]]) -> str:
-    left, right, top, bottom = 64, _WIDTH - 30, 26, 330
+    left, right, top, bottom = 64, _WIDTH - 30, 40, 330
     step = math.ceil(max(4, *(file["commits"] for file in files)) / 4)
     largest = max(file["statements"] for file in files)
 
@@ -51,14 +51,14 @@ def scatter(files: Sequence[Mapping[str, Any]]) -> str:
         parts += [f'<line class="grid" x1="{left}" x2="{right}" y1="{y}" y2="{y}"/>']
         parts += [_label(left - 22, y + 4, f"{n * 25}%", "end"), _label(x, bottom + 30, str(n * step), "middle")]
     parts.append(_label((left + right) / 2, bottom + 52, "commits in the year up to the last one", "middle"))
-    parts.append(_label(0, 10, "statements that the tests execute"))
+    parts.append(_label(0, 16, "statements that the tests execute"))
 
     def risk(file: Mapping[str, Any]) -> float:
         return float(file["commits"] * (1.05 - file["executed"] / file["statements"]))
 
     taken: list[tuple[float, float]] = []
     labels = []
-    for file in sorted(files, key=risk, reverse=True):
+    for rank, file in enumerate(sorted(files, key=risk, reverse=True)):
         share = file["executed"] / file["statements"]
         (x, y), radius = place(file["commits"], share), round(4 + 10 * math.sqrt(file["statements"] / largest), 1)
         title = escape(harmless(f"{file['path']}: {count(file['commits'], 'commit')}, {share:.0%} executed"))
@@ -66,7 +66,7 @@ def scatter(files: Sequence[Mapping[str, Any]]) -> str:
         parts.append(f'<circle class="{kind}" cx="{x}" cy="{y}" r="{radius}"><title>{title}</title></circle>')
         name = "/".join(file["path"].split("/")[-2:])[-30:]
         at = (min(max(x, left + 60), right - 60), y + radius + 14 if share > 0.5 else y - radius - 6)
-        if len(taken) < _MOST_LABELS and all(abs(at[0] - a) > 150 or abs(at[1] - b) > 15 for a, b in taken):
+        if rank < _MOST_LABELS and all(abs(at[0] - a) > 150 or abs(at[1] - b) > 15 for a, b in taken):
             taken.append(at)
             labels.append(_label(*at, name, "middle", "name"))
     return _svg(bottom + 60, "Each file's number of commits against its coverage", parts + labels)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from html import escape
 from pathlib import Path
 
@@ -32,7 +33,9 @@ def render(report: Report) -> str:
     ]
     if timelines := facts.get("timelines"):
         body.append("<p class=dim>A mark is a commit. Trouble starts where sources or targets move on alone.</p>")
-        body += [charts.timeline(entry["name"], entry["changes"], facts["now"]) for entry in timelines]
+        for entry in timelines:
+            body.append(f"<h3>{_badge(_standing(report, entry['name']))} {_text(entry['name'])}</h3>")
+            body.append(charts.timeline(entry["name"], entry["changes"], facts["now"]))
     else:
         body.append("<p class=dim>The project has no verifiers.</p>")
     body.append("<h2>Change frequency against coverage</h2>")
@@ -62,6 +65,16 @@ def _text(text: str) -> str:
     return escape(harmless(text))
 
 
+def _with_code(text: str) -> str:
+    return re.sub(r"`([^`]+)`", r"<code>\1</code>", _text(text))
+
+
+def _standing(report: Report, verifier: str) -> str:
+    """The worst that any finding says of one verifier."""
+    levels = {found.severity for found in report.findings if f"verifier '{verifier}'" in found.message}
+    return next((level.value for level in Severity if level in levels), "pass")
+
+
 def _badge(word: str) -> str:
     return f'<span class="badge {word}">{word}</span>'
 
@@ -81,5 +94,5 @@ def _finding(found: Finding) -> str:
         detail = f"<details><summary>Output</summary>{detail}</details>"
     return (
         f'<div class="finding {found.severity}"><p>{_text(found.message)}</p>{detail}'
-        f"<p><b>Fix:</b> {_text(found.fix)}</p><p class=dim><code>{_text(found.rule)}{place}</code></p></div>"
+        f"<p><b>Fix:</b> {_with_code(found.fix)}</p><p class=dim><code>{_text(found.rule)}{place}</code></p></div>"
     )
