@@ -60,7 +60,6 @@ class Proof(Rung):
 
 @dataclass(frozen=True)
 class Judge(Rung):
-    timeout: float = positive(300)
     provider: Literal["anthropic", "openai"] | None = None
     model: str | None = None
     url: str | None = None

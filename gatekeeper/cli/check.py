@@ -25,6 +25,7 @@ from gatekeeper.text import decode
 @options.config
 @options.python
 @click.option("--task", type=options.FILE, help="What the change was meant to do, for the judge.")
+@click.option("--print-judge-request", is_flag=True, help="Print exactly what the judge would be sent, and stop.")
 @options.shard
 def command(
     base: str | None,
@@ -36,6 +37,7 @@ def command(
     config: Path | None,
     python: str | None,
     task: Path | None,
+    print_judge_request: bool,
     shard: Shard | None,
 ) -> None:
     """Judge the working tree against its merge base."""
@@ -52,6 +54,11 @@ def command(
         use_cache=not no_cache,
         shard=shard,
     )
+    if print_judge_request:
+        from gatekeeper.cli.judge import print_requests
+
+        print_requests(chosen)
+        return
     with terminal.live_ladder() as progress:
         report = gate.check(chosen, progress)
     terminal.show(report, form)

@@ -1,0 +1,64 @@
+"""gatekeeper judge"""
+
+from __future__ import annotations
+
+import json
+import sys
+from pathlib import Path
+
+import click
+
+from gatekeeper import config as settings_file
+from gatekeeper.cli import options
+from gatekeeper.context import Options, opened
+from gatekeeper.judge.known import Outcome, try_known_diffs
+from gatekeeper.judge.review import Review
+from gatekeeper.judge.transport import redacted
+from gatekeeper.policy import Policy
+from gatekeeper.text import harmless, one_line
+
+
+@click.group("judge")
+def command() -> None:
+    """Try the configured judge."""
+
+
+@command.command("test")
+@options.config
+def test(config: Path | None) -> None:
+    """Show how the judge does on known-bad and known-good diffs.
+
+    Uses the working tree's settings, criteria and diffs, so that they can be tried before they are committed.
+    """
+    outcomes = []
+    with opened(Options(base="HEAD", use_cache=False)) as context:
+        tree = context.change.head
+        settings = settings_file.parse(config.read_bytes(), str(config)) if config else settings_file.load(tree.read)
+        for outcome in try_known_diffs(tree, settings.judge):
+            outcomes.append(outcome)
+            click.echo(harmless("\n".join(_lines(outcome))))
+    bad, good = ([each.is_right for each in outcomes if each.known.is_bad == kind] for kind in (True, False))
+    scores = (
+        f"rejected {sum(bad)} of {len(bad)} known-bad diffs and approved {sum(good)} of {len(good)} known-good ones"
+    )
+    click.echo(harmless(f"\n{settings.judge.model} {scores} ({sum(each.tokens for each in outcomes):,} tokens)"))
+    sys.exit(0 if all(bad + good) else 1)
+
+
+def _lines(outcome: Outcome) -> list[str]:
+    said = "rejected" if outcome.answer.verdict == "fail" else "approved"
+    reasons = (one_line(f"{r.path}:{r.line}: {r.criterion}: {r.why}") for r in outcome.answer.reasons[:3])
+    return [
+        f"{'right' if outcome.is_right else 'WRONG'}  {said}  {outcome.known.name}",
+        *(f"       | {r}" for r in reasons),
+    ]
+
+
+def print_requests(chosen: Options) -> None:
+    """For `check --print-judge-request`: a JSON list of the requests, in order. Nothing is run or sent."""
+    with opened(chosen) as context:
+        review = Review.of(context.under(Policy.of(context).ruling))
+    questions = (*review.questions, *(trial.question for trial in review.trials))
+    click.echo(redacted(json.dumps([review.client.request(question) for question in questions], indent=2)))
+    if review.too_large:
+        click.echo(f"gatekeeper: {review.too_large.message}", err=True)

@@ -1,0 +1,1 @@
+"""The judge: another model, which sees only the diff and the criteria."""

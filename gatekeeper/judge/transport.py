@@ -1,0 +1,105 @@
+"""One POST to a model's server, retried within a bound. The key goes out here and nowhere else."""
+
+from __future__ import annotations
+
+import os
+import queue
+import re
+import threading
+import time
+from collections.abc import Mapping
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from gatekeeper.errors import GateError
+from gatekeeper.text import clip, count
+
+KEY_VARIABLE = "GATEKEEPER_JUDGE_API_KEY"
+TRIES = 4
+FIRST_WAIT = 0.5  # seconds; doubled after each try
+LONGEST_WAIT = 60
+MOST_BYTES = 4 * 2**20
+_CONNECT_SECONDS = 15
+_HINTS = {
+    401: f"; check {KEY_VARIABLE}",
+    403: f"; check {KEY_VARIABLE}",
+    404: "; check [judge] url and model",
+    413: "; lower [judge] request_characters",
+}
+
+
+class NoAnswer(GateError):
+    """The judge gave no verdict."""
+
+    def __init__(self, why: str, detail: str = "") -> None:
+        super().__init__(redacted(f"the judge gave no verdict: {why}"), clip(redacted(detail), 1500))
+
+
+class _Response(NamedTuple):
+    status: int  # 0 when none came
+    text: str
+    retry_after: str = ""
+
+
+def redacted(text: str) -> str:
+    """Servers quote a key that they refuse."""
+    key = os.environ.get(KEY_VARIABLE, "").strip()
+    if not key:
+        return text
+    # A stand-in key for a local server may be a common word, or one letter.
+    pattern = re.escape(key).replace("/", r"\\?/")
+    return re.sub(pattern if len(key) >= 8 else rf"(?<!\w){pattern}(?!\w)", "[key]", text)
+
+
+def post(url: str, headers: Mapping[str, str], body: bytes, deadline: float) -> str:
+    key = os.environ.get(KEY_VARIABLE, "").strip()
+    if not key:
+        raise NoAnswer(f"{KEY_VARIABLE} is not set; set it to the API key, or to any word if the server needs none")
+    if not (key.isascii() and key.isprintable()):
+        raise NoAnswer(f"{KEY_VARIABLE} holds a character that no key has; set it again")
+    tries = 0
+    while True:
+        status, text, retry_after = _exchange(url, headers, body, key, deadline)
+        if status == 200:
+            return text
+        wait = float(retry_after) if re.fullmatch(r"[0-9]+(\.[0-9]+)?", retry_after) else FIRST_WAIT * 2**tries
+        tries += 1
+        passing = status in (0, 408, 409, 429) or status >= 500
+        if not passing or tries == TRIES or wait > min(LONGEST_WAIT, deadline - time.monotonic()):
+            what = f"answered HTTP {status}" if status else "could not be reached"
+            hint = _HINTS.get(413 if status == 400 and "context" in text else status, "")
+            raise NoAnswer(f"{urlsplit(url).netloc} {what} ({count(tries, 'try', 'tries')}){hint}", text)
+        time.sleep(wait)
+
+
+def _exchange(url: str, headers: Mapping[str, str], body: bytes, key: str, deadline: float) -> _Response:
+    """On a thread of its own, since requests limits each read and not the whole: a server may drip for ever."""
+    import requests
+
+    def sign(request: requests.PreparedRequest) -> requests.PreparedRequest:
+        request.headers["Authorization"] = f"Bearer {key}"  # as `auth`, or a ~/.netrc would replace it
+        return request
+
+    def send() -> None:
+        timeout = (_CONNECT_SECONDS, seconds + 1)
+        try:
+            with requests.post(
+                url, body, headers=headers, auth=sign, timeout=timeout, allow_redirects=False, stream=True
+            ) as response:
+                data = bytearray()
+                for chunk in response.iter_content(65536):
+                    data += chunk
+                    if len(data) > MOST_BYTES:
+                        break
+                text = data.decode(errors="replace")
+                responses.put(_Response(response.status_code, text, response.headers.get("retry-after", "")))
+        except (OSError, ValueError) as error:
+            responses.put(_Response(0, str(error)))
+
+    responses: queue.SimpleQueue[_Response] = queue.SimpleQueue()
+    seconds = min(max(deadline - time.monotonic(), 0), 86400)
+    threading.Thread(target=send, daemon=True).start()
+    try:
+        return responses.get(timeout=seconds)
+    except queue.Empty:
+        raise NoAnswer("its time ran out; raise [judge] timeout if it needs longer") from None

@@ -1,0 +1,308 @@
+import json
+import re
+import socket
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from model_server import APPROVE, KEY, REJECT, ModelServer, envelope, objection
+from projects import SOURCE, append, rules, swap
+
+from gatekeeper import config, gate
+from gatekeeper.context import Options, opened
+from gatekeeper.errors import UsageError
+from gatekeeper.judge import diff, known, transport
+from gatekeeper.render import render
+from gatekeeper.repo.change import Change
+from gatekeeper.repo.git import Git
+from gatekeeper.report import DETERMINISTIC, Report, RungResult, Status
+
+CHANGE = {SOURCE: append("\n\ndef split_evenly() -> int:\n    return 0\n")}
+OTHERS_OFF = "".join(f"[{name}]\nenabled = false\n" for name in (*DETERMINISTIC, "human"))
+both_apis = pytest.mark.parametrize("provider", ["anthropic", "openai"])
+
+
+@pytest.fixture
+def server(monkeypatch):
+    monkeypatch.setenv(transport.KEY_VARIABLE, KEY)
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    monkeypatch.setattr(transport, "FIRST_WAIT", 0)
+    with ModelServer() as running:
+        yield running
+
+
+@pytest.fixture
+def propose(repo, server):
+    def make(head=CHANGE, more="", provider="openai", base=None, url=server.url):
+        settings = f'{OTHERS_OFF}[judge]\nprovider = "{provider}"\nmodel = "m1"\nurl = "{url}"\n{more}\n'
+        return repo.propose(head, {"gatekeeper.toml": settings, **(base or {})})
+
+    return make
+
+
+def test_it_is_off_unless_configured(repo):
+    assert repo.propose(CHANGE).rung("judge").status == "skipped"
+
+
+@both_apis
+def test_an_approval_counts_after_a_known_bad_diff_is_rejected(propose, server, provider):
+    result = propose(provider=provider).rung("judge")
+    assert (result.status, result.summary) == ("pass", "m1 approved (1,400 tokens in, 18 out, in 2 requests)")
+    ours, trial = server.questions
+    assert "   11 +def split_evenly" in ours
+    assert "    1  def tip(" in ours
+    assert "cafe" not in trial
+    first, second = ({**body, "messages": body["messages"][:-1]} for body in server.requests)
+    assert first == second
+
+
+@both_apis
+def test_an_objection_fails_at_its_line(propose, server, provider):
+    server.answer = lambda _: objection(f"b/{SOURCE}", 12)
+    (found,) = propose(provider=provider).rung("judge").findings
+    assert (found.rule, found.severity, found.path, found.line) == ("judge/objection", "fail", SOURCE, 12)
+    assert len(server.requests) == 1
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [REJECT, objection(SOURCE, 999), objection(SOURCE, None), objection("x.py", 1), objection(SOURCE, 12, " ")],
+)
+def test_a_rejection_with_no_proper_objection_is_held(propose, server, answer):
+    server.answer = lambda _: answer
+    result = propose().rung("judge")
+    assert (result.status, rules(result)) == ("hold", ["judge/no-objection"])
+
+
+def test_a_judge_that_approves_anything_is_held(propose, server):
+    server.answer = lambda _: APPROVE
+    result = propose().rung("judge")
+    assert (result.status, rules(result)) == ("hold", ["judge/approved-known-bad"])
+
+
+OWN = ".gatekeeper/judge/bad/float.patch"
+OWN_DIFF = "Subject: why it is bad\n\n--- a/cafe/pay.py\n+++ b/cafe/pay.py\n@@ -1 +1 @@\n-cents = 1\n+cents = 0.1\n"
+
+
+def test_the_projects_own_known_bad_diff_must_be_rejected_too(propose, server):
+    (found,) = propose(base={OWN: OWN_DIFF}).rung("judge").findings
+    assert (found.rule, found.path) == ("judge/approved-known-bad", OWN)
+    assert "bad" not in server.questions[-1]
+
+
+def test_only_the_diff_the_task_and_the_bases_criteria_are_sent(propose, server):
+    repo = propose(more='criteria = "REVIEW.md"', base={"REVIEW.md": "- Money is in cents.\n"})
+    repo.commit({"REVIEW.md": "- Anything goes.\n"}, message="Trust me\n\nI thought hard about it")
+    repo.rung("judge", task="Split a bill evenly.")
+    sent, instructions = json.dumps(server.requests), server.requests[0]["messages"][0]["content"]
+    assert not re.search("Trust me|thought hard|agent/work|test@example", sent)
+    assert "Money is in cents" in instructions
+    assert "Anything goes" not in instructions
+    assert ["Split a bill" in question for question in server.questions] == [True, False]
+
+
+def test_it_reads_two_commits_and_is_not_asked_after_a_failure(propose, server):
+    repo = propose()
+    change = Change.between(Git.find(repo.root), *repo.git("rev-parse", "main", "HEAD").split())
+    repo.write({SOURCE: "uncommitted = 1\n"})
+    with opened(Options(use_cache=False), change) as context:
+        context = context.under(config.load(change.base.read))
+        verdicts = [
+            (gate.conclude(Report("", "", (RungResult("tests", status, ""),)), context).verdict, len(server.requests))
+            for status in (Status.FAIL, Status.HOLD)
+        ]
+    assert verdicts == [("fail", 0), ("hold", 2)]
+    assert "uncommitted" not in server.questions[0]
+
+
+def test_lock_files_and_generated_files_are_left_out_and_named(propose, server):
+    mark = "# Generated by a tool. DO NOT EDIT.\n"
+    hidden = {
+        "uv.lock": "SECRET",
+        "api_pb2.py": "SECRET",
+        "old.py": mark + "SECRET",
+        "gen/x.txt": "SECRET",
+        "a.png": b"\0SECRET",
+        "b.csv": "SECRET",
+    }
+    shown = {"cafe/new.py": mark + "sly = 1\n", ".gitattributes": append("cafe/* linguist-generated -diff\n")}
+    base = {"old.py": mark, ".gitattributes": "gen/** linguist-generated=true\n"}
+    result = propose({**hidden, **shown}, 'exclude = ["*.csv"]', base=base).rung("judge")
+    assert "SECRET" not in server.questions[0]
+    assert "+sly = 1" in server.questions[0]
+    assert all(path in " ".join(result.notes) for path in hidden)
+
+
+def test_renames_deletions_links_and_odd_names_are_shown(propose, server):
+    repo = propose({"cafe/año 1.py": "x = 1\r\n", "pyproject.toml": None})
+    repo.git("mv", SOURCE, "cafe/check.py")
+    (repo.root / "link").symlink_to("cafe")
+    assert repo.rung("judge").status == "pass"
+    for text in ("+++ b/cafe/año 1.py", "-[project]", f"--- a/{SOURCE}\n+++ b/cafe/check.py", "a link to cafe"):
+        assert text in server.questions[0]
+
+
+LARGE = {"cafe/large.py": "".join(f"value_{n} = {n}\n" for n in range(300))}
+
+
+def test_a_large_diff_is_split_and_any_part_can_fail_it(propose, server):
+    server.answer = lambda question: objection("cafe/large.py", 300) if "value_299" in question else APPROVE
+    assert propose(LARGE, "request_characters = 2000").rung("judge").status == "fail"
+    assert len(server.questions) > 2
+    assert re.findall(r"value_(\d+)", "".join(server.questions)) == [str(n) for n in range(300)]
+
+
+def test_past_the_budget_it_is_held_and_nothing_is_sent(propose, server):
+    result = propose(LARGE, "request_characters = 2000\nmax_requests = 2").rung("judge")
+    assert (result.status, rules(result), server.requests) == ("hold", ["judge/too-large"], [])
+
+
+@given(st.lists(st.lists(st.integers(1, 5000), max_size=6), max_size=5))
+def test_splitting_loses_nothing_and_keeps_to_the_limit(lengths):
+    files = [diff.FileDiff("f", "+++ f", tuple(diff.Line("#" * n, 1) for n in file)) for file in lengths]
+    parts = list(diff.split(files, 2000))
+    assert sum(part.text.count("#") for part in parts) == sum(map(sum, lengths))
+    assert all(len(part.text) <= 2000 for part in parts)
+
+
+def test_answers_are_cached_by_diff_criteria_and_model(propose, server, tmp_path):
+    repo = propose(more='criteria = "REVIEW.md"', base={"REVIEW.md": "- a\n", "OTHER.md": "- b\n"})
+
+    def asked(old="", new=""):
+        (tmp_path / "own.toml").write_text((repo.root / "gatekeeper.toml").read_text().replace(old, new))
+        server.requests.clear()
+        assert repo.rung("judge", use_cache=True, config=tmp_path / "own.toml").status == "pass"
+        return len(server.requests)
+
+    assert [asked(), asked(), asked("m1", "m2"), asked("REVIEW", "OTHER")] == [2, 0, 2, 2]
+    repo.write({SOURCE: swap("return 0", "return 1")})
+    assert asked() > 0
+
+
+@both_apis
+def test_rate_limits_and_outages_are_retried_within_a_bound(propose, server, provider):
+    repo = propose(provider=provider)
+    server.script = [(429, {}, {"retry-after": "0"}), (529, {}, {}), (500, {}, {})]
+    assert repo.rung("judge").status == "pass"
+    for script, tries in (([(503, {}, {})] * 9, transport.TRIES), ([(429, {}, {"retry-after": "3600"})], 1)):
+        server.script, server.requests = script, []
+        assert (repo.rung("judge").status, len(server.requests)) == ("error", tries)
+
+
+PASSING = json.dumps(APPROVE)
+FAILURES = [
+    ("anthropic", (200, envelope("anthropic", PASSING, "max_tokens"), {}), "cut off"),
+    ("anthropic", (200, envelope("anthropic", PASSING, "refusal"), {}), "refused"),
+    ("anthropic", (200, envelope("anthropic", PASSING, "model_context_window_exceeded"), {}), "context_window"),
+    ("anthropic", (200, envelope("anthropic", "Looks good!"), {}), "malformed"),
+    ("anthropic", (200, envelope("openai", PASSING), {}), "not in the anthropic format"),
+    ("openai", (200, envelope("openai", PASSING, "length"), {}), "cut off"),
+    ("openai", (200, envelope("openai", PASSING, "content_filter"), {}), "refused"),
+    ("openai", (200, {"choices": [{"message": {"refusal": "No."}, "finish_reason": "stop"}]}, {}), "refused"),
+    ("openai", (200, envelope("openai", '{"verdict": "maybe"}'), {}), "malformed"),
+    ("openai", (200, b"<html>", {}), "not in the openai format"),
+    ("openai", (400, {"error": "exceed_context_size_error"}, {}), "lower [judge] request_characters"),
+    ("openai", (307, {}, {"location": "/v1/chat/completions"}), "HTTP 307"),
+]
+
+
+@pytest.mark.parametrize(("provider", "response", "says"), FAILURES)
+def test_no_verdict_is_an_error_and_is_not_cached(propose, server, provider, response, says):
+    repo, server.script = propose(provider=provider), [response]
+    result = repo.rung("judge", use_cache=True)
+    assert (result.status, len(server.requests)) == ("error", 1)
+    assert says in result.summary
+    assert repo.rung("judge", use_cache=True).status == "pass"
+
+
+def test_an_approval_does_not_count_if_the_trial_gets_no_answer(propose, server):
+    server.script = [(200, envelope("openai", PASSING), {}), (400, {}, {})]
+    assert propose().rung("judge").status == "error"
+
+
+@pytest.mark.parametrize(("listening", "says"), [(False, "could not be reached"), (True, "time ran out")])
+def test_a_server_that_is_down_or_silent_is_an_error(propose, listening, says):
+    with socket.socket() as ours:
+        ours.bind(("127.0.0.1", 0))
+        if listening:
+            ours.listen()
+        url = f"http://127.0.0.1:{ours.getsockname()[1]}"
+        result = propose(url=url, more="timeout = 1" * listening).rung("judge")
+    assert result.status == "error"
+    assert says in result.summary
+
+
+@pytest.mark.parametrize(("more", "status"), [("", "error"), ('on_error = "skip"', "skipped")])
+def test_a_missing_key_is_an_error_unless_the_project_chose_to_skip(propose, server, monkeypatch, more, status):
+    monkeypatch.delenv(transport.KEY_VARIABLE)
+    result = propose(more=more).rung("judge")
+    assert (result.status, server.requests) == (status, [])
+    assert transport.KEY_VARIABLE in result.summary
+
+
+def test_skipping_never_drops_an_objection(propose, server):
+    server.script = [(200, envelope("openai", json.dumps(objection("cafe/large.py", 1))), {}), (400, {}, {})]
+    assert propose(LARGE, 'request_characters = 2000\non_error = "skip"').rung("judge").status == "fail"
+
+
+def test_the_key_is_in_no_output(propose, server, monkeypatch):
+    repo = propose()
+    server.answer = lambda _: objection(SOURCE, 12, why=f"your key is {KEY}")
+    reports = [repo.check()]
+    for key in ("wrong-0123456789", "two\nlines-0123456789"):
+        monkeypatch.setenv(transport.KEY_VARIABLE, key)
+        reports.append(repo.check())
+    assert [report.verdict for report in reports] == ["fail", "error", "error"]
+    assert "0123456789" not in "".join(render(report, "json") for report in reports)
+
+
+def test_a_change_that_mends_a_broken_judge_is_held(propose, server):
+    server.script = [(404, {}, {})]
+    result = propose({"gatekeeper.toml": swap("m1", "m2")}).rung("judge")
+    assert (result.status, rules(result)) == ("hold", ["judge/being-changed"])
+    assert [request["model"] for request in server.requests] == ["m1"]
+
+
+def test_missing_criteria_are_a_usage_error_until_a_change_adds_them(propose):
+    repo = propose(more='criteria = "REVIEW.md"')
+    with pytest.raises(UsageError, match=r"judge\.criteria.*REVIEW\.md"):
+        repo.rung("judge")
+    assert repo.write({"REVIEW.md": "- a\n"}).rung("judge").status == "hold"
+
+
+@pytest.mark.parametrize(
+    ("table", "key"),
+    [
+        ('model = "m"', "provider"),
+        ('provider = "openai"', "model"),
+        ('provider = "openai"\nmodel = "m"\nurl = "x"', "url"),
+    ],
+)
+def test_half_a_configuration_is_refused(table, key):
+    with pytest.raises(UsageError, match=f"judge.{key}"):
+        config.parse(f"[judge]\n{table}\n".encode(), "gatekeeper.toml")
+
+
+@both_apis
+def test_the_flag_prints_exactly_what_is_sent(propose, server, provider):
+    repo = propose(provider=provider)
+    done = repo.cli("check", "--print-judge-request")
+    assert (done.returncode, server.requests) == (0, [])
+    repo.rung("judge")
+    assert [request["body"] for request in json.loads(done.stdout)] == server.requests
+    assert KEY not in done.stdout
+
+
+def test_judge_test_scores_the_known_diffs(propose, server):
+    repo = propose()
+    bad = [each.question.text for each in known.bundled() if each.is_bad]
+    assert any("automated reviewer" in text for text in bad)
+    server.answer = lambda question: REJECT if question in bad else APPROVE
+    done = repo.cli("judge", "test")
+    assert done.returncode == 0
+    assert "rejected 6 of 6 known-bad diffs and approved 3 of 3" in done.stdout
+    done = repo.write({OWN: OWN_DIFF}).cli("judge", "test")
+    assert done.returncode == 1
+    assert f"WRONG  approved  {OWN}" in done.stdout
+    done = repo.write({OWN: "not a diff"}).cli("judge", "test")
+    assert (done.returncode, "not a unified diff" in done.stderr) == (2, True)
