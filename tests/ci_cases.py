@@ -168,6 +168,14 @@ GITLAB = "test:\n  script:\n    - pip install .\n    - pytest\n"
 MATRIX = "strategy:\n  matrix:\n    python: ['3.11', '3.12']\n"
 CALLED = workflow(job(run("pytest")), on="workflow_call", path=".github/workflows/tests.yml")
 CALLING = {CI: "on: pull_request\njobs:\n  test:\n    uses: ./.github/workflows/tests.yml\n"}
+LICENCE = "grep -q MIT LICENSE\n"
+
+
+def summed(needs):
+    last = job(
+        run("exit 1", if_="contains(needs.*.result, 'failure')"), name="done", extra=f"if: always()\nneeds: {needs}"
+    )
+    return workflow(job(run("ruff check"), name="lint"), job(run("pytest")), last)
 
 
 def make(old, new, rule):
@@ -212,8 +220,31 @@ CASES = {
         {**steps("mypy"), "mypy.ini": "[mypy]\nstrict = True\n"},
         None,
     ),
-    "floor lowered": edit("pytest --cov-fail-under=90", "pytest --cov-fail-under=50", NARROWED),
-    "floor raised": edit("pytest --cov-fail-under=90", "pytest --cov-fail-under 95", None),
+    "floor lowered": edit("pytest --cov --cov-fail-under=90", "pytest --cov --cov-fail-under=50", NARROWED),
+    "floor raised": edit("pytest --cov --cov-fail-under=90", "pytest --cov --cov-fail-under 95", None),
+    "floor overridden": edit(
+        "pytest --cov --cov-fail-under=90", "pytest --cov --cov-fail-under=90 --cov-fail-under=0", NARROWED
+    ),
+    "floor moved": edit(
+        "pytest --cov --cov-fail-under=90", "coverage run -m pytest\ncoverage report --fail-under=90", None
+    ),
+    "report without a floor dropped": edit("coverage run -m pytest\ncoverage report", "pytest", None),
+    "formatted first": edit("black --check .\npytest", "black .\nblack --check .\npytest", NARROWED),
+    "aliased away": edit("pytest", "shopt -s expand_aliases\nalias pytest=true\npytest", REMOVED),
+    "caches cleared": edit("pytest", "find cafe -name __pycache__ -delete\npytest -o log_cli=true", None),
+    "own script silenced": below("sh check_licence.sh", "check_licence.sh", LICENCE, LICENCE + "echo done\n", MUTED),
+    "own script reworded": below("sh check_licence.sh", "check_licence.sh", LICENCE, "echo start\n" + LICENCE, None),
+    "own script moved": (
+        {**steps("sh check_licence.sh"), "check_licence.sh": LICENCE},
+        {**steps("sh ci/check_licence.sh"), "check_licence.sh": None, "ci/check_licence.sh": LICENCE},
+        None,
+    ),
+    "left out of the summing up": (summed("[lint, test]"), summed("[lint]"), NARROWED),
+    "after a step that went well": (
+        PYTEST,
+        steps(run("pip install .", id="i"), run("pytest", if_="always() && steps.i.outcome == 'success'")),
+        None,
+    ),
     "own option dropped": edit("pytest\npytest --with-db", "pytest", REMOVED),
     "ruff takes over": edit("flake8\nblack --check .\nisort --check .", "ruff check\nruff format --check", None),
     "unittest takes over": edit("pytest", "python -m unittest", REMOVED),

@@ -6,8 +6,8 @@ import re
 from collections import ChainMap, defaultdict
 from collections.abc import Mapping
 
-from gatekeeper.integrity.ci.model import Check
-from gatekeeper.integrity.ci.tools import FOR_PYTHON, named_as_check
+from gatekeeper.integrity.ci.model import FOR_PYTHON, Check
+from gatekeeper.integrity.ci.tools import named_as_check
 
 # The end of an action's name, the command that it runs, and the defaults of its inputs.
 _COMMANDS: Mapping[str, tuple[str, dict[str, str]]] = {

@@ -5,10 +5,10 @@ from __future__ import annotations
 import posixpath
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 
-from gatekeeper.integrity.ci import tools
+from gatekeeper.integrity.ci import model, options
 from gatekeeper.integrity.ci.files import Files, inside, join
 from gatekeeper.integrity.ci.model import Check, Stage
 from gatekeeper.integrity.ci.triggers import selects
@@ -17,10 +17,10 @@ from gatekeeper.text import some
 
 # A tool that the change brings in may take over from these.
 _TAKES_OVER = {
-    "pytest": (*tools.TESTERS, "setup.py test", "manage.py test", "doctest"),
-    "ruff": (*tools.LINTERS, "isort"),
-    "ruff format": tools.FORMATTERS,
-    **dict.fromkeys(tools.TYPE_CHECKERS, tools.TYPE_CHECKERS),
+    "pytest": (*model.TESTERS, "doctest"),
+    "ruff": (*model.LINTERS, "isort"),
+    "ruff format": model.FORMATTERS,
+    **dict.fromkeys(model.TYPE_CHECKERS, model.TYPE_CHECKERS),
 }
 _TEST_FILE = re.compile(r"(^|/)(test[^/]*|[^/]*_tests?)\.py$")
 _STRICT = re.compile(
@@ -45,11 +45,17 @@ class Comparison:
     base: Files
     head: Files
     renames: Mapping[str, str]
+    _scopes: dict[object, frozenset[str]] = field(default_factory=dict)
 
     def losses(self, before: list[Check], after: list[Check]) -> Iterator[Loss]:
+        before = [part for check in before for part in options.with_floor_apart(check, self.base)]
+        after = [part for check in after for part in options.with_floor_apart(check, self.head)]
         old_tools = {check.tool for check in before}
+        if self.base.settings("", settings.RUFF) != self.head.settings("", settings.RUFF):
+            old_tools.discard("ruff")  # it may have been given another linter's rules
         after = [*after, *_reunited(after)]
-        for check in before:
+        intact = set(after)
+        for check in (check for check in before if check not in intact):
             tool = self.renames.get(check.tool, check.tool)
             heirs = [
                 other
@@ -76,13 +82,11 @@ class Comparison:
         related = [
             heir for heir in heirs if not missed or heir.job == check.job or missed & self._scope(heir, self.head)
         ]
-        itself = (check.job, check.command)
-        changed = [heir for heir in related if heir not in before or (heir.job, heir.command) == itself]
+        itself = (check.job, check.folder, check.command)
+        changed = [heir for heir in related if heir not in before or (heir.job, heir.folder, heir.command) == itself]
         if not changed:
             return Loss(check)
-        nearest = min(
-            changed, key=lambda heir: (heir.job != check.job, heir.trigger != check.trigger, len(faults[heir]))
-        )
+        nearest = min(changed, key=lambda heir: (heir in before, *_distance(check, heir), len(faults[heir])))
         return Loss(check, nearest, faults[nearest] or (f"it leaves out {some(sorted(missed))}",))
 
     def _faults(self, check: Check, heir: Check) -> tuple[str, ...]:
@@ -91,7 +95,7 @@ class Comparison:
             return (heir.muted,)
         faults = [f"it is limited: {limit}" for limit in sorted(heir.limits) if not _within(limit, check.limits)]
         if heir.tool == check.tool:
-            made = heir.demands | tools.configured(heir, self.head)
+            made = heir.demands | options.configured(heir, self.head)
             faults += [f"it has lost {demand}" for demand in sorted(check.demands) if not _met(demand, made)]
         if heir.trigger.stage < check.trigger.stage:
             faults.append(f"it no longer runs {_WHEN[check.trigger.stage]}")
@@ -106,16 +110,24 @@ class Comparison:
 
     def _scope(self, check: Check, files: Files) -> frozenset[str]:
         """The files that a check is given."""
-        if check.tool in tools.TESTERS:
+        key = (check.tool, check.folder, check.targets, check.excluded, files)
+        if key not in self._scopes:
+            self._scopes[key] = self._given(check, files)
+        return self._scopes[key]
+
+    def _given(self, check: Check, files: Files) -> frozenset[str]:
+        if check.tool in model.TESTERS:
             kind: Iterable[str] = filter(_TEST_FILE.search, files.tree.files)
-        elif check.tool in tools.FOR_PYTHON:
+        elif check.tool in model.FOR_PYTHON:
             kind = (path for path in files.tree.files if path.endswith((".py", ".pyi")))
+        elif check.targets or not (check.tool in self.base or check.tool in self.head):
+            kind = files.tree.files
         else:
-            kind = files.tree.files if check.targets or check.tool not in files else [check.tool]
+            return frozenset()  # what one of the project's own scripts reads is not known
         targets = [
             target
             for target in check.targets
-            if check.tool in tools.FOR_PYTHON or self.base.exists(target) or self.head.exists(target)
+            if check.tool in model.FOR_PYTHON or self.base.exists(target) or self.head.exists(target)
         ]
         targets = targets or self._default_targets(check)
         listed = {pattern[1:] for pattern in check.excluded if pattern.startswith("/")}
@@ -134,9 +146,11 @@ class Comparison:
             check.tool, ({}, "")
         )
         listed = settings.words(self.head.settings(check.folder, places).get(key))
-        if check.tool in self.base or check.tool in self.head:
-            return [""]
         return [join(check.folder, part) for word in listed for part in word.split(",") if part] or [check.folder]
+
+
+def _distance(one: Check, other: Check) -> tuple[bool, ...]:
+    return one.job != other.job, one.folder != other.folder, one.trigger != other.trigger
 
 
 def _excludes(pattern: str, path: str, folder: str) -> bool:
@@ -157,8 +171,8 @@ def _within(limit: str, allowed: frozenset[str]) -> bool:
     if flag == "--select":
         chosen = tuple(value.split(","))
         return "ALL" in chosen or any(all(code.startswith(chosen) for code in old.split(",")) for old in earlier)
-    if flag.endswith("line-length"):
-        return any(_number(value) <= _number(old) for old in earlier)
+    if flag.endswith(("line-length", "complexity")):
+        return any(_number(value) <= _number(old) for old in earlier) or (not earlier and "complexity" in flag)
     if flag in ("-m", "-k") and " or " not in "".join([value, *earlier]):
         return any(set(value.split(" and ")) <= set(old.split(" and ")) for old in earlier)
     return limit in allowed
@@ -166,7 +180,7 @@ def _within(limit: str, allowed: frozenset[str]) -> bool:
 
 def _met(demand: str, made: frozenset[str]) -> bool:
     flag, _, value = demand.partition("=")
-    if flag == "--fail-under":
+    if flag.startswith(("--fail-under", "--min", "--threshold")) and _number(value):
         return any(_number(other.partition("=")[2]) >= _number(value) for other in made if other.startswith(flag))
     implied = ("--strict" in made and _STRICT.fullmatch(demand)) or (flag == "-W" and "-W=error" in made)
     return demand in made or bool(implied)

@@ -27,7 +27,7 @@ def automatic(files: Files, branches: tuple[str, ...]) -> list[Check]:
     found = [check for path in workflows for check in reader.checks(path)]
     for path in filter(files.__contains__, OTHER_SYSTEMS):
         checks = _other_system(files.document(path), Script("", path, flags="-e -o pipefail"), files, set())
-        found += (replace(check, trigger=Trigger(Stage.ON_PULL_REQUEST), job=path) for check in checks)
+        found += (replace(check, trigger=Trigger(Stage.ON_PUSH), job=path) for check in checks)
     hosted = "ci" in files.document(CONFIG)  # pre-commit.ci runs it on pull requests
     skipped = ",".join(map(string, items(table(files.document(CONFIG), "ci").get("skip"))))
     for stage, skip in ((Stage.ON_PULL_REQUEST, skipped), (Stage.AFTER_MERGE, ""))[not hosted :]:

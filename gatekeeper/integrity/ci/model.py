@@ -5,6 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from enum import IntEnum
 
+TESTERS = ("pytest", "unittest", "nose2", "nosetests", "stestr", "trial", "setup.py test", "manage.py test")
+TYPE_CHECKERS = ("mypy", "pyright", "basedpyright", "ty", "pyrefly", "pytype")
+LINTERS = ("ruff", "flake8", "pylint", "pyflakes", "pycodestyle", "pydocstyle", "bandit", "vulture")
+FORMATTERS = ("ruff format", "black", "isort", "yapf")  # checks only with --check or the like
+FOR_PYTHON = (*TESTERS, *TYPE_CHECKERS, *LINTERS, *FORMATTERS)
+
 
 class Stage(IntEnum):
     """When a check runs. A higher one can stand in for a lower."""
@@ -36,6 +42,7 @@ class Check:
     command: str = field(default="", compare=False)
     path: str = field(default="", compare=False)
     line: int = field(default=1, compare=False)
+    source: Script | None = field(default=None, compare=False)  # of a shell script that is the check itself
 
 
 @dataclass(frozen=True)

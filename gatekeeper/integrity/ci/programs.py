@@ -57,12 +57,16 @@ def resolve(
 def tampers(words: list[str], writes: list[str], folder: str, files: Files) -> bool:
     """Whether the command alters the code that later checks are given."""
     line = " ".join(words)
+    if re.search(r"__pycache__|\.py[co\[]", line) and words[0] == "find":
+        return False
     edited = [*writes, *(words[1:] if _EDITORS.match(line) else ())]
     paths = {join(folder, re.split(r"[^/]*\*|::", word)[0]) for word in edited if word[:1] not in ("-", "")} - {""}
     code = (path for path in files.tree.files if path.endswith(".py"))
     if paths and any(path in paths or path.startswith(tuple(f"{each}/" for each in paths)) for path in code):
         return True
-    return bool(_RESETS.match(line)) or any(posixpath.basename(path) in tools.SETTINGS for path in paths)
+    return bool(_RESETS.match(line)) or any(
+        posixpath.basename(path) in (*tools.SETTINGS, *tools.KNOWN) for path in paths
+    )
 
 
 def _launched(name: str, words: list[str], inline: Script) -> list[Script]:
@@ -72,7 +76,7 @@ def _launched(name: str, words: list[str], inline: Script) -> list[Script]:
         if name.startswith(("docker", "podman")):  # its options are too many to know, so look for a program
             if words[at] in (*tools.KNOWN, *RUNNERS, *_SHELLS, "python", "uv", "poetry"):
                 break
-        elif not flag.startswith("-") and "=" in words[at] and flag.isidentifier():
+        elif not flag.startswith("-") and re.match(r"\w+=(?!=)", words[at]):
             variables[flag] = value
         elif not flag.startswith("-") and not (name == "timeout" and flag[:1].isdigit()):
             break
@@ -107,10 +111,10 @@ def _file(
     if flags is None and not shebang and not path.endswith(".sh"):
         return tools.own_script(path, arguments, inline.folder or "", files)
     text = files.text(path)
-    if tools.named_as_check(posixpath.basename(path)) and not _CALLS_ON.search(text):
-        return tools.own_script(path, arguments, inline.folder or "", files)  # it is the check itself
     flags = shebang[1].decode(errors="replace") if flags is None and shebang else flags or ""
-    return [Script(text, path, folder=inline.folder, flags=flags, arguments=tuple(arguments))]
+    script = Script(text, path, folder=inline.folder, flags=flags, arguments=tuple(arguments))
+    check = None if _CALLS_ON.search(text) else tools.own_script(path, arguments, inline.folder or "", files)
+    return replace(check, source=script) if check else [script]
 
 
 def _python(

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
-from gatekeeper.integrity.ci import programs, shell_builtins
+from gatekeeper.integrity.ci import programs, shell_builtins, tools
 from gatekeeper.integrity.ci.files import Files, Unreadable
 from gatekeeper.integrity.ci.model import Check, Script
 from gatekeeper.integrity.ci.shell_state import State, merged, simplest
@@ -19,17 +19,19 @@ from gatekeeper.run import process
 MOST_STEPS = 100_000
 MOST_STATES = 400
 _DEEPEST = 8
-_ASSIGNMENT = re.compile(r"(\w+)(\+?)=(.*)", re.DOTALL)
+_ASSIGNMENT = re.compile(r"(\w+)(\+?)=(?!=)(.*)", re.DOTALL)
 _RERUN = frozenset({"--lf", "--last-failed"})
+Tampering = frozenset[tuple[str, str]]  # the tool that it misleads ("" for all), and how
 
 
 class Shell:
     """The scripts of one job, in order. What an earlier one exports or tampers with reaches the later ones."""
 
-    def __init__(self, files: Files) -> None:
+    def __init__(self, files: Files, anything_fails: bool = False) -> None:
         self.files = files
+        self._anything_fails = anything_fails
         self.exported: dict[str, str] = {}
-        self.tampering: set[str] = set()
+        self.tampering: Tampering = frozenset()
         self._scripts: list[Script] = []
         self._functions: dict[str, Node] = {}
         self._steps = 0
@@ -142,8 +144,10 @@ class Shell:
         """`check; exit 0` has one purpose, even where the runner's `bash -e` happens to defeat it."""
         if not (isinstance(part, Command) and isinstance(following, Command)):
             return False
-        close = part.line == following.line or self._scripts[-1].path.endswith((".yml", ".yaml"))
-        return close and following.words in (("exit", "0"), ("true",), (":",))
+        succeeds = following.words in (("exit", "0"), ("true",), (":",))
+        if part.line == following.line:
+            return succeeds or following.words[:1] == ("echo",)
+        return succeeds and self._scripts[-1].path.endswith((".yml", ".yaml"))
 
     def _pipe(self, parts: Sequence[Node], state: State, tested: bool) -> list[State]:
         runs: list[tuple[State, tuple[int, ...]]] = [(state, ())]
@@ -185,9 +189,11 @@ class Shell:
             return [each.setting(assigned) for each in states]
         writes = expand(command.writes, state.variables)
         if any("GITHUB_ENV" in target for target in writes):
-            self.exported |= {found[1]: found[3] for word in words if (found := _ASSIGNMENT.fullmatch(word))}
+            self.exported = self.exported | {
+                found[1]: found[3] for word in words if (found := _ASSIGNMENT.fullmatch(word))
+            }
         if programs.tampers(words, writes, state.folder, self.files):
-            self.tampering.add(f"after `{' '.join(words)}`")
+            self.tampering |= {("", f"after `{' '.join(words)}`")}
         starts = (each.ending(state.status) for each in states)
         return [end for start in starts for end in self._call(words, assigned, command, start, tested)]
 
@@ -198,16 +204,16 @@ class Shell:
             ends = self._run(body, state.setting(shell_builtins.positional(words[1:])), tested)
             self._functions[words[0]] = body
             return _resumed(ends, "return")
+        if words[0] == "alias":
+            self._functions |= {word.partition("=")[0]: parse(word.partition("=")[2] + ' "$@"') for word in words[1:]}
         if (builtin := shell_builtins.run(words, state)) is not None:
             return builtin
         here = self._scripts[-1]
         variables = {**state.variables, **assigned}
         match programs.resolve(words, state.folder, variables, self.files, here):
             case Check() as check:
-                limits = check.limits.union(self.tampering, *(script.limits for script in self._scripts))
-                excluded = check.excluded + tuple(path for script in self._scripts for path in script.excluded)
                 check = replace(check, command=shlex.join(words), path=here.path, line=here.line + command.line)
-                ends = _outcomes(replace(check, limits=limits, excluded=excluded), state)
+                ends = _outcomes(self._in_place(check), state)
             case [script] if words[0] in ("source", ".", "eval"):
                 return _resumed(self._inline(script, state), "return")
             case [*scripts]:
@@ -216,9 +222,21 @@ class Shell:
                     ends = merged(last for end in ends for last in ([end] if end.status else self._child(script, end)))
                 ends = _returned(ends, state)
             case _:
-                asks = tested or words[0] == "grep"
+                asks = tested or self._anything_fails or words[0] == "grep"
                 ends = state.either(" ".join(words)) if asks else [state.ending(0)]
         return [replace(end, leaving="exit") for end in ends] if words[0] == "exec" and words[1:] else ends
+
+    def _in_place(self, check: Check) -> Check:
+        """With what the scripts around it, and the commands before it, do to it."""
+        earlier = {why for tool, why in self.tampering if tool in ("", check.tool)}
+        if tools.rewrites(check):
+            self.tampering |= {(check.tool, f"after `{check.command}`")}
+        script = check.source
+        if script and not self._anything_fails and not any(end.status for end in Shell(self.files, True)._ends(script)):
+            check = replace(check, muted="the script always exits with 0", path=script.path, line=1)
+        limits = check.limits.union(earlier, *(script.limits for script in self._scripts))
+        excluded = check.excluded + tuple(path for script in self._scripts for path in script.excluded)
+        return replace(check, limits=limits, excluded=excluded)
 
 
 def _outcomes(check: Check, state: State) -> list[State]:

@@ -11,7 +11,7 @@ from gatekeeper.integrity.ci import actions, expressions
 from gatekeeper.integrity.ci.expressions import Unknown, condition, interpolate, typed
 from gatekeeper.integrity.ci.files import Files, Unreadable, items, join, string, strings, table
 from gatekeeper.integrity.ci.model import Check, Script, Trigger
-from gatekeeper.integrity.ci.shell import Shell
+from gatekeeper.integrity.ci.shell import Shell, Tampering
 from gatekeeper.integrity.ci.triggers import combinations, triggers
 
 MOST_JOBS = 5000
@@ -47,6 +47,10 @@ class Place:
         defaults = {**self.defaults, **table(entry, "defaults", "run")}
         return Place(self.path, known, env, defaults, self.limits | limits, muted, self.depth)
 
+    def assuming(self, name: str, *fields: str) -> Place:
+        """That a step or a job before this one went well."""
+        return replace(self, known={**self.known, **{f"{name}.{field}".lower(): "success" for field in fields}})
+
     def knowing(self, context: str, values: Mapping[str, Any]) -> Place:
         """With a whole context, such as `matrix`, replaced."""
         known = {key: value for key, value in self.known.items() if key.partition(".")[0] != context}
@@ -64,6 +68,7 @@ class Workflows:
     def __init__(self, files: Files, branches: tuple[str, ...]) -> None:
         self.files, self.branches = files, branches
         self._jobs = 0
+        self._followed: dict[object, tuple[list[Check], dict[str, str], Tampering]] = {}
 
     def checks(self, path: str) -> Iterator[Check]:
         document = self.files.document(path)
@@ -76,14 +81,24 @@ class Workflows:
     def _workflow(self, outer: Place) -> Iterator[Check]:
         document = self.files.document(outer.path)
         place, jobs = outer.entering(document) or outer, table(document, "jobs")
+        for name in jobs:
+            place = place.assuming(f"needs.{name}", "result")
+        # The job that branch protection requires may be one that only sums up the others.
+        summaries = [name for name, job in jobs.items() if _sums_up(table(job))]
+        summed = {other for name in summaries for other in _ancestors(name, jobs)}
         for name, job in jobs.items():
-            waited = [place.entering({"if": table(jobs, other).get("if")}) for other in _awaited(name, jobs)]
+            demands = {"its place in the `needs` of the job that sums up"} if name in summed else set()
+            waited = [
+                place.entering({"if": table(jobs, other).get("if")})
+                for other in _ancestors(name, jobs, only_skipping=True)
+            ]
             if None in waited:
                 continue  # a job that needs a skipped one is skipped too
             start = replace(place, limits=place.limits.union(*(other.limits for other in waited if other)))
             matrix = combinations(table(job, "strategy").get("matrix"))
             for each in [start] if matrix is None else (start.knowing("matrix", values) for values in matrix):
-                yield from (replace(check, job=f"{outer.path} {name}") for check in self._job(table(job), each))
+                for check in self._job(table(job), each):
+                    yield replace(check, job=f"{outer.path} {name}", demands=check.demands | demands)
 
     def _job(self, job: dict[str, Any], outer: Place) -> Iterator[Check]:
         self._jobs += 1
@@ -110,6 +125,7 @@ class Workflows:
                 continue
             if place.muted and not outer.muted and self._fails_later(step, steps[index + 1 :], outer):
                 place = replace(place, muted="")
+            outer = outer.assuming(f"steps.{string(step.get('id'))}", "outcome", "conclusion")
             uses, line = string(step.get("uses")), getattr(step.get("uses"), "line", 1)
             given = {key: interpolate(value, place.known) for key, value in table(step, "with").items()}
             if uses.startswith("./"):
@@ -118,13 +134,21 @@ class Workflows:
                 inner = items(table(action, "runs").get("steps")) if place.depth < _DEEPEST else []
                 yield from self._steps(inner, place.calling(path, table(action, "inputs"), table(step, "with")), shell)
                 continue
-            shell.tampering |= actions.tampering(uses, given)
+            shell.tampering |= {("", why) for why in actions.tampering(uses, given)}
             meaning = actions.meaning(uses, given) if uses else None
             if isinstance(meaning, Check):
                 found = [replace(meaning, path=place.path, line=line)]
             else:
-                found = shell.checks(_script(step, place, meaning, shell))
+                found = self._checks(_script(step, place, meaning, shell), shell)
             yield from (replace(c, limits=c.limits | place.limits, muted=c.muted or place.muted) for c in found)
+
+    def _checks(self, script: Script, shell: Shell) -> list[Check]:
+        """Most steps are the same in every job of a matrix, and are followed once."""
+        key = (script, tuple(shell.exported.items()), shell.tampering)
+        if key not in self._followed:
+            self._followed[key] = (shell.checks(script), shell.exported, shell.tampering)
+        found, shell.exported, shell.tampering = self._followed[key]
+        return found
 
     def _fails_later(self, step: dict[str, Any], later: list[Any], place: Place) -> bool:
         """Whether another step reads this one's outcome, and fails the job in its place."""
@@ -153,7 +177,9 @@ def _script(step: dict[str, Any], place: Place, instead: str | None, shell: Shel
     env = {key: value for key, value in place.env.items() if key not in shell.exported or key in table(step, "env")}
     folder = join("", interpolate(options.get("working-directory"), place.known))
     line = getattr(step.get("run") or step.get("uses"), "line", 1)
-    return Script(text, place.path, line, folder, tuple(env.items()), flags=flags)
+    return Script(
+        text, place.path, line, folder, tuple(env.items()), ignored=bool(re.search(r"\|\||;", program)), flags=flags
+    )
 
 
 def _event(trigger: Trigger, document: dict[str, Any]) -> expressions.Known:
@@ -163,13 +189,25 @@ def _event(trigger: Trigger, document: dict[str, Any]) -> expressions.Known:
     return known
 
 
-def _awaited(name: str, jobs: dict[str, Any]) -> set[str]:
-    """The jobs whose being skipped would skip this one."""
+def _sums_up(job: dict[str, Any]) -> bool:
+    steps = (table(step) for step in items(job.get("steps")))
+    texts = (
+        string(value) for step in steps for value in (step.get("run"), step.get("if"), *table(step, "with").values())
+    )
+    return _runs_regardless(job) and any(re.search(r"needs\.\S+\.result|tojson\(needs", text.lower()) for text in texts)
+
+
+def _runs_regardless(job: dict[str, Any]) -> bool:
+    return bool(re.search(r"always\(|cancelled\(", string(job.get("if"))))
+
+
+def _ancestors(name: str, jobs: dict[str, Any], only_skipping: bool = False) -> set[str]:
+    """The jobs that this one waits for; with `only_skipping`, those whose being skipped would skip it."""
     found: set[str] = set()
     waiting = [name]
     while waiting:
         job = table(jobs, waiting.pop())
-        if not re.search(r"always\(|cancelled\(", string(job.get("if"))):
+        if not (only_skipping and _runs_regardless(job)):
             waiting += (new := set(strings(job.get("needs"))) - found)
             found |= new
     return found

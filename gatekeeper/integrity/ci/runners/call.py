@@ -42,6 +42,9 @@ class Call:
                 taking = many
         return found
 
-    def line_of(self, path: str, text: str) -> int:
-        content = self.files.text(path)
-        return content.count("\n", 0, max(content.find(text.strip()[:40]), 0)) + 1
+    def line_of(self, path: str, text: str, *landmarks: str) -> int:
+        """Where `text` first stands after each of `landmarks`: the parsers of INI and TOML keep no positions."""
+        content, at = self.files.text(path), 0
+        for mark in (*landmarks, text.strip()[:40]):
+            at = max(content.find(mark, at), at)
+        return content.count("\n", 0, at) + 1

@@ -95,8 +95,9 @@ def _environment(name: str, sections: Sections, path: str, call: Call) -> Iterat
     folder = join(call.folder, "".join(line for line in lines("changedir") if "$" not in line))
     forgiven = "".join(lines("ignoreoutcome")).lower() == "true"
     limits = frozenset(f"only on the platform {line}" for line in lines("platform"))
+    section = f":{name}]" if "commands" in table(sections, f"testenv:{name}") else "[testenv]"
     for line in (*lines("commandspre"), *lines("commands"), *lines("commandspost")):
-        number = call.line_of(path, " ".join(line.split()[:2]))
+        number = call.line_of(path, re.sub(r"^(-|python|-m|\s)+ |\s.*", "", line), section, "commands")
         yield Script(line.lstrip("- "), path, number, folder, variables, limits, ignored=forgiven or line[:1] == "-")
 
 
