@@ -1,0 +1,135 @@
+import codecs
+import json
+import os
+import sys
+from dataclasses import replace
+
+import pytest
+from projects import BUG, SOURCE, swap
+
+from gatekeeper.agent import commit
+from gatekeeper.agent.setup import add_agents_notes, add_stop_hook
+from gatekeeper.agent.stop import Stop, answer
+from gatekeeper.cache import Cache
+from gatekeeper.errors import UsageError
+from gatekeeper.report import Finding, Report, RungResult, Severity, Status
+
+QUICK = {"gatekeeper.toml": "".join(f"[{name}]\nenabled = false\n" for name in ("mypy", "proof"))}
+HELD = {".github/CODEOWNERS": "* @someone\n"}
+
+
+def hook(repo, *args, **event):
+    done = repo.cli("hook", *args, input=json.dumps({"cwd": str(repo.root), "session_id": "s", **event}), cwd="/")
+    assert (done.returncode, done.stderr) == (0, "")
+    return json.loads(done.stdout or "{}")
+
+
+def test_a_failure_sends_the_agent_back_until_it_is_mended(repo):
+    repo.propose(BUG, QUICK)
+    reply = hook(repo)
+    assert reply["decision"] == "block"
+    assert "test_tip" in reply["reason"]
+    assert "decision" not in hook(repo, "--repeats", "1", stop_hook_active=True)
+    repo.write({SOURCE: swap("total + rate", "total * rate // 100")})
+    assert hook(repo, stop_hook_active=True) == {}
+
+
+def test_a_hold_is_told_once_and_stops_neither_the_agent_nor_a_commit(repo):
+    repo.propose(HELD, QUICK)
+    reply = hook(repo)
+    assert list(reply) == ["systemMessage"]
+    assert "A person must decide" in reply["systemMessage"]
+    assert hook(repo) == {}
+    assert repo.cli("hook", "--pre-commit").returncode == 0
+    assert repo.write({SOURCE: "def broken(:\n"}).cli("hook", "--pre-commit").returncode == 1
+
+
+@pytest.mark.parametrize(
+    ("args", "given", "says"),
+    [
+        ((), "not json", "not a Stop event"),
+        ((), '{"cwd": 3}', "cwd"),
+        (("--nope",), "", "nope"),
+        (("--base", "x"), "", "'x'"),
+    ],
+)
+def test_bad_usage_is_told_and_never_blocks(repo, args, given, says):
+    done = repo.propose({}).cli("hook", *args, input=given)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert says in done.stderr
+
+
+def failing(message, copies=1):
+    found = Finding("judge/objection", Severity.FAIL, "a.py", 1, message, "mend it", "detail\n" * 500)
+    warning = replace(found, severity=Severity.WARN, message="by the way")
+    return Report("", "", (RungResult.of("judge", "", [warning, *[found] * copies]),))
+
+
+def blocks(memory, *reports, session="s"):
+    stops = (Stop(session_id=session, stop_hook_active=turn > 0) for turn in range(len(reports)))
+    return ["decision" in answer(report, stop, memory, 3) for report, stop in zip(reports, stops, strict=True)]
+
+
+def test_the_same_failure_ends_the_loop_and_a_new_one_or_a_new_turn_does_not(tmp_path):
+    memory = Cache.of(tmp_path)
+    same = [failing(f"got {n} at 0x{n}f") for n in range(4)]
+    assert blocks(memory, *same) == [True, True, True, False]
+    assert blocks(memory, *same[:3], failing("another")) == [True] * 4
+    assert blocks(memory, *same, session="other") == [True, True, True, False]
+    assert blocks(memory, *same, session="other") == [True, True, True, False]
+
+
+def test_an_error_blocks_once_and_so_does_a_failure_with_nowhere_to_count(tmp_path):
+    error = Report("", "", (RungResult("tests", Status.ERROR, "not done in 5 s"),))
+    assert blocks(Cache.of(tmp_path), error, error) == [True, False]
+    assert blocks(Cache(), failing("x"), failing("x")) == [True, False]
+
+
+def test_the_reason_is_short_and_leaves_out_warnings():
+    reason = answer(failing("x" * 900, copies=3000), Stop(), Cache(), 3)["reason"]
+    assert len(reason) < 4200
+    assert "by the way" not in reason
+
+
+def test_under_pre_commit_the_users_environment_is_the_projects(tmp_path, monkeypatch):
+    for name, mark in (("hook", ".install_state_v2"), ("mine", "pyvenv.cfg")):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / mark).touch()
+    monkeypatch.setattr(sys, "prefix", str(tmp_path / "hook"))
+    monkeypatch.setenv("VIRTUAL_ENV", sys.prefix)
+    monkeypatch.setenv("PATH", f"{sys.prefix}/bin:/usr/lib/git-core:{tmp_path}/mine/bin:/usr/bin")
+    commit.leave_hook_environment()
+    assert os.environ["VIRTUAL_ENV"] == str(tmp_path / "mine")
+
+
+def test_the_stop_hook_is_added_once_beside_what_is_there(tmp_path):
+    assert "added" in add_stop_hook(tmp_path)
+    path = tmp_path / ".claude/settings.json"
+    (ours,) = json.loads(path.read_text())["hooks"]["Stop"]
+    theirs = {"hooks": [{"type": "command", "command": "say 'fertig, schön'"}]}
+    path.write_bytes(codecs.BOM_UTF8 + json.dumps({"model": "x", "hooks": {"Stop": [theirs]}}, indent="\t").encode())
+    assert "added" in add_stop_hook(tmp_path)
+    assert "already" in add_stop_hook(tmp_path)
+    assert json.loads(path.read_bytes()) == {"model": "x", "hooks": {"Stop": [theirs, ours]}}
+    assert b'\n\t"model"' in path.read_bytes()
+
+
+@pytest.mark.parametrize("text", ["{,}", "[]", '{"hooks": []}', '{"hooks": {"Stop": {}}}'])
+def test_settings_that_cannot_be_read_are_left_alone(tmp_path, text):
+    path = tmp_path / ".claude/settings.json"
+    path.parent.mkdir()
+    path.write_text(text)
+    with pytest.raises(UsageError, match=r"settings\.json"):
+        add_stop_hook(tmp_path)
+    assert path.read_text() == text
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+def test_the_notes_are_appended_once(tmp_path, encoding):
+    path = tmp_path / "AGENTS.md"
+    path.write_bytes("# Café\r\nBe brief.".encode(encoding))
+    assert "added" in add_agents_notes(tmp_path)
+    assert "already" in add_agents_notes(tmp_path)
+    text = path.read_bytes().decode(encoding)
+    assert text.startswith("# Café\r\nBe brief.\r\n\r\n")
+    assert text.count("`gatekeeper check`") == 1
