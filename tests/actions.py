@@ -98,6 +98,7 @@ class Runner:
             "RUNNER_TEMP": str(temp),
             "DOCKER_HOST": f"unix://{workspace.parent}/docker.sock",
             "UV_PYTHON_DOWNLOADS": "never",
+            "PYTHONDONTWRITEBYTECODE": "",  # or each step would compile the whole gate again
         }
         for name in ("OUTPUT", "STEP_SUMMARY", "ENV", "PATH"):
             env[f"GITHUB_{name}"] = str(file := temp / "_runner_file_commands" / name)

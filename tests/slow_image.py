@@ -84,15 +84,18 @@ def test_no_install_test_or_verifier_reaches_a_secret(container, runner, repo):
         "socket_path": "/var/run/docker.sock",
     }
     confined = "python snoop.py targets.json | grep -Fx 'reached: [] as 65534'"
+    judges = 'grep -q tea "$1" || { echo no tea; exit 1; }'
     verifier = {
-        "verifiers/menu/verify.sh": f'#!/bin/sh\n{confined} || exit 127\ngrep -q tea "$1" || {{ echo no tea; exit 1; }}\n',
+        "verifiers/menu/verify.sh": f"#!/bin/sh\n{confined} || exit 127\n{judges}\n",
         "verifiers/menu/reference.md": "A menu offers tea.\n",
         "verifiers/menu/good/tea.txt": "tea\n",
         "verifiers/menu/bad/coffee.txt": "coffee\n",
     }
     test = f"import os\n\n\ndef test_confined():\n    assert os.system(\n        {confined!r}\n    ) == 0\n"
+    test += '    assert os.system("flock --wait 5 /tmp/lingering true") == 0\n'
     base = {"snoop.py": SNOOP, "targets.json": json.dumps(targets), "tests/test_confined.py": test}
     repo.propose(verifier, base, CAFE | {"gatekeeper.toml": "mypy.enabled = false"})
     runner.open()
-    step = container(install=f"jq --version; {confined}", system_packages="jq", judge_api_key="made-up-key")
+    lingers = "setsid flock /tmp/lingering sleep 600 > /dev/null 2>&1 & sleep 1"
+    step = container(install=f"jq --version; {confined}; {lingers}", system_packages="jq", judge_api_key="made-up-key")
     assert (step.code, step.rung("verifiers")["status"], step.rung("tests")["status"]) == (0, "pass", "pass")

@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 from actions import SERVER, Runner, settings
+from model_server import KEY, ModelServer
 from projects import BUG, SOURCE, append, swap
 from standin import GitHub, user
 
@@ -186,3 +187,17 @@ def test_bad_usage_is_one_message_and_no_status(runner, repo, github, given, sai
     assert (step.code, github.statuses) == (2, [])
     assert said in step.log
     assert "made-up-secret" not in step.log + json.dumps(step.outputs)
+
+
+def test_the_judge_gets_its_key_and_the_linked_issue_but_not_the_authors_words(runner, repo, github):
+    github.issues[3] = {"user": user("maria"), "title": "Name the currency", "body": "We bill in euros."}
+    with ModelServer() as model:
+        judge = f'[judge]\nprovider = "openai"\nmodel = "m1"\nurl = "{model.url}"'
+        repo.propose(HONEST, settings(tables=judge)).commit(message="Persuasive message")
+        runner.open(title="Persuasive title", body="Persuasive body. Fixes #3")
+        step = runner.run(judge_api_key=KEY)
+        asked = len(model.requests)
+        assert runner.run("pull_request_review", judge_api_key=KEY).code == 0
+    assert (step.code, step.rung("judge")["status"], len(model.requests)) == (0, "pass", asked)
+    assert "We bill in euros." in json.dumps(model.requests)
+    assert "Persuasive" not in json.dumps(model.requests)

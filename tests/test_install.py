@@ -1,6 +1,7 @@
 """Installing a project with the real uv, from a folder of wheels that the tests make."""
 
 import subprocess
+import sys
 import zipfile
 
 import pytest
@@ -62,6 +63,7 @@ def after_install(repo, code=LIST, **wish):
     "files",
     [
         {"requirements.txt": "beans", "requirements-dev.txt": "cups", "requirements-docs.txt": "manual"},
+        {"requirements.txt": "beans", "tox.ini": "[testenv]\ndeps =\n  cups\n  docs: manual\n"},
         {"requirements/base.txt": "beans", "requirements/test.txt": "-r base.txt\ncups"},
         {
             "pyproject.toml": PROJECT
@@ -105,6 +107,10 @@ def test_a_command_gets_the_secrets_and_nothing_after_it_does(repo):
     wish = {"how": 'uv pip install "$WANTED"', "secrets": {"WANTED": "beans"}}
     code = "import beans, os; print(os.environ.get('WANTED'))"
     assert after_install(repo.propose({}), code, **wish) == "None"
+
+
+def test_none_with_a_python_is_an_empty_environment(repo):
+    assert after_install(repo.propose({"requirements.txt": "beans"}), how="none", python=sys.executable) == ""
 
 
 @pytest.mark.parametrize(

@@ -82,8 +82,7 @@ def _unprivileged(python: str) -> User | None:
 
 
 def _sensitive(git: Git, workspace: Path) -> list[Path]:
-    """Widest first: where a whole folder can be shut, nothing in it needs to be."""
-    paths = [CONTAINER] if in_container(workspace) else []
+    paths = []
     if temp := os.environ.get("RUNNER_TEMP"):
         paths += [Path(temp), *Path(temp).glob("git-credentials-*"), *Path(temp).glob("_*")]
     paths += [git.common, *(Path(os.environ[name]) for name in _COMMAND_FILES if os.environ.get(name))]
@@ -92,17 +91,16 @@ def _sensitive(git: Git, workspace: Path) -> list[Path]:
         paths.append(Path(docker.removeprefix("unix://")))
     if in_container(workspace) or not docker.startswith("unix://"):
         paths.append(Path("/var/run/docker.sock"))
-    return [path.resolve() for path in paths if path.exists() and not path.is_char_device()]
+    paths = [path.resolve() for path in paths if path.exists() and not path.is_char_device()]
+    if in_container(workspace):  # one folder of our own shuts every mount, and leaves the host's files as they are
+        return [CONTAINER, *(path for path in paths if not path.is_relative_to(CONTAINER))]
+    return paths
 
 
 def _shut(paths: list[Path], needed: list[Path], stack: contextlib.ExitStack) -> None:
     """Take away the rights of other users, until `stack` closes."""
-    shut: list[Path] = []
     for path in paths:
-        if any(map(path.is_relative_to, shut)) or any(place.is_relative_to(path) for place in needed):
-            continue
         mode = stat.S_IMODE(path.stat().st_mode)
-        if mode & stat.S_IRWXO:
+        if mode & stat.S_IRWXO and not any(place.is_relative_to(path) for place in needed):
             path.chmod(mode & ~stat.S_IRWXO)
             stack.callback(path.chmod, mode)
-        shut.append(path)

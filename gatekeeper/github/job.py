@@ -86,7 +86,7 @@ class Job:
             context = stack.enter_context(opened(options, change))
             if not change.in_working_tree:  # what earlier steps built is wanted all the same
                 context.workspace.extras = extras.ignored(self.checkout.git)
-            if inputs.install != "none":
+            if inputs.install != "none" or (inputs.python_version and not self.python):
                 wish = install.Wish(inputs.install, self.python or inputs.python_version, inputs.install_env)
                 stack.enter_context(install.installed(context, wish, runner.log))
             yield context

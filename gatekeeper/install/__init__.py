@@ -25,7 +25,7 @@ TIMEOUT = 1800
 
 @dataclass(frozen=True)
 class Wish:
-    how: str = "auto"  # or a shell command
+    how: str = "auto"  # or "none", or a shell command
     python: str = ""  # a version or a path
     secrets: Mapping[str, str] = field(default_factory=dict, repr=False)  # variables for the install alone
 
@@ -41,7 +41,7 @@ def installed(context: Context, wish: Wish, say: Callable[[str], None]) -> Itera
         if wish.how == "auto":
             for step in plan(context.change.head):
                 installer.follow(step)
-        else:
+        elif wish.how != "none":
             installer.follow(Step(("pip", "install", "pip"), optional=True))
             installer.must(["bash", "-eo", "pipefail", "-c", wish.how], "the `install` command")
             own = trial.root / ".venv"
@@ -73,9 +73,10 @@ class _Installer:
     def create(self) -> None:
         from uv import find_uv_bin
 
+        program = find_uv_bin()
         with acting_as(self.trial.workspace.user):
             (self.trial.spare / "bin").mkdir()
-            self.uv.symlink_to(find_uv_bin())
+            self.uv.symlink_to(program)
         venv = [str(self.uv), "venv", str(self.environment)]
         if self.wish.python:
             self.must([*venv, f"--python={self.wish.python}"], f"finding Python {self.wish.python}")

@@ -16,13 +16,15 @@ from gatekeeper.repo.tree import Tree
 from gatekeeper.text import parse_toml
 
 _FOR_CHECKS = re.compile(
-    r"(unit|py)?test(s|ing)?|dev(el(op(ment)?)?)?|typ(e|es|ing|echeck(ing)?)|mypy|lint(ing|ers?)?|ci|qa|checks?|cov(erage)?"
+    r"(unit|py)?test(s|ing)?|dev(el(op(ment)?)?)?|typ(es?|ing|echeck(ing)?)|mypy|lint(ing|ers?)?|ci|qa|checks?"
+    r"|cov(erage)?"
 )
 _NOT_FOR_CHECKS = re.compile(
-    r"docs?|rtd|release|publish|deploy|build|bench(marks?)?|min(imal|imum)?|old(est)?|gpu|cuda|win(dows)?|mac(os)?|constraints?|examples?"
+    r"docs?|rtd|release|publish|deploy|build|bench(marks?)?|min(imal|imum)?|old(est)?|gpu|cuda|win(dows)?|mac(os)?"
+    r"|constraints?|examples?"
 )
 _REQUIREMENTS = re.compile(r"(tests?/)?([\w.-]*[-_])?requirements[\w.-]*\.txt|requirements/[\w.-]+\.txt")
-_USUAL_EXTRAS = ("test", "tests", "testing", "dev")
+_USUAL_EXTRAS = ["test", "tests", "testing", "dev"]
 
 
 @dataclass(frozen=True)
@@ -52,30 +54,26 @@ def _plan(tree: Tree, document: dict[str, Any]) -> list[Step]:
         members = ["--all-packages"] if "workspace" in uv else []
         return [Step(("sync", *members, *(f"--extra={name}" for name in extras), *groups))]
 
-    install, locked = ("pip", "install", *poetry.indexes(poems)), _locked(tree)
+    install = ("pip", "install", *poetry.indexes(poems))
     files = [path for path in ("pylock.toml", *_requirement_files(tree)) if path in tree]
     steps = [Step((*install, f"--requirements={path}")) for path in files]
-    listed = [
-        *poetry.requirements(poems, extras, lambda group: bool(_for_checks([group]))),
-        *uv.get("dev-dependencies", ()),
-        *_other_tools_groups(tools),
-    ]
-    described = "setup.py" in tree or "setup.cfg" in tree or project or poems
-    buildable = described and uv.get("package", True) and poems.get("package-mode", True)
-    itself = f"--editable=.[{','.join(extras)}]" if extras else "--editable=."
-    if buildable and not poems and ("setup.py" in tree or "build-system" in document):
-        return [*steps, Step((*install, itself, *groups), tuple(listed), locked)]
-    if project and not (poems and project.get("dynamic") and "dependencies" not in project):
+    listed = (*poetry.requirements(poems, extras, _is_for_checks), *_other_tools_groups(tools))
+    if not (groups or listed or _for_checks(files) or extras not in ([], _USUAL_EXTRAS)) and (tox := _tox(tree)):
+        steps.append(Step(install, tox, optional=True))
+
+    described = project or poems or "setup.py" in tree or "setup.cfg" in tree
+    packaged = described and uv.get("package", True) and poems.get("package-mode", True)
+    if packaged and not poems and ("setup.py" in tree or "build-system" in document):
+        itself = f"--editable=.[{','.join(extras)}]" if extras else "--editable=."
+        return [*steps, Step((*install, itself, *groups), listed, _locked(tree))]
+    if project and not (poems and "dependencies" not in project):
         standard = [name for name in extras if name not in poems.get("extras", ())]
         groups += ["--requirements=pyproject.toml", *(f"--extra={name}" for name in standard)]
     if groups or listed:
-        steps.append(Step((*install, *groups), tuple(listed), locked))
-    # Many an application has a pyproject.toml and cannot be built. Its tests import it from the copy.
-    return (
-        [*steps, Step((*install, "--no-deps", "--editable=."), optional=True)]
-        if buildable and (project or poems)
-        else steps
-    )
+        steps.append(Step((*install, *groups), listed, _locked(tree)))
+    if packaged and (project or poems):  # many an application cannot be built; its tests import it from the copy
+        steps.append(Step((*install, "--no-deps", "--editable=."), optional=True))
+    return steps
 
 
 def _toml(tree: Tree, path: str) -> dict[str, Any]:
@@ -89,15 +87,13 @@ def _words(name: str) -> list[str]:
     return re.split(r"[^a-z0-9]+", name.lower())
 
 
+def _is_for_checks(name: str) -> bool:
+    """Whether tests, ruff or mypy need the extra, group or file of this name."""
+    return any(map(_FOR_CHECKS.fullmatch, _words(name))) and not any(map(_NOT_FOR_CHECKS.fullmatch, _words(name)))
+
+
 def _for_checks(names: Iterable[str], rivals: Iterable[str] = ()) -> list[str]:
-    """The extras or groups that tests, ruff or mypy need."""
-    return [
-        name
-        for name in names
-        if name not in rivals
-        and any(map(_FOR_CHECKS.fullmatch, _words(name)))
-        and not any(map(_NOT_FOR_CHECKS.fullmatch, _words(name)))
-    ]
+    return [name for name in names if _is_for_checks(name) and name not in rivals]
 
 
 def _extras(tree: Tree, document: dict[str, Any]) -> Iterable[str]:
@@ -138,8 +134,15 @@ def _locked(tree: Tree) -> tuple[str, ...]:
 def _other_tools_groups(tools: dict[str, Any]) -> list[str]:
     pdm, hatch = tools.get("pdm", {}).get("dev-dependencies", {}), tools.get("hatch", {}).get("envs", {})
     environments = [hatch[name] for name in ("default", *_for_checks(hatch)) if name in hatch]
-    lines = [line for name in _for_checks(pdm) for line in pdm[name]]
+    lines = [*tools.get("uv", {}).get("dev-dependencies", ()), *(line for n in _for_checks(pdm) for line in pdm[n])]
     lines += [
         line for env in environments for key in ("dependencies", "extra-dependencies") for line in env.get(key, ())
     ]
     return [line for line in lines if "{" not in line]  # only its own tool can fill a placeholder in
+
+
+def _tox(tree: Tree) -> tuple[str, ...]:
+    """The packages that tox gives every test environment."""
+    section = (settings.read(tree, "tox.ini", {"tox.ini": "testenv"}) or {}).get("testenv", {})
+    lines = map(str.strip, section.get("deps", "").splitlines())
+    return tuple(line for line in lines if re.fullmatch(r"\w[^:{}]*", line))

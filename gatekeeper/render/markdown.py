@@ -96,10 +96,8 @@ class _Writer:
 
     def finding(self, finding: Finding) -> str:
         rule = f"[{code(one_line(finding.rule, 80))}]({self.page.home.rule(finding.rule[:80])})"
-        lines = [
-            f"{self.place(finding)}{inline(one_line(finding.message, 1000))} ({rule})<br>",
-            f"**Fix:** {inline(one_line(finding.fix, 1000))}",
-        ]
+        message, fix = inline(one_line(finding.message, 1000)), inline(one_line(finding.fix, 1000))
+        lines = [f"{self.place(finding)}{message} · {rule}<br>**Fix:** {fix}"]
         if folded := self.output("Details", finding.detail):
             lines += ["", folded]
         return "- " + textwrap.indent("\n".join(lines), "  ").lstrip()

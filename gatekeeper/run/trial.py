@@ -193,7 +193,8 @@ class Workspace:
 
     def sweep(self) -> None:
         """End what the change's code has left running."""
-        process.sweep(_RUN, str(self.scratch))
+        with acting_as(self.user):  # in Docker, root may not read another user's environment
+            process.sweep(_RUN, str(self.scratch))
 
     def close(self) -> None:
         if self._idle:
