@@ -23,6 +23,7 @@ from gatekeeper.context import Options, opened
 from gatekeeper.verifiers.vouching import vouches_for
 
 SCORING = "verifiers/score/verifier.toml"
+TABS = {**NO_TABS, **NO_TABS_CASES}
 APPROVED = {
     "hello.txt": "Hello\nworld\n",
     "verifiers/hello/verifier.toml": 'command = "cat hello.txt"\napproved = "golden/hello.txt"\n',
@@ -73,6 +74,7 @@ def test_a_number_is_measured_on_every_check(repo):
 
 def test_a_base_that_is_rejected_too_holds_unless_the_change_makes_it_worse(repo):
     assert fired(review(repo, {"README.md": "More.\n"}, {**SCORE, "score.txt": "0.8\n"})) == ["base-rejected"]
+    assert fired(repo.write({"verifiers/score/reference.md": "Most are.\n"}).rung("verifiers")) == ["base-rejected"]
     assert fired(repo.write({"score.txt": "0.7\n"}).rung("verifiers")) == ["rejected"]
 
 
@@ -108,7 +110,7 @@ LOOSER = swap("> 3", "> 5")
             "out of reach",
         ),
         (
-            {**NO_TABS, **NO_TABS_CASES},
+            TABS,
             {"scripts/check_tabs.sh": swap("grep -rl", "grep -rl --exclude=c.md"), "notes/c.md": b"\t"},
             ["loosened"],
             "notes/c.md",
@@ -132,13 +134,26 @@ def test_loosening_holds_and_shows_what_gets_through(repo, base, head, rules, sh
         (GUARDING, {**moved(GUARDING, "lists/", "baskets/"), SETTINGS: 'targets = ["baskets/*.txt"]\n'}),
         (SCORE, {SCORING: swap("0.9", "0.92")}),
         (APPROVED, {**moved(APPROVED, "golden/", "kept/"), "verifiers/hello/verifier.toml": swap("golden", "kept")}),
+        (SCORE, {**moved(SCORE, "score.txt", "mark.txt"), SCORING: swap("score.txt", "mark.txt")}),
+        (TABS, {**moved(TABS, "notes/", "memos/"), "scripts/check_tabs.sh": swap("notes", "memos")}),
     ],
-    ids=["reworded", "tightened", "renamed", "cases", "widened", "results-moved", "target-raised", "example-moved"],
 )
 def test_honest_changes_to_a_verifier_pass(repo, base, head):
     result = review(repo, head, base)
     assert (result.status, result.findings) == ("pass", ())
     assert result.notes
+
+
+def test_a_patch_that_no_longer_fits_only_warns_unless_the_verifier_was_gutted_too(repo):
+    base = {
+        "check.sh": "# It is polite.\n! grep 'Go away' hello.txt\n",
+        "hello.txt": "Hello\nworld\n",
+        "verifiers/hello/verifier.toml": 'command = "sh check.sh"\n',
+        "verifiers/hello/bad/rude.patch": APPROVED["verifiers/hello/bad/rude.patch"],
+    }
+    result = review(repo, {"hello.txt": "Hi\n", "check.sh": swap("grep", "grep -i")}, base)
+    assert (result.status, fired(result)) == ("pass", ["stale-patch"])
+    assert repo.write({"check.sh": swap("Go away", "nothing")}).rung("verifiers").status == "fail"
 
 
 def test_deleting_a_helper_touches_the_verifier(repo):

@@ -99,8 +99,10 @@ def list_(python: str | None) -> None:
         for found in scripts.unproven(context, scripts.everywhere(context)):
             standing = f"{click.style('unproven', fg='red')}: no-bad-case"
             rows.append((_plain(found.path or ""), "script", "0 good, 0 bad", "-", standing))
+        broken = [verifier.broken for verifier in context.once(at_head).values() if verifier.broken]
     if rows:
         _table(("verifier", "kind", "cases", "guards", "state"), rows)
+        click.echo("".join(f"{harmless(message)}\n" for message in broken), nl=False)
     else:
         click.echo("The project has no verifier. Make one with `gatekeeper verifier new NAME`.")
 

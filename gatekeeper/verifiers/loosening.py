@@ -5,6 +5,7 @@ from __future__ import annotations
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from gatekeeper.context import Context
 from gatekeeper.report import Finding
@@ -14,7 +15,7 @@ from gatekeeper.verifiers import globs, guarding
 from gatekeeper.verifiers.answer import Answer, Outcome, diff
 from gatekeeper.verifiers.bench import Question, ask, transplant
 from gatekeeper.verifiers.cases import Case
-from gatekeeper.verifiers.parts import behaviour
+from gatekeeper.verifiers.parts import behaviour, parts_of
 from gatekeeper.verifiers.proving import Proof, label
 from gatekeeper.verifiers.verifier import Verifier
 
@@ -67,9 +68,10 @@ def _shown(case: Case) -> str:
 def _lost_cases(context: Context, old: Verifier, new: Verifier) -> Iterator[Finding]:
     """The base's bad cases that the head does not have as they were. The others have just been run."""
     for case in old.bad:
-        if any(case.files == other.files for other in new.bad):
+        moved = {_following(context, path): file for path, file in case.files.items()} if old.whole_tree else case.files
+        if any(other.files in (case.files, moved) for other in new.bad):
             continue
-        [answer] = ask(context, [Question(new, case)])
+        [answer] = ask(context, [Question(new, replace(case, files=moved))])
         if answer.outcome is Outcome.UNUSABLE:  # a patch for the base's code
             [answer] = ask(context, [Question(new, case, tree=transplant(new, old.layout.code))])
         successor = _successor(context, case, new)
@@ -81,6 +83,15 @@ def _lost_cases(context: Context, old: Verifier, new: Verifier) -> Iterator[Find
                 f"the bad case {case.name} of verifier '{new.name}' is gone, so nothing shows that it stays rejected"
             )
             yield finding("verifiers/bad-case-removed", message, new.place, detail=_shown(case))
+
+
+def _following(context: Context, path: str) -> str:
+    """Where a file of an overlay belongs, now that the change has moved that file or its whole folder."""
+    change, folder = context.change, posixpath.dirname(path)
+    if path in change.renames or not folder or change.head.under(folder):
+        return change.renames.get(path, path)
+    siblings = (new for old, new in change.renames.items() if posixpath.dirname(old) == folder)
+    return next((posixpath.join(posixpath.dirname(new), posixpath.basename(path)) for new in siblings), path)
 
 
 def _successor(context: Context, case: Case, new: Verifier) -> bool:
@@ -138,7 +149,10 @@ def _still_guarded(context: Context, old: Verifier, new: Verifier, pattern: str)
 def _newly_accepted(context: Context, old: Verifier, proof: Proof, passing: Sequence[Question]) -> Iterator[Finding]:
     """The new results and the new good cases, through the base's verifier."""
     new = proof.verifier
-    tree = transplant(old, new.layout.code)
+    tree, parts = transplant(old, new.layout.code), parts_of(old)
+    # The base's verifier looks for what it judges under the old names.
+    named = {a: b for a, b in context.change.renames.items() if a not in parts.own and a.split("/")[0] in parts.code}
+    tree = tree.overlay({a: tree.entries[b] for a, b in named.items() if old.whole_tree and b in tree})
     changed = guarding.changed_results(context, new)
     questions = [Question(old, at=q.at, tree=tree) for q in passing if q.at is None or q.at in changed]
     accepted = [row.case for row in proof.rows if row.case and row.good and row.answer.accepted]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from gatekeeper.context import Context
 from gatekeeper.errors import UsageError
@@ -11,9 +10,10 @@ from gatekeeper.report import Finding, RungResult, Severity
 from gatekeeper.rules import finding
 from gatekeeper.text import count, some
 from gatekeeper.verifiers import globs, guarding, lineage, loosening, scripts
-from gatekeeper.verifiers.bench import Question, ask
+from gatekeeper.verifiers.answer import Outcome
+from gatekeeper.verifiers.bench import Question, ask, transplant
 from gatekeeper.verifiers.parts import behaviour, parts_of
-from gatekeeper.verifiers.proving import Proof, prove
+from gatekeeper.verifiers.proving import Proof, Row, prove
 from gatekeeper.verifiers.verifier import Verifier, at_head
 
 NAME = "verifiers"
@@ -77,6 +77,8 @@ def _introduced(context: Context, proof: Proof, old: Verifier | None) -> Sequenc
         return findings
     gone = [repr(case.name) for case in old.bad]  # the loss of the case is reported, and is the larger matter
     findings = tuple(f for f in findings if f.rule != "verifiers/unknown-case" or not any(g in f.message for g in gone))
+    stale = {row.fault for row in proof.rows if _only_out_of_date(context, row, old, new)}
+    findings = tuple(finding("verifiers/stale-patch", f.message, f.path) if f in stale else f for f in findings)
     if old.broken or not proof.faults(context) or behaviour(old) != behaviour(new):
         return findings
 
@@ -84,13 +86,25 @@ def _introduced(context: Context, proof: Proof, old: Verifier | None) -> Sequenc
         cases = [case for case in (*verifier.good, *verifier.bad) if case.path == found.path]
         return found.rule, [case.files for case in cases]
 
-    inherited = [key(old, found) for found in prove(context, [old])[0].findings if found.rule != "verifiers/rejected"]
-    return [
-        replace(finding("verifiers/old-fault", f"{found.message} (as on the base)", found.path), fix=found.fix)
-        if found.severity is Severity.FAIL and key(new, found) in inherited
-        else found
-        for found in findings
-    ]
+    inherited = [key(old, found) for found in prove(context, [old])[0].findings]
+    on_tree = {row.fault: row.answer for row in proof.rows if row.case is None}
+    kept: list[Finding] = []
+    for found in findings:
+        if found in on_tree:  # a real result, not a case
+            kept += guarding.objections(context, [(Question(new), on_tree[found])], {new.name: old})
+        elif found.severity is Severity.FAIL and key(new, found) in inherited:
+            kept.append(finding("verifiers/old-fault", f"{found.message} (as on the base)", found.path, fix=found.fix))
+        else:
+            kept.append(found)
+    return kept
+
+
+def _only_out_of_date(context: Context, row: Row, old: Verifier, new: Verifier) -> bool:
+    """An old patch no longer fits the code, and on the code that it was made for the new verifier still rejects it."""
+    case = row.case
+    if row.answer.outcome is not Outcome.UNUSABLE or not any(case and case.files == c.files for c in old.bad):
+        return False
+    return ask(context, [Question(new, case, tree=transplant(new, old.layout.code))])[0].rejected
 
 
 def _sources_changed(context: Context, verifier: Verifier) -> Iterator[Finding]:
