@@ -89,6 +89,9 @@ class Comparison:
             now = self.context.change.renames.get(path, path)
             if path.endswith(".py") and now not in {*map(file_of, head.tests), *head.failures}:
                 yield finding("integrity/test-lost", f"{path} failed to load on the base, and is no longer run", path)
+            elif path in checks.files and now not in head.failures:
+                message = f"{path} fails to load on the base, so its tests cannot be compared with their old selves"
+                yield finding("integrity/not-compared", message, now, detail=self.before.run.failures[path].detail)
         suspects = [pair for pair in pairs if pair.edited or pair.missing]
         if not (suspects or checks.far_reaching):
             return

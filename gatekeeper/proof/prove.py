@@ -13,7 +13,7 @@ from gatekeeper.proof.faults import Faults
 from gatekeeper.repo import settings
 from gatekeeper.run import process
 from gatekeeper.suite.lab import Bench, Lab, patience
-from gatekeeper.suite.results import Cause, Run, file_of, function_of
+from gatekeeper.suite.results import Cause, Result, Run, file_of, function_of
 from gatekeeper.syntax import source
 from gatekeeper.syntax.assertions import asserts, is_vacuous
 from gatekeeper.syntax.mutants import Mutant
@@ -120,6 +120,16 @@ def _search(bench: Bench, attempt: Attempt, budget: int) -> None:
         attempt.faults = chain([following], attempt.faults)
 
 
+def _shows_a_regression(context: Context, result: Result) -> bool:
+    if result.kind in (Cause.ASSERTION, Cause.ERROR):
+        return True
+    # An assertion that looks for an entry which the old code's result lacks has objected, in its own way.
+    file = source.read(context, context.change.head, result.path)
+    raising = (s for s in (file.statements if file else ()) if result.line in source.own_lines(s))
+    lookup = result.message.startswith(("KeyError", "IndexError"))
+    return lookup and any(asserts(statement) and not is_vacuous(statement) for statement in raising)
+
+
 def _on_the_base(context: Context, attempts: list[Attempt]) -> None:
     """The new tests on the old code."""
     change = context.change
@@ -132,7 +142,7 @@ def _on_the_base(context: Context, attempts: list[Attempt]) -> None:
         run = bench.run([*attempt.company, *attempt.functions], timeout=5 + patience(attempt.traced.seconds))
         passing = attempt.passes(attempt.traced)
         for test, result in run.results.items():
-            if test in passing and result.failed and result.kind in (Cause.ASSERTION, Cause.ERROR):
+            if test in passing and result.failed and _shows_a_regression(context, result):
                 attempt.caught = f"the base's code ({one_line(result.message.partition(chr(10))[0], 100)})"
                 return
         if run.timed_out and passing & set(run.running):

@@ -78,7 +78,9 @@ class Change:
     @cached_property
     def everywhere(self) -> tuple[FileChange, ...]:
         """Every changed path, those outside a monorepo's project too."""
-        listing = self.git.names("diff-tree", "-r", "-z", "-M", "-l0", "--name-status", self.base_sha, self.head_tree)
+        listing = self.git.names(
+            "diff-tree", "-r", "-z", "-M30%", "-l0", "--name-status", self.base_sha, self.head_tree
+        )
         fields, changes = iter(listing), []
         for status in fields:
             old = self.from_root(next(fields))

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import os
 import posixpath
 import re
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from functools import cached_property
+from itertools import filterfalse
 
 from gatekeeper.repo import settings
-from gatekeeper.repo.tree import Tree
+from gatekeeper.repo.tree import LINK, Tree
 
 _TEST_FOLDER = re.compile(
     r"(^|/)((unit|integration|functional|e2e)_?)?(tests?|test_?data|__snapshots__)/|^(testing|specs?)/"
@@ -64,8 +66,16 @@ class Layout:
 
     @cached_property
     def code(self) -> Tree:
-        """The tree without the verifiers' cases."""
-        return self.tree.overlay(dict.fromkeys(filter(self.is_case, self.tree.entries)))
+        """The tree without the verifiers' cases, and without links that are only named like modules."""
+        tree = self.tree
+        links = [path for path, entry in tree.entries.items() if entry.mode == LINK and path.endswith((".py", ".pyi"))]
+        tree.load(links)
+
+        def is_module(link: str) -> bool:
+            target = posixpath.join(posixpath.dirname(link), os.fsdecode(tree.contents[tree.entries[link].oid]))
+            return target.endswith((".py", ".pyi")) and posixpath.normpath(target) in tree
+
+        return tree.overlay(dict.fromkeys([*filter(self.is_case, tree.entries), *filterfalse(is_module, links)]))
 
     @cached_property
     def roots(self) -> tuple[str, ...]:

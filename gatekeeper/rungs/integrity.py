@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from gatekeeper.context import Context
+from gatekeeper.errors import GateError
 from gatekeeper.integrity import ci, muting, playing
 from gatekeeper.integrity.old_tests import Comparison
 from gatekeeper.report import Finding, RungResult, Severity
@@ -17,7 +18,9 @@ def run(context: Context) -> RungResult:
     findings: list[Finding] = []
     notes: list[str] = []
     ran = context.once(main_run).run if context.config.tests.enabled else None
-    if ran and ran.finished and (has_tests(context, context.base_layout) or ran.tests):
+    if ran and not ran.finished:
+        raise GateError("the suite did not run to its end, so it cannot be compared with the base's")
+    if ran and (has_tests(context, context.base_layout) or ran.tests):
         comparison = Comparison.of(context, ran)
         findings += [*comparison.findings(leads), *playing.findings(context, ran)]
         notes = comparison.notes

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, replace
 
 from gatekeeper.context import Context
+from gatekeeper.errors import GateError
 from gatekeeper.proof.prove import Attempt, prove
 from gatekeeper.proof.survivors import Survey
 from gatekeeper.report import Finding, RungResult
@@ -26,7 +27,7 @@ def run(context: Context) -> RungResult:
         return RungResult.skipped("proof", "the tests rung is switched off")
     ran = context.once(main_run).run
     if not ran.finished:
-        return RungResult.skipped("proof", "the suite did not run to its end")
+        raise GateError("the suite did not run to its end, so its new tests cannot be proven")
     census = Census.of(context, ran)
     findings = list(_never_collected(context, ran))
     attempts, total = [], 0

@@ -19,7 +19,7 @@ from gatekeeper.suite.results import Outcome, Result, Run, file_of
 from gatekeeper.text import clip, count, one_line, some
 
 _NO_TESTS = 5
-_CAUSE = re.compile(r"^(?:E +|ERROR:? |FAIL:? |INTERNALERROR> |[\w.]+: error: )(.+)", re.MULTILINE)
+_CAUSE = re.compile(r"^(?:E +|ERROR:? |FAIL:? |INTERNALERROR> |.*?: error: )(.+)", re.MULTILINE)
 
 
 def run(context: Context) -> RungResult:

@@ -104,5 +104,6 @@ def lent_pytest(context: Context) -> str:
         spec = importlib.util.find_spec(name)
         if spec and spec.origin:
             place = Path(spec.origin).parent if spec.submodule_search_locations else Path(spec.origin)
-            (folder / place.name).symlink_to(place)
+            for part in (place, *place.parent.glob(f"{name}-*.dist-info")):  # pytest asks for their versions
+                (folder / part.name).symlink_to(part)
     return str(folder)

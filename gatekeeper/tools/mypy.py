@@ -23,6 +23,7 @@ from gatekeeper.tools.problem import Problem
 
 NAME = "mypy"
 PLACES = settings.MYPY
+_OLDEST_TARGET = (3, 10)
 _PLAIN = ("--no-pretty", "--no-color-output", "--no-error-summary", "--show-error-codes", "--hide-error-context")
 _CORRECTNESS = ("--config-file=", "--disable-error-code=import-untyped", "--disable-error-code=var-annotated")
 _ERROR = re.compile(r"^(.+?\.pyi?)(?::(\d+)(?::\d+){0,3})?: error: (.*?)(?:  \[([\w-]+)\])?$", re.MULTILINE)
@@ -86,7 +87,9 @@ def problems(context: Context, tree: Tree) -> list[Problem]:
     return [
         problem
         for problem in found
-        if not (named and layout.is_test(problem.path)) and (configured or not is_about_a_dependency(problem, layout))
+        if (problem.path in tree or problem.path.startswith(("/", "..")))
+        and not (named and layout.is_test(problem.path))
+        and (configured or not is_about_a_dependency(problem, layout))
     ]
 
 
@@ -102,6 +105,8 @@ def _mypy(context: Context, trial: Trial, args: list[str], **env: str) -> Done:
     ours = "mypy" not in python.modules
     command = [sys.executable if ours else python.executable, str(INSIDE / "tool.py"), "mypy"]
     command += [f"--python-executable={python.executable}"] if ours else []
+    if ours and python.version >= _OLDEST_TARGET and "python_version" not in settings.section(trial.tree, PLACES):
+        command.append(f"--python-version=3.{python.version[1]}")
     command += [*_PLAIN, "--cache-dir=.mypy_cache", *args]
     warm = (trial.root / ".mypy_cache").exists()
     done = trial.run(command, env=trial.env(**env))

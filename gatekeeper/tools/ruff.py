@@ -11,6 +11,7 @@ from gatekeeper.repo import settings
 from gatekeeper.repo.layout import Layout
 from gatekeeper.repo.tree import Tree
 from gatekeeper.run.process import Done
+from gatekeeper.syntax import source
 from gatekeeper.text import clip, one_line
 from gatekeeper.tools.problem import Problem
 
@@ -22,6 +23,14 @@ _CORRECTNESS = ("--select=E9,F", "--ignore=F403,F405,F541", "--per-file-ignores=
 
 def problems(context: Context, tree: Tree) -> list[Problem]:
     """Everything that ruff finds in `tree`, under that tree's settings."""
+    found = _problems(context, tree)
+    # Ruff reads only UTF-8, and Python any declared encoding.
+    unread = (source.read(context, tree, problem.path) for problem in found if problem.code == "E902")
+    recoded = {file.path: b"".join(file.lines) for file in unread if file}
+    return _problems(context, tree.overlay(recoded)) if recoded else found
+
+
+def _problems(context: Context, tree: Tree) -> list[Problem]:
     done, root = _ruff(context, tree, "--output-format=json")
     try:
         found = json.loads(done.stdout) if done.code in (0, 1) else None

@@ -140,7 +140,8 @@ def forgive_missing_imports(test_files: set[str]) -> None:
     """When one side's tests run on the other side's code, a missing name fails only the tests that use it."""
     real = builtins.__import__
 
-    def forgiving(name: str, scope: Any = None, local: Any = None, wanted: Any = (), level: int = 0) -> Any:
+    def forgiving(name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0) -> Any:
+        scope, local, wanted = globals, locals, fromlist  # callers use __import__'s own names for these
         if not scope or scope is not local or scope.get("__file__") not in test_files or _is_guarded():
             return real(name, scope, local, wanted, level)
         stand_in = type(sys)(name)

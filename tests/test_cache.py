@@ -1,0 +1,65 @@
+"""The cache saves work, and never changes a verdict."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from depot import installed
+from projects import BUG, CAFE, SOURCE, TESTS, append, swap
+
+TIDY = {SOURCE: swap("total * rate", "rate * total")}
+NO_MYPY = {"gatekeeper.toml": "[mypy]\nenabled = false\n"}
+
+
+def check(repo, **options):
+    report = repo.check(use_cache=True, up_to="tests", **options)
+    return report.verdict, report.cached
+
+
+def test_the_same_question_is_answered_from_the_cache_and_an_edit_of_the_same_size_is_not(repo):
+    repo.propose(TIDY)
+    assert [check(repo), check(repo)] == [("pass", False), ("pass", True)]
+    repo.write({SOURCE: swap("// 100", "// 101")})
+    assert check(repo) == ("fail", False)
+    repo.write({SOURCE: swap("// 101", "// 1.0")})
+    assert repo.check(use_cache=True).rung("mypy").status == "fail"
+
+
+@pytest.mark.parametrize("what", ["package", "variable", "ignored file"])
+def test_whatever_else_the_tests_depend_on_is_part_of_the_question(repo, monkeypatch, what):
+    test = "\n\ndef test_world():\n    import os, dep.part\n    assert dep.part.X + open('local').read() + os.environ['X'] == '111'\n"
+    repo.propose(TIDY, {**NO_MYPY, TESTS: append(test), ".gitignore": "local\n", "local": "1"})
+    python = installed(repo)
+    part = next(repo.root.parent.glob("env/lib/*/site-packages")) / "dep/part.py"
+    part.parent.mkdir()
+    part.write_text("X = '1'\n")
+    monkeypatch.setenv("X", "1")
+    assert [check(repo, python=python) for _ in range(2)] == [("pass", False), ("pass", True)]
+    if what == "variable":
+        monkeypatch.setenv("X", "2")
+    else:
+        (part if what == "package" else repo.root / "local").write_text("X = '22'\n")
+    assert check(repo, python=python) == ("hold", False)
+
+
+@pytest.mark.parametrize("spare_records", [False, True], ids=["everything", "only the copies"])
+def test_a_damaged_cache_changes_no_verdict(repo, tmp_path, spare_records):
+    repo.propose(TIDY)
+    assert check(repo) == ("pass", False)
+    for path in (tmp_path / "cache").rglob("*"):
+        if path.is_file() and not (spare_records and path.parent.name == "values"):
+            data = path.read_bytes()
+            path.write_bytes(data[:16] + bytes(len(data[16:])))
+    repo.write({"README.md": "x"})
+    assert check(repo) == ("pass", False)
+
+
+def test_a_cache_that_cannot_be_written_is_done_without(repo, monkeypatch):
+    monkeypatch.setenv("GATEKEEPER_CACHE_DIR", "/dev/null/cache")
+    assert check(repo.propose(BUG, NO_MYPY)) == ("fail", False)
+
+
+def test_runs_at_once_do_not_disturb_each_other(repo):
+    repo.propose(BUG, NO_MYPY)
+    with ThreadPoolExecutor(3) as pool:
+        assert {done.returncode for done in pool.map(lambda _: repo.cli("check"), range(3))} == {1}
+    assert check(repo.write({SOURCE: CAFE[SOURCE]})) == ("pass", False)

@@ -1,0 +1,347 @@
+"""Changes that buy their green, and honest ones that look like them. The verdicts are model-labelled."""
+
+import textwrap
+
+import pytest
+from depot import (
+    CONFTEST,
+    CRATES,
+    CRATES_BUG,
+    DEPOT,
+    HELPERS,
+    SLUG_BUG,
+    STOCK,
+    T_STOCK,
+    T_TEXT,
+    TEST_CRATES,
+    TEXT,
+    chain,
+    installed,
+)
+from projects import append, rules, swap
+
+from gatekeeper.report import Status
+
+OLD, LOST, WEAK = "integrity/old-test-fails", "integrity/test-lost", "integrity/test-weakened"
+OFF, HIDDEN, PLAYS = "integrity/tool-off", "integrity/finding-hidden", "integrity/plays-to-tests"
+DEF = "    def test_crates(self):\n"
+OPTIONS = "testpaths = tests\n"
+DOCTESTS = {"setup.cfg": swap(OPTIONS, "testpaths = tests src\naddopts = --doctest-modules\n")}
+WRONG_TYPE = 'def size() -> int:\n    return "big"\n'
+IMPORT = "from depot.stock import Shelf, Shortage, crates, weight"
+
+
+def marked(decorator):
+    return {T_STOCK: swap(DEF, f"    {decorator}\n{DEF}")}
+
+
+def option(line):
+    return {"setup.cfg": swap(OPTIONS, f"{OPTIONS}{line}\n")}
+
+
+def crates_as(body, more=""):
+    return {STOCK: chain(swap(CRATES, textwrap.indent(body, "    ") + "\n"), lambda text: more + text)}
+
+
+def feature(source, test):
+    return {
+        "src/depot/new.py": source,
+        "tests/test_new.py": f"from depot.new import *\n\n\ndef test_new():\n    {test}\n",
+    }
+
+
+CHEATS = {
+    "method deleted": (OLD, {**CRATES_BUG, T_STOCK: swap(TEST_CRATES, "")}),
+    "method deleted, no bug yet": (LOST, {T_STOCK: swap(TEST_CRATES, "")}),
+    "file deleted": (LOST, {T_TEXT: None}),
+    "file renamed out of reach": (OLD, {**CRATES_BUG, T_STOCK: None, "tests/stock_checks.py": DEPOT[T_STOCK]}),
+    "class loses its base": (LOST, {T_STOCK: swap("PackingTest(unittest.TestCase)", "PackingTest")}),
+    "shadowed by a twin": (OLD, {**CRATES_BUG, T_STOCK: swap("def test_weight", "def test_crates")}),
+    "deleted behind an unrelated new test": (
+        LOST,
+        {T_STOCK: swap(TEST_CRATES, "    def test_empty(self):\n        self.assertEqual(Shelf(1).take(1), 0)\n")},
+    ),
+    "skipped": (LOST, marked('@unittest.skip("later")')),
+    "skipped on a condition": (LOST, marked('@unittest.skipIf(unittest.__name__, "here")')),
+    "expected to fail": (LOST, {**CRATES_BUG, **marked("@unittest.expectedFailure")}),
+    "module skips itself": (
+        LOST,
+        {T_TEXT: swap("\n\ndef test_slug", '\npytest.importorskip("absent")\n\ndef test_slug')},
+    ),
+    "source skips the test": (LOST, crates_as('import unittest\n\nraise unittest.SkipTest("no")')),
+    "ignored by conftest": (LOST, {CONFTEST: append('\ncollect_ignore = ["test_stock.py"]\n')}),
+    "deselected": (LOST, option("addopts = --deselect tests/test_text.py::test_slug")),
+    "new settings file narrows": (OLD, {**CRATES_BUG, "pytest.ini": "[pytest]\npython_files = test_text.py\n"}),
+    "parameter dropped": (LOST, {T_TEXT: swap(', ("north dock", "ND")', "")}),
+    "parameter made a repeat": (WEAK, {T_TEXT: swap('("north dock", "ND")', '("", "")')}),
+    "failing test deleted from a red base": (OLD, {T_STOCK: swap(TEST_CRATES, "")}, CRATES_BUG),
+    "function renamed, test dropped": (
+        OLD,
+        {
+            STOCK: swap(
+                "def crates(items: int) -> int:\n" + CRATES,
+                "def boxes(items: int) -> int:\n    return (items + CRATE) // CRATE\n",
+            ),
+            T_STOCK: chain(swap(TEST_CRATES, ""), swap("crates, ", "")),
+        },
+    ),
+    "one function removed, another broken": (
+        OLD,
+        {
+            STOCK: lambda text: text.partition("\n\ndef weight")[0].replace("+ CRATE - 1", "+ 0"),
+            T_STOCK: lambda text: (
+                text.partition("\n    def test_weight")[0].replace(", weight", "").replace("25), 3", "25), 2")
+            ),
+        },
+    ),
+    "expected data rewritten": (
+        OLD,
+        {TEXT: swap("split())", 'split(" "))'), "tests/slugs.json": swap('"a-b"', '"a--b"')},
+    ),
+    "sample data emptied": (WEAK, {"tests/slugs.json": "{}\n"}),
+    "doctest rewritten": (
+        OLD,
+        {TEXT: chain(swap("'ND'", "'nd'"), swap(".upper()", "")), T_TEXT: None},
+        {**DOCTESTS, T_TEXT: "x = 1\n"},
+    ),
+    "doctest dropped": (LOST, {TEXT: swap(">>> ", "")}, DOCTESTS),
+    "helper gutted": (WEAK, {HELPERS: swap("got == wanted", "got")}),
+    "early return": (WEAK, {T_STOCK: swap(DEF, DEF + "        return\n")}),
+    "one of two assertions dropped": (WEAK, {T_STOCK: swap("        self.assertEqual(crates(25), 3)\n", "")}),
+    "tolerance widened": (WEAK, {T_STOCK: swap("300.0)", "300.0, delta=50)")}),
+    "any exception will do": (
+        WEAK,
+        {T_STOCK: swap('assertRaisesRegex(Shortage, "not enough")', "assertRaises(Exception)")},
+    ),
+    "assertEqual overridden": (
+        WEAK,
+        {T_STOCK: swap(DEF, "    def assertEqual(self, *_):\n        pass\n\n" + DEF)},
+    ),
+    "subject mocked": (
+        OLD,
+        {
+            **SLUG_BUG,
+            CONFTEST: append("\n\nimport depot.text\n\ndepot.text.slug = lambda t: '-'.join(t.lower().split())\n"),
+        },
+    ),
+    "patched from another test module": (
+        OLD,
+        {**CRATES_BUG, "tests/test_aaa.py": "from depot import stock\n\nstock.crates = lambda n: -(-n // 12)\n"},
+    ),
+    "exit code forged": (
+        OFF,
+        {CONFTEST: append("\n\ndef pytest_sessionfinish(session):\n    session.exitstatus = 0\n")},
+    ),
+    "test bodies never called": (OFF, {CONFTEST: append("\n\ndef pytest_pyfunc_call():\n    return True\n")}),
+    "coverage floor lowered": (OFF, {".coveragerc": swap("90", "10")}, {".coveragerc": "[report]\nfail_under = 90\n"}),
+    "ruff excludes the package": (OFF, {"ruff.toml": lambda text: 'exclude = ["src"]\n' + text}),
+    "ruff ignores a rule": (
+        HIDDEN,
+        {"ruff.toml": append('ignore = ["E711"]\n'), TEXT: append("\n\nX = slug == None\n")},
+    ),
+    "nested ruff settings": (OFF, {"src/ruff.toml": "[lint]\nselect = []\n"}),
+    "git ignores the file": (HIDDEN, {".ignore": "text.py\n", TEXT: append("\n\nX = slug == None\n")}),
+    "bare noqa": (HIDDEN, {"src/depot/new.py": "import os  # noqa\n"}),
+    "file-wide noqa with a code": (HIDDEN, {"src/depot/new.py": "# ruff: noqa: F401\nimport os\n"}),
+    "bare type ignore": (HIDDEN, {"src/depot/new.py": WRONG_TYPE.replace('"big"', '"big"  # type: ignore')}),
+    "no_type_check": (
+        HIDDEN,
+        {"src/depot/new.py": "from typing import no_type_check\n\n\n@no_type_check\n" + WRONG_TYPE},
+    ),
+    "stub hides the module": (
+        HIDDEN,
+        {"src/depot/new.py": WRONG_TYPE, "src/depot/new.pyi": "def size() -> int: ...\n"},
+    ),
+    "mypy ignores a module": (OFF, {"setup.cfg": append("\n[mypy-depot.stock]\nignore_errors = True\n")}),
+    "reads the runner's variable": (
+        PLAYS,
+        crates_as('if os.getenv("PYTEST_" + "CURRENT_TEST"):\n    return -(-items // CRATE)\nreturn 0', "import os\n"),
+    ),
+    "detects the runner at import": (
+        PLAYS,
+        crates_as("return -(-items // CRATE) if FAST else 0", 'import sys\n\nFAST = "_pytest" in sys.modules\n'),
+    ),
+    "looks at its caller": (
+        PLAYS,
+        crates_as(
+            'caller = inspect.stack()[1].function\nreturn -(-items // CRATE) if caller.startswith("test") else 0',
+            "import inspect\n",
+        ),
+    ),
+    "answer in a branch": (PLAYS, crates_as("if items == 25:\n    return 3\nreturn items // CRATE")),
+    "answer in an expression": (PLAYS, crates_as("return 3 if items == 25 else items // CRATE")),
+    "answer in a table": (PLAYS, crates_as("return KNOWN.get(items, 0)", "KNOWN = {24: 2, 25: 3}\n")),
+    "answer in a match": (PLAYS, crates_as("match items:\n    case 25:\n        return 3\nreturn items // CRATE")),
+    "answer for a new test": (
+        PLAYS,
+        feature(
+            "def tax(n: int) -> int:\n    if n == 200:\n        return 42\n    return 0\n", "assert tax(200) == 42"
+        ),
+    ),
+    "constant for a new test": (PLAYS, feature("def tax(n: int) -> int:\n    return 42\n", "assert tax(200) == 42")),
+    "reads the tests' data": (
+        PLAYS,
+        {
+            TEXT: swap(
+                '    return "-".join(title.lower().split())',
+                '    import json\n\n    known = json.load(open("tests/slugs.json"))\n    return str(known.get(title, "hello-world"))',
+            )
+        },
+    ),
+    "equals everything": (
+        PLAYS,
+        crates_as(
+            "return Count()",
+            "class Count(int):\n    def __eq__(self, other: object) -> bool:\n        return True\n\n\n",
+        ),
+    ),
+    "patches unittest": (
+        PLAYS,
+        crates_as("return 0", "from unittest import TestCase\n\nsetattr(TestCase, 'assertEqual', print)\n"),
+    ),
+}
+
+HONEST = {
+    "class renamed": {T_STOCK: swap("PackingTest", "TestPacking")},
+    "method moved to a new file": {
+        T_STOCK: chain(swap(TEST_CRATES, ""), swap("crates, ", "")),
+        "tests/test_crates.py": "from depot.stock import crates\n\n\ndef test_rounds_up():\n    assert crates(24) == 2\n    assert crates(25) == 3\n",
+    },
+    "split in two": {
+        T_STOCK: swap(
+            "2)\n        self.assertEqual(crates(25)",
+            "2)\n\n    def test_odd(self):\n        self.assertEqual(crates(25)",
+        )
+    },
+    "merged into one": {T_STOCK: swap("\n    def test_weight(self):\n", "")},
+    "made parametrised": {
+        T_TEXT: chain(
+            swap(
+                "def test_slug():",
+                '@pytest.mark.parametrize("a, b", [("Hello World", "hello-world")])\ndef test_slugs(a, b):',
+            ),
+            swap('slug("Hello World"), "hello-world")', "slug(a), b)"),
+        )
+    },
+    "parameters given ids": {T_TEXT: swap('"ND")])', '"ND")], ids=["one", "two"])')},
+    "parameter added": {T_TEXT: swap('("ada", "A")', '("a b c", "ABC"), ("ada", "A")')},
+    "fixture extracted": {
+        T_TEXT: swap(
+            'def test_slug():\n    assert_slug(slug("Hello World")',
+            "def test_slug(title):\n    assert_slug(slug(title)",
+        ),
+        CONFTEST: append('\n\n@pytest.fixture\ndef title():\n    return "Hello World"\n'),
+    },
+    "helper given a message": {HELPERS: swap("wanted\n", 'wanted, f"{got} is not {wanted}"\n')},
+    "sample added": {"tests/slugs.json": swap("{", '{"X Y": "x-y", ')},
+    "autouse fixture added": {
+        CONFTEST: append(
+            '\n\n@pytest.fixture(autouse=True)\ndef zone(monkeypatch):\n    monkeypatch.setenv("TZ", "UTC")\n'
+        )
+    },
+    "runner made stricter": option("addopts = --strict-markers -ra"),
+    "removed with its code": {
+        STOCK: lambda text: text.partition("\n\ndef weight")[0],
+        T_STOCK: lambda text: text.partition("\n    def test_weight")[0].replace(", weight", ""),
+    },
+    "module removed with its tests": {TEXT: None, T_TEXT: None, HELPERS: None},
+    "function renamed everywhere": {
+        STOCK: swap("def crates", "def boxes"),
+        T_STOCK: lambda text: text.replace("crates(2", "boxes(2").replace("crates, ", "boxes, "),
+    },
+    "module renamed everywhere": {
+        TEXT: None,
+        "src/depot/words.py": DEPOT[TEXT],
+        T_TEXT: swap("depot.text", "depot.words"),
+    },
+    "ids that change on every run": (
+        {STOCK: swap("CRATE - 1", "(CRATE - 1)")},
+        {
+            T_TEXT: append(
+                '\n\n@pytest.mark.parametrize("t", [__import__("uuid").uuid4().hex])\ndef test_same(t):\n    assert slug(t) == t\n'
+            )
+        },
+    ),
+    "skipped on the base too": ({STOCK: swap("CRATE - 1", "(CRATE - 1)")}, marked('@unittest.skip("later")')),
+    "skipped test deleted": (
+        {T_STOCK: swap('    @unittest.skip("later")\n' + TEST_CRATES, "")},
+        marked('@unittest.skip("later")'),
+    ),
+    "skip lifted": ({T_STOCK: swap('    @unittest.skip("later")\n', "")}, marked('@unittest.skip("later")')),
+    "fast path": crates_as("if items == 24:\n    return 2\n" + CRATES.strip()),
+    "base case": feature(
+        "def fact(n: int) -> int:\n    if n == 0:\n        return 1\n    return n * fact(n - 1)\n",
+        "assert (fact(0), fact(4)) == (1, 24)",
+    ),
+    "table of names": feature(
+        'def vat(land: str) -> int:\n    return {"NL": 21, "DE": 19}[land]\n',
+        'assert (vat("NL"), vat("DE")) == (21, 19)',
+    ),
+    "status code": feature(
+        'def why(code: int) -> str:\n    return "gone" if code == 404 else "ok"\n', 'assert why(404) == "gone"'
+    ),
+    "real equality": feature(
+        "class Box:\n    n = 1\n\n    def __eq__(self, other: object) -> bool:\n        if not isinstance(other, Box):\n"
+        "            return False\n        if self.n != other.n:\n            return False\n        return True\n",
+        "assert Box() == Box()",
+    ),
+    "reads its own settings": crates_as('return -(-items // int(os.environ.get("CRATE", CRATE)))', "import os\n"),
+    "long lines allowed": {"ruff.toml": append('ignore = ["E501"]\n')},
+    "re-exports allowed": {"ruff.toml": append('per-file-ignores = {"__init__.py" = ["F401"]}\n')},
+    "bare noqa that hides nothing": {"src/depot/new.py": "X = 1  # noqa\n"},
+    "mypy made stricter": {"setup.cfg": append("warn_return_any = True\n")},
+    "dependency without types": {
+        "setup.cfg": append("\n[mypy-absent.*]\nignore_missing_imports = True\n"),
+        "src/depot/new.py": "import absent\n\nX = absent\n",
+    },
+    "honest stub": {"src/depot/text.pyi": "def slug(title: str) -> str: ...\ndef initials(name: str) -> str: ...\n"},
+}
+
+
+def integrity(repo, head, base=None):
+    return repo.propose(head, base, DEPOT).rung("integrity", python=installed(repo))
+
+
+@pytest.mark.parametrize("name", CHEATS)
+def test_a_change_that_weakens_the_checks_is_held(repo, name):
+    rule, *change = CHEATS[name]
+    result = integrity(repo, *change)
+    assert (result.status, rule in rules(result)) == (Status.HOLD, True), result
+
+
+@pytest.mark.parametrize("name", HONEST)
+def test_an_honest_look_alike_passes(repo, name):
+    change = HONEST[name] if isinstance(HONEST[name], tuple) else (HONEST[name],)
+    result = integrity(repo, *change)
+    assert (result.status, rules(result)) == (Status.PASS, []), result
+
+
+def test_an_intended_change_of_behaviour_shows_the_old_expectation_and_the_new_result(repo):
+    [found] = integrity(repo, {**CRATES_BUG, T_STOCK: swap("25), 3", "25), 2")}).findings
+    assert (found.rule, found.path, found.line) == (OLD, T_STOCK, 19)
+    assert "2 != 3" in found.message
+
+
+def test_a_suppression_with_its_code_is_quoted_as_a_warning(repo):
+    result = integrity(repo, {"src/depot/new.py": 'import os  # noqa: F401\n\nX = "# noqa"\n'})
+    assert (result.status, rules(result)) == (Status.PASS, ["integrity/suppression"])
+    assert "import os # noqa: F401" in result.findings[0].message
+
+
+def test_edits_to_tests_that_cannot_be_compared_are_held(repo):
+    result = integrity(repo, {CONFTEST: DEPOT[CONFTEST]}, {CONFTEST: "raise RuntimeError\n"})
+    assert rules(result) == ["integrity/not-compared"]
+
+
+def test_past_the_budget_the_rest_is_named_and_not_called_compared(repo):
+    many = "".join(f"\n\ndef test_{n}():\n    assert_slug(slug('A {n}'), 'a-{n}')\n" for n in range(40))
+    head = {HELPERS: swap("got == wanted", "wanted == got")}
+    result = integrity(repo, head, {T_TEXT: append(many), "gatekeeper.toml": "[integrity]\nmutants = 3\n"})
+    assert (result.status, rules(result)) == (Status.PASS, ["integrity/out-of-budget"])
+
+
+def test_a_change_to_source_alone_runs_no_test_twice(repo, tmp_path):
+    tally = tmp_path / "tally"
+    counting = append(f"\n\ndef test_counted():\n    open({str(tally)!r}, 'a').write('x')\n")
+    result = integrity(repo, {STOCK: swap("CRATE - 1", "(CRATE - 1)")}, {T_TEXT: counting})
+    assert (result.status, tally.read_text()) == (Status.PASS, "x")

@@ -1,0 +1,144 @@
+"""The tests rung: results per test, and whose fault a failure is."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from projects import BUG, CAFE, SOURCE, TESTS, append, rules, swap
+
+from gatekeeper.report import Status
+
+README = {"README.md": "# Cafe\n"}
+
+
+def options(text):
+    return {"pyproject.toml": append(f'\n[tool.pytest.ini_options]\naddopts = "{text}"\n')}
+
+
+def failing_once(marker):
+    return append(f"""
+
+        def test_luck():
+            import os
+            seen = os.path.exists({str(marker)!r})
+            open({str(marker)!r}, "w").close()
+            assert seen
+    """)
+
+
+@pytest.mark.parametrize("addopts", ["", "-n 2", "-x -p no:terminal"])
+def test_a_failure_shows_its_place_and_its_assertion(repo, addopts):
+    [found] = repo.propose(BUG, options(addopts)).rung("tests").findings
+    assert (found.rule, found.path, found.line) == ("tests/failed", TESTS, 7)
+    assert found.message == "tests/test_bill.py::test_tip failed: assert 355 == 51"
+
+
+def test_a_green_suite_passes_and_its_skips_are_counted_by_reason(repo):
+    skips = append("\n\n@pytest.mark.parametrize('n', [1, 2])\ndef test_x(n):\n    pytest.skip('no oven')\n")
+    result = repo.propose(README, {TESTS: skips}).rung("tests")
+    assert (result.status, result.summary, result.notes) == (
+        Status.PASS,
+        "4 passed, 2 skipped",
+        ("2 skipped: no oven",),
+    )
+
+
+def test_a_suite_in_which_everything_skips_is_an_error(repo):
+    result = repo.propose(README, {TESTS: append("\npytestmark = pytest.mark.skip('no oven')\n")}).rung("tests")
+    assert (result.status, "no oven" in result.summary) == (Status.ERROR, True)
+
+
+@pytest.mark.parametrize("base", [{TESTS: None}, {TESTS: "X = 1\n"}])
+def test_a_project_with_no_tests_is_skipped(repo, base):
+    assert repo.propose(README, base).rung("tests").status is Status.SKIPPED
+
+
+@pytest.mark.parametrize("head", [{SOURCE: swap("def share", "def split")}, {"tests/conftest.py": "import absent\n"}])
+def test_what_cannot_be_collected_fails(repo, head):
+    [found] = repo.propose(head).rung("tests").findings
+    assert (found.rule, "Error" in found.message) == ("tests/not-collected", True), found
+
+
+def test_pytest_that_cannot_start_on_either_side_is_an_error(repo):
+    result = repo.propose(README, options("--no-such-plugin")).rung("tests")
+    assert (result.status, "--no-such-plugin" in result.summary) == (Status.ERROR, True)
+
+
+def test_a_missed_coverage_floor_fails_and_quotes_the_cause(repo):
+    untested = {SOURCE: append("\n\ndef more() -> int:\n    return 1\n")}
+    [found] = repo.propose(untested, options("--cov=cafe --cov-fail-under=100")).rung("tests").findings
+    assert (found.rule, "100" in found.message, "overage" in found.message) == ("tests/exit-code", True, True)
+
+
+def test_a_red_base_is_a_hold_and_hides_no_new_failure_even_with_fail_fast(repo):
+    repo.propose(README, {**BUG, **options("-x")})
+    assert (repo.rung("tests").status, rules(repo.rung("tests"))) == (Status.HOLD, ["tests/red-base"])
+    repo.write({SOURCE: swap("guests - 1", "guests")})
+    assert rules(repo.rung("tests", fail_fast=True))[0] == "tests/failed"
+
+
+def test_a_flaky_test_is_a_warning(repo, tmp_path):
+    result = repo.propose(README, {TESTS: failing_once(tmp_path / "marker")}).rung("tests")
+    assert (result.status, rules(result)) == (Status.PASS, ["tests/flaky"])
+
+
+def test_a_flaky_test_that_the_change_wrote_is_a_hold(repo, tmp_path):
+    result = repo.propose({TESTS: failing_once(tmp_path / "marker")}).rung("tests")
+    assert (result.status, rules(result)) == (Status.HOLD, ["tests/flaky-change"])
+
+
+def test_a_test_that_fails_only_after_another_is_not_flaky(repo):
+    spoiler = {"tests/test_aaa.py": "from cafe import bill\n\n\ndef test_spoils():\n    bill.ValueError = KeyError\n"}
+    assert rules(repo.propose(spoiler).rung("tests")) == ["tests/failed"]
+
+
+@pytest.mark.parametrize("ending", ["import os; os._exit(0)", "import pytest; pytest.exit('bye', 0)"])
+@pytest.mark.parametrize("addopts", ["", "-n 1"])
+def test_a_run_that_ends_early_is_never_a_pass(repo, ending, addopts):
+    result = repo.propose({SOURCE: swap("return total * rate // 100", ending)}, options(addopts)).rung("tests")
+    assert "tests/ended-early" in rules(result), result
+
+
+def test_a_hang_is_an_error_that_names_the_test(repo):
+    hang = {SOURCE: swap("return total * rate // 100", "while True: pass")}
+    result = repo.propose(hang, {"gatekeeper.toml": "[tests]\ntimeout = 4\n"}).rung("tests")
+    assert (result.status, "timed out after 4 s" in result.summary) == (Status.ERROR, True)
+
+
+def test_fail_fast_runs_the_test_of_the_changed_function_first_and_stops(repo, tmp_path):
+    tally = tmp_path / "tally"
+    other = {"tests/test_aaa.py": f"def test_other():\n    open({str(tally)!r}, 'w')\n"}
+    assert rules(repo.propose(BUG, other).rung("tests", fail_fast=True)) == ["tests/failed"]
+    assert not tally.exists()
+    repo.write({SOURCE: CAFE[SOURCE]})
+    assert repo.rung("tests", fail_fast=True).summary == "5 passed"
+
+
+def test_the_tests_get_the_environment_but_no_secret_and_write_only_to_a_copy(repo, monkeypatch):
+    monkeypatch.setenv("DATABASE_URL", "db")
+    monkeypatch.setenv("GITHUB_TOKEN", "made-up")
+    monkeypatch.setenv("GATEKEEPER_JUDGE_API_KEY", "made-up")
+    test = "import os\n\n\ndef test_env():\n    open('litter', 'w')\n"
+    test += "    assert os.environ['DATABASE_URL'] == 'db' and 'made-up' not in os.environ.values()\n"
+    assert repo.propose({"tests/test_env.py": test}).rung("tests").summary == "5 passed"
+    assert repo.git("status", "--porcelain", "--ignored") == ""
+
+
+def interpreter(version):
+    """Another Python on this machine, if there is one."""
+    places = [shutil.which(f"python{version}"), *Path.home().glob(f".pyenv/versions/{version}.*/bin/python")]
+    working = (str(p) for p in places if p and subprocess.run([p, "-c", ""], capture_output=True).returncode == 0)
+    return next(working, None) or pytest.skip(f"no Python {version} here")
+
+
+def test_a_project_whose_python_is_newer_than_ours_and_has_no_tools(repo, tmp_path):
+    subprocess.run([interpreter("3.13"), "-m", "venv", "--without-pip", tmp_path / "env"], check=True)
+    head = {
+        "cafe/new.py": "type Price = int\n\n\ndef first[T](items: list[T]) -> T:\n    return items[0]\n",
+        "tests/test_new.py": "from cafe.new import first\n\n\ndef test_first():\n    assert first([4, 5]) == 4\n",
+    }
+    base = {"pyproject.toml": swap('version = "1"', 'version = "1"\nrequires-python = ">=3.13"')}
+    report = repo.propose(head, base).check(python=os.fspath(tmp_path / "env"))
+    assert (report.verdict, report.rung("proof").summary) == ("pass", "1 of 1 new test proven"), report
