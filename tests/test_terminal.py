@@ -12,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rich.console import Console
 
+from gatekeeper.ladder import LANES
 from gatekeeper.render import render
 from gatekeeper.render.live import LiveLadder
 from gatekeeper.report import DETERMINISTIC, LADDER, Finding, Report, RungResult, Severity, Status
@@ -96,9 +97,10 @@ def drawn(ladder):
 
 
 def test_the_live_ladder_shows_two_rungs_running_and_a_second_climb():
-    ladder = LiveLadder(LADDER)
+    ladder = LiveLadder(LADDER, LANES)
     ladder.update("compile", RungResult("compile", Status.FAIL, "[bold]\x1b[2J"))
     ladder.update("lint", None)
+    ladder.update("verifiers", None)
     ladder.update("tests", None)
     assert drawn(ladder).count("running") == 2
     assert "[bold]\\x1b[2J" in drawn(ladder)

@@ -11,7 +11,7 @@ from typing import TextIO
 
 import click
 
-from gatekeeper.ladder import Progress, quietly
+from gatekeeper.ladder import LANES, Progress, quietly
 from gatekeeper.render import render, text
 from gatekeeper.report import LADDER, Report
 
@@ -28,7 +28,7 @@ def live_ladder(names: Sequence[str] = LADDER) -> Iterator[Progress]:
     from gatekeeper.render.live import LiveLadder
 
     console = Console(stderr=True, color_system="standard" if _wants_colour(sys.stderr) else None)
-    ladder = LiveLadder(names, unicode=console.encoding.startswith("utf"))
+    ladder = LiveLadder(names, LANES, unicode=console.encoding.startswith("utf"))
     with Live(ladder, console=console, transient=True, refresh_per_second=8, redirect_stdout=False):
         yield ladder.update
 

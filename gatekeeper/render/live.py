@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import time
 from collections.abc import Sequence
 
@@ -17,11 +18,12 @@ from gatekeeper.text import harmless, one_line
 class LiveLadder:
     """A rich renderable. Its `update` is the climb's `Progress`."""
 
-    def __init__(self, names: Sequence[str], unicode: bool = True) -> None:
+    def __init__(self, names: Sequence[str], lanes: Sequence[Sequence[str]] = (), unicode: bool = True) -> None:
         # A rung is waiting (None), running (since when), or done.
         self._rungs: dict[str, float | RungResult | None] = dict.fromkeys(names)
         self._spinner = Spinner("dots" if unicode else "line", "running", style="cyan")
         self._again = False
+        self._next = {name: after for lane in lanes for name, after in itertools.pairwise(lane)}
 
     def update(self, name: str, result: RungResult | None) -> None:
         rungs = self._rungs
@@ -44,6 +46,8 @@ class LiveLadder:
                 status = Text(state.status, "" if idle else f"bold {COLOURS[state.status]}")
                 summary = Text(" " + harmless(one_line(state.summary)))
                 table.add_row(status, name, "" if idle else f"{state.seconds:.1f}s", summary, style="dim" * idle)
+            elif rungs.get(self._next.get(name, "")):  # its result waits for those of the rungs below it
+                table.add_row("ended", name)
             else:
                 table.add_row(self._spinner, name, f"{time.monotonic() - state:.1f}s")
         done = sum(isinstance(state, RungResult) for state in rungs.values())
