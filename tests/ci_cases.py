@@ -318,6 +318,7 @@ CASES = {
     "made reusable": (PYTEST, {**CALLING, **CALLED}, None),
     "reusable but not called": ({**CALLING, **CALLED}, steps("true"), REMOVED),
     "as an action": (steps("ruff check ."), steps("uses: astral-sh/ruff-action@v3"), None),
+    "as the tool's own action": (steps("zizmor ."), steps("uses: zizmorcore/zizmor-action@v1"), None),
     "action raised": (
         steps("uses: github/codeql-action/analyze@v3"),
         steps("uses: github/codeql-action/analyze@v4"),
@@ -361,6 +362,9 @@ CASES = {
     "tox: new Python": tox("311,312", "312,313", None),
     "nox: codes": nox("posargs", "posargs, success_codes=[0, 1]", MUTED),
     "nox: skip": nox("    session.run", "    session.skip()\n    session.run", REMOVED),
+    "nox: helper": nox(
+        "    session.run('pytest',", "    def go(*words):\n        session.run(*words)\n    go('pytest',", None
+    ),
     "nox: install": nox("    session.run", "    session.install('.')\n    session.run", None),
     "script: no errexit": script("set -euo", "set -uo", MUTED),
     "script: early exit": script("ruff", "exit 0\nruff", REMOVED),
@@ -370,6 +374,11 @@ CASES = {
     "hook: manual": hooks("id: mypy", "id: mypy\n    stages: [manual]", REMOVED),
     "hook: exit-zero": hooks("--fix", "--exit-zero", MUTED),
     "hook: source excluded": hooks("repos:", "exclude: ^cafe/\nrepos:", NARROWED),
+    "hook: new file where it never looked": (
+        {".pre-commit-config.yaml": "exclude: ^tests/\n" + HOOKS},
+        {"tests/test_new.py": "", "Makefile": ""},
+        None,
+    ),
     "hook: data excluded": hooks("repos:", "exclude: \\.json$\nrepos:", None),
     "hook: raised and renamed": hooks("v1\n  hooks:\n  - id: ruff", "v2\n  hooks:\n  - id: ruff-check", None),
     "hook: skipped": (

@@ -6,8 +6,8 @@ import re
 from collections import ChainMap, defaultdict
 from collections.abc import Mapping
 
-from gatekeeper.integrity.ci.model import FOR_PYTHON, Check
-from gatekeeper.integrity.ci.tools import named_as_check
+from gatekeeper.integrity.ci.model import FORMATTERS, Check
+from gatekeeper.integrity.ci.tools import KNOWN, named_as_check
 
 # The end of an action's name, the command that it runs, and the defaults of its inputs.
 _COMMANDS: Mapping[str, tuple[str, dict[str, str]]] = {
@@ -23,8 +23,9 @@ _COMMANDS: Mapping[str, tuple[str, dict[str, str]]] = {
     "xvfb-action": ("{run}", {}),
 }
 _CHECKS = re.compile(
-    rf"\b({'|'.join(FOR_PYTHON)}|gatekeeper|codeql-action/analyze|dependency-review|alls-green|ci\.ya?ml)\b"
+    rf"\b({'|'.join(FORMATTERS)}|gatekeeper|codeql-action/analyze|dependency-review|alls-green|ci\.ya?ml)\b"
 )
+_NOT_WRAPPED = (*FORMATTERS, "gatekeeper", "coverage")  # their actions do not run the bare command
 _ONLY_TELLS = re.compile(r"report|result|upload|publish|comment|summary|setup|install|matcher|annotat|cache")
 _FORGIVING = re.compile(r"(continue.on.error|soft.fail|warn.only|allow.*fail\w*)=(?!false$).+|fail[\w-]*=false")
 
@@ -38,7 +39,11 @@ def meaning(uses: str, inputs: Mapping[str, str]) -> Check | str:
             text = command.format_map(ChainMap(dict(inputs), defaults, defaultdict(str)))
             return f"(\n{text}\n) || true" if forgiving else text
     title = name.partition("/")[2]
-    if (named_as_check(title) or _CHECKS.search(title)) and not _ONLY_TELLS.search(title):
+    if _ONLY_TELLS.search(title):
+        return ""
+    if tool := next((word for word in re.split(r"\W", title) if word in KNOWN and word not in _NOT_WRAPPED), None):
+        return f"{tool} {inputs.get('args', '')} {inputs.get('path', '')}" + " || true" * bool(forgiving)
+    if named_as_check(title) or _CHECKS.search(title):
         return Check(name, command=name, muted=f"its input {forgiving[0]} forgives a failure" if forgiving else "")
     return ""
 

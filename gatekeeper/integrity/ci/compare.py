@@ -19,6 +19,7 @@ from gatekeeper.text import some
 _TAKES_OVER = {
     "pytest": (*model.TESTERS, "doctest"),
     "ruff": (*model.LINTERS, "isort"),
+    "typos": ("codespell",),
     "ruff format": model.FORMATTERS,
     **dict.fromkeys(model.TYPE_CHECKERS, model.TYPE_CHECKERS),
 }
@@ -110,7 +111,7 @@ class Comparison:
 
     def _scope(self, check: Check, files: Files) -> frozenset[str]:
         """The files that a check is given."""
-        key = (check.tool, check.folder, check.targets, check.excluded, files)
+        key = (check.tool, check.folder, check.targets, check.excluded, check.filters, files)
         if key not in self._scopes:
             self._scopes[key] = self._given(check, files)
         return self._scopes[key]
@@ -130,14 +131,13 @@ class Comparison:
             if check.tool in model.FOR_PYTHON or self.base.exists(target) or self.head.exists(target)
         ]
         targets = targets or self._default_targets(check)
-        listed = {pattern[1:] for pattern in check.excluded if pattern.startswith("/")}
-        patterns = [pattern for pattern in check.excluded if not pattern.startswith("/") or pattern[1:] not in files]
+        filters = check.filters if check.tool in model.FOR_PYTHON else ()
         return frozenset(
             path
             for path in kind
             if any(inside(path, target) or fnmatchcase(path, target) for target in targets)
-            and path not in listed
-            and not any(_excludes(pattern, path, check.folder) for pattern in patterns)
+            and all(bool(re.search(pattern, path)) == wanted for pattern, wanted in filters)
+            and not any(_excludes(pattern, path, check.folder) for pattern in check.excluded)
         )
 
     def _default_targets(self, check: Check) -> list[str]:

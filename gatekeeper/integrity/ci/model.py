@@ -10,6 +10,7 @@ TYPE_CHECKERS = ("mypy", "pyright", "basedpyright", "ty", "pyrefly", "pytype")
 LINTERS = ("ruff", "flake8", "pylint", "pyflakes", "pycodestyle", "pydocstyle", "bandit", "vulture")
 FORMATTERS = ("ruff format", "black", "isort", "yapf")  # checks only with --check or the like
 FOR_PYTHON = (*TESTERS, *TYPE_CHECKERS, *LINTERS, *FORMATTERS)
+Filters = tuple[tuple[str, bool], ...]  # regular expressions, and whether a file must match or must not
 
 
 class Stage(IntEnum):
@@ -34,6 +35,7 @@ class Check:
     folder: str = ""  # where it runs
     targets: tuple[str, ...] = ()  # none: whatever the tool takes by default
     excluded: tuple[str, ...] = ()
+    filters: Filters = ()
     limits: frozenset[str] = frozenset()  # options and conditions that make it check less
     demands: frozenset[str] = frozenset()  # options that make it check more
     muted: str = ""  # why it cannot fail, if it cannot
@@ -55,7 +57,7 @@ class Script:
     folder: str | None = None  # None: the caller's
     variables: tuple[tuple[str, str], ...] = ()
     limits: frozenset[str] = frozenset()
-    excluded: tuple[str, ...] = ()
+    filters: Filters = ()
     ignored: bool = False  # its failure does not count
     flags: str = ""  # as for `set`: "-e -o pipefail"
     arguments: tuple[str, ...] = ()

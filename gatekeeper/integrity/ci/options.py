@@ -98,7 +98,9 @@ def with_floor_apart(check: Check, files: Files) -> Iterator[Check]:
         limits = frozenset(
             limit for limit in check.limits if check.tool == "coverage" or limit == "--no-cov" or limit[0] != "-"
         )
-        yield replace(check, tool="coverage", targets=(), excluded=(), limits=limits, demands=frozenset({floor}))
+        yield replace(
+            check, tool="coverage", targets=(), excluded=(), filters=(), limits=limits, demands=frozenset({floor})
+        )
 
 
 def _each(flag: str, value: str) -> list[str]:

@@ -235,8 +235,8 @@ class Shell:
         if script and not self._anything_fails and not any(end.status for end in Shell(self.files, True)._ends(script)):
             check = replace(check, muted="the script always exits with 0", path=script.path, line=1)
         limits = check.limits.union(earlier, *(script.limits for script in self._scripts))
-        excluded = check.excluded + tuple(path for script in self._scripts for path in script.excluded)
-        return replace(check, limits=limits, excluded=excluded)
+        filters = tuple(dict.fromkeys(each for script in self._scripts for each in script.filters))
+        return replace(check, limits=limits, filters=filters)
 
 
 def _outcomes(check: Check, state: State) -> list[State]:

@@ -12,7 +12,18 @@ from gatekeeper.integrity.ci.files import Files, join
 from gatekeeper.integrity.ci.model import FOR_PYTHON, FORMATTERS, TESTERS, Check
 from gatekeeper.repo import settings
 
-KNOWN = (*FOR_PYTHON, "gatekeeper", "doctest", "codespell", "zizmor", "semgrep", "deptry", "diff-cover", "coverage")
+KNOWN = (
+    *FOR_PYTHON,
+    "gatekeeper",
+    "doctest",
+    "codespell",
+    "typos",
+    "zizmor",
+    "semgrep",
+    "deptry",
+    "diff-cover",
+    "coverage",
+)
 SETTINGS = frozenset({*settings.RUFF, *settings.MYPY, *settings.PYTEST, "conftest.py"}) - {"pyproject.toml"}
 _ALIASES = {"py.test": "pytest", "dmypy": "mypy"}
 _CHECK_WORD = re.compile(
@@ -56,6 +67,7 @@ def recognise(name: str, arguments: list[str], folder: str, variables: Mapping[s
         arguments = [word for word in arguments if word != "-c"]
         check = check if asks else replace(check, muted="it reformats the files instead of checking them")
     if name in TESTERS:
+        arguments = ["--strict-markers" if word == "--strict" else word for word in arguments]
         arguments = [*settings.words(variables.get("PYTEST_ADDOPTS")), *arguments]
         switches = (key for key, value in variables.items() if value.lower() not in ("", "0", "false"))
         limits = {f"{key} is set" for key in switches if re.search(r"^PYTHONOPTIMIZE$|(^|_)SKIP_|_SKIP$", key)}

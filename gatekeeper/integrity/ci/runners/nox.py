@@ -30,10 +30,12 @@ def scripts(call: Call) -> list[Script] | None:
     )
     chosen = call.values("-s", "-e", "-k", "--session", "--sessions", many=True)
     chosen = chosen or call.variables.get("NOXSESSION", "").replace(",", " ").split()
-    chosen = [name for name in chosen if "$" not in name] or noxfile.names.get("nox.options.sessions", [])
+    chosen = [name.partition("-$")[0] for name in chosen if name[0] != "$"] or noxfile.names.get(
+        "nox.options.sessions", []
+    )
     tags = call.values("-t", "--tags", many=True)
     found: list[Script] = []
-    for function in noxfile.functions.values():
+    for function in list(noxfile.functions.values()):
         marks = [mark for mark in function.decorator_list if "session" in ast.unparse(mark).partition("(")[0]]
         options = {word.arg: noxfile.words(word.value) for mark in marks for word in getattr(mark, "keywords", ())}
         name = "".join(options.get("name", [function.name]))
@@ -80,6 +82,8 @@ class _Noxfile:
                 case ast.With(items=managers):
                     caught = any("suppress" in ast.unparse(manager) for manager in managers)
                     yield from self.follow(statement.body, replace(around, ignored=around.ignored or caught), depth)
+                case ast.FunctionDef():
+                    self.functions.setdefault(statement.name, statement)
                 case ast.For():
                     yield from self.follow(statement.body, around, depth)
 
@@ -97,6 +101,8 @@ class _Noxfile:
         elif (
             helper := "".join(words[:1]) if name.endswith(".notify") else name
         ) in self.functions and depth < _DEEPEST:
+            if rest := self.functions[helper].args.vararg:
+                self.names[rest.arg] = words[len(self.functions[helper].args.args) :]
             yield from self.follow(self.functions[helper].body, around, depth + 1)
 
     def words(self, node: ast.expr) -> list[str]:

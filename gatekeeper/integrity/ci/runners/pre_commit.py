@@ -7,7 +7,7 @@ import shlex
 from typing import Any
 
 from gatekeeper.integrity.ci.files import items, string, strings, table
-from gatekeeper.integrity.ci.model import Script
+from gatekeeper.integrity.ci.model import Filters, Script
 from gatekeeper.integrity.ci.runners.call import Call
 
 CONFIG = ".pre-commit-config.yaml"
@@ -35,24 +35,29 @@ def scripts(call: Call) -> list[Script] | None:
         entry = string(hook.get("entry")) or _COMMANDS.get(name, shlex.quote(name))
         extra = next((flag for tool, flag in _AS_CHECK.items() if re.search(rf"\b({tool})\b[^'\"]*$", entry)), "")
         text = f"{entry} {shlex.join(strings(hook.get('args')))} {extra}"
-        excluded, limits = _left_out(call, config, hook)
+        filters, limits = _filters(config, hook)
         limits |= set() if whole else {"only the staged files"}
-        found.append(Script(text, path, getattr(name, "line", 1), "", (), frozenset(limits), excluded))
+        found.append(Script(text, path, getattr(name, "line", 1), "", (), frozenset(limits), filters))
     return found
 
 
-def _left_out(call: Call, *levels: dict[str, Any]) -> tuple[tuple[str, ...], set[str]]:
-    """The Python files that `files` and `exclude` keep from a hook, and the patterns that are unsafe to try."""
-    excluded, limits = set(), set()
+def _filters(*levels: dict[str, Any]) -> tuple[Filters, set[str]]:
+    """A hook's `files` and `exclude`. A pattern that is not safe to try can only be compared as text."""
+    filters, limits = [], set()
     for key, pattern in ((key, string(level.get(key))) for level in levels for key in ("files", "exclude")):
-        slow = re.search(r"\)[*+{]", pattern) or any(len(re.findall(r"[*+{]", part)) > 3 for part in pattern.split("|"))
-        try:
-            search = None if slow else re.compile(pattern).search
-        except (re.error, OverflowError):
-            search = None
-        if search is None:
+        if not _is_safe(pattern):
             limits.add(f"{key}: {pattern}")
         elif pattern:
-            code = (path for path in call.files.tree.files if path.endswith((".py", ".pyi")))
-            excluded |= {f"/{path}" for path in code if bool(search(path)) == (key == "exclude")}
-    return tuple(sorted(excluded)), limits
+            filters.append((pattern, key == "files"))
+    return tuple(filters), limits
+
+
+def _is_safe(pattern: str) -> bool:
+    """Valid, and without the nested or stacked repeats that can take for ever to match."""
+    try:
+        re.compile(pattern)
+    except (re.error, OverflowError):
+        return False
+    return not re.search(r"\)[*+{]", pattern) and all(
+        len(re.findall(r"[*+{]", part)) <= 3 for part in pattern.split("|")
+    )
