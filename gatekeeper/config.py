@@ -139,7 +139,7 @@ def _check(config: Config) -> None:
 def _check_judge(judge: Judge) -> None:
     if judge.enabled and (judge.provider or judge.model or judge.url):
         if not judge.provider:
-            raise ShapeError("'judge.provider' is missing; set it to \"anthropic\" or \"openai\"")
+            raise ShapeError('\'judge.provider\' is missing; set it to "anthropic" or "openai"')
         if not (judge.model or "").strip():
             raise ShapeError("'judge.model' is missing; set it to the name of a model")
     if judge.url is not None and not re.fullmatch(r"https?://[^\s/@?#]+(/\S*)?", judge.url):

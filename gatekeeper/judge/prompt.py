@@ -45,9 +45,8 @@ def _object(properties: dict[str, Any]) -> dict[str, Any]:
 
 SCHEMA = _object(
     {
-        # The reasons come first, so that a model which writes in order has looked before it decides.
-        "reasons": {"type": "array", "items": _object({name: {"type": kind} for name, kind in _FIELDS.items()})},
         "verdict": {"type": "string", "enum": ["pass", "fail"]},
+        "reasons": {"type": "array", "items": _object({name: {"type": kind} for name, kind in _FIELDS.items()})},
     }
 )
 
