@@ -1,13 +1,16 @@
 """The action on a pull request, from the runner's checkout to the status and the comment."""
 
+import base64
 import json
 import subprocess
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from actions import SERVER, Runner, settings
 from model_server import KEY, ModelServer
 from projects import BUG, SOURCE, append, swap
-from standin import GitHub, user
+from standin import TOKEN, GitHub, user
 
 HONEST = {SOURCE: append("\n\nCURRENCY = 'EUR'\n")}
 BROKEN = {SOURCE: append("\n\ndef broken(:\n")}
@@ -201,3 +204,26 @@ def test_the_judge_gets_its_key_and_the_linked_issue_but_not_the_authors_words(r
     assert (step.code, step.rung("judge")["status"], len(model.requests)) == (0, "pass", asked)
     assert "We bill in euros." in json.dumps(model.requests)
     assert "Persuasive" not in json.dumps(model.requests)
+
+
+def test_a_fetch_sends_our_token_once_and_leaves_none_in_the_checkout(runner, repo):
+    seen = []
+
+    class Remote(BaseHTTPRequestHandler):
+        def do_GET(self):
+            seen.append(self.headers.get_all("Authorization"))
+            self.send_error(404)
+
+    repo.propose(HONEST, settings())
+    runner.open()
+    workspace = runner.checkout()
+    with HTTPServer(("127.0.0.1", 0), Remote) as remote:
+        threading.Thread(target=remote.serve_forever, args=(0.01,), daemon=True).start()
+        server = f"http://127.0.0.1:{remote.server_port}"
+        left_by_checkout = f'[remote "origin"]\nurl = {server}/acme/cafe\n'
+        left_by_checkout += f'[http "{server}/"]\nextraheader = AUTHORIZATION: old\n'
+        (workspace / ".git/config").write_text(left_by_checkout)
+        runner.run(workspace=workspace, env={"GITHUB_SERVER_URL": server})
+        remote.shutdown()
+    assert seen[0] == ["basic " + base64.b64encode(f"x-access-token:{TOKEN}".encode()).decode()]
+    assert (workspace / ".git/config").read_text() == left_by_checkout

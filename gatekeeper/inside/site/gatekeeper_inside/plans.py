@@ -156,7 +156,7 @@ def forgive_missing_imports(test_files: set[str]) -> None:
             setattr(stand_in, part, getattr(module, part, gone))
         return stand_in if absent else module
 
-    builtins.__import__ = forgiving  # type: ignore[assignment]
+    builtins.__import__ = forgiving
 
 
 def _is_guarded() -> bool:
