@@ -17,8 +17,11 @@ from gatekeeper.report import Report, Status
 from gatekeeper.run.copy import walk
 from gatekeeper.shapes import ShapeError
 
-# Variables that a shell or a terminal changes between two runs, and that no test should depend on.
-_PASSING = frozenset({"_", "OLDPWD", "PWD", "SHLVL", "COLUMNS", "LINES", "WINDOWID", "TMUX_PANE", "SSH_TTY"})
+# Variables that a shell, a terminal or a timer changes between two runs, and that no test should depend on.
+_PASSING = frozenset(
+    {"_", "OLDPWD", "PWD", "SHLVL", "COLUMNS", "LINES", "WINDOWID", "TMUX_PANE", "SSH_TTY"}
+    | {"HYPERFINE_RANDOMIZED_ENVIRONMENT_OFFSET", "HYPERFINE_ITERATION"}
+)
 # Large packages that nobody edits in place. Their metadata folders, which an upgrade replaces, are still seen.
 _NOT_WALKED = frozenset(
     {"__pycache__", ".git", ".venv", ".mypy_cache", "mypy", "mypyc", "pip", "setuptools", "pygments", "typeshed"}

@@ -116,6 +116,22 @@ def test_fail_fast_runs_the_test_of_the_changed_function_first_and_stops(repo, t
     assert repo.rung("tests", fail_fast=True).summary == "5 passed"
 
 
+def test_fail_fast_does_not_blame_a_new_test_for_needing_the_one_above_it(repo):
+    tests = "from cafe.bill import tip\n\nSEEN = []\n\n\ndef test_first():\n    SEEN.append(1)\n\n\n"
+    tests += "def test_second():\n    assert tip(100, len(SEEN)) == 1\n"
+    repo.propose({SOURCE: swap("total * rate", "rate * total"), "tests/test_steps.py": tests})
+    result = repo.rung("tests", fail_fast=True)
+    assert (result.summary, rules(result)) == ("6 passed", [])
+
+
+def test_fail_fast_finds_a_failure_among_the_unlikely_tests(repo):
+    hidden = "from cafe import bill\n\n\ndef test_hidden():\n    assert vars(bill)['t' + 'ip'](1000, 1) == 10\n"
+    repo.propose(
+        {SOURCE: swap("total * rate // 100", "total * rate // 100 + total // 1000")}, {"tests/test_z.py": hidden}
+    )
+    assert rules(repo.rung("tests", fail_fast=True)) == ["tests/failed"]
+
+
 def test_the_tests_get_the_environment_but_no_secret_and_write_only_to_a_copy(repo, monkeypatch):
     monkeypatch.setenv("DATABASE_URL", "db")
     monkeypatch.setenv("GITHUB_TOKEN", "made-up")

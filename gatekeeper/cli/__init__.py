@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import io
 import signal
 import sys
@@ -35,6 +37,8 @@ def cli() -> None:
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # imports and syntax trees make many objects, and little garbage
+    atexit.register(gc.freeze)  # nor is a last collection worth waiting for
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from gatekeeper.context import Context
 from gatekeeper.repo import settings
 from gatekeeper.repo.layout import Layout
+from gatekeeper.run.trial import Trial
 from gatekeeper.suite import order, runner, times
 from gatekeeper.suite.results import Result, Run, file_of
 from gatekeeper.suite.runner import Plan
@@ -30,39 +31,56 @@ def main_run(context: Context) -> Suite:
     """Ask through `context.once`: the tests, integrity and proof rungs share it."""
     if not has_tests(context, context.layout):
         return Suite(Run(code=5, finished=True))
-    change, shard, timeout = context.change, context.options.shard, context.config.tests.timeout
+    change, shard = context.change, context.options.shard
     whole = Plan(
         probes={path: [s.lineno for s in found] for path, found in context.once(changed_statements).items()},
         reads=any(not path.endswith(".py") for path in change.touched),
         shard=(shard.index, shard.total) if shard else None,
         times=times.known(context) if shard else {},
     )
-    plan = replace(whole, fail_fast=True, first=order.likeliest(context)) if context.options.fail_fast else whole
+    plans = [whole]
+    if context.options.fail_fast and context.config.severity.get("tests/failed", "fail") == "fail":
+        plans.insert(0, replace(whole, fail_fast=True))
+        if not shard and (ranks := order.likeliest(context)):
+            plans.insert(0, Plan(tuple({*map(file_of, ranks)}), experiment=True, fail_fast=True, first=ranks))
+    flaky: dict[str, Result] = {}
     with context.workspace.trial(change.head) as trial:
+        for plan in plans:
+            suite, decides = _settle(context, trial, plan)
+            flaky |= suite.flaky
+            if decides:
+                break
+    return replace(suite, flaky={name: result for name, result in flaky.items() if name not in suite.run.failures})
 
-        def settle(plan: Plan) -> Suite:
-            first = runner.run(context, trial, plan, timeout)
-            order.remember(context, first)
-            failed = first.failures
-            if first.timed_out or not first.finished or not failed:
-                return Suite(first)
-            tests = tuple(name for name in failed if name in first.results)
-            alone = runner.run(context, trial, Plan(tests, experiment=True), timeout) if tests else Run()
-            unsteady = {name for name in tests if name in alone.results and alone.results[name].passed}
-            red = _red_on_base(context, [name for name in failed if name not in unsteady])
-            if failed.keys() - unsteady - red:
-                return Suite(first, red)
-            if plan.fail_fast:  # it stopped at a failure that is not the change's, and the rest has yet to run
-                again = settle(whole)
-                return replace(again, flaky={n: failed[n] for n in unsteady - again.run.failures.keys()} | again.flaky)
-            if not unsteady:
-                return Suite(first, red)
-            second = runner.run(context, trial, whole, timeout)
-            if second.failures.keys() - red:  # these need the other tests to fail, so the base must run them all
-                red |= _red_on_base(context, list(second.failures), whole_suite=True)
-            return Suite(second, red, {name: failed[name] for name in unsteady - second.failures.keys()})
 
-        return settle(plan)
+def _settle(context: Context, trial: Trial, plan: Plan) -> tuple[Suite, bool]:
+    """A run, and whether it decides. One that leaves tests out decides only by a failure that is the change's."""
+
+    def run(plan: Plan) -> Run:
+        return runner.run(context, trial, plan, context.config.tests.timeout)
+
+    first, in_order = run(plan), not plan.first
+    order.remember(context, first, whole=in_order)
+    failed = first.failures
+    if first.timed_out or not first.finished or not failed:
+        return Suite(first), in_order or first.timed_out
+    tests = tuple(name for name in failed if name in first.results)
+    alone = run(Plan(tests, experiment=True)) if tests else Run()
+    unsteady = {name: failed[name] for name in tests if name in alone.results and alone.results[name].passed}
+    before = _results_on_base(context, [name for name in failed if name not in unsteady])
+    red = _failed(before)
+    if own := failed.keys() - unsteady - red:
+        if in_order or any(name in before and before[name].passed for name in own):
+            return Suite(first, red), True
+        # A new test may build on those above it.
+        neighbours = run(Plan(tuple({*map(file_of, own)}), experiment=True))
+        return Suite(first, red), not own.isdisjoint(neighbours.failures)
+    if plan.fail_fast or not unsteady:
+        return Suite(first, red, unsteady), not plan.fail_fast
+    second = run(plan)
+    if second.failures.keys() - red:  # these need the other tests to fail, so the base must run them all
+        red |= _failed(_results_on_base(context, list(second.failures), whole_suite=True))
+    return Suite(second, red, unsteady), True
 
 
 def on_base(context: Context, test: str) -> str:
@@ -70,10 +88,13 @@ def on_base(context: Context, test: str) -> str:
     return context.change.old_path(file_of(test)) + test.removeprefix(file_of(test))
 
 
-def _red_on_base(context: Context, failed: list[str], whole_suite: bool = False) -> frozenset[str]:
+def _results_on_base(context: Context, tests: list[str], whole_suite: bool = False) -> dict[str, Result]:
     base = context.change.base
-    known = {name: on_base(context, name) for name in failed if file_of(on_base(context, name)) in base}
-    if not known:
-        return frozenset()
-    run = runner.experiment(context, base, None if whole_suite else known.values())
-    return frozenset(name for name, old in known.items() if old in run.failures)
+    known = {name: on_base(context, name) for name in tests if file_of(on_base(context, name)) in base}
+    run = runner.experiment(context, base, None if whole_suite else known.values()) if known else Run()
+    results = run.uncollected | run.results
+    return {name: results[old] for name, old in known.items() if old in results}
+
+
+def _failed(results: dict[str, Result]) -> frozenset[str]:
+    return frozenset(name for name, result in results.items() if result.failed)

@@ -1,16 +1,19 @@
-"""Which tests are likeliest to fail, for --fail-fast. This only orders tests; it never leaves one out."""
+"""Which tests are likeliest to fail, for --fail-fast to try before the whole suite."""
 
 from __future__ import annotations
 
 import re
+from typing import Any
 
 from gatekeeper.context import Context
-from gatekeeper.suite.results import Run, function_of
+from gatekeeper.suite.results import Run, file_of, function_of
 from gatekeeper.syntax import source
 from gatekeeper.syntax.lines import changed_statements
 from gatekeeper.syntax.source import Definition, bound_by
 
 _KEY = "test order"
+_MOST = 40
+_QUICK_SUITE = 2  # seconds; trying a few tests first would cost more than it could save
 _TEST = re.compile(r"^[ \t]*(?:async )?def (test\w*)", re.MULTILINE)
 
 
@@ -18,6 +21,8 @@ def likeliest(context: Context) -> dict[str, int]:
     """Ranks: what failed last time, what reached these functions then, what names them, what names their callers."""
     head, names = context.change.head, _changed_names(context)
     last = context.cache.get(_KEY) or {}
+    if last.get("seconds", _QUICK_SUITE) < _QUICK_SUITE:
+        return {}
     ranks: dict[str, int] = {}
     files = [path for path in head.files if path.endswith(".py") and context.layout.is_test(path)]
     head.load(files)
@@ -30,20 +35,22 @@ def likeliest(context: Context) -> dict[str, int]:
             }
     for name in names:
         ranks |= {test: 1 if ranks.get(test) == 3 else 2 for test in last.get("reached", {}).get(name, ())}
-    return ranks | dict.fromkeys(last.get("failed", ()), 0)
+    ranks |= dict.fromkeys(last.get("failed", ()), 0)
+    return {test: ranks[test] for test in sorted(ranks, key=ranks.__getitem__)[:_MOST] if file_of(test) in head}
 
 
-def remember(context: Context, run: Run) -> None:
+def remember(context: Context, run: Run, whole: bool) -> None:
     owners = _owners(context)
     reached: dict[str, set[str]] = {}
     for test in run.results:
         for place in run.reached([test]):
             for name in owners.get(place, ()):
                 reached.setdefault(name, set()).add(function_of(test))
-    known = (context.cache.get(_KEY) or {}).get("reached", {})
-    if not run.unreported:
-        known = dict(list(known.items())[-100:]) | {name: sorted(tests) for name, tests in reached.items()}
-    context.cache.put(_KEY, {"failed": list(run.failures), "reached": known})
+    known: dict[str, Any] = (context.cache.get(_KEY) or {}) | {"failed": list(run.failures)}
+    if whole and run.finished and not run.unreported:
+        latest = {name: sorted(tests) for name, tests in reached.items()}
+        known |= {"reached": dict(list(known.get("reached", {}).items())[-100:]) | latest, "seconds": run.seconds}
+    context.cache.put(_KEY, known)
 
 
 def _owners(context: Context) -> dict[tuple[str, int], set[str]]:

@@ -33,7 +33,7 @@ class Plan:
     lenient: bool = False  # a name that a test module cannot import fails only the tests that use it
     collect_only: bool = False
     fail_fast: bool = False
-    first: Mapping[str, int] = field(default_factory=dict)  # tests to run early, by rank
+    first: Mapping[str, int] = field(default_factory=dict)  # only these tests, by rank
     shard: tuple[int, int] | None = None
     times: Mapping[str, float] = field(default_factory=dict)
     probes: Mapping[str, list[int]] = field(default_factory=dict)  # statements whose execution is logged
@@ -88,6 +88,8 @@ def prepare(context: Context, trial: Trial, plan: Plan) -> tuple[list[str], dict
         env.setdefault("PYTHONHASHSEED", "0")
     command = [context.python.executable, str(INSIDE / "tool.py"), "pytest", "-p", "gatekeeper_inside.plugin"]
     command += [f"--rootdir={trial.root}", *context.config.tests.args, *(["--collect-only", "-qq"] * plan.collect_only)]
+    if plan.census and env.get("PYTHONDONTWRITEBYTECODE"):
+        command.append("--assert=plain")  # with no bytecode kept, rewriting assertions is most of collection's cost
     return command, env, log
 
 

@@ -64,7 +64,8 @@ def choose(tests: list[str], plan: dict[str, Any]) -> list[int]:
     if ranks:
         names = [function.rpartition("::")[2] for function in functions]
         keys = [(tests[n], functions[n], functions[n].partition("::")[0] + "::" + names[n]) for n in range(len(tests))]
-        chosen.sort(key=lambda n: min(ranks.get(key, len(ranks) + 9) for key in keys[n]))
+        ranked = sorted((ranks[key], n) for n in chosen for key in keys[n] if key in ranks)
+        chosen = list({n: None for _, n in ranked})
     return chosen
 
 
