@@ -38,7 +38,7 @@ def measure(project: Project, rounds: int) -> None:
         settings = project.root / "pyproject.toml"
         original = settings.read_text()
         table = f'source_paths = ["{project.package}"]\nonly_mutate = ["{project.source}"]'
-        settings.write_text(f'{original}\n[tool.mutmut]\n{table}\nalso_copy = ["docs", "README.md"]\n')
+        settings.write_text(f'{original}\n[tool.mutmut]\n{table}\nalso_copy = ["docs", "scripts", "README.md"]\n')
         module = re.sub(r"^src/|\.py$", "", project.source).replace("/", ".")
         try:
             return project.seconds(["mutmut", "run", f"{module}.*{project.function}*"], 0, "peers")
