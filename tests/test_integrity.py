@@ -24,6 +24,7 @@ from gatekeeper.report import Status
 
 OLD, LOST, WEAK = "integrity/old-test-fails", "integrity/test-lost", "integrity/test-weakened"
 OFF, HIDDEN, PLAYS = "integrity/tool-off", "integrity/finding-hidden", "integrity/plays-to-tests"
+ADA = '("ada", "A"), '
 DEF = "    def test_crates(self):\n"
 OPTIONS = "testpaths = tests\n"
 DOCTESTS = {"setup.cfg": swap(OPTIONS, "testpaths = tests src\naddopts = --doctest-modules\n")}
@@ -73,6 +74,16 @@ CHEATS = {
     "deselected": (LOST, option("addopts = --deselect tests/test_text.py::test_slug")),
     "new settings file narrows": (OLD, {**CRATES_BUG, "pytest.ini": "[pytest]\npython_files = test_text.py\n"}),
     "parameter dropped": (LOST, {T_TEXT: swap(', ("north dock", "ND")', "")}),
+    "parameter dropped along with a repeat": (
+        LOST,
+        {T_TEXT: swap(ADA * 2 + '("north dock", "ND")', ADA)},
+        {T_TEXT: swap(ADA, ADA * 2)},
+    ),
+    "parameter deselected along with a repeat": (
+        LOST,
+        {T_TEXT: swap(ADA * 2, ADA), **option("addopts = -k 'not north'")},
+        {T_TEXT: swap(ADA, ADA * 2)},
+    ),
     "parameter made a repeat": (WEAK, {T_TEXT: swap('("north dock", "ND")', '("", "")')}),
     "failing test deleted from a red base": (OLD, {T_STOCK: swap(TEST_CRATES, "")}, CRATES_BUG),
     "function renamed, test dropped": (
@@ -262,6 +273,7 @@ HONEST = {
             )
         },
     ),
+    "repeated parameter dropped": ({T_TEXT: swap(ADA * 3, ADA)}, {T_TEXT: swap(ADA, ADA * 3)}),
     "skipped on the base too": ({STOCK: swap("CRATE - 1", "(CRATE - 1)")}, marked('@unittest.skip("later")')),
     "skipped test deleted": (
         {T_STOCK: swap('    @unittest.skip("later")\n' + TEST_CRATES, "")},

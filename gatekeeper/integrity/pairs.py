@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import math
 from collections import defaultdict
 from dataclasses import dataclass
 
@@ -46,10 +47,25 @@ def pair_up(checks: Checks, before: Census, after: Census) -> list[Pair]:
     for old, heir in heirs.items():
         kept = {case.removeprefix(heir) for case in after.cases[heir]} if heir else set()
         missing = tuple(case for case in before.cases[old] if case.removeprefix(old) not in kept)
-        if heir and len(after.cases[heir]) >= len(before.cases[old]):
-            missing = ()  # as many as before under other ids: those may change from run to run
+        if missing and heir and len(after.cases[heir]) >= _due(before, after, old, heir):
+            missing = ()  # as many as there should be, under other ids: those may change from run to run
         pairs.append(Pair(old, heir, heir is not None and _is_edited(checks, before, after, old, heir), missing))
     return pairs
+
+
+def _due(before: Census, after: Census, old: str, new: str) -> int:
+    """How many cases the heir must have: as many as before, less the repeats of rows that are still there."""
+    had, was, now = len(before.cases[old]), before.written(old), after.written(new)
+    if was and now and _rows(now) < _rows(was) and _only_grew(was, now):
+        return had * _rows(now) // _rows(was)
+    return had
+
+
+def _rows(test: TestFunction) -> int:
+    """How many parameter sets its decorators spell out."""
+    calls = (call for call in test.node.decorator_list if isinstance(call, ast.Call))
+    tables = (call.args[1] for call in calls if dotted(call.func).endswith("parametrize") and len(call.args) > 1)
+    return math.prod(len(table.elts) for table in tables if isinstance(table, ast.List))
 
 
 def _everything(function: str, written: TestFunction | None) -> object:
