@@ -210,6 +210,38 @@ def test_a_regression_test_for_a_crash_needs_no_assertion_but_a_missing_name_pro
     )
 
 
+@pytest.mark.parametrize(("home", "rule"), [("../plugins", "proof/benchmark"), (".", NO_ASSERTION)])
+def test_a_benchmark_needs_no_assertion_unless_the_project_made_up_the_fixture(repo, monkeypatch, home, rule):
+    plugin = """
+        import pytest
+
+
+        class Timer:
+            def __call__(self, function, *args):
+                return function(*args)
+
+
+        @pytest.fixture
+        def benchmark():
+            return Timer()
+    """
+    tests = """
+
+def test_timed(benchmark):
+    benchmark(bill.tip, 200, 5)
+
+
+def test_timed_and_checked(benchmark):
+    assert benchmark(bill.tip, 200, 5) == 10
+"""
+    repo.propose(module({}, tests), {**MORE, "conftest.py": 'pytest_plugins = ["pytest_benchmark"]\n'})
+    (repo.root / home).mkdir(exist_ok=True)
+    (repo.root / home / "pytest_benchmark.py").write_text(textwrap.dedent(plugin))
+    monkeypatch.setenv("PYTHONPATH", str(repo.root.parent / "plugins"))
+    result = repo.rung("proof")
+    assert (by_test(result), result.summary) == ({"timed": rule}, "1 of 2 new tests proven")
+
+
 def test_a_moved_or_renamed_test_is_not_new(repo):
     smoke = "\n\ndef test_smoke():\n    tip(1, 1)\n"
     head = {TESTS: CAFE[TESTS], "tests/test_other.py": "from cafe.bill import tip" + smoke.replace("smoke", "runs")}

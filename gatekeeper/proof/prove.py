@@ -38,10 +38,11 @@ class Attempt:
     killed: Mutant | None = None
     unsteady: bool = False  # it fails with no fault in the code
     exhausted: bool = False  # every fault was tried
+    timing: bool = False  # a benchmark that asserts nothing, so no fault can prove it
 
     @property
     def undecided(self) -> bool:
-        return not (self.caught or self.unsteady or self.exhausted)
+        return not (self.caught or self.unsteady or self.exhausted or self.timing)
 
     def passes(self, run: Run) -> set[str]:
         return {test for test, result in run.results.items() if result.passed and function_of(test) in self.functions}
@@ -69,7 +70,9 @@ def prove(context: Context, lab: Lab, attempts: list[Attempt]) -> None:
         _search(bench, attempt, min(_BEFORE_THE_BASE, budget))
 
     lab.each(begin, attempts)
-    _on_the_base(context, [attempt for attempt in attempts if not (attempt.caught or attempt.unsteady)])
+    _on_the_base(
+        context, [attempt for attempt in attempts if not (attempt.caught or attempt.unsteady or attempt.timing)]
+    )
     lab.each(lambda bench, attempt: _search(bench, attempt, budget), [a for a in attempts if a.undecided])
 
 
@@ -83,6 +86,7 @@ def _trace(context: Context, bench: Bench, attempt: Attempt) -> None:
     if not attempt.passes(attempt.traced):  # or it cannot bear being traced
         attempt.traced.results = bench.run([*attempt.company, *attempt.functions]).results
     attempt.unsteady = not attempt.passes(attempt.traced)
+    attempt.timing = attempt.traced.saw(watch.BENCHMARK) and not attempt.assertions(context)
     attempt.faults = _distinct(context.once(Faults).against(attempt.test, attempt.traced, bench.collected))
 
 

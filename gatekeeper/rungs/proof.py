@@ -69,6 +69,8 @@ def _unproven(context: Context, attempt: Attempt) -> Finding | None:
         return None
     if attempt.unsteady:
         return finding("proof/unproven", f"{name} fails with no fault in the code when it is run again, alone", *place)
+    if attempt.timing:
+        return finding("proof/benchmark", f"{name} times the code, and asserts nothing about its result", *place)
     assertions = attempt.assertions(context)
     if not assertions:
         return finding("proof/no-assertion", f"{name} ran no assertion", *place)

@@ -128,6 +128,11 @@ class Recorder:
         log("start", test_id(nodeid))
         watch.enter(test_id(nodeid))
 
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> None:
+        if _is_timed(item):
+            watch.note(watch.BENCHMARK, watch.READ)
+
     def pytest_runtest_logfinish(self, nodeid: str) -> None:
         log("end", test_id(nodeid))
         watch.enter("")
@@ -154,6 +159,14 @@ class Recorder:
             PLAN["objected"] = True
         PLAN["failed"] = PLAN.get("failed") or report.failed
         log("report", test_id(report.nodeid), report.when, facts)
+
+
+def _is_timed(item: pytest.Item) -> bool:
+    """Is it an installed plugin's benchmark? A fixture of that name which the project wrote does not make it one."""
+    maker = type((getattr(item, "funcargs", None) or {}).get("benchmark")).__module__.partition(".")[0]
+    plugin = "pytest_codspeed" if item.get_closest_marker("benchmark") and maker != "pytest_benchmark" else maker
+    file = getattr(sys.modules.get(plugin), "__file__", None) or ROOT
+    return plugin in ("pytest_benchmark", "pytest_codspeed") and not file.startswith(ROOT)
 
 
 def _reason(report: Any) -> str:

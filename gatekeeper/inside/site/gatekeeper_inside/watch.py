@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 MARKER = "__gatekeeper_line__"
-ASSERTION, SPAWN = "<assertion>", "<process>"  # logged in place of a path
+ASSERTION, SPAWN, BENCHMARK = "<assertion>", "<process>", "<benchmark>"  # logged in place of a path
 READ, READ_BY_TEST, LOADED = 0, -1, -2  # logged in place of a line
 
 _log = ""
