@@ -10,19 +10,19 @@ import fcntl
 import hashlib
 import itertools
 import os
-import shutil
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from gatekeeper.cache import Cache, digest
+from gatekeeper.cache import Cache
 from gatekeeper.errors import GateError
 from gatekeeper.repo.change import Change
 from gatekeeper.repo.git import LOCATING_VARIABLES
-from gatekeeper.repo.tree import EXECUTABLE, LINK, SUBMODULE, Tree
+from gatekeeper.repo.tree import EXECUTABLE, Tree
 from gatekeeper.run import extras, process, python
+from gatekeeper.run.contents import Contents
 from gatekeeper.run.copy import Copy, Source, parents, remove, walk
 from gatekeeper.run.python import INSIDE, Python
 from gatekeeper.run.user import User, acting_as
@@ -131,7 +131,7 @@ class Workspace:
         spare = self.folder(f"spare-{next(self._numbers)}")
         try:
             try:
-                copy.sync(self._sources(tree), first=first)
+                copy.sync(self.extras | self._contents.of(tree), first=first)
             except OSError as error:
                 raise GateError(f"cannot make a copy of the project: {error}") from None
             yield Trial(self, tree, copy, spare)
@@ -201,6 +201,10 @@ class Workspace:
             self.sweep()
         self._held.close()
 
+    @cached_property
+    def _contents(self) -> Contents:
+        return Contents(self.change, self.scratch, self.user)
+
     def _claim(self, purpose: str) -> Copy:
         """A folder that no other run is using: a kept one if there is a cache, else a new one."""
         name = self.change.git.root.name or "project"
@@ -215,51 +219,3 @@ class Workspace:
                 self._held.push(stack.pop_all())
                 return copy
         return Copy(self.folder(f"copy-{next(self._numbers)}") / name, self.user)
-
-    def _sources(self, tree: Tree) -> dict[str, Source]:
-        change = self.change
-        # The working tree has what checkout filters (LFS, line ends) made of a file, and is quicker to read.
-        on_disk = change.head.entries if change.in_working_tree else {}
-        sources: dict[str, Source] = {}
-        from_git = []
-        for path, entry in tree.entries.items():
-            name = change.to_root(path) if change.project else path
-            if entry.is_file and on_disk.get(path) == entry and name not in self._absent:
-                sources[name] = Source(entry.oid, entry.mode == EXECUTABLE, file=f"{change.git.root}/{name}")
-            elif entry.mode != SUBMODULE:
-                from_git.append(path)
-        tree.load(from_git)
-        for path in from_git:
-            mode, oid = tree.entries[path]
-            data = tree.contents[oid]
-            link = os.fsdecode(data) if mode == LINK else None
-            sources[change.to_root(path)] = Source(oid, mode == EXECUTABLE, data, link=link)
-        return self.extras | sources | self._git_folder
-
-    @cached_property
-    def _absent(self) -> frozenset[str]:
-        """What a sparse checkout leaves out."""
-        return frozenset(line[2:] for line in self.change.git.names("ls-files", "-z", "-t") if line[0] == "S")
-
-    @cached_property
-    def _git_folder(self) -> dict[str, Source]:
-        """A .git with the history and the tags, for tests that ask git, and with no settings or credentials."""
-        git = self.change.git
-        stores = [git.common / "objects", *map(Path, filter(None, [git.env.get("GIT_OBJECT_DIRECTORY")]))]
-        if self.user:  # who may not be let into the checkout
-            shared = self.scratch / f"objects-{next(self._numbers)}"
-            for store in stores:
-                shutil.copytree(store, shared, dirs_exist_ok=True, ignore=shutil.ignore_patterns("alternates"))
-            stores = [shared]
-        sha256 = b"\trepositoryformatversion = 1\n[extensions]\n\tobjectformat = sha256\n"
-        files = {
-            "HEAD": f"{git.commit(self.change.head_sha) or 'ref: refs/heads/main'}\n".encode(),
-            "config": b"[core]\n" + (sha256 if len(self.change.head_sha) == 64 else b""),
-            "packed-refs": git.run("for-each-ref", "--format=%(objectname) %(refname)"),
-            "refs/heads/.keep": b"",
-            "objects/info/alternates": b"".join(os.fsencode(store) + b"\n" for store in stores),
-        }
-        for name, path in (("shallow", git.common / "shallow"), ("index", Path(git.env.get("GIT_INDEX_FILE", "")))):
-            if path.is_file():
-                files[name] = path.read_bytes()
-        return {f".git/{name}": Source(digest(data), data=data) for name, data in files.items()}
