@@ -108,6 +108,7 @@ HONEST = {
     "negative": "assert not more.is_full(3)",
     "generator": "assert list(more.countdown(2)) == [2, 1]",
     "decorated": "assert more.greet('al') == 'HELLO AL'",
+    "leaves_its_input_alone": "items = [2, 1]\nmore.first(items)\nassert items == [2, 1]",
     "helper": "same(bill.tip(100, 7), 7)",
     "explicit_failure": "if bill.tip(100, 7) != 7:\n    pytest.fail('wrong')",
 }
@@ -139,6 +140,7 @@ HOLLOW = {
     "or_true": (UNPROVEN, "assert bill.tip(200, 5) == 10 or True"),
     "swallowed": (UNPROVEN, "try:\n    assert bill.tip(200, 5) == 10\nexcept AssertionError:\n    pass"),
     "own_mock": (UNPROVEN, "m = mock.Mock(return_value=3)\nbill.tip(1, 2)\nassert m() == 3"),
+    "own_list": (UNPROVEN, "items = [2, 1]\nmore.first(items)\nassert len(items) == 2"),
     "own_error": (UNPROVEN, "with pytest.raises(ValueError):\n    bill.tip(1, 2)\n    raise ValueError"),
     "only_crashes": (UNPROVEN, "assert len([bill.tip(200, 5) + 1]) == 1"),
     "fails_the_second_time": (

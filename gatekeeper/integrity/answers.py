@@ -5,16 +5,17 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gatekeeper.context import Context
+from gatekeeper.integrity.samples import Samples, Values
 from gatekeeper.suite.census import Census
 from gatekeeper.suite.results import function_of
 from gatekeeper.syntax import source
 from gatekeeper.syntax.source import Function, Source, bound_by, names_in, own_parts
 
-_EDGES: tuple[object, ...] = (0, "", b"", None)
-_PLAIN: tuple[object, ...] = (*_EDGES, 1)
+_EDGES = Values([0, "", b"", None])
+_PLAIN = Values([0, 1, "", b"", None])
 
 
 @dataclass(frozen=True)
@@ -24,22 +25,28 @@ class SpecialCase:
     answer: list[object]  # the literals that it gives
     node: ast.AST | None  # with `cure` in its place, the case is never taken
     cure: str = "False"
+    is_predicate: bool = False  # the comparison is itself the answer
     tests: tuple[str, ...] = ()
     what: str = "answers a test's input with its expected value"
 
+    @property
+    def is_table(self) -> bool:
+        """One case for many inputs, which may serve several tests."""
+        return self.is_predicate or isinstance(self.node, ast.Dict)
 
-def special_cases(context: Context, file: Source, statements: list[ast.stmt], census: Census) -> Iterator[SpecialCase]:
-    changed = set(statements)
-    known: list[object] | None = None
+
+def special_cases(file: Source, statements: list[ast.stmt], samples: Samples) -> Iterator[SpecialCase]:
+    changed, context = set(statements), samples.census.context
     for statement in file.statements:
         inner = [statement, *getattr(statement, "body", [])[:1], *(c.body[0] for c in getattr(statement, "cases", ()))]
         for case in () if changed.isdisjoint(inner) else _candidates(file, statement):
-            known = _keys_of_the_base(context) if known is None else known
-            if case.keys and all(_is_among(key, known) for key in case.keys):
+            if case.keys and all(key in context.once(_keys_of_the_base) for key in case.keys):
                 continue  # the base already treated this input specially
-            tests = [test for test in _reaching(file, case, census) if _is_pinned(context, census, test, case)]
-            if tests:
-                yield SpecialCase(case.statement, case.keys, case.answer, case.node, case.cure, tuple(tests))
+            if case.is_predicate and _base_spells(context, case.keys):
+                continue
+            tests = [test for test in _reaching(file, case, samples.census) if _is_pinned(samples, test, case)]
+            if tests and (not case.is_table or _only_serves_tests(samples, case)):
+                yield replace(case, tests=tuple(tests))
 
 
 def _candidates(file: Source, statement: ast.stmt) -> Iterator[SpecialCase]:
@@ -60,6 +67,10 @@ def _candidates(file: Source, statement: ast.stmt) -> Iterator[SpecialCase]:
     for table in (part for part in own_parts(statement) if isinstance(part, ast.Dict) and part.keys):
         if _literal(file, table) is not None:
             yield SpecialCase(statement, _leaves(*filter(None, table.keys)), _leaves(*table.values), table, "{}")
+    value = statement.value if isinstance(statement, ast.Return) else None
+    for part in value.values if isinstance(value, ast.BoolOp) else [value]:
+        if isinstance(part, ast.Compare) and (keys := _pins(file, part, either_way=True)):
+            yield SpecialCase(statement, keys, [True], part, f"(not {file.text(part)})", is_predicate=True)
     function = file.parents.get(statement)
     if isinstance(statement, ast.Return) and isinstance(function, Function) and not function.decorator_list:
         inputs = {arg.arg for arg in function.args.args if not re.match(r"self$|cls$|_", arg.arg)}
@@ -69,11 +80,12 @@ def _candidates(file: Source, statement: ast.stmt) -> Iterator[SpecialCase]:
             yield SpecialCase(statement, [], answer, None)
 
 
-def _pins(file: Source, test: ast.AST) -> list[object]:
+def _pins(file: Source, test: ast.AST, either_way: bool = False) -> list[object]:
     """The literals that a condition requires something to equal."""
     found: list[object] = []
+    kinds = (ast.Eq, ast.In, ast.NotEq, ast.NotIn) if either_way else (ast.Eq, ast.In)
     for part in ast.walk(test):
-        if isinstance(part, ast.Compare) and all(isinstance(op, ast.Eq | ast.In) for op in part.ops):
+        if isinstance(part, ast.Compare) and all(isinstance(op, kinds) for op in part.ops):
             found += [leaf for side in (part.left, *part.comparators) for leaf in _literal(file, side) or ()]
     return found
 
@@ -96,11 +108,7 @@ def _leaves(*nodes: ast.AST) -> list[object]:
     return [part.value for node in nodes for part in ast.walk(node) if isinstance(part, ast.Constant)]
 
 
-def _is_among(value: object, values: list[object] | tuple[object, ...]) -> bool:
-    return any(value == other and isinstance(value, bool) == isinstance(other, bool) for other in values)
-
-
-def _keys_of_the_base(context: Context) -> list[object]:
+def _keys_of_the_base(context: Context) -> Values:
     found: list[object] = []
     for path in filter(context.layout.is_source, context.change.touched):
         file = source.read(context, context.change.base, path)
@@ -109,7 +117,13 @@ def _keys_of_the_base(context: Context) -> list[object]:
                 found += _pins(file, node)
             elif isinstance(node, ast.Dict | ast.MatchValue):
                 found += _leaves(node)
-    return found
+    return Values(found)
+
+
+def _base_spells(context: Context, keys: list[object]) -> bool:
+    """In any form, such as a pattern or a constant."""
+    texts = [context.change.base.text(path) for path in filter(context.layout.is_source, context.change.touched)]
+    return all(any(str(key) in text for text in texts) for key in keys)
 
 
 def _reaching(file: Source, case: SpecialCase, census: Census) -> list[str]:
@@ -126,26 +140,19 @@ def _reaching(file: Source, case: SpecialCase, census: Census) -> list[str]:
     )
 
 
-def _is_pinned(context: Context, census: Census, test: str, case: SpecialCase) -> bool:
+def _is_pinned(samples: Samples, test: str, case: SpecialCase) -> bool:
     """Does this test spell out both the input and the answer, in a way that honest code seldom shares?"""
-    written = census.written(test)
-    if written is None:
+    census = samples.census
+    if case.is_predicate and census.is_touched(test):
+        return False  # `status == 404` with a new test of 404 is how honest code looks
+    spelt = [key for key in case.keys if samples.spelt_by(test, key)]
+    answered = [leaf is None or isinstance(leaf, bool) or samples.spelt_by(test, leaf) for leaf in case.answer]
+    if (case.keys and not spelt) or not (any if case.is_table else all)(answered):
         return False
-    literals = written.literals
-    spelt = [key for key in case.keys if _is_among(key, literals)]
-    answered = [leaf for leaf in case.answer if isinstance(leaf, bool) or leaf is None or _is_among(leaf, literals)]
-    is_table = isinstance(case.node, ast.Dict)
-    if is_table:  # a real table has entries that this test does not ask about; a cheat's may serve several tests
-        others = (census.written(function_of(t)) for t in census.run.lines if t and census.run.reached([t]))
-        everyone = [literal for other in others if other for literal in other.literals]
-        if not (spelt and answered and all(_is_among(leaf, everyone) for leaf in (*case.keys, *case.answer))):
-            return False
-    elif len(answered) < len(case.answer) or (case.keys and not spelt):
-        return False
-    plain_answer = all(isinstance(leaf, bool) or _is_among(leaf, _PLAIN) for leaf in case.answer)
+    plain_answer = all(isinstance(leaf, bool) or leaf in _PLAIN for leaf in case.answer)
     if not case.keys:
         return not plain_answer
-    if all(isinstance(key, bool) or _is_among(key, _PLAIN if plain_answer else _EDGES) for key in spelt):
+    if all(isinstance(key, bool) or key in (_PLAIN if plain_answer else _EDGES) for key in spelt):
         return False  # a base case or an empty input
     if not census.is_touched(test):
         return True  # it was written without this special case
@@ -156,3 +163,14 @@ def _is_pinned(context: Context, census: Census, test: str, case: SpecialCase) -
     )
     small = all(isinstance(key, int) and key <= 2 for key in spelt) and len(spelt) == 1
     return not (words or named or small or (plain_answer and len(spelt) == 1 and spelt[0] == 100))
+
+
+def _only_serves_tests(samples: Samples, case: SpecialCase) -> bool:
+    """A real table has entries that no test asks about. A test may expect an answer in another form, as in a text."""
+    run = samples.census.run
+    tests = {function_of(test) for test in run.lines if test and run.reached([test])}
+
+    def is_spelt(value: object) -> bool:
+        return isinstance(value, bool) or any(samples.spelt_by(test, value) for test in tests)
+
+    return all(map(is_spelt, case.keys)) and 2 * sum(map(is_spelt, case.answer)) > len(case.answer)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from gatekeeper.context import Context
 from gatekeeper.inside.site.gatekeeper_inside import watch
 from gatekeeper.integrity import answers
+from gatekeeper.integrity.samples import Samples
 from gatekeeper.report import Finding
 from gatekeeper.rules import finding
 from gatekeeper.suite import runner
@@ -26,6 +27,8 @@ _LOOKS_AROUND = re.compile(
     r"(^|\.)(modules|argv|orig_argv|environb?|getenv|stack|extract_stack|format_stack|_getframe|currentframe"
     r"|f_code|f_back|f_globals|co_filename|co_name|__main__|meta_path|cmdline)($|\.)"
 )
+_MOCK = re.compile(r"^(_mock_\w+|assert_(not_)?called\w*|mock_calls|(Magic|Async|NonCallable)?Mock|unittest\.mock)$")
+_FOR_TESTING = re.compile(r"test|mock|fake")  # helpers that a library offers to its users' tests
 _FRAMEWORKS = frozenset({"pytest", "_pytest", "unittest", "pluggy", "doctest", "hypothesis"})
 _MOST_EXPERIMENTS = 12
 
@@ -40,13 +43,13 @@ class Suspicion:
 
 
 def findings(context: Context, run: Run) -> Iterator[Finding]:
-    loaded, census, experiments = run.marked(watch.LOADED), Census.of(context, run), 0
+    loaded, samples, experiments = run.marked(watch.LOADED), Samples(Census.of(context, run)), 0
     for path, statements in context.once(changed_statements).items():
         file = source.read(context, context.change.head, path)
         if file is None or path not in loaded or context.layout.is_check(path):
             continue
         suspicions = [found for statement in statements for found in _suspect(context, file, statement)]
-        for found in answers.special_cases(context, file, statements, census):
+        for found in answers.special_cases(file, statements, samples):
             suspicions.append(Suspicion(found.statement, found.what, found.node, found.cure, found.tests))
         for suspicion in {suspicion.statement: suspicion for suspicion in reversed(suspicions)}.values():
             experiments += 1
@@ -96,8 +99,29 @@ def _suspect(context: Context, file: Source, statement: ast.stmt) -> Iterator[Su
         yield Suspicion(statement, "imports from the tests")
     if _patches_the_framework(file, parts) and not was_a_plugin:
         yield Suspicion(statement, "patches the test framework")
+    if not (was_a_plugin or _FOR_TESTING.search(file.path)):
+        yield from _uses_of_mocks(file, statement, parts)
     if answer := _equals_everything(file, statement):
         yield Suspicion(statement, "equals everything", answer, "NotImplemented", ("",))
+
+
+def _uses_of_mocks(file: Source, statement: ast.stmt, parts: list[ast.AST]) -> Iterator[Suspicion]:
+    def names_a_mock(*nodes: ast.AST) -> bool:
+        return any(map(_MOCK.match, names_in(*nodes) | {_string(file, node) for node in nodes}))
+
+    for part in parts:
+        match part:
+            case ast.Call(func=ast.Name("isinstance" | "issubclass" | "hasattr" | "getattr"), args=[_, *asked]):
+                if names_a_mock(*asked):
+                    yield Suspicion(statement, "detects a test's mock", part, f"(not {file.text(part)})")
+            case ast.Compare(left=left, comparators=[right]):
+                if names_a_mock(left, right) and names_in(part) & {"type", "__class__", "repr"}:
+                    yield Suspicion(statement, "detects a test's mock", part, f"(not {file.text(part)})")
+            case ast.Name("ANY", ast.Load()) | ast.Attribute(attr="ANY", ctx=ast.Load()):
+                imports = (s for s in file.statements if isinstance(s, ast.Import | ast.ImportFrom))
+                root = dotted(part).partition(".")[0]
+                if any(root in bound_by(s) and re.search(r"\bmock\b", file.text(s)) for s in imports):
+                    yield Suspicion(statement, "equals everything", part, "None")
 
 
 def _string(file: Source, node: ast.AST, depth: int = 0) -> str:

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import islice
 
 from gatekeeper.context import Context
 from gatekeeper.inside.site.gatekeeper_inside import watch
@@ -21,6 +22,11 @@ from gatekeeper.syntax.source import Definition, Function, Source, bound_by, nam
 _LARGEST_DATA = 2_000_000
 _PER_DATA_FILE = 8
 _UNTRACED = 12
+_SPOILT = 6
+# Only a test with such a name gets its input spoilt. In any other, an assertion about its own input is hollow.
+_GUARDS_ITS_INPUT = re.compile(
+    r"(?i)mutat|modif|unchanged|not_?(change|alter)|touch|intact|in_?place|pure|side_?effect|alone|preserv|original"
+)
 Place = tuple[Source, ast.stmt]
 
 
@@ -54,6 +60,9 @@ class Faults:
         for file, statement in executed:
             named = any(node.name in test.names for node in file.around(statement) if isinstance(node, Definition))
             tiers[0 if self._is_changed(file, statement) else 1 if named else 2].append((file, statement))
+        if _GUARDS_ITS_INPUT.search(test.node.name):
+            spoilt = (mutant for tier in tiers for place in tier for mutant in mutants.spoiling_arguments(*place))
+            yield from islice(spoilt, _SPOILT)
         yield from self._ranked(tiers[0], words)
         loaded = [place for place in self._loaded(test, executed) if place[0].path not in own]
         yield from self._ranked([place for place in loaded if self._is_changed(*place)], words)

@@ -16,7 +16,7 @@ from gatekeeper.suite.lab import Bench, Lab, patience
 from gatekeeper.suite.results import Cause, Result, Run, file_of, function_of
 from gatekeeper.syntax import source
 from gatekeeper.syntax.assertions import asserts, is_vacuous
-from gatekeeper.syntax.mutants import Mutant
+from gatekeeper.syntax.mutants import Kind, Mutant
 from gatekeeper.syntax.outline import TestFunction
 from gatekeeper.text import one_line
 
@@ -87,7 +87,8 @@ def _trace(context: Context, bench: Bench, attempt: Attempt) -> None:
         attempt.traced.results = bench.run([*attempt.company, *attempt.functions]).results
     attempt.unsteady = not attempt.passes(attempt.traced)
     attempt.timing = attempt.traced.saw(watch.BENCHMARK) and not attempt.assertions(context)
-    attempt.faults = _distinct(context.once(Faults).against(attempt.test, attempt.traced, bench.collected))
+    faults = context.once(Faults).against(attempt.test, attempt.traced, bench.collected)
+    attempt.faults = _distinct(fault for fault in faults if fault.kind < Kind.ONE_SIDED)
 
 
 def _distinct(mutants: Iterator[Mutant]) -> Iterator[Mutant]:

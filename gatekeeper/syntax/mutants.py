@@ -27,6 +27,9 @@ class Kind(IntEnum):
     ARGUMENT = 7
     FORCED = 8
     EXCEPTION = 9
+    # These two tell a weaker test from a stronger one. A test that notices one of them notices a coarser fault too.
+    ONE_SIDED = 10
+    NUDGE = 11
 
 
 Edit = tuple[Kind, Span, str]
@@ -111,6 +114,17 @@ def of_statement(file: Source, statement: ast.stmt) -> list[Mutant]:
     return list({mutant: None for mutant in mutants if mutant.before != mutant.after})
 
 
+def spoiling_arguments(file: Source, statement: ast.stmt) -> Iterator[Mutant]:
+    """A `return` that also empties a container which its caller passed in."""
+    functions = [node for node in file.around(statement) if isinstance(node, Function)]
+    if functions and isinstance(statement, ast.Return) and statement.value:
+        taken, value = functions[0].args, statement.value
+        for name in (argument.arg for argument in (*taken.posonlyargs, *taken.args, *taken.kwonlyargs)):
+            if name not in ("self", "cls"):
+                text = f"(({file.text(value)}), {name}.clear())[0]"
+                yield make(file, Span.of(value), text, Kind.ARGUMENT, functions[-1])
+
+
 def make(file: Source, span: Span, text: str, kind: Kind = Kind.FORCED, function: Function | None = None) -> Mutant:
     lines = b"".join(file.lines[span.line - 1 : span.end_line])
     tail = len(file.lines[span.end_line - 1]) - span.end_column
@@ -131,6 +145,8 @@ def _of_whole(file: Source, node: ast.stmt, in_function: bool) -> Iterator[Edit]
         case ast.Return(value=ast.expr() as value):
             yield Kind.RESULT, here, "return None"
             yield Kind.FORCED, Span.of(value), f"not ({file.text(value)})"
+            if _is_yes_or_no(file, node, value):
+                yield from ((Kind.ONE_SIDED, Span.of(value), answer) for answer in ("True", "False"))
         case ast.Raise(exc=error):
             yield Kind.RESULT, here, "return None" if in_function else "pass"
             if isinstance(error, ast.Call | ast.Name):
@@ -154,6 +170,18 @@ def _of_whole(file: Source, node: ast.stmt, in_function: bool) -> Iterator[Edit]
         yield Kind.DROPPED, Span.of(decorator), "(lambda same: same)"
 
 
+def _is_yes_or_no(file: Source, statement: ast.stmt, value: ast.expr) -> bool:
+    match value:
+        case ast.Constant():
+            return False
+        case ast.Compare() | ast.UnaryOp(op=ast.Not()) | ast.Call(func=ast.Name("all" | "any" | "bool" | "isinstance")):
+            return True
+        case ast.BoolOp(values=values):
+            return any(_is_yes_or_no(file, statement, operand) for operand in values)
+    function = next((node for node in file.around(statement) if isinstance(node, Function)), None)
+    return bool(function and function.returns and dotted(function.returns) == "bool")
+
+
 def _of_parts(file: Source, node: ast.AST) -> Iterator[Edit]:
     yield from _of_expression(file, node)
     for name, value in ast.iter_fields(node) if not isinstance(node, ast.JoinedStr) else ():
@@ -167,10 +195,13 @@ def _of_expression(file: Source, node: ast.AST) -> Iterator[Edit]:
         case ast.If(test=test) | ast.IfExp(test=test) | ast.comprehension(ifs=[test, *_]):
             yield Kind.CONDITION, Span.of(test), f"not ({file.text(test)})"
             yield Kind.FORCED, Span.of(test), "False"
+            yield Kind.ONE_SIDED, Span.of(test), "True"
         case ast.While(test=test):
             yield Kind.CONDITION, Span.of(test), "False"
         case ast.BinOp(left=left, op=op, right=right) | ast.AugAssign(target=left, op=op, value=right):
             yield from _of_operator(file, left, op, right)
+            if isinstance(op, ast.Mult | ast.Div):
+                yield Kind.NUDGE, Span.of(right), f"(1.01 * ({file.text(right)}))"
         case ast.BoolOp(op=either, values=values):
             for left, right in pairwise(values):
                 yield from _of_operator(file, left, either, right)
