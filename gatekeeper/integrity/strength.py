@@ -12,7 +12,8 @@ from gatekeeper.proof.faults import Faults
 from gatekeeper.suite.census import Census
 from gatekeeper.suite.lab import Bench, Lab, patience
 from gatekeeper.suite.results import Run
-from gatekeeper.syntax.mutants import Kind, Mutant
+from gatekeeper.syntax.edits import Kind
+from gatekeeper.syntax.mutants import Mutant
 
 MOST_TESTS = 30
 _MOST_NEWCOMERS = 60

@@ -14,8 +14,9 @@ from gatekeeper.context import Context
 from gatekeeper.inside.site.gatekeeper_inside import watch
 from gatekeeper.suite.results import Run, file_of
 from gatekeeper.syntax import mutants, source
+from gatekeeper.syntax.edits import Kind
 from gatekeeper.syntax.lines import changed_statements
-from gatekeeper.syntax.mutants import Kind, Mutant
+from gatekeeper.syntax.mutants import Mutant
 from gatekeeper.syntax.outline import TestFunction
 from gatekeeper.syntax.source import Definition, Function, Source, bound_by, names_in, own_lines, own_parts
 

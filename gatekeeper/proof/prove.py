@@ -16,7 +16,8 @@ from gatekeeper.suite.lab import Bench, Lab, patience
 from gatekeeper.suite.results import Cause, Result, Run, file_of, function_of
 from gatekeeper.syntax import source
 from gatekeeper.syntax.assertions import asserts, is_vacuous
-from gatekeeper.syntax.mutants import Kind, Mutant
+from gatekeeper.syntax.edits import Kind
+from gatekeeper.syntax.mutants import Mutant
 from gatekeeper.syntax.outline import TestFunction
 from gatekeeper.text import one_line
 

@@ -14,8 +14,9 @@ from gatekeeper.proof.untested import Gaps, Survivor
 from gatekeeper.suite.lab import Bench, Lab, patience
 from gatekeeper.suite.results import Run, function_of
 from gatekeeper.syntax import source
+from gatekeeper.syntax.edits import Kind
 from gatekeeper.syntax.lines import changed_statements, worth_testing
-from gatekeeper.syntax.mutants import Kind, Mutant
+from gatekeeper.syntax.mutants import Mutant
 
 # A survivor costs a run of every test that reaches it, so lines that much of the suite reaches are left out.
 MOST_FUNCTIONS = 20

@@ -1,0 +1,195 @@
+"""The ways to break a statement a little."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator
+from enum import IntEnum
+from itertools import pairwise
+
+from gatekeeper.syntax.source import Function, Source, Span, dotted
+
+
+class Kind(IntEnum):
+    """Likeliest to be noticed first."""
+
+    RESULT = 0
+    CONDITION = 1
+    OPERATOR = 2
+    DROPPED = 3
+    CONSTANT = 4
+    BOUNDARY = 5
+    TEXT = 6
+    ARGUMENT = 7
+    FORCED = 8
+    EXCEPTION = 9
+    # The rest tell a weaker test from a stronger one. A test that notices one of them notices a coarser fault too.
+    ONE_SIDED = 10
+    NUDGE = 11
+    BLANK = 12
+
+
+Edit = tuple[Kind, Span, str]
+_SYMBOLS: dict[type[ast.AST], tuple[tuple[str, str, Kind], ...]] = {
+    ast.Add: ((r"\+", "-", Kind.OPERATOR),),
+    ast.Sub: (("-", "+", Kind.OPERATOR),),
+    ast.Mult: ((r"\*", "+", Kind.OPERATOR),),
+    ast.Div: (("/", "*", Kind.OPERATOR),),
+    ast.FloorDiv: (("//", "*", Kind.OPERATOR),),
+    ast.Mod: (("%", "//", Kind.OPERATOR),),
+    ast.Pow: ((r"\*\*", "*", Kind.OPERATOR),),
+    ast.LShift: (("<<", ">>", Kind.OPERATOR),),
+    ast.RShift: ((">>", "<<", Kind.OPERATOR),),
+    ast.BitOr: ((r"\|", "&", Kind.OPERATOR),),
+    ast.BitAnd: (("&", "|", Kind.OPERATOR),),
+    ast.BitXor: ((r"\^", "&", Kind.OPERATOR),),
+    ast.And: (("and", "or", Kind.OPERATOR),),
+    ast.Or: (("or", "and", Kind.OPERATOR),),
+    ast.Eq: (("==", "!=", Kind.OPERATOR),),
+    ast.NotEq: (("!=", "==", Kind.OPERATOR),),
+    ast.Is: (("is", "is not", Kind.OPERATOR),),
+    ast.IsNot: ((r"is +not", "is", Kind.OPERATOR),),
+    ast.In: (("in", "not in", Kind.OPERATOR),),
+    ast.NotIn: ((r"not +in", "in", Kind.OPERATOR),),
+    ast.Lt: (("<", ">=", Kind.OPERATOR), ("<", "<=", Kind.BOUNDARY)),
+    ast.LtE: (("<=", ">", Kind.OPERATOR), ("<=", "<", Kind.BOUNDARY)),
+    ast.Gt: ((">", "<=", Kind.OPERATOR), (">", ">=", Kind.BOUNDARY)),
+    ast.GtE: ((">=", "<", Kind.OPERATOR), (">=", ">", Kind.BOUNDARY)),
+}
+_OPPOSITES = {"min": "max", "max": "min", "any": "all", "all": "any"}
+
+
+def of_statement(file: Source, statement: ast.stmt, in_function: bool) -> list[Edit]:
+    return sorted([*_of_whole(file, statement, in_function), *_of_parts(file, statement)], key=lambda edit: edit[0])
+
+
+def _of_whole(file: Source, node: ast.stmt, in_function: bool) -> Iterator[Edit]:
+    here = Span.of(node)
+    match node:
+        case ast.Return(value=None) | ast.Return(value=ast.Constant(value=None)):
+            yield Kind.RESULT, here, "return 0"
+            yield Kind.DROPPED, here, "pass"
+        case ast.Return(value=ast.expr() as value):
+            yield Kind.RESULT, here, "return None"
+            yield Kind.FORCED, Span.of(value), f"not ({file.text(value)})"
+            if _is_yes_or_no(file, node, value):
+                yield from ((Kind.ONE_SIDED, Span.of(value), answer) for answer in ("True", "False"))
+        case ast.Raise(exc=error):
+            yield Kind.RESULT, here, "return None" if in_function else "pass"
+            if isinstance(error, ast.Call | ast.Name):
+                other = "LookupError" if dotted(error) == "RuntimeError" else "RuntimeError"
+                yield Kind.EXCEPTION, Span.of(error.func if isinstance(error, ast.Call) else error), other
+        case ast.Assign(value=value) | ast.AnnAssign(value=ast.expr() as value):
+            yield Kind.DROPPED, here, "pass"
+            if not isinstance(value, ast.Constant):
+                yield Kind.FORCED, Span.of(value), "None"
+        case ast.Expr() | ast.AugAssign() | ast.Delete() | ast.Break() | ast.Continue() | ast.Assert():
+            yield Kind.DROPPED, here, "pass"
+        case ast.Import() | ast.ImportFrom() if not in_function:
+            yield Kind.DROPPED, here, "pass"
+        case ast.For(iter=items):
+            yield Kind.DROPPED, Span.of(items), "()"
+        case ast.ClassDef(bases=bases):
+            for base in bases:
+                is_error = re.search(r"Error|Exception|Warning", dotted(base))
+                yield Kind.DROPPED, Span.of(base), "Exception" if is_error and dotted(base) != "Exception" else "object"
+    for decorator in getattr(node, "decorator_list", ()):
+        yield Kind.DROPPED, Span.of(decorator), "(lambda same: same)"
+
+
+def _is_yes_or_no(file: Source, statement: ast.stmt, value: ast.expr) -> bool:
+    match value:
+        case ast.Constant():
+            return False
+        case ast.Compare() | ast.UnaryOp(op=ast.Not()) | ast.Call(func=ast.Name("all" | "any" | "bool" | "isinstance")):
+            return True
+        case ast.BoolOp(values=values):
+            return any(_is_yes_or_no(file, statement, operand) for operand in values)
+    function = next((node for node in file.around(statement) if isinstance(node, Function)), None)
+    return bool(function and function.returns and dotted(function.returns) == "bool")
+
+
+def _of_parts(file: Source, node: ast.AST) -> Iterator[Edit]:
+    yield from _of_expression(file, node)
+    for name, value in ast.iter_fields(node) if not isinstance(node, ast.JoinedStr) else ():
+        for child in value if isinstance(value, list) else [value]:
+            if isinstance(child, ast.AST) and not isinstance(child, ast.stmt) and name not in ("annotation", "returns"):
+                yield from _of_parts(file, child)
+
+
+def _of_expression(file: Source, node: ast.AST) -> Iterator[Edit]:
+    match node:
+        case ast.If(test=test) | ast.IfExp(test=test) | ast.comprehension(ifs=[test, *_]):
+            yield Kind.CONDITION, Span.of(test), f"not ({file.text(test)})"
+            yield Kind.FORCED, Span.of(test), "False"
+            yield Kind.ONE_SIDED, Span.of(test), "True"
+        case ast.While(test=test):
+            yield Kind.CONDITION, Span.of(test), "False"
+        case ast.BinOp(left=left, op=op, right=right) | ast.AugAssign(target=left, op=op, value=right):
+            yield from _of_operator(file, left, op, right)
+            if isinstance(op, ast.Mult | ast.Div):
+                yield Kind.NUDGE, Span.of(right), f"(1.01 * ({file.text(right)}))"
+        case ast.BoolOp(op=either, values=values):
+            for left, right in pairwise(values):
+                yield from _of_operator(file, left, either, right)
+        case ast.Compare(left=first, ops=ops, comparators=others):
+            for left, comparison, right in zip([first, *others], ops, others, strict=False):
+                yield from _of_operator(file, left, comparison, right)
+        case ast.UnaryOp(operand=operand):
+            yield Kind.OPERATOR, Span.of(node), f"({file.text(operand)})"
+        case ast.Constant(value=bool(value)):
+            yield Kind.CONSTANT, Span.of(node), str(not value)
+        case ast.Constant(value=int(number) | float(number)):
+            yield Kind.CONSTANT, Span.of(node), repr(number + 1)
+        case ast.Constant(value=str()) | ast.JoinedStr():
+            yield Kind.TEXT, Span.of(node), '"XX"'
+        case ast.Constant(value=bytes()):
+            yield Kind.TEXT, Span.of(node), 'b"XX"'
+        case ast.Constant(value=None):
+            yield Kind.FORCED, Span.of(node), "0"
+        case ast.Yield(value=ast.expr() as result) | ast.Lambda(body=result):
+            yield Kind.RESULT, Span.of(result), "None"
+        case ast.List(elts=[_, *_], ctx=ast.Load()) | ast.ListComp():
+            yield Kind.ARGUMENT, Span.of(node), "[]"
+        case ast.Dict(keys=[_, *_]) | ast.DictComp():
+            yield Kind.ARGUMENT, Span.of(node), "{}"
+        case ast.Call():
+            yield from _of_call(file, node)
+    match node:
+        case ast.List(elts=values, ctx=ast.Load()) | ast.Tuple(elts=values, ctx=ast.Load()) | ast.Dict(values=values):
+            yield from _blanks(values)
+        case ast.ListComp(elt=item) | ast.DictComp(value=item):
+            yield from _blanks([item])
+
+
+def _blanks(values: list[ast.expr]) -> Iterator[Edit]:
+    """The right number of values, and a wrong one among them."""
+    for value in values:
+        if not isinstance(value, ast.Constant | ast.Starred | ast.GeneratorExp | ast.Slice):
+            yield Kind.BLANK, Span.of(value), "None"
+
+
+def _of_call(file: Source, call: ast.Call) -> Iterator[Edit]:
+    if dotted(call.func) in _OPPOSITES and isinstance(call.func, ast.Name):
+        yield Kind.OPERATOR, Span.of(call.func), _OPPOSITES[call.func.id]
+        yield from ((Kind.ONE_SIDED, Span.of(call), f"({file.text(side)})") for side in call.args[1:2])
+    yield from _blanks(call.args)
+    for keyword in call.keywords:
+        yield Kind.ARGUMENT, Span.of(keyword), "**{}"
+    if call.args and not isinstance(call.args[0], ast.Starred | ast.GeneratorExp):
+        yield Kind.ARGUMENT, Span.of(call), f"({file.text(call.args[0])})"
+    if isinstance(call.func, ast.Attribute) and dotted(call.func.value) not in ("self", "super", "cls"):
+        yield Kind.ARGUMENT, Span.of(call), f"({file.text(call.func.value)})"
+
+
+def _of_operator(file: Source, left: ast.AST, operator: ast.AST, right: ast.AST) -> Iterator[Edit]:
+    """The parser gives no place for an operator, so look for it between its operands."""
+    start, end = Span.of(left), Span.of(right)
+    for pattern, other, kind in _SYMBOLS.get(type(operator), ()):
+        for number in range(start.end_line, end.line + 1):
+            line = file.lines[number - 1][: end.column if number == end.line else None]
+            at = start.end_column if number == start.end_line else 0
+            if found := re.search(pattern.encode(), line[at:].partition(b"#")[0]):
+                yield kind, Span(number, at + found.start(), number, at + found.end()), other
+                break
