@@ -3,6 +3,7 @@
 import os
 
 import pytest
+from depot import installed
 from hypothesis import given
 from hypothesis import strategies as st
 from projects import CAFE, SOURCE, Repo, append, rules, swap
@@ -102,6 +103,22 @@ def test_a_project_with_no_settings_gets_correctness_checks_only(repo):
 def test_two_modules_of_one_name_are_both_checked(repo):
     result = repo.propose({"api/main.py": "A: int = 1\n", "worker/main.py": "A: int = 'x'\n"}).rung("mypy")
     assert places(result) == [("worker/main.py", 1)]
+
+
+@pytest.mark.parametrize(
+    ("settings", "has_ruff", "codes"),
+    [
+        ('extend-select = ["B"]', False, ["F401", "B006"]),
+        ("", False, ["F401"]),
+        ('select = ["BLE"]', False, ["BLE001"]),
+        ("", True, ["F401", "B006", "BLE001"]),
+    ],
+)
+def test_the_defaults_of_a_ruff_that_the_project_never_chose_do_not_count(repo, settings, has_ruff, codes):
+    code = "import os\n\n\ndef f(a=[]):\n    try:\n        return a[0]\n    except Exception:\n        return 0\n"
+    repo.propose({"cafe/new.py": code}, {"ruff.toml": f"[lint]\n{settings}\n"}, BARE)
+    result = repo.rung("lint", python=None if has_ruff else installed(repo))
+    assert [found.message.split()[0] for found in result.findings] == codes
 
 
 def test_ruff_never_rewrites_a_file_and_thousands_of_findings_are_all_counted(repo):

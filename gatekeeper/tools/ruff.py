@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 
 from gatekeeper.context import Context
 from gatekeeper.errors import GateError
@@ -19,6 +20,7 @@ NAME = "ruff"
 PLACES = settings.RUFF
 # For a project with no settings: pyflakes, less its matters of taste.
 _CORRECTNESS = ("--select=E9,F", "--ignore=F403,F405,F541", "--per-file-ignores=__init__.py:F401")
+_OLD_DEFAULTS = ("E4", "E7", "E9", "F")  # ruff 0.16 added some 350 more, many of them matters of style
 
 
 def problems(context: Context, tree: Tree) -> list[Problem]:
@@ -37,7 +39,13 @@ def _problems(context: Context, tree: Tree) -> list[Problem]:
     except ValueError:
         found = None
     if not isinstance(found, list):
-        raise GateError(f"ruff failed: {one_line(done.output.replace(root + '/', ''))}", clip(done.output))
+        cause = one_line(done.output.replace(root + "/", ""))
+        advice = (
+            "" if context.python.ruff else "; if the settings are for another ruff, install that one in the project"
+        )
+        raise GateError(f"ruff failed: {cause}{advice}", clip(done.output))
+    if chosen := _chosen(context, tree):
+        found = [item for item in found if _is_among(item.get("code") or "", item.get("name"), chosen)]
     everything = (
         Problem(
             os.path.relpath(item["filename"], root),
@@ -48,6 +56,25 @@ def _problems(context: Context, tree: Tree) -> list[Problem]:
         for item in found
     )
     return [problem for problem in everything if problem.path in tree]
+
+
+def _chosen(context: Context, tree: Tree) -> set[str] | None:
+    """What a project asked for, where it leaves the choice to the defaults of a ruff that it has not installed."""
+    if context.python.ruff or any(re.match("--(extend-)?select|--config", arg) for arg in context.config.lint.args):
+        return None
+    tables = [settings.read(tree, path, PLACES) or {} for path in settings.files(tree, PLACES)]
+    tables += [table["lint"] for table in tables if isinstance(table.get("lint"), dict)]
+    if any("select" in table or "extend" in table for table in tables):
+        return None
+    return {*_OLD_DEFAULTS, *(word for table in tables for word in settings.words(table.get("extend-select")))}
+
+
+def _is_among(code: str, name: str | None, selectors: set[str]) -> bool:
+    """`B` selects B006 and not BLE001. What has no such code is a syntax error."""
+    parts = re.fullmatch(r"([A-Z]+)\d+", code)
+    if parts is None or selectors & {"ALL", name} or (code.startswith("PL") and "PL" in selectors):
+        return True
+    return any(code[:end] in selectors for end in range(len(parts[1]), len(code) + 1))
 
 
 def covered(context: Context, tree: Tree) -> set[str] | None:
