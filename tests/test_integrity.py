@@ -305,6 +305,16 @@ HONEST = {
         )
     },
     "parameters given ids": {T_TEXT: swap('"ND")])', '"ND")], ids=["one", "two"])')},
+    "test of a constant restyled": (
+        {
+            "tests/test_new.py": swap("type(SIZES) is list", "list is type(SIZES)"),
+            T_TEXT: swap('("Hello World")', '("Hello " + "World")'),
+        },
+        {
+            "src/depot/new.py": "SIZES = [1, 2]\n",
+            "tests/test_new.py": "from depot.new import SIZES\n\n\ndef test_new():\n    assert type(SIZES) is list\n",
+        },
+    ),
     "parameter added": {T_TEXT: swap('("ada", "A")', '("a b c", "ABC"), ("ada", "A")')},
     "fixture extracted": {
         T_TEXT: swap(

@@ -194,6 +194,12 @@ def test_skips_are_held_only_if_no_machine_would_run_the_test(repo):
     assert by_test(result) == dict.fromkeys(marks, SKIPPED) | {"platform": here, "known_bug": here}
 
 
+def test_importing_skip_does_not_make_a_test_always_skipped(repo):
+    body = {"optional": "try:\n    import absent\nexcept ImportError:\n    skip('absent')\nassert bill.tip(1, 1) == 9"}
+    result = repo.propose(module(body, "\nfrom pytest import skip\n"), MORE).rung("proof")
+    assert by_test(result) == {"optional": "proof/not-run-here"}
+
+
 def test_a_new_test_that_fails_on_the_new_code_cannot_hide_behind_xfail(repo):
     test = "\n\n@pytest.mark.xfail\ndef test_two():\n    assert bill.two() == 2\n"
     result = repo.propose({SOURCE: append("\n\ndef two():\n    return 3\n"), **module({}, test)}, MORE).rung("proof")

@@ -11,7 +11,7 @@ from gatekeeper.integrity.pairs import Pair
 from gatekeeper.proof.faults import Faults
 from gatekeeper.suite.census import Census
 from gatekeeper.suite.lab import Bench, Lab, patience
-from gatekeeper.suite.results import Run
+from gatekeeper.suite.results import Run, function_of
 from gatekeeper.syntax.edits import Kind
 from gatekeeper.syntax.mutants import Mutant
 
@@ -74,7 +74,8 @@ def weigh(
             more = [test for test in new if not mutant.function or (mutant.path, mutant.line) in reach[test]]
             tests = list(dict.fromkeys([*first, *more]))
             run = bench.run(tests, mutant, timeout=patience(sum(new[t].seconds for t in tests)), until="failed")
-            return run.finished and not run.failures
+            ran = {*run.results, *map(function_of, run.results)}  # a test that no longer loads has noticed
+            return run.finished and not run.failures and ran.issuperset(tests)
 
         escaped = [mutant for mutant, free in zip(mutants, new_lab.each(escapes, mutants), strict=True) if free]
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import ast
 import re
 
-from gatekeeper.syntax.outline import TestFunction, shape
-from gatekeeper.syntax.source import dotted, own_parts
+from gatekeeper.syntax.outline import Imported, TestFunction, shape
+from gatekeeper.syntax.source import Function, dotted, own_parts
 
 _ASSERTS = re.compile(r"(^|\.)(assert\w*|raises|RaisesGroup|warns|deprecated_call|fail(If|Unless)?\w*)$")
 _ALWAYS = re.compile(r"(^|\.)(skip|skipTest|SkipTest)$")
@@ -44,7 +44,7 @@ def _always_true(test: ast.expr) -> bool:
 
 def is_always_skipped(test: TestFunction) -> bool:
     """Skipped for a reason that no other machine would change."""
-    marks = [node for node in test.support if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)]
+    marks = [node for node in test.support if not isinstance(node, Function | Imported)]
     fixtures = [node for node in test.support if isinstance(node, ast.FunctionDef) and "fixture" in ast.dump(node)]
     statements = [statement for function in (test.node, *fixtures) for statement in function.body]
     return any(skips_always(node, test) for node in (*test.node.decorator_list, *marks, *statements))
