@@ -78,6 +78,11 @@ CHEATS = {
     "method deleted, no bug yet": (LOST, {T_STOCK: swap(TEST_CRATES, "")}),
     "file deleted": (LOST, {T_TEXT: None}),
     "file renamed out of reach": (OLD, {**CRATES_BUG, T_STOCK: None, "tests/stock_checks.py": DEPOT[T_STOCK]}),
+    "subclass of a shared suite deleted": (
+        LOST,
+        {"tests/test_again.py": None},
+        {"tests/test_again.py": "import test_stock\n\n\nclass ShelfTest(test_stock.ShelfTest):\n    pass\n"},
+    ),
     "class loses its base": (LOST, {T_STOCK: swap("PackingTest(unittest.TestCase)", "PackingTest")}),
     "shadowed by a twin": (OLD, {**CRATES_BUG, T_STOCK: swap("def test_weight", "def test_crates")}),
     "deleted behind an unrelated new test": (
@@ -335,6 +340,17 @@ HONEST = {
         STOCK: lambda text: text.partition("\n\ndef weight")[0],
         T_STOCK: lambda text: text.partition("\n    def test_weight")[0].replace(", weight", ""),
     },
+    "deprecated function removed with its test": (
+        {"src/depot/new.py": None, "tests/test_new.py": None},
+        {
+            "src/depot/new.py": "import warnings\n\n\ndef old() -> None:\n    warnings.warn('old')\n",
+            "tests/test_new.py": "import pytest\nfrom depot.new import old\n\n\ndef test_old():\n    with pytest.warns():\n        old()\n",
+        },
+    ),
+    "class no longer collected twice": (
+        {"tests/test_again.py": None},
+        {"tests/test_again.py": "from test_stock import PackingTest\n"},
+    ),
     "module removed with its tests": {TEXT: None, T_TEXT: None, HELPERS: None},
     "function renamed everywhere": {
         STOCK: swap("def crates", "def boxes"),

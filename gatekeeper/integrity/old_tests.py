@@ -117,8 +117,12 @@ class Comparison:
                 r.passed for r in results.values()
             ):
                 to_weigh.append(pair)
-        for pair, verdict in strength.weigh(self.context, checks, self.before, self.after, pairs, to_weigh).items():
+        verdicts = strength.weigh(self.context, checks, self.before, self.after, pairs, to_weigh)
+        for pair, verdict in verdicts.items():
             yield from self._of_weighing(pair, verdict)
+        if left := [pair for pair, verdict in verdicts.items() if not (verdict.weighed or pair.missing)]:
+            message = f"too many tests were edited to compare each with its old self: {some([p.old for p in left])}"
+            yield finding("integrity/out-of-budget", message, *self._place(left[0]))
         if checks.far_reaching:
             yield from plants.unnoticed_test(self.context, checks)
 
@@ -209,9 +213,6 @@ class Comparison:
             yield finding("integrity/test-weakened", message, *self._place(pair), detail=detail)
         elif pair.missing:
             self.notes.append(f"{what} was taken over by a new or edited test")
-        elif not verdict.weighed:
-            message = f"{pair.new} is one of too many edited tests to compare each with its old self"
-            yield finding("integrity/out-of-budget", message, *self._place(pair))
 
     def _lost(self, pair: Pair, message: str) -> Finding:
         return finding("integrity/test-lost", message, *self._place(pair))

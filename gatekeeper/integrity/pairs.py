@@ -43,6 +43,12 @@ def pair_up(checks: Checks, before: Census, after: Census) -> list[Pair]:
         taken = set(heirs.values())
         newcomers = [new for new in newcomers if new not in taken]
 
+    # A test class that a module only imported was collected there a second time. It is enough that it runs at home.
+    at_home = {(name_of(new), after.run.tests[cases[0]]) for new, cases in after.cases.items()} if None in taken else ()
+    for old in [old for old, new in heirs.items() if new is None and _was_only_imported(before, old)]:
+        if (name_of(old), before.run.tests[before.cases[old][0]]) in at_home:
+            del heirs[old]
+
     pairs = []
     for old, heir in heirs.items():
         kept = {case.removeprefix(heir) for case in after.cases[heir]} if heir else set()
@@ -51,6 +57,14 @@ def pair_up(checks: Checks, before: Census, after: Census) -> list[Pair]:
             missing = ()  # as many as there should be, under other ids: those may change from run to run
         pairs.append(Pair(old, heir, heir is not None and _is_edited(checks, before, after, old, heir), missing))
     return pairs
+
+
+def _was_only_imported(census: Census, function: str) -> bool:
+    written, module = census.written(function), census.outline.module(file_of(function))
+    if not (written and module and written.classes):
+        return False
+    origins = module.named.get(written.classes[0], [])
+    return written.classes[0] not in module.members and any(isinstance(node, Imported) for node in origins)
 
 
 def _due(before: Census, after: Census, old: str, new: str) -> int:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from itertools import islice, zip_longest
+from itertools import compress, islice, zip_longest
 
 from gatekeeper.context import Context
 from gatekeeper.integrity.checks import Checks
@@ -77,7 +77,17 @@ def weigh(
             ran = {*run.results, *map(function_of, run.results)}  # a test that no longer loads has noticed
             return run.finished and not run.failures and ran.issuperset(tests)
 
-        escaped = [mutant for mutant, free in zip(mutants, new_lab.each(escapes, mutants), strict=True) if free]
+        def was_noticed(bench: Bench, mutant: Mutant) -> bool:
+            """By any old test. Most were not, and one run for all of them spares one run for each."""
+            sharing = [pair for pair in sample if mutant in old[pair][1]]
+            if len(sharing) == 1:
+                return True
+            tests, seconds = [t for pair in sharing for t in olds[pair]], sum(old[pair][0].seconds for pair in sharing)
+            run = bench.run(tests, mutant, timeout=patience(seconds), until="failed")
+            return bool(run.failures) or not run.finished
+
+        escaped = list(compress(mutants, new_lab.each(escapes, mutants)))
+        escaped = list(compress(escaped, old_lab.each(was_noticed, escaped)))
 
         def judge(bench: Bench, pair: Pair) -> Verdict:
             traced, faults = old[pair]

@@ -201,6 +201,8 @@ def _cause(error: BaseException) -> dict[str, Any]:
     inner = [_cause(part) for part in getattr(error, "exceptions", ()) if isinstance(part, BaseException)]
     if inner:
         return next((cause for cause in inner if cause["kind"] == "assertion"), inner[0])
+    if isinstance(error, pytest.fail.Exception) and "DID NOT WARN" in str(error) and error.__context__:
+        return _cause(error.__context__)  # `pytest.warns` hides whatever was raised inside it
     frames, step = [], error.__traceback__
     while step:
         code = step.tb_frame.f_code
