@@ -320,6 +320,13 @@ HONEST = {
             "tests/test_new.py": "from depot.new import SIZES\n\n\ndef test_new():\n    assert type(SIZES) is list\n",
         },
     ),
+    "taken over, with a long statement in the source": (
+        {"tests/test_new.py": swap("test_new():\n    assert", "test_known():\n    assert True is")},
+        feature(
+            "def known(n: str) -> bool:\n    return n in {\n        'a',\n        'b',\n        'c',\n    }\n",
+            "assert known('b')",
+        ),
+    ),
     "parameter added": {T_TEXT: swap('("ada", "A")', '("a b c", "ABC"), ("ada", "A")')},
     "fixture extracted": {
         T_TEXT: swap(

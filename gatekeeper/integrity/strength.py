@@ -71,7 +71,7 @@ def weigh(
 
         def escapes(bench: Bench, mutant: Mutant) -> bool:
             first = [test for pair in sample if mutant in old[pair][1] for test in own[pair] if test in new]
-            more = [test for test in new if not mutant.function or (mutant.path, mutant.line) in reach[test]]
+            more = [test for test in new if _may_meet(mutant, reach[test])]
             tests = list(dict.fromkeys([*first, *more]))
             run = bench.run(tests, mutant, timeout=patience(sum(new[t].seconds for t in tests)), until="failed")
             ran = {*run.results, *map(function_of, run.results)}  # a test that no longer loads has noticed
@@ -106,6 +106,14 @@ def weigh(
             return verdict
 
         return verdicts | dict(zip(sample, old_lab.each(judge, sample), strict=True))
+
+
+def _may_meet(mutant: Mutant, reached: set[tuple[str, int]]) -> bool:
+    """By its function, not its line: Python reports no line for a constant in the middle of a long statement."""
+    if mutant.function is None:
+        return True
+    lines = range(mutant.function.lineno, (mutant.function.end_lineno or mutant.line) + 1)
+    return any((mutant.path, line) in reached for line in lines)
 
 
 def _heirs(before: Census, after: Census, pairs: list[Pair]) -> list[str]:
