@@ -35,7 +35,8 @@ def question(context: Context, policy: Policy) -> str:
     extras = sorted((path, source.key) for path, source in context.workspace.extras.items())
     asked = (options.up_to, options.keep_going, options.fail_fast, options.shard)
     trees = (change.base_sha, change.head_sha, change.head_tree, change.project)
-    return digest(trees, extras, policy, asked, context.workspace.executable, env)
+    programs = (context.workspace.executable, sys.executable, __file__)  # two installs of ours may differ
+    return digest(trees, extras, policy, asked, programs, env)
 
 
 def recall(context: Context, key: str) -> Report | None:

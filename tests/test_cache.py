@@ -24,6 +24,13 @@ def test_the_same_question_is_answered_from_the_cache_and_an_edit_of_the_same_si
     assert repo.check(use_cache=True).rung("mypy").status == "fail"
 
 
+def test_another_install_of_gatekeeper_gives_its_own_answer(repo, monkeypatch, tmp_path):
+    repo.propose(TIDY, NO_MYPY)
+    assert [check(repo), check(repo)] == [("pass", False), ("pass", True)]
+    monkeypatch.setattr("gatekeeper.recall.__file__", str(tmp_path / "elsewhere/recall.py"))
+    assert check(repo) == ("pass", False)
+
+
 @pytest.mark.parametrize("what", ["package", "variable", "ignored file"])
 def test_whatever_else_the_tests_depend_on_is_part_of_the_question(repo, monkeypatch, what):
     test = "\n\ndef test_world():\n    import os, dep.part\n    assert dep.part.X + open('local').read() + os.environ['X'] == '111'\n"
