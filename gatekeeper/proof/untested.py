@@ -57,5 +57,6 @@ class Gaps:
             yield finding("proof/coverage-floor", message)
         telling = {(survivor.path, survivor.line): survivor for survivor in reversed(self.survivors)}
         for survivor in [s for s in self.survivors if s in telling.values()][:_MOST_SURVIVORS]:
-            message = f"no test notices this fault: {survivor.fault}"
+            fault = survivor.fault.removeprefix(f"{survivor.path}:{survivor.line}: ")
+            message = f"no test notices this fault: {fault}"
             yield finding("proof/survivor", message, survivor.path, survivor.line, detail=survivor.diff)
