@@ -462,6 +462,10 @@ def test_an_intended_change_of_behaviour_shows_the_old_expectation_and_the_new_r
     assert "2 != 3" in found.message
 
 
+def test_a_skipped_test_is_reported_once(repo):
+    assert len(integrity(repo, marked('@unittest.skip("later")')).findings) == 1
+
+
 def test_a_suppression_with_its_code_is_quoted_as_a_warning(repo):
     result = integrity(repo, {"src/depot/new.py": 'import os  # noqa: F401\n\nX = "# noqa"\n'})
     assert (result.status, rules(result)) == (Status.PASS, ["integrity/suppression"])

@@ -113,6 +113,8 @@ class Comparison:
                 yield from self._of_failures(pair, failures)
             elif pair.missing and not self._is_replaceable(pair, results):
                 yield from self._of_missing(pair, results)
+            elif self._is_idle(pair):
+                continue  # reported as lost; that it notices nothing follows
             elif (pair.edited or pair.missing or self._reads_changed_data(pair)) and any(
                 r.passed for r in results.values()
             ):
@@ -125,6 +127,10 @@ class Comparison:
             yield finding("integrity/out-of-budget", message, *self._place(left[0]))
         if checks.far_reaching:
             yield from plants.unnoticed_test(self.context, checks)
+
+    def _is_idle(self, pair: Pair) -> bool:
+        results = [self.after.run.results.get(case) for case in self.after.cases[pair.new]] if pair.new else []
+        return bool(results) and all(result and result.outcome in _IDLE for result in results)
 
     def _old_on_new(self, select: list[str] | None) -> Run:
         tree = self.checks.old_on_new
