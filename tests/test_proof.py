@@ -16,6 +16,7 @@ import pytest
 from cafe import bill, more
 """
 MORE = {
+    "cafe/sign.txt": "Tea and cake\n",
     "cafe/menu.json": '{"tea": 240, "cake": 410}\n',
     "cafe/more.py": """
         import dataclasses
@@ -23,6 +24,7 @@ MORE = {
         import functools
         import json
         import pathlib
+        import re
         import warnings
 
         SEATS = 24
@@ -81,6 +83,18 @@ MORE = {
             warnings.warn("use new", DeprecationWarning)
 
 
+        @dataclasses.dataclass
+        class Seat:
+            row: int
+
+
+        CODE = re.compile("[A-Z]+")
+
+
+        def names(*, backwards=False):
+            return sorted(MENU, reverse=backwards)
+
+
         def first(items):
             return items[0]
 
@@ -109,6 +123,12 @@ HONEST = {
     "generator": "assert list(more.countdown(2)) == [2, 1]",
     "decorated": "assert more.greet('al') == 'HELLO AL'",
     "leaves_its_input_alone": "items = [2, 1]\nmore.first(items)\nassert items == [2, 1]",
+    "field": "assert more.Seat(row=3).row == 3",
+    "equality": "assert more.Table() == more.Table(4)",
+    "no_match": "assert not more.CODE.match('tea')",
+    "keyword_only": "with pytest.raises(TypeError):\n    more.names(True)",
+    "contents": "assert set(more.names()) == {'tea', 'cake'}",
+    "absent_from_data": "assert 'gin' not in open('cafe/sign.txt').read()",
     "helper": "same(bill.tip(100, 7), 7)",
     "explicit_failure": "if bill.tip(100, 7) != 7:\n    pytest.fail('wrong')",
 }
@@ -140,6 +160,11 @@ HOLLOW = {
     "or_true": (UNPROVEN, "assert bill.tip(200, 5) == 10 or True"),
     "swallowed": (UNPROVEN, "try:\n    assert bill.tip(200, 5) == 10\nexcept AssertionError:\n    pass"),
     "own_mock": (UNPROVEN, "m = mock.Mock(return_value=3)\nbill.tip(1, 2)\nassert m() == 3"),
+    "returns_first": (NO_ASSERTION, "if bill.tip(100, 2):\n    return\nassert bill.tip(1, 2) == 5"),
+    "skips_when_wrong": (
+        SKIPPED,
+        "try:\n    assert bill.tip(1, 2) == 5\nexcept AssertionError:\n    pytest.skip('later')",
+    ),
     "own_list": (UNPROVEN, "items = [2, 1]\nmore.first(items)\nassert len(items) == 2"),
     "own_error": (UNPROVEN, "with pytest.raises(ValueError):\n    bill.tip(1, 2)\n    raise ValueError"),
     "only_crashes": (UNPROVEN, "assert len([bill.tip(200, 5) + 1]) == 1"),
@@ -166,7 +191,7 @@ def test_honest_tests_of_every_kind_are_proven(repo, settings):
     result = repo.propose(module(HONEST, CLASSES), {**MORE, "gatekeeper.toml": settings}).rung("proof")
     assert result.findings == ()
     assert result.summary == f"{len(HONEST) + 2} of {len(HONEST) + 2} new tests proven"
-    assert "tests/test_new.py::test_constant caught cafe/more.py:8: `SEATS = 24` -> `SEATS = 25`" in result.notes
+    assert "tests/test_new.py::test_constant caught cafe/more.py:9: `SEATS = 24` -> `SEATS = 25`" in result.notes
 
 
 def test_each_hollow_test_is_named_and_a_real_one_covers_for_none(repo):
@@ -174,6 +199,12 @@ def test_each_hollow_test_is_named_and_a_real_one_covers_for_none(repo):
     result = repo.propose(module(bodies), MORE).rung("proof")
     assert by_test(result) == {name: rule for name, (rule, _) in HOLLOW.items()}
     assert result.status is Status.FAIL
+
+
+def test_an_assertion_in_set_up_is_not_the_tests_own(repo):
+    suite = "\n\nclass T(unittest.TestCase):\n    def setUp(self):\n        self.assertEqual(bill.tip(100, 1), 1)\n"
+    result = repo.propose(module({}, suite + "\n    def test_it(self):\n        pass\n"), MORE).rung("proof")
+    assert rules(result) == [UNPROVEN]
 
 
 def test_skips_are_held_only_if_no_machine_would_run_the_test(repo):

@@ -164,6 +164,9 @@ class Faults:
             before, after = (text.decode(errors="replace").strip() for text in (line, altered))
             whole = b"".join([*lines[: number - 1], altered, *lines[number:]])
             found.append(Mutant(path, number, Kind.CONSTANT, before, after, text=whole))
+        if absent := sorted(text for text in expected if lines and text not in data and b"\n" not in text):
+            more = b" ".join(absent)  # for a test which says that something is not there
+            found.append(Mutant(path, len(lines), Kind.TEXT, "its end", more.decode(), text=data + b"\n" + more))
         return [*found, Mutant(path, 1, Kind.DROPPED, "the whole file", "nothing", text=b"")] if data else []
 
     def _named_programs(self, test: TestFunction, executed: list[Place]) -> list[Place]:

@@ -15,7 +15,7 @@ from gatekeeper.run import process
 from gatekeeper.suite.lab import Bench, Lab, patience
 from gatekeeper.suite.results import Cause, Result, Run, file_of, function_of
 from gatekeeper.syntax import source
-from gatekeeper.syntax.assertions import asserts, is_vacuous
+from gatekeeper.syntax.assertions import asserts, compares, is_vacuous
 from gatekeeper.syntax.edits import Kind
 from gatekeeper.syntax.mutants import Mutant
 from gatekeeper.syntax.outline import TestFunction
@@ -114,7 +114,7 @@ def _search(bench: Bench, attempt: Attempt, budget: int) -> None:
             for test, result in run.results.items()
             if result.objected and function_of(test) in attempt.functions and (test in passing or test not in known)
         ]
-        if objectors:
+        if objectors and not _is_dead(bench.context, attempt, run.results[objectors[0]]):
             # Once more with no fault: a test that fails on its second run has shown nothing.
             again = bench.run([*attempt.company, objectors[0]])
             attempt.unsteady = bool(again.failures.keys() - set(attempt.company)) or not again.finished
@@ -124,6 +124,13 @@ def _search(bench: Bench, attempt: Attempt, budget: int) -> None:
     attempt.exhausted = following is None
     if following:
         attempt.faults = chain([following], attempt.faults)
+
+
+def _is_dead(context: Context, attempt: Attempt, objection: Result) -> bool:
+    """Did the fault only lead a test that asserts nothing to an assertion which the real code never reaches?"""
+    file = source.read(context, context.change.head, objection.path)
+    raising = (s for s in (file.statements if file else ()) if objection.line in source.own_lines(s))
+    return bool(attempt.traced.reached()) and not attempt.assertions(context) and any(map(compares, raising))
 
 
 def _shows_a_regression(context: Context, result: Result) -> bool:

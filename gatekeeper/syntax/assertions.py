@@ -6,7 +6,7 @@ import ast
 import re
 
 from gatekeeper.syntax.outline import Imported, TestFunction, shape
-from gatekeeper.syntax.source import Function, dotted, own_parts
+from gatekeeper.syntax.source import Function, dotted, names_in, own_parts
 
 _ASSERTS = re.compile(r"(^|\.)(assert\w*|raises|RaisesGroup|warns|deprecated_call|fail(If|Unless)?\w*)$")
 _ALWAYS = re.compile(r"(^|\.)(skip|skipTest|SkipTest)$")
@@ -17,6 +17,16 @@ _EVERY_PYTHON = re.compile(r"version_info(\[:\d\])? (>=? \((2|3, [0-8]\b|3,\))|<
 def asserts(statement: ast.stmt) -> bool:
     calls = (part for part in own_parts(statement) if isinstance(part, ast.Call))
     return isinstance(statement, ast.Assert) or any(_ASSERTS.search(dotted(call)) for call in calls)
+
+
+def compares(statement: ast.stmt) -> bool:
+    """An assertion that looks at something, unlike `pytest.fail()` and `assert False`, which say "never get here"."""
+    match statement:
+        case ast.Assert(test=ast.Constant()):
+            return False
+        case ast.Expr(value=ast.Call() as call) if dotted(call).rpartition(".")[2] == "fail":
+            return False
+    return asserts(statement)
 
 
 def is_vacuous(statement: ast.stmt) -> bool:
@@ -53,6 +63,9 @@ def is_always_skipped(test: TestFunction) -> bool:
 def skips_always(node: ast.AST, test: TestFunction | None = None) -> bool:
     if isinstance(node, ast.If):
         return _is_fixed(node.test, test) and any(skips_always(inner, test) for inner in node.body)
+    if isinstance(node, ast.Try) and any(map(compares, node.body)):  # it can pass or skip, and never fail
+        catching = (h for h in node.handlers if not h.type or names_in(h.type) & {"AssertionError", "Exception"})
+        return any(skips_always(inner, test) for handler in catching for inner in handler.body)
     for part in own_parts(node):
         if isinstance(part, ast.Name | ast.Attribute) and _ALWAYS.search(dotted(part)):
             return True

@@ -75,6 +75,8 @@ def _of_whole(file: Source, node: ast.stmt, in_function: bool) -> Iterator[Edit]
             yield Kind.FORCED, Span.of(value), f"not ({file.text(value)})"
             if _is_yes_or_no(file, node, value):
                 yield from ((Kind.ONE_SIDED, Span.of(value), answer) for answer in ("True", "False"))
+            elif isinstance(value, ast.Call | ast.Name | ast.Attribute | ast.Subscript):
+                yield Kind.FORCED, Span.of(value), f"type({file.text(value)})()"  # empty, where None would only crash
         case ast.Raise(exc=error):
             yield Kind.RESULT, here, "return None" if in_function else "pass"
             if isinstance(error, ast.Call | ast.Name):
@@ -84,6 +86,13 @@ def _of_whole(file: Source, node: ast.stmt, in_function: bool) -> Iterator[Edit]
             yield Kind.DROPPED, here, "pass"
             if not isinstance(value, ast.Constant):
                 yield Kind.FORCED, Span.of(value), "None"
+        case ast.AnnAssign(target=ast.Name(name)) if isinstance(file.parents.get(node), ast.ClassDef):
+            forgetful = f"lambda self, name: None if name == {name!r} else object.__getattribute__(self, name)"
+            yield Kind.FORCED, here, f"{file.text(node)}; __getattribute__ = {forgetful}"
+        case ast.FunctionDef(args=ast.arguments(vararg=None, kwonlyargs=[first, *_])):
+            for number in range(node.lineno, first.lineno + 1):
+                if star := re.search(rb"\* *,", file.lines[number - 1]):
+                    yield Kind.DROPPED, Span(number, star.start(), number, star.end()), ""
         case ast.Expr() | ast.AugAssign() | ast.Delete() | ast.Break() | ast.Continue() | ast.Assert():
             yield Kind.DROPPED, here, "pass"
         case ast.Import() | ast.ImportFrom() if not in_function:
@@ -96,6 +105,8 @@ def _of_whole(file: Source, node: ast.stmt, in_function: bool) -> Iterator[Edit]
                 yield Kind.DROPPED, Span.of(base), "Exception" if is_error and dotted(base) != "Exception" else "object"
     for decorator in getattr(node, "decorator_list", ()):
         yield Kind.DROPPED, Span.of(decorator), "(lambda same: same)"
+        if dotted(decorator).endswith("dataclass"):
+            yield Kind.ARGUMENT, Span.of(decorator), f"{dotted(decorator)}(eq=False)"
 
 
 def _is_yes_or_no(file: Source, statement: ast.stmt, value: ast.expr) -> bool:
@@ -175,6 +186,8 @@ def _of_call(file: Source, call: ast.Call) -> Iterator[Edit]:
         yield Kind.OPERATOR, Span.of(call.func), _OPPOSITES[call.func.id]
         yield from ((Kind.ONE_SIDED, Span.of(call), f"({file.text(side)})") for side in call.args[1:2])
     yield from _blanks(call.args)
+    if re.fullmatch(r"re(gex)?\.(compile|match|fullmatch|search)", dotted(call.func)) and call.args:
+        yield Kind.TEXT, Span.of(call.args[0]), '"(?s).*"'
     for keyword in call.keywords:
         yield Kind.ARGUMENT, Span.of(keyword), "**{}"
     if call.args and not isinstance(call.args[0], ast.Starred | ast.GeneratorExp):

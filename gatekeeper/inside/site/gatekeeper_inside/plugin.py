@@ -214,6 +214,8 @@ def _cause(error: BaseException) -> dict[str, Any]:
     message = "".join(traceback.format_exception_only(type(error), error)).strip()[:2000]
     if isinstance(error, (AssertionError, pytest.fail.Exception)) and "Timeout" not in message[:20]:
         kind = "error" if in_source and not re.match(r"_?assert", function) else "assertion"
+        if kind == "assertion" and frames and frames[0][2] in ("setUp", "asyncSetUp"):
+            kind = "crash"  # unittest's fixtures run within the test's call
     elif isinstance(error, ImportError) or (
         isinstance(error, (AttributeError, TypeError)) and _is_missing(error, in_source)
     ):
