@@ -186,8 +186,8 @@ def by_test(result):
     return {f.message.partition("::test_")[2].split()[0]: f.rule for f in result.findings if "::test_" in f.message}
 
 
-@pytest.mark.parametrize("settings", ["", "[tests]\nworkers = 2\n"], ids=["one worker", "two workers"])
-def test_honest_tests_of_every_kind_are_proven(repo, settings):
+def test_honest_tests_of_every_kind_are_proven(repo):
+    settings = "[tests]\nworkers = 2\n"  # the other tests here have one
     result = repo.propose(module(HONEST, CLASSES), {**MORE, "gatekeeper.toml": settings}).rung("proof")
     assert result.findings == ()
     assert result.summary == f"{len(HONEST) + 2} of {len(HONEST) + 2} new tests proven"
