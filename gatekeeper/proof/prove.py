@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import chain, islice
@@ -126,10 +127,15 @@ def _search(bench: Bench, attempt: Attempt, budget: int) -> None:
         attempt.faults = chain([following], attempt.faults)
 
 
+def _raising(context: Context, result: Result) -> Iterator[ast.stmt]:
+    """The statements on the line that a failure came from."""
+    file = source.read(context, context.change.head, result.path)
+    return (s for s in (file.statements if file else ()) if result.line in source.own_lines(s))
+
+
 def _is_dead(context: Context, attempt: Attempt, objection: Result) -> bool:
     """Did the fault only lead a test that asserts nothing to an assertion which the real code never reaches?"""
-    file = source.read(context, context.change.head, objection.path)
-    raising = (s for s in (file.statements if file else ()) if objection.line in source.own_lines(s))
+    raising = _raising(context, objection)
     return bool(attempt.traced.reached()) and not attempt.assertions(context) and any(map(compares, raising))
 
 
@@ -137,8 +143,7 @@ def _shows_a_regression(context: Context, result: Result) -> bool:
     if result.kind in (Cause.ASSERTION, Cause.ERROR):
         return True
     # An assertion that looks for an entry which the old code's result lacks has objected, in its own way.
-    file = source.read(context, context.change.head, result.path)
-    raising = (s for s in (file.statements if file else ()) if result.line in source.own_lines(s))
+    raising = _raising(context, result)
     lookup = result.message.startswith(("KeyError", "IndexError"))
     return lookup and any(asserts(statement) and not is_vacuous(statement) for statement in raising)
 
