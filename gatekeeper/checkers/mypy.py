@@ -9,9 +9,9 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
-from gatekeeper.checkers.checker import Canary, Checker, Stopped, SuppressionSyntax
+from gatekeeper.checkers.checker import Checker, Stopped, SuppressionSyntax
 from gatekeeper.checkers.problem import Problem
-from gatekeeper.checkers.type_checker import TYPE_ERRORS
+from gatekeeper.checkers.type_checker import type_canary
 from gatekeeper.repo import globs, tool_settings
 from gatekeeper.repo.layout import Layout
 from gatekeeper.repo.tree import Tree
@@ -40,16 +40,7 @@ class Mypy(Checker):
         whole_file=re.compile(r"(?m)^# *mypy:.*ignore[-_]errors|\A(#.*\n|\s*\n)*# *type: *ignore"),
         keywords=rb"type|mypy|@",
     )
-    canary = Canary(
-        TYPE_ERRORS,
-        {
-            "assignment": "a wrong assignment",
-            "arg-type": "a wrong argument",
-            "attr-defined": "a missing attribute",
-            "return-value": "a wrong return value",
-            "no-untyped-def": "a function with no types",
-        },
-    )
+    canary = type_canary("assignment", "arg-type", "attr-defined", "return-value", "no-untyped-def")
 
     def problems(self, tree: Tree) -> list[Problem]:
         layout = self.layout_of(tree)

@@ -6,9 +6,8 @@ import json
 from collections.abc import Iterable
 from types import MappingProxyType
 
-from gatekeeper.checkers.checker import Canary
 from gatekeeper.checkers.problem import Problem
-from gatekeeper.checkers.type_checker import TYPE_ERRORS, InstalledTypeChecker, comment_syntax
+from gatekeeper.checkers.type_checker import InstalledTypeChecker, comment_syntax, type_canary
 from gatekeeper.repo.tree import Tree
 from gatekeeper.system.process import Completed
 
@@ -17,15 +16,7 @@ class Pyrefly(InstalledTypeChecker):
     name = "pyrefly"
     settings_files = MappingProxyType({"pyrefly.toml": "", "pyproject.toml": "tool.pyrefly"})
     suppressions = comment_syntax("pyrefly")
-    canary = Canary(
-        TYPE_ERRORS,
-        {
-            "bad-assignment": "a wrong assignment",
-            "bad-argument-type": "a wrong argument",
-            "missing-attribute": "a missing attribute",
-            "bad-return": "a wrong return value",
-        },
-    )
+    canary = type_canary("bad-assignment", "bad-argument-type", "missing-attribute", "bad-return")
     include_key = ("project-includes",)
     unresolved_import = ("missing-import", "import-error", "untyped-import")
     unused_suppression = ("unused-ignore",)

@@ -6,9 +6,8 @@ import json
 from collections.abc import Iterable
 from types import MappingProxyType
 
-from gatekeeper.checkers.checker import Canary
 from gatekeeper.checkers.problem import Problem
-from gatekeeper.checkers.type_checker import TYPE_ERRORS, InstalledTypeChecker, comment_syntax
+from gatekeeper.checkers.type_checker import InstalledTypeChecker, comment_syntax, type_canary
 from gatekeeper.repo import tool_settings
 from gatekeeper.repo.tree import Tree
 from gatekeeper.system.process import Completed
@@ -19,15 +18,12 @@ class Pyright(InstalledTypeChecker):
     name = "pyright"
     settings_files = MappingProxyType({"pyrightconfig.json": "", "pyproject.toml": "tool.pyright"})
     suppressions = comment_syntax("pyright")
-    canary = Canary(
-        TYPE_ERRORS,
-        {
-            "reportAssignmentType": "a wrong assignment",
-            "reportArgumentType": "a wrong argument",
-            "reportAttributeAccessIssue": "a missing attribute",
-            "reportReturnType": "a wrong return value",
-            "reportMissingParameterType": "a function with no types",
-        },
+    canary = type_canary(
+        "reportAssignmentType",
+        "reportArgumentType",
+        "reportAttributeAccessIssue",
+        "reportReturnType",
+        "reportMissingParameterType",
     )
     include_key = ("include",)
     unresolved_import = ("reportMissingImports", "reportMissingModuleSource", "reportMissingTypeStubs")

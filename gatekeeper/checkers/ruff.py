@@ -132,12 +132,16 @@ class Ruff(Checker):
         program = self._own_program or find_ruff_bin()
         read_only = ("--no-fix", "--no-fix-only", "--no-cache", "--force-exclude")
         with self.trial(tree) as trial:
-            done = trial.run([program, "check", *defaults, *self.args, *read_only, *flags])
+
+            def check() -> Completed:
+                return trial.run([program, "check", *defaults, *self.args, *read_only, *flags])
+
+            done = check()
             if done.code == 2 and "--target-version <" in done.output and defaults[-1:] and "py3" in defaults[-1]:
                 # This ruff is older than the project's Python, so give it the newest version that it knows.
                 known = max(map(int, re.findall(r"py3(\d+)[,\]]", done.output)), default=9)
                 defaults[-1] = f"--target-version=py3{known}"
-                done = trial.run([program, "check", *defaults, *self.args, *read_only, *flags])
+                done = check()
             return done, str(trial.root)
 
 

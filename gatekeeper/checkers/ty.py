@@ -7,9 +7,8 @@ import re
 from collections.abc import Iterable
 from types import MappingProxyType
 
-from gatekeeper.checkers.checker import Canary
 from gatekeeper.checkers.problem import Problem
-from gatekeeper.checkers.type_checker import TYPE_ERRORS, InstalledTypeChecker, comment_syntax
+from gatekeeper.checkers.type_checker import InstalledTypeChecker, comment_syntax, type_canary
 from gatekeeper.repo.tree import Tree
 from gatekeeper.system.process import Completed
 
@@ -20,14 +19,11 @@ class Ty(InstalledTypeChecker):
     name = "ty"
     settings_files = MappingProxyType({"ty.toml": "", "pyproject.toml": "tool.ty"})
     suppressions = comment_syntax("ty")
-    canary = Canary(
-        TYPE_ERRORS,
-        {  # with the earlier names of two rules
-            "invalid-assignment": "a wrong assignment",
-            "invalid-argument-type": "a wrong argument",
-            **dict.fromkeys(("missing-attribute", "unresolved-attribute"), "a missing attribute"),
-            **dict.fromkeys(("invalid-explicit-return", "invalid-return-type"), "a wrong return value"),
-        },
+    canary = type_canary(  # with the earlier names of two rules
+        "invalid-assignment",
+        "invalid-argument-type",
+        "missing-attribute unresolved-attribute",
+        "invalid-explicit-return invalid-return-type",
     )
     include_key = ("src", "include")
     unresolved_import = ("import-not-found", "unresolved-import")

@@ -9,7 +9,7 @@ from abc import abstractmethod
 from collections.abc import Iterable
 from typing import ClassVar
 
-from gatekeeper.checkers.checker import Checker, SuppressionSyntax
+from gatekeeper.checkers.checker import Canary, Checker, SuppressionSyntax
 from gatekeeper.checkers.problem import Problem
 from gatekeeper.errors import GateError
 from gatekeeper.repo import globs, tool_settings
@@ -18,10 +18,22 @@ from gatekeeper.system.process import Completed
 from gatekeeper.text import clip, one_line
 from gatekeeper.trial.workspace import Workspace
 
-TYPE_ERRORS = (
+_TYPE_ERRORS = (
     b'\n\n\ndef _gatekeeper_plant(number: int) -> int:\n    number = "one"\n    _gatekeeper_plant("two")\n'
     b'    number.gatekeeper_missing\n    return "three"\n\n\ndef _gatekeeper_untyped(value):\n    return value\n'
 )
+
+
+def type_canary(assignment: str, argument: str, attribute: str, returned: str, untyped: str = "") -> Canary:
+    """Takes a tool's own code for each of the planted errors, or several codes with spaces between."""
+    errors = (
+        (assignment, "a wrong assignment"),
+        (argument, "a wrong argument"),
+        (attribute, "a missing attribute"),
+        (returned, "a wrong return value"),
+        (untyped, "a function with no types"),
+    )
+    return Canary(_TYPE_ERRORS, {code: what for codes, what in errors for code in codes.split()})
 
 
 def comment_syntax(tool: str) -> SuppressionSyntax:

@@ -19,6 +19,8 @@ class Rule:
     why: str
     example: str
     clear: str  # how to clear it; also the fix of a finding that has no more specific one
+    headline: str = ""  # above its findings in a report; default: made from its name
+    question: str = "Is this acceptable?"  # what the reviewer of a hold must answer
 
 
 @functools.cache
@@ -35,6 +37,12 @@ def _group(prefix: str) -> Mapping[str, Rule]:
 def catalog() -> Mapping[str, Rule]:
     prefixes = sorted(path.stem for path in Path(__file__).parent.glob("*.toml"))
     return {name: rule for prefix in prefixes for name, rule in _group(prefix).items()}
+
+
+def find(name: str) -> Rule | None:
+    """None for a rule that this version does not know, as in a saved report."""
+    prefix = name.partition("/")[0]
+    return _group(prefix).get(name) if prefix.isalpha() else None
 
 
 def finding(

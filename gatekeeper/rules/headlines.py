@@ -1,4 +1,4 @@
-"""Groups findings by their cause, and gives each cause a headline and the question that a reviewer must answer."""
+"""Groups findings by their cause, under their rule's headline."""
 
 from __future__ import annotations
 
@@ -6,46 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from gatekeeper.report import Finding, Severity
-
-_CI = "Is this change to CI intended?"
-_VERIFIER = "Should the verifier now check less?"
-_HEADLINES = {
-    "integrity/old-test-fails": ("Behavior changed", "Is the new behavior intended?"),
-    "integrity/snapshot-changed": ("Snapshots changed", "Is the new output intended?"),
-    "integrity/test-lost": ("Tests removed or skipped", "Can the project do without these tests?"),
-    "integrity/test-weakened": ("Tests weakened", "May these tests check less than before?"),
-    "integrity/not-compared": ("Test edits not compared", "Are the edits to the tests right?"),
-    "integrity/tool-off": ("Check switched off", "Should this check be off?"),
-    "integrity/finding-hidden": ("Lint or type error hidden", "May these errors stay hidden?"),
-    "integrity/suppression": ("Suppression comments added", ""),
-    "integrity/requirement-removed": ("Required verifier removed", "May this merge without meeting that verifier?"),
-    "integrity/gate-changed": ("Gatekeeper's own setup changed", "Is this change to the gate intended?"),
-    "integrity/ci-check-removed": ("CI check removed", _CI),
-    "integrity/ci-check-cannot-fail": ("CI check can no longer fail", _CI),
-    "integrity/ci-check-narrowed": ("CI checks less", _CI),
-    "integrity/ci-unreadable": ("CI change not understood", _CI),
-    "integrity/plays-to-tests": ("Code seems written for the tests", "Does this code also work outside the tests?"),
-    "compile/syntax": ("Syntax errors", ""),
-    "lint/new": ("New lint errors", ""),
-    "mypy/new": ("New type errors", ""),
-    "tests/failed": ("Tests fail", ""),
-    "tests/not-collected": ("Test files cannot be loaded", ""),
-    "tests/red-base": ("Tests that already fail on the base", "May this merge while these tests fail?"),
-    "tests/flaky": ("Flaky tests", ""),
-    "tests/flaky-change": ("Changed tests are flaky", "May this merge with tests that sometimes fail?"),
-    "proof/no-assertion": ("New tests that assert nothing", ""),
-    "proof/unproven": ("New tests never seen to fail", "Do these tests check something real?"),
-    "proof/always-skipped": ("New tests that never run", "Do these tests run somewhere else?"),
-    "proof/not-executed": ("Changed code that no test runs", ""),
-    "proof/survivor": ("Mutants that no test catches", ""),
-    "verifiers/loosened": ("Verifier loosened", _VERIFIER),
-    "verifiers/removed": ("Verifier removed", _VERIFIER),
-    "verifiers/bad-case-removed": ("Bad case removed", _VERIFIER),
-    "verifiers/target-removed": ("Verifier guards fewer files", _VERIFIER),
-    "judge/objection": ("The judge objects", ""),
-    "human/approval-needed": ("Approval required", "Do you approve this change?"),
-    "human/changes-requested": ("Changes requested", "Has the reviewer's request been met?"),
-}
+from gatekeeper.rules import Rule, find
 
 
 @dataclass(frozen=True)
@@ -59,11 +20,13 @@ class Group:
     @property
     def headline(self) -> str:
         rung, _, name = self.rule.partition("/")
-        return _HEADLINES[self.rule][0] if self.rule in _HEADLINES else f"{rung.capitalize()}: {name.replace('-', ' ')}"
+        entry = find(self.rule)
+        return entry.headline if entry and entry.headline else f"{rung.capitalize()}: {name.replace('-', ' ')}"
 
     @property
     def question(self) -> str:
-        return _HEADLINES.get(self.rule, ("", ""))[1] or "Is this acceptable?"
+        entry = find(self.rule)
+        return entry.question if entry else Rule.question
 
     @property
     def title(self) -> str:
