@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import configparser
+import functools
 import json
 import posixpath
 import re
@@ -38,6 +39,8 @@ _AUTOMATION = re.compile(
     r"|Makefile|[jJ]ustfile|tox\.ini|noxfile\.py|runtests\.py|scripts?/(lint|check|test|typecheck)(\.sh)?"
 )
 
+_parse_toml = functools.lru_cache(maxsize=16)(parse_toml)  # pyproject.toml is asked for by every tool
+
 
 def read(tree: Tree, path: str, places: Places) -> dict[str, Any] | None:
     """The tool's part of one file; None if it has none. A file that does not parse is for the tool to report."""
@@ -49,7 +52,7 @@ def read(tree: Tree, path: str, places: Places) -> dict[str, Any] | None:
             plain = re.sub(r'("(?:\\.|[^"\\])*")|//.*|/\*[\s\S]*?\*/|,(?=\s*[\]}])', r"\1", tree.text(path))
             return dict(json.loads(plain))
         if path.endswith(".toml"):
-            document = parse_toml(tree.read(path) or b"", path)
+            document = _parse_toml(tree.read(path) or b"", path)
             tables = (_table_at(document, name) for name in key.split(" "))
             return next((table for table in tables if table is not None), None)
         parser = configparser.RawConfigParser(strict=False)

@@ -124,14 +124,17 @@ class Context:
         """The run of the whole suite that the tests, integrity and proof rungs share."""
         from gatekeeper.testing.main_run import Request, has_tests, run_suite
 
-        def run() -> MainRun:
-            options = self.options
-            self.expect_pending_tests_to_fail()
+        options = self.options
+
+        def collect_base() -> None:
             climbs_on = self.config.integrity.enabled and options.up_to != "tests" and not options.fail_fast
             if climbs_on and self.change.everywhere and has_tests(self.base_layout, self.config.tests):
                 self.workspace.in_background(self.pytest.collect_base_offline)  # the integrity rung will need it
+
+        def run() -> MainRun:
+            self.expect_pending_tests_to_fail()
             fail_fast = options.fail_fast and self.config.severity.get("tests/failed", "fail") == "fail"
-            return run_suite(self.pytest, self.code, Request(options.shard, fail_fast, options.affected))
+            return run_suite(self.pytest, self.code, Request(options.shard, fail_fast, options.affected), collect_base)
 
         return self._shared.get("main run", run)
 

@@ -88,7 +88,7 @@ def _never_collected(context: Context, ran: Run) -> list[str]:
 
 def _why_none_ran(ran: Run, uncollected: list[str]) -> str:
     if ran.deselected:
-        return f"no test ran: the settings deselect all {len(ran.deselected)}; choose some with [tests] args"
+        return "no test ran: the settings deselect them all; choose some with [tests] args"
     return (
         f"no test ran, although there are tests in {name_some(uncollected)}; "
         f'name them in gatekeeper.toml, as in [tests] args = ["{uncollected[0]}"]'

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 
 from gatekeeper.repo import tool_settings
@@ -15,7 +16,7 @@ from gatekeeper.system import cancellation
 from gatekeeper.testing import times
 from gatekeeper.testing.results import Cause, Result, Run, file_of, function_of
 from gatekeeper.testing.runner import Plan, PytestRunner
-from gatekeeper.testing.usage_map import UsageMap
+from gatekeeper.testing.usage_map import NoMap, UsageMap
 from gatekeeper.trial.trial import Access, Trial
 
 # With --fail-fast, the likeliest tests get a run of their own, which collects only their files.
@@ -46,8 +47,11 @@ class Request:
     affected: bool = False  # run only the tests that the edits since the last run can reach
 
 
-def run_suite(runner: PytestRunner, code: ParsedChange, request: Request) -> MainRun:
-    """Run the head's tests as the project would, and record which of them execute the changed statements."""
+def run_suite(runner: PytestRunner, code: ParsedChange, request: Request, meanwhile: Callable[[], None]) -> MainRun:
+    """Run the head's tests as the project would, and record which of them execute the changed statements.
+
+    `meanwhile` starts other work. It is called once this run has taken the copy whose bytecode is warmest.
+    """
     if not has_tests(code.layout, runner.settings):
         return MainRun(Run(code=5, finished=True))
     shard, workspace = request.shard, runner.workspace
@@ -59,13 +63,15 @@ def run_suite(runner: PytestRunner, code: ParsedChange, request: Request) -> Mai
         times=times.known(code.change.head, runner.settings.times) if shard else {},
         plugins=("gatekeeper_runtime.usage",) if keeps_map else (),
     )
-    usage = (
-        UsageMap.load(runner, code) if keeps_map and (request.fail_fast or request.affected) else "there is no cache"
-    )
     with workspace.trial(code.change.head, access=Access.FULL) as trial:
-        suite = _Attempts(runner, trial, whole, request).until_decided(usage)
+        meanwhile()
+        attempts = _Attempts(runner, trial, whole, request)
+        if not keeps_map:
+            attempts.why_everything = "a shard keeps no results" if shard else "no results are kept between runs"
+        suite = attempts.until_decided(code if keeps_map and (request.fail_fast or request.affected) else None)
     run = suite.run
     runner.needs.passing |= {*map(function_of, run.passed)}
+    runner.needs.failing |= {function_of(test) for test, r in run.failures.items() if r.kind is not Cause.DENIED}
     is_whole = suite.is_whole and run.finished and not (run.unreported or run.running or run.timed_out)
     if keeps_map and is_whole and run.uses and (run.failures or run.code in (0, 5)):
         UsageMap.save(runner, code, run)
@@ -81,22 +87,31 @@ class _Attempts:
     whole: Plan
     request: Request
     flaky: dict[str, Result] = field(default_factory=dict)
+    why_everything: str = ""
 
-    def until_decided(self, usage: UsageMap | str) -> MainRun:
-        suite = self._affected(usage) if isinstance(usage, UsageMap) else usage
-        if isinstance(suite, str):
-            why_everything = suite if self.request.affected else ""
+    def until_decided(self, mapped: ParsedChange | None) -> MainRun:
+        """With a `mapped` change, start from the usage map."""
+        suite = None
+        try:
+            suite = self._affected(UsageMap.load(self.runner, mapped)) if mapped else None
+        except NoMap as reason:
+            self.why_everything = str(reason)
+        if suite is None:
             suite, decides = self._settle(replace(self.whole, fail_fast=self.request.fail_fast))
-            suite = replace(suite if decides else self._settle(self.whole)[0], why_everything=why_everything)
+            suite = suite if decides else self._settle(self.whole)[0]
+            suite = replace(suite, why_everything=self.why_everything if self.request.affected else "")
         return replace(suite, flaky={name: r for name, r in self.flaky.items() if name not in suite.run.failures})
 
-    def _affected(self, usage: UsageMap) -> MainRun | str:
-        """Try the tests that the edits reach. If that does not decide, return why."""
+    def _affected(self, usage: UsageMap) -> MainRun | None:
+        """Try the tests that the edits reach. None if that does not decide."""
         selection, fail_fast = usage.select(), self.request.fail_fast
+        self.why_everything = selection.why_everything or "the affected tests did not pass on their own"
         xfailed = (test for test, result in usage.run.results.items() if result.message == PENDING)
         selection.tests |= self.runner.pending | {*map(function_of, xfailed)}  # they may have stopped being pending
         some = replace(self.whole, experiment=True, fail_fast=fail_fast)
-        ranked = usage.likeliest_first(selection.tests)
+        if not selection.why_everything:
+            some = replace(some, migrated_as=usage.source_digest)
+        ranked = usage.likeliest_first(selection)
         files = list({file_of(test): None for test in ranked})
         is_enough = self.request.affected and not selection.why_everything
         if fail_fast and ranked and (len(files) > _FIRST_FILES or not is_enough):
@@ -105,9 +120,9 @@ class _Attempts:
             if decides and (suite.run.failures or suite.run.timed_out):
                 return replace(suite, is_whole=False)
             if len(first) == len(ranked) and not is_enough:
-                return selection.why_everything
+                return None
         if not (is_enough or (fail_fast and ranked)):
-            return selection.why_everything
+            return None
         suite, decides = (
             self._settle(replace(some, select=tuple(ranked))) if ranked else (MainRun(Run(finished=True)), True)
         )
@@ -115,7 +130,7 @@ class _Attempts:
         if decides and (run.timed_out or (run.failures and fail_fast)):
             return replace(suite, is_whole=False)
         if not (decides and is_enough and run.finished and suite.probed) or run.unreported:
-            return selection.why_everything or "the affected tests did not pass on their own"
+            return None
         merged = usage.merged(selection.tests, replace(run, code=0 if run.code == 5 else run.code))
         return replace(suite, run=merged, left_out=len(merged.tests) - len(run.tests))
 
@@ -127,7 +142,9 @@ class _Attempts:
             return MainRun(first), True
         own_files = [name for name in failed if name not in first.results and name and (plan.probes or plan.plugins)]
         again = (*(name for name in failed if name in first.results), *own_files)
-        alone = self._run(Plan(again, experiment=True, plain=True)) if again else Run()
+        if plan.fail_fast:  # usually all that the base has to say, and it cannot disturb the rerun
+            self.runner.workspace.in_background(lambda: _offline_on_base(self.runner, failed))
+        alone = self._run(Plan(again, experiment=True, plain=True, tracebacks=False)) if again else Run()
         flaky = {name: failed[name] for name in again if name in alone.passed}
         recovered = (*flaky, *(name for name in own_files if alone.finished and name not in alone.uncollected))
         # Our instrumentation may have broken them, as a line marker does in a function that numba compiles.
@@ -135,7 +152,10 @@ class _Attempts:
         if recovered and not plan.plain and self._run(instrumented).failures:
             suite, decides = self._settle(replace(plan, probes={}, plugins=(), plain=True))
             return replace(suite, probed=False), decides
-        before = _results_on_base(self.runner, [name for name in failed if name not in flaky])
+        lasting = [name for name in failed if name not in flaky]
+        before = _offline_on_base(self.runner, failed) if plan.fail_fast and lasting else {}
+        if not before or not all(result.passed for result in before.values()):
+            before = _results_on_base(self.runner, lasting, self.runner.on_base)
         red = _failed(before)
         if own := failed.keys() - flaky - red:
             if is_complete or any(name in before and before[name].passed for name in own):
@@ -148,7 +168,7 @@ class _Attempts:
             return MainRun(first, red), is_complete and not plan.fail_fast
         second = self._run(plan)
         if second.failures.keys() - red:  # these need the other tests to fail, so the base must run them all
-            red |= _failed(_results_on_base(self.runner, list(second.failures), whole_suite=True))
+            red |= _failed(_results_on_base(self.runner, second.failures, lambda _: self.runner.on_base()))
         return MainRun(second, red), True
 
     def _run(self, plan: Plan) -> Run:
@@ -161,10 +181,16 @@ def id_on_base(change: Change, test: str) -> str:
     return change.old_path(file_of(test)) + test.removeprefix(file_of(test))
 
 
-def _results_on_base(runner: PytestRunner, tests: list[str], whole_suite: bool = False) -> dict[str, Result]:
+def _offline_on_base(runner: PytestRunner, tests: Iterable[str]) -> dict[str, Result]:
+    return _results_on_base(runner, tests, lambda select: runner.known_on_base(select, Access.OFFLINE))
+
+
+def _results_on_base(
+    runner: PytestRunner, tests: Iterable[str], run_there: Callable[[list[str]], Run]
+) -> dict[str, Result]:
     change = runner.workspace.change
     known = {name: id_on_base(change, name) for name in tests if file_of(id_on_base(change, name)) in change.base}
-    run = runner.on_base(None if whole_suite else known.values()) if known else Run()
+    run = run_there(list(known.values())) if known else Run()
     if runner.workspace.contents.unavailable:  # what ran was not quite the base, so it excuses nothing
         return {}
     results = run.uncollected | run.results

@@ -69,11 +69,12 @@ class Run:
     output: str = ""
     seconds: float = 0
     timed_out: bool = False
+    asleep: bool = False  # it hardly used the processor; known only for a worker's job
     finished: bool = False
     unswappable: bool = False
     tests: dict[str, tuple[tuple[str, str], ...]] = field(default_factory=dict)  # id to (file, qualified name) guesses
     elsewhere: set[str] = field(default_factory=set)  # of `tests`, those that another shard runs
-    deselected: set[str] = field(default_factory=set)
+    deselected: set[str] = field(default_factory=set)  # a function's id stands for all its parameter sets
     results: dict[str, Result] = field(default_factory=dict)
     uncollected: dict[str, Result] = field(default_factory=dict)  # files that failed to load, or skipped themselves
     running: list[str] = field(default_factory=list)  # started and never ended
@@ -190,8 +191,8 @@ def _record(run: Run, pending: dict[str, list[tuple[str, Result]]], record: obje
             run.uncollected[name] = _result({"outcome": outcome, "message": message, "detail": detail})
         case ["skipped", str(test), str(reason)]:
             run.results[test] = Result(Outcome.SKIPPED, message=reason)
-        case ["deselected", str(test)]:
-            run.deselected.add(test)
+        case ["deselected", list(tests)]:
+            run.deselected.update(map(str, tests))
         case ["note", str(note)] if note not in run.notes:
             run.notes.append(note)
         case ["usage", dict(uses), list(watched), list(unwatched)]:

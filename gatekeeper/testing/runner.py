@@ -14,11 +14,13 @@ from typing import Any
 from gatekeeper.errors import GateError
 from gatekeeper.repo.layout import Layout
 from gatekeeper.repo.tree import Tree
+from gatekeeper.runtime.site.gatekeeper_runtime import tracing
 from gatekeeper.settings import Tests
 from gatekeeper.system.cache import digest
 from gatekeeper.system.once import Once
 from gatekeeper.testing import results
 from gatekeeper.testing.conventions import Conventions, exclusions_of_ci
+from gatekeeper.testing.databases import Databases
 from gatekeeper.testing.results import Run
 from gatekeeper.testing.sandbox_needs import SandboxNeeds
 from gatekeeper.trial import outside_state
@@ -39,6 +41,7 @@ class Plan:
     list_all: bool = False  # collect and list every test, whichever are selected
     lenient: bool = False  # a name that a test module cannot import fails only the tests that use it
     collect_only: bool = False
+    tracebacks: bool = True
     fail_fast: bool = False
     in_given_order: bool = False  # run the selected tests in the order of `select`
     shard: tuple[int, int] | None = None
@@ -48,6 +51,7 @@ class Plan:
     serve: tuple[int, int] | None = None  # the pipes of a fork server
     job: Mapping[str, Any] | None = None  # one job of a worker, for a process of its own
     plain: bool = False  # with none of our instrumentation, to confirm that it is not the cause of a failure
+    migrated_as: str | None = None  # the `source_digest` of another tree whose database will do; "" to migrate afresh
     plugins: tuple[str, ...] = ()  # more pytest plugins, by module name
     env: Mapping[str, str] = field(default_factory=dict)  # more environment variables
 
@@ -65,6 +69,8 @@ class PytestRunner:
     def run(self, trial: Trial, plan: Plan, timeout: float | None = None) -> Run:
         command, env, log = self.prepare(trial, plan)
         done = trial.run(command, env=env, timeout=timeout or self.settings.timeout)
+        if not plan.job:  # which may have had a mutant in place
+            self.keep_database(trial, log)
         return self.read_log(trial, log, Run(done.code, trial.relative(done.output), done.seconds, done.timed_out))
 
     def run_on(self, tree: Tree, access: Access, select: Iterable[str] | None = None, **plan: Any) -> Run:
@@ -76,31 +82,34 @@ class PytestRunner:
         """Run the base's tests on the base's code. Being unaltered, they use the network only if they need it."""
         return self.run_on(self.workspace.change.base, Access.ONLINE, select, **plan)
 
+    def known_on_base(self, select: Iterable[str], access: Access = Access.ONLINE, **plan: Any) -> Run:
+        """As `on_base`, but a run in which nothing failed is kept for as long as the base and the environment are."""
+        key, base, cache = repr((sorted(select), access.name, plan)), self.workspace.change.base, self.workspace.cache
+
+        def load_or_run() -> Run:
+            kept = cache.get(key)
+            if kept and kept["state"] == self._state:
+                return results.from_plain(kept["run"])
+            run = self.run_on(base, access, select, **plan)
+            if run.finished and not run.failures:
+                cache.put(key, {"state": self._state, "run": results.to_plain(run)})
+            return run
+
+        return self._shared.get(key, load_or_run)
+
     @property
     def base_collection(self) -> Run:
         """Every test that the base collects. None is run, but those that a mark skips have that result."""
         run = self.collect_base_offline()
-        denied = any(result.failed for result in run.uncollected.values()) or run.was_denied("")
-        if run.finished and not denied:
+        denied = {what for what, mark in run.lines.get(tracing.AT_IMPORT, ()) if mark == tracing.DENIED}
+        may_differ = denied - {tracing.LISTENING} or (denied and (run.results or run.uncollected))
+        if run.finished and not (run.failures or may_differ):
             return run
-        return self._shared.get("online", lambda: self.on_base((), list_all=True, lenient=True))
+        return self.known_on_base((), list_all=True, lenient=True)
 
     def collect_base_offline(self) -> Run:
         """Without the network it cannot disturb the tests' services, so it may run beside the main run."""
-
-        def collect() -> Run:
-            workspace = self.workspace
-            ignored = sorted((path, s.key) for path, s in workspace.extras.items() if path.endswith((".py", ".so")))
-            state = digest(self.setup_digest, workspace.python.distributions, outside_state.variables(), ignored)
-            kept = workspace.cache.get("base collection")
-            if kept and kept["state"] == state:
-                return results.from_plain(kept["run"])
-            run = self.run_on(workspace.change.base, Access.OFFLINE, (), list_all=True, lenient=True)
-            if run.finished and not run.failures:
-                workspace.cache.put("base collection", {"state": state, "run": results.to_plain(run)})
-            return run
-
-        return self._shared.get("offline", collect)
+        return self.known_on_base((), Access.OFFLINE, list_all=True, lenient=True)
 
     @property
     def setup_digest(self) -> str:
@@ -114,7 +123,7 @@ class PytestRunner:
         """Run tests on an altered `tree`. They get the network only if they need it on the `original` one."""
         access = self.needs.access_for(select)
         run = self.run_on(tree, access, select, **plan)
-        doubtful = self.needs.doubtful(run) - self._examined
+        doubtful = self.needs.doubtful(run) - self._examined - self.needs.failing
         self._examined |= doubtful
         if doubtful or not run.finished:
             self.learn_needs(original, doubtful if run.finished else select)
@@ -126,6 +135,25 @@ class PytestRunner:
         """Find out what these tests need from the sandbox, by running them unaltered."""
         offline = self.run_on(tree, Access.OFFLINE, select)
         self.needs.learn(offline, lambda: self.run_on(tree, Access.ONLINE, select))
+
+    def keep_database(self, trial: Trial, log: Path) -> None:
+        if "django" in self.workspace.python.modules:
+            self._databases.keep(trial, log.with_suffix(""), self.source_digest(trial.tree))
+
+    def source_digest(self, tree: Tree) -> str:
+        """All that a test on `tree` depends on, apart from the test modules."""
+        tests = set(self.layout_of(tree).test_modules)
+        return digest(self._state, sorted(item for item in tree.entries.items() if item[0] not in tests))
+
+    @cached_property
+    def _databases(self) -> Databases:
+        return Databases(self.workspace.cache)
+
+    @cached_property
+    def _state(self) -> str:
+        workspace = self.workspace
+        ignored = sorted((path, s.key) for path, s in workspace.extras.items() if path.endswith((".py", ".so", ".env")))
+        return digest(self.setup_digest, workspace.python.distributions, outside_state.variables(), ignored)
 
     def read_log(self, trial: Trial, log: Path, run: Run) -> Run:
         results.read(trial.read(log).replace(os.fsencode(trial.root) + b"/", b""), run)
@@ -153,7 +181,12 @@ class PytestRunner:
             "workers": self.settings.workers,
             "pending": sorted(self.pending),
             "has_settings": bool(layout.pytest_options),
+            "databases": "",
         }
+        if "django" in workspace.python.modules:
+            key = self.source_digest(trial.tree) if plan.migrated_as is None else plan.migrated_as
+            self._databases.provide(trial, log.with_suffix(""), key if plan.experiment and not plan.plain else "")
+            facts["databases"] = str(log.with_suffix(""))
         file = trial.write(log.with_suffix(".plan"), json.dumps(vars(plan) | facts).encode())
         wants_plugin = conventions.uses_django or "DJANGO_SETTINGS_MODULE" in str(layout.pytest_options).upper()
         lent = os.pathsep.join(filter(None, [self.lent, self._lent_django_plugin if wants_plugin else ""]))

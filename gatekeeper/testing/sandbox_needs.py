@@ -18,6 +18,7 @@ class SandboxNeeds:
     """Each set holds the ids of test functions."""
 
     passing: set[str] = field(default_factory=set)  # in the main run, which has no sandbox
+    failing: set[str] = field(default_factory=set)  # in the main run, so that the sandbox is not the cause
     blocked: set[str] = field(default_factory=set)  # denied a write even when unaltered; may hold files too
     _online: set[str] = field(default_factory=set)
     _offline: set[str] = field(default_factory=set)  # seen to pass without the network

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -21,9 +20,15 @@ _KEY = "usage map"
 _PROSE = re.compile(r"\.(md|rst)$|(^|/)(LICEN[CS]E|NOTES|AUTHORS|CHANGE(S|LOG))[^/.]*$")
 
 
+class NoMap(Exception):
+    """Says why there is no map to use."""
+
+
 @dataclass
 class Selection:
     tests: set[str] = field(default_factory=set)  # test functions, and whole files
+    edited: set[str] = field(default_factory=set)  # of `tests`, the files that were edited
+    unsure: set[str] = field(default_factory=set)  # of `tests`, those that are there only because they start a process
     why_everything: str = ""  # what the map cannot account for, so that `tests` may be too few
 
 
@@ -35,21 +40,21 @@ class UsageMap:
     run: Run
     versions: dict[str, str | None]  # the ids of the files that then differed from the base; None if deleted
     texts: dict[str, str]  # the text of those that are Python, which git may not have
+    source_digest: str
     _splits: dict[str, tuple[Split, Split] | None] = field(default_factory=dict)
 
     @classmethod
-    def load(cls, runner: PytestRunner, code: ParsedChange) -> UsageMap | str:
-        """Return the map, or the reason why there is none to use."""
+    def load(cls, runner: PytestRunner, code: ParsedChange) -> UsageMap:
         kept = runner.workspace.cache.get(_KEY)
         if not kept:
-            return "no earlier run has recorded which tests use which code"
+            raise NoMap("no earlier run has recorded which tests use which code")
         if kept["setup"] != runner.setup_digest:
-            return "the base or the settings have changed since the last run"
+            raise NoMap("the base or the settings have changed since the last run")
         run = results.from_plain(kept["run"])
         if kept["outside"] != _outside(runner, run, kept["paths"]):
-            return "a dependency, or a file that git does not track, has changed since the last run"
+            raise NoMap("a dependency, or a file that git does not track, has changed since the last run")
         runner.workspace.read_earlier.update(kept["paths"])
-        return cls(code, run, kept["versions"], kept["texts"])
+        return cls(code, run, kept["versions"], kept["texts"], kept["source"])
 
     @staticmethod
     def save(runner: PytestRunner, code: ParsedChange, run: Run) -> None:
@@ -57,6 +62,7 @@ class UsageMap:
         touched = _touched_everywhere(code)
         kept: dict[str, Any] = {
             "setup": runner.setup_digest,
+            "source": runner.source_digest(head),
             "paths": paths,
             "outside": _outside(runner, run, paths),
             "versions": {path: head.entries[path].oid if path in head.entries else None for path in touched},
@@ -72,18 +78,26 @@ class UsageMap:
             entries, files, unknown = self._effects(path)
             wanted |= {SPAWN, *entries} if entries or unknown else set()
             selection.tests |= files
+            selection.edited |= files
             selection.why_everything = selection.why_everything or unknown
         owners = {owner for owner, used in self.run.uses.items() if not wanted.isdisjoint(used)}
         if AT_IMPORT in owners and not selection.why_everything:
             cause = min(wanted & self.run.uses[AT_IMPORT]).rstrip(":")
             selection.why_everything = f"{'a child process' if cause == SPAWN else cause} is used during an import"
+        seen = wanted - {SPAWN}
+        selection.unsure = {owner for owner in owners if seen.isdisjoint(self.run.uses[owner])} - selection.tests
         selection.tests |= owners - {AT_IMPORT}
         return selection
 
-    def likeliest_first(self, tests: Iterable[str]) -> list[str]:
+    def likeliest_first(self, selection: Selection) -> list[str]:
         """What failed last time, then edited test files, then the tests that use the least other code."""
-        failed = {*map(function_of, self.run.failures)}
-        return sorted(tests, key=lambda t: (t not in failed, "::" in t, len(self.run.uses.get(t, ())), t))
+        failed, uses = {*map(function_of, self.run.failures)}, self.run.uses
+
+        def rank(test: str) -> tuple[object, ...]:
+            groups = (test not in failed, test not in selection.edited, test in selection.unsure, "::" not in test)
+            return groups, len(uses.get(test, ())), test
+
+        return sorted(selection.tests, key=rank)
 
     def merged(self, selected: set[str], fresh: Run) -> Run:
         """The whole suite's results: the `fresh` ones of the selected tests, and the kept ones of the rest."""

@@ -27,6 +27,7 @@ from gatekeeper.trial.trial import Access, Trial
 T = TypeVar("T")
 R = TypeVar("R")
 _MOST_WORKERS, _JOBS_FOR_A_WORKER = 4, 6  # starting one costs as much as several jobs
+_MOST_SLEEPING_WORKERS, _LONG_SLEEP = 8, 3.0  # tests that sleep need no core of their own
 Until = Literal["failed", "failed_assertion", "the end"]
 
 
@@ -58,6 +59,7 @@ class WorkerPool:
     tests: Collection[str]  # their files are collected whole
     lenient: bool = False
     usually_changed: set[str] = field(default_factory=set)  # files that the tests overwrite even with no mutant
+    slept: float = 0  # the seconds of the unaltered jobs that mostly slept
     online: threading.Lock = field(default_factory=threading.Lock)  # held by the one job that may use the network
     _workers: list[Worker] = field(default_factory=list)
     _idle: queue.SimpleQueue[Worker] = field(default_factory=queue.SimpleQueue)
@@ -89,6 +91,8 @@ class WorkerPool:
         can_share = sandbox.gaps() or allowed.writable or allowed.network
         if can_share or self.runner.needs.access_for(None) is Access.ONLINE:
             return 1
+        if self.slept > _LONG_SLEEP:
+            return max(1, len(self._workers), min(_MOST_SLEEPING_WORKERS, jobs // 2))
         return max(1, len(self._workers), min(os.cpu_count() or 1, _MOST_WORKERS, jobs // _JOBS_FOR_A_WORKER))
 
 
@@ -154,6 +158,7 @@ class Worker:
         changed = set(filter(server.was_provided, run.marked(tracing.CHANGED)))
         if mutant is None:
             self.pool.usually_changed |= changed
+            self.pool.slept += run.seconds if run.asleep else 0
         elif changed - self.pool.usually_changed:  # the mutant damaged the copy, which later jobs must not inherit
             self.reset()
         return run
@@ -183,19 +188,21 @@ class _ForkServer:
         log = self.trial.spare / f"{os.urandom(6).hex()}.log"
         job = {**job, "log": str(log), "limited": mutant is not None}
         swap = mutant.swap if mutant else None
+        migrates = mutant is not None and "/migrations/" in mutant.path
         files = {file_of(test): None for test in job["tests"]}
         uncollected = {path: result for path, result in self.collected.uncollected.items() if path in files}
         with self.trial.altered(mutant.path, mutant.data) if mutant else contextlib.nullcontext():
-            if self.forks and not (mutant and not swap and mutant.path in self.loaded):
+            if self.forks and not (migrates or (mutant and not swap and mutant.path in self.loaded)):
                 began = time.monotonic()
                 job["swap"] = swap and mutant and {**swap, "file": str(self.trial.root / mutant.path)}
                 reply = self.ask(job)
                 if reply is None:
                     raise GateError("pytest ended in the middle of an experiment", clip(self.output))
                 run = Run(seconds=time.monotonic() - began, timed_out=reply["timed_out"], uncollected=uncollected)
+                run.asleep = reply["busy"] < run.seconds / 8
                 if not self.runner.read_log(self.trial, log, run).unswappable:
                     return run
-            plan = replace(self.plan, select=tuple(files), job=job)
+            plan = replace(self.plan, select=tuple(files), job=job, migrated_as="" if migrates else None)
             run = self.runner.run(self.trial, plan, job["timeout"] + 3 * self.collected.seconds)
             run = Run(run.code, run.output, run.seconds, run.timed_out, uncollected={} if mutant else uncollected)
             return self.runner.read_log(self.trial, log, run)
@@ -224,7 +231,13 @@ class _ForkServer:
 @contextlib.contextmanager
 def _serving(pool: WorkerPool, access: Access) -> Iterator[_ForkServer]:
     runner, began = pool.runner, time.monotonic()
-    plan = Plan(tuple({file_of(test): None for test in pool.tests}), experiment=True, lenient=pool.lenient, reads=True)
+    plan = Plan(
+        tuple({file_of(test): None for test in pool.tests}),
+        experiment=True,
+        lenient=pool.lenient,
+        reads=True,
+        tracebacks=False,
+    )
     with runner.workspace.trial(pool.tree, access=access) as trial, contextlib.ExitStack() as stack:
         (their_requests, our_requests), (our_replies, their_replies) = os.pipe(), os.pipe()
         requests = stack.enter_context(open(our_requests, "wb", buffering=0))
@@ -242,6 +255,7 @@ def _serving(pool: WorkerPool, access: Access) -> Iterator[_ForkServer]:
         greeting = server.ask()
         if greeting is None and access is Access.ONLINE and not mentions_refusal(server.output):
             raise GateError("pytest ended before an experiment could start", clip(server.output))
+        runner.keep_database(trial, log)
         server.collected = runner.read_log(trial, log, Run(output=server.output, seconds=time.monotonic() - began))
         server.collected.finished = greeting is not None
         if greeting:

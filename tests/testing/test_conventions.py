@@ -90,7 +90,7 @@ def test_a_unittest_suite_runs_without_its_mixins_and_helpers(repo):
 
 
 @pytest.mark.parametrize(
-    ("option", "hint"), [("python_files = x_*.py", TESTS), ("addopts = -k absent", "deselect all")]
+    ("option", "hint"), [("python_files = x_*.py", TESTS), ("addopts = -k absent", "deselect them all")]
 )
 def test_tests_that_exist_and_did_not_run_are_an_error(repo, option, hint):
     result = repo.propose({}, {"pytest.ini": f"[pytest]\n{option}\n"}).rung("tests")

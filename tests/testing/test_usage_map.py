@@ -122,3 +122,10 @@ def test_an_affected_run_reports_what_a_whole_run_does(repo):
     assert "left out" in partial.rung("tests").summary
     assert "proof/not-executed" in rules(whole)
     assert partial.findings == whole.findings
+
+
+def test_a_test_that_only_starts_a_filter_depends_on_the_files_that_it_names(repo):
+    cat = '\ndef test_cat():\n    assert subprocess.check_output(["cat", "cafe/unread.bin"]) == b"1"\n'
+    affected(repo.propose({}, BASE).write({"tests/test_menu.py": append(cat)}), {})
+    assert "9 passed; ran 2," in affected(repo, {SOURCE: swap("total * rate", "rate * total")}).summary
+    assert "1 failed; ran 1," in affected(repo, {"cafe/unread.bin": "2"}).summary

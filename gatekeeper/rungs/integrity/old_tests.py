@@ -64,7 +64,7 @@ class Comparison:
         suspects = [pair for pair in pairs if pair.new and idle(head, self.after.cases[pair.new])]
         base = self.before.run
         unknown = [pair.old for pair in suspects if self.before.cases[pair.old][0] not in base.results]
-        moved = self.context.pytest.on_base(unknown) if unknown else Run()
+        moved = self.context.pytest.known_on_base(unknown) if unknown else Run()
         for pair in suspects:
             assert pair.new
             there = moved if pair.old in unknown else base
@@ -157,9 +157,10 @@ class Comparison:
         if not run.finished and self.checks.settings:  # the old settings may ask for a plugin that is gone
             tree = tree.taking(self.context.change.head, self.checks.settings)
             run = runner.experiment(tree, base, select, lenient=True)
-        if doubtful := {file_of(t) for t, r in run.results.items() if r.failed and r.kind is not Cause.MISSING}:
+        failed = (test for test, result in run.results.items() if result.failed and result.kind is not Cause.MISSING)
+        if doubtful := {file_of(test) for test in failed if function_of(test) not in runner.needs.failing}:
             # Run their whole files again, to rule out a flaky test or one that depends on the order.
-            again = runner.experiment(tree, base, doubtful, lenient=True)
+            again = runner.experiment(tree, base, doubtful, lenient=True, migrated_as="")
             run.results |= {test: r for test, r in again.results.items() if r.passed and test in run.results}
         return run
 
@@ -207,7 +208,7 @@ class Comparison:
 
     def _switched_off(self, pair: Pair) -> str:
         head, path = self.after.run, self.context.change.renames.get(file_of(pair.old), file_of(pair.old))
-        if any(path + case.removeprefix(file_of(case)) in head.deselected for case in pair.missing):
+        if any(path + name.removeprefix(file_of(name)) in head.deselected for name in (pair.old, *pair.missing)):
             return "is now deselected"
         if path in head.uncollected and not head.uncollected[path].failed:
             return f"is now skipped with its whole file: {one_line(head.uncollected[path].message)}"

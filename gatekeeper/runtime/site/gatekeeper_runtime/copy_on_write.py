@@ -51,7 +51,7 @@ def start() -> None:
 
     def on_event(event: str, args: tuple[Any, ...]) -> None:
         if event in _EVENTS:
-            if (event == "open" and not args[2] & _WRITE_FLAGS) or get_ident() in _busy:
+            if (event == "open" and (not args[2] & _WRITE_FLAGS or tracing.is_log(args[0]))) or get_ident() in _busy:
                 return
             _busy.add(get_ident())
             try:
@@ -63,7 +63,7 @@ def start() -> None:
             if any(refused):
                 raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), args[0])
         elif event in ("socket.connect", "socket.bind") and "offline" in _SANDBOX and args[0].family in _INTERNET:
-            tracing.note("the network", tracing.DENIED)
+            tracing.note(tracing.LISTENING if event == "socket.bind" else "the network", tracing.DENIED)
 
     sys.addaudithook(on_event)
 

@@ -26,7 +26,7 @@ _LARGEST_FILE = 2**30
 def work(items: dict[str, Any], plan: dict[str, Any]) -> None:
     if plan["job"]:
         _run(items, plan["job"], plan)
-        return
+        os._exit(0)  # as a fork does: pytest's report is not wanted
     functions: dict[str, list[types.FunctionType]] = {}
     for thing in gc.get_objects():
         if type(thing) is types.FunctionType and thing.__code__.co_filename.startswith(plan["root"]):
@@ -38,7 +38,9 @@ def work(items: dict[str, Any], plan: dict[str, Any]) -> None:
     with open(plan["serve"][0], encoding="utf-8") as requests, open(plan["serve"][1], "w", buffering=1) as replies:
         replies.write(json.dumps({"forks": forks, "loaded": loaded, "compiled": _compiled_names(plan)}) + "\n")
         for line in requests:
-            replies.write(json.dumps({"timed_out": _fork(items, json.loads(line), plan, functions)}) + "\n")
+            before = sum(os.times()[2:4])
+            timed_out = _fork(items, json.loads(line), plan, functions)
+            replies.write(json.dumps({"timed_out": timed_out, "busy": sum(os.times()[2:4]) - before}) + "\n")
 
 
 def _compiled_names(plan: dict[str, Any]) -> list[str]:

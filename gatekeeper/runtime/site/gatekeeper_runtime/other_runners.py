@@ -6,7 +6,6 @@ import contextlib
 import os
 import runpy
 import sys
-from types import ModuleType
 from typing import Any
 
 import pytest
@@ -41,38 +40,6 @@ def set_up_django(config: Any, manage_py: str, settings_module: str) -> None:
             runpy.run_path(manage_py, run_name="__main__")
     finally:
         management.ManagementUtility.execute = real
-
-
-def warm_up_django(items: list[Any]) -> None:
-    """Before a fork server forks: load the views, and migrate an in-memory database once for all jobs."""
-    settings = getattr(sys.modules.get("django.conf"), "settings", None)
-    if not (items and settings is not None and settings.configured and "pytest_django.plugin" in sys.modules):
-        return
-    from django.db import connections
-    from django.test import TransactionTestCase, utils
-    from django.urls import get_resolver
-
-    config = items[0].config
-    with contextlib.suppress(Exception):
-        get_resolver().url_patterns  # noqa: B018
-
-    def uses_database(item: Any) -> bool:
-        is_case = issubclass(getattr(item, "cls", None) or object, TransactionTestCase)
-        return bool(is_case or item.get_closest_marker("django_db") or "db" in getattr(item, "fixturenames", ()))
-
-    databases = [connections[alias].settings_dict for alias in connections]
-    in_memory = all("sqlite" in db["ENGINE"] and db["TEST"]["NAME"] in (None, ":memory:") for db in databases)
-    modules = [*config.pluginmanager.get_plugins(), *{getattr(item, "module", None) for item in items}]
-    own = [
-        vars(module) for module in modules if isinstance(module, ModuleType) and "pytest_django" not in module.__name__
-    ]
-    is_customised = any(name.startswith("django_db_") for names in own for name in names)
-    if is_customised or config.getoption("nomigrations") or not (in_memory and any(map(uses_database, items))):
-        return
-    with contextlib.suppress(Exception):  # then each job sets the database up for itself
-        with config.stash[sys.modules["pytest_django.plugin"].blocking_manager_key].unblock():
-            made = utils.setup_databases(verbosity=0, interactive=False)
-        utils.setup_databases = lambda *_, **__: made
 
 
 def bypassed_runner() -> str:

@@ -33,7 +33,7 @@ def adjust(options: Any, plan: dict[str, Any]) -> None:
         changes.update(_ONE_PROCESS)
     if plan["experiment"]:
         changes.update(_EXPERIMENT)
-    if plan["serve"] or plan["job"]:
+    if not plan["tracebacks"]:
         changes["tbstyle"] = "no"  # rendering a traceback costs more than running most tests
     if plan["shard"]:
         plan.setdefault("floor", getattr(options, "cov_fail_under", None))

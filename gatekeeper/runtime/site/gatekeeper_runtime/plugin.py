@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import inspect
 import json
 import os
@@ -12,7 +13,7 @@ from typing import Any
 
 import pytest
 
-from . import causes, other_runners, paths, plans, tracing
+from . import causes, django_database, other_runners, paths, plans, tracing
 
 with open(os.environ["GATEKEEPER_PLAN"], encoding="utf-8") as _file:
     PLAN = json.load(_file)
@@ -28,6 +29,11 @@ if not PLAN["plain"]:
 if PLAN["lenient"]:
     plans.forgive_missing_imports({ROOT + path for path in TEST_CODE})
 tracing.resume(os.environ["GATEKEEPER_PLAN"], traced=False)
+
+# Imports and collection make many objects that last, which Python would search for garbage again and again.
+_USUAL_GC, _RARE_GC = gc.get_threshold(), (200_000, *gc.get_threshold()[1:])
+if not PLAN["plain"]:
+    gc.set_threshold(*_RARE_GC)
 
 
 def log(*record: object) -> None:
@@ -106,10 +112,14 @@ class Recorder:
         before = list(items)
         yield
         kept = {id(item) for item in items}
-        for item in before:
-            if id(item) not in kept:
-                log("deselected", test_id(item.nodeid))
         named = [(test_id(item.nodeid), item) for item in items]
+        remaining = {plans.function_of(name) for name, _ in named}
+        dropped = {
+            item.nodeid if plans.function_of(item.nodeid) in remaining else plans.function_of(item.nodeid)
+            for item in before
+            if id(item) not in kept
+        }
+        log("deselected", sorted(map(test_id, dropped)))
         chosen = plans.choose([name for name, _ in named], PLAN)
         mine = set(chosen)
         for at, (name, item) in enumerate(named):
@@ -123,12 +133,18 @@ class Recorder:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool | None:
+        if PLAN["databases"] and session.items:
+            django_database.share_migrations(PLAN["databases"])
+        if gc.get_threshold() == _RARE_GC:
+            gc.set_threshold(*_USUAL_GC)
         if PLAN["job"] is None and not PLAN["serve"]:
+            if not PLAN["plain"]:
+                gc.freeze()
             return None
         from . import fork_server
 
         if PLAN["serve"] and not PLAN["job"]:
-            other_runners.warm_up_django(session.items)
+            django_database.warm_up(session.items)
         fork_server.work({test_id(item.nodeid): item for item in session.items}, PLAN)
         return True
 

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 MARKER = "__gatekeeper_line__"
 ASSERTION, SPAWN, BENCHMARK = "<assertion>", "<process>", "<benchmark>"  # logged in place of a path
 ISOLATED = "<isolated>"  # likewise: a child Python that was told to ignore its environment, and so the copy
+LISTENING = "<listening>"  # likewise: what was denied is a port of its own, as when urllib3 looks for IPv6
 AT_IMPORT = ""  # logged in place of a test
 READ, READ_BY_TEST, LOADED = 0, -1, -2  # logged in place of a line
 DENIED, CHANGED = -3, -4  # likewise: the sandbox refused a write there; a file of the copy was overwritten or removed
@@ -72,6 +73,10 @@ def append(log: str, record: object, _open: Any = os.open, _write: Any = os.writ
 
 
 _close = os.close
+
+
+def is_log(path: object) -> bool:
+    return path == _log
 
 
 def note(path: str, line: int) -> None:

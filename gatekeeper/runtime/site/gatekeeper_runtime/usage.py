@@ -15,6 +15,7 @@ import re
 import sys
 from collections.abc import Generator, Iterator
 from importlib.machinery import SourceFileLoader
+from shutil import which
 from types import CodeType
 from typing import Any
 
@@ -28,6 +29,8 @@ Wrapper = Generator[None, Any, None]
 _MARKER = "__gatekeeper_call__"
 _COMPILES_FUNCTIONS = re.compile(rb"numba|jit|triton|torch\.compile")  # such a compiler rejects the marker
 _STARTS_A_PROCESS = ("subprocess.Popen", "os.fork", "os.forkpty", "os.system", "os.posix_spawn", "os.exec")
+# Programs that start no other, and read no file but those that they are given.
+_FILTERS = re.compile(r"(/usr)?/bin/(cat|echo|false|head|less|more|printf|sed|sleep|sort|tail|tee|tr|true|uname|wc)")
 _monitoring: Any = getattr(sys, "monitoring", None)
 
 _seen: set[str] = set()
@@ -143,6 +146,16 @@ def _start() -> None:
     sys.addaudithook(_on_event)
 
 
+def _on_filter(program: Any, words: Any) -> bool:
+    """If the program is a filter, note the project's files that it is given, and return True."""
+    with contextlib.suppress(Exception):  # a test may have replaced any function that is used here
+        if _FILTERS.fullmatch(which(program) or ""):
+            paths = filter(os.path.isfile, map(os.path.abspath, words))
+            _seen.update(f"{path[len(ROOT) :]}:" for path in paths if path.startswith(ROOT))
+            return True
+    return False
+
+
 def _on_event(event: str, args: tuple[Any, ...]) -> None:
     if event in ("open", "sqlite3.connect"):
         with contextlib.suppress(OSError, TypeError, ValueError):
@@ -150,6 +163,8 @@ def _on_event(event: str, args: tuple[Any, ...]) -> None:
             is_ours = path.startswith(ROOT) and "__pycache__" not in path
             if is_ours and not sys._getframe(1).f_code.co_filename.startswith("<frozen importlib"):
                 _seen.add(f"{path[len(ROOT) :]}:")
+    elif event in ("subprocess.Popen", "os.posix_spawn") and _on_filter(*args[:2]):
+        return
     # At import, libraries often run `git` or `uname`, which cannot run the project's code.
     elif event in _STARTS_A_PROCESS and (_owners[-1] or not args or "python" in str(args[:2])):
         _seen.add(tracing.SPAWN)
@@ -167,7 +182,10 @@ def pytest_fixture_setup(fixturedef: Any) -> Wrapper:
     if fixturedef.scope == "function":
         yield
         return
-    with _credited_to(f"fixture {fixturedef.argname}"):
+    # A later run may load the migrated database, and so not see what the migrations use.
+    with _credited_to(
+        tracing.AT_IMPORT if fixturedef.argname == "django_db_setup" else f"fixture {fixturedef.argname}"
+    ):
         yield
 
 

@@ -1,0 +1,39 @@
+"""Keeps a Django project's migrated test database, so that only the first process on each tree has to migrate it."""
+
+from __future__ import annotations
+
+import base64
+import zlib
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from gatekeeper.system.cache import Cache
+from gatekeeper.trial.trial import Trial
+
+_KEY = "databases"
+_MOST_KEPT = 4
+_LARGEST = 50_000_000
+
+
+@dataclass(eq=False)
+class Databases:
+    """A `key` stands for all that a migration can depend on. The runtime's `django_database` reads and writes them."""
+
+    cache: Cache
+
+    def provide(self, trial: Trial, folder: Path, key: str) -> None:
+        trial.write(folder / "key", key.encode())
+        for name, text in self._kept.get(key, {}).items():
+            trial.write(folder / name, zlib.decompress(base64.b64decode(text)))
+
+    def keep(self, trial: Trial, folder: Path, key: str) -> None:
+        files = {path.name: data for path in folder.glob("*.db") if 0 < len(data := trial.read(path)) < _LARGEST}
+        if files.keys() - self._kept.get(key, {}).keys():
+            packed = {name: base64.b64encode(zlib.compress(data, 1)).decode() for name, data in files.items()}
+            self._kept[key] = self._kept.pop(key, {}) | packed
+            self.cache.put(_KEY, dict(list(self._kept.items())[-_MOST_KEPT:]))
+
+    @cached_property
+    def _kept(self) -> dict[str, dict[str, str]]:
+        return self.cache.get(_KEY) or {}
