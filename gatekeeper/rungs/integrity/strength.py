@@ -78,10 +78,19 @@ def weigh(
         reach = {test: set(run.reached()) for test, run in new.items()}
         mutants = _within_budget([own_mutants for _, own_mutants in old.values()], context.config.integrity.mutants)
 
-        def escapes(worker: Worker, mutant: Mutant) -> bool:
-            first = [test for pair in sample if mutant in old[pair][1] for test in own[pair] if test in new]
-            more = [test for test in new if _may_reach(mutant, reach[test])]
-            tests = list(dict.fromkeys([*first, *more]))
+        def successors(mutant: Mutant) -> list[str]:
+            return [test for pair in sample if mutant in old[pair][1] for test in own[pair] if test in new]
+
+        def escapes_successors(worker: Worker, mutant: Mutant) -> bool:
+            return escapes(worker, mutant, sorted(successors(mutant), key=lambda test: new[test].seconds))
+
+        def escapes_the_rest(worker: Worker, mutant: Mutant) -> bool:
+            tried = successors(mutant)
+            return escapes(worker, mutant, [t for t in new if t not in tried and _may_reach(mutant, reach[t])])
+
+        def escapes(worker: Worker, mutant: Mutant, tests: list[str]) -> bool:
+            if not tests:
+                return True
             run = worker.run(tests, mutant, timeout=mutant_timeout(sum(new[t].seconds for t in tests)), until="failed")
             ran = {*run.results, *map(function_of, run.results)}  # a test that no longer loads has caught it
             return run.finished and not run.failures and ran.issuperset(tests)
@@ -89,14 +98,13 @@ def weigh(
         def was_caught(worker: Worker, mutant: Mutant) -> bool:
             """Whether any old test catches it. Most do not, and one run for all is cheaper than one for each."""
             sharing = [pair for pair in sample if mutant in old[pair][1]]
-            if len(sharing) == 1:
-                return True
             tests, seconds = [t for pair in sharing for t in olds[pair]], sum(old[pair][0].seconds for pair in sharing)
             run = worker.run(tests, mutant, timeout=mutant_timeout(seconds), until="failed")
             return bool(run.failures) or not run.finished
 
-        escaped = list(compress(mutants, new_pool.each(escapes, mutants)))
+        escaped = list(compress(mutants, new_pool.each(escapes_successors, mutants)))
         escaped = list(compress(escaped, old_pool.each(was_caught, escaped)))
+        escaped = list(compress(escaped, new_pool.each(escapes_the_rest, escaped)))
 
         def judge(worker: Worker, pair: Pair) -> Verdict:
             traced, own_mutants = old[pair]
