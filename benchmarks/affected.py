@@ -113,7 +113,9 @@ def measure(project: Checkout, count: int, with_testmon: bool) -> None:
     with edited(project, chosen[-1][0], harmless_edit(*chosen[-1])):
         cold, _ = project.gate(settings)
     project.gate(settings, "--affected")
-    restore, baseline = checkpoint(project), project.baseline()
+    restore = checkpoint(project)
+    with edited(project, chosen[-1][0], harmless_edit(*chosen[-1])):
+        baseline = project.baseline()
     testmon = record_testmon(project) if with_testmon else None
     print(f"{project.root.name}: the baseline takes {cold_baseline:.1f} s cold and {baseline:.1f} s warm", flush=True)
 

@@ -22,7 +22,7 @@ NOTES = [
 
 
 def stand_in(draft: str, feedback: str) -> str:
-    """Takes the place of a model, so that the example runs anywhere. It mends only what it is told about."""
+    """Takes the place of a model, so that the example runs anywhere. It fixes only what it is told about."""
     bullets = draft.splitlines() or [f"- {note}" for note in NOTES]
     if "at most 5" in feedback:
         bullets = bullets[:5]

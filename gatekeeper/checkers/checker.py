@@ -6,7 +6,7 @@ import contextlib
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from typing import ClassVar, NamedTuple
 
 from gatekeeper.checkers.problem import Problem, introduced
@@ -15,6 +15,7 @@ from gatekeeper.repo import tool_settings
 from gatekeeper.repo.layout import Layout
 from gatekeeper.repo.tree import Tree
 from gatekeeper.syntax.source import Parser
+from gatekeeper.system.cache import digest
 from gatekeeper.trial.trial import Access, Trial
 from gatekeeper.trial.workspace import Workspace
 
@@ -103,9 +104,20 @@ class Checker(ABC):
         edited = tool_settings.differing(change.base, change.head, self.settings_files)
         for tree in (change.base.taking(change.head, edited), change.base)[: 2 if edited else 1]:
             with contextlib.suppress(GateError):
-                return introduced(change, now, self.problems(tree))
+                return self._introduced_since(tree, now)
         # The tool cannot run on the base at all, and the change fixes that: it answers for its own lines.
         return [problem for problem in now if problem.line in change.added_lines(problem.path)]
+
+    def _introduced_since(self, base: Tree, now: list[Problem]) -> list[Problem]:
+        """The base's problems from an earlier run may excuse one. Before any is blamed, the tool runs there again."""
+        change, cache, key = self.workspace.change, self.workspace.cache, f"{self.name} on the base"
+        state = digest(base.digest, self.args, self.workspace.python)
+        kept = cache.get(key)
+        if kept and kept["state"] == state and not introduced(change, now, [Problem(*row) for row in kept["problems"]]):
+            return []
+        before = self.problems(base)
+        cache.put(key, {"state": state, "problems": list(map(astuple, before))})
+        return introduced(change, now, before)
 
     def new_stubs(self) -> list[str]:
         """The added stub files that a type checker reads in place of the module beside them."""

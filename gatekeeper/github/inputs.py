@@ -11,8 +11,7 @@ from gatekeeper.errors import UsageError
 from gatekeeper.report import Shard
 from gatekeeper.settings import JUDGE_KEY_VARIABLE
 
-SECRETS = ("token", "judge-api-key")
-# Every other input, which a plain step can also give as an option.
+# The inputs other than the token and the judge's key, which a plain step can also give as an option.
 OPTIONS = {
     "install": "auto, none, or a shell command that installs the project.",
     "python-version": "The Python that the project is installed for.",

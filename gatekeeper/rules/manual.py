@@ -16,8 +16,8 @@ Every finding names one of these rules, and `gatekeeper explain RULE` prints its
 
 | severity | effect |
 |---|---|
-| `fail` | blocks until the author mends it |
-| `hold` | blocks until it is mended, or a person approves the commit |
+| `fail` | blocks until the author fixes it |
+| `hold` | blocks until it is fixed, or a person approves the commit |
 | `warn` | is reported, and does not block |
 
 A project can give a rule another severity, or `"off"`, under `[severity]` in its [settings](configuration.md)."""

@@ -23,7 +23,6 @@ class Databases:
     cache: Cache
 
     def provide(self, trial: Trial, folder: Path, key: str) -> None:
-        trial.write(folder / "key", key.encode())
         for name, text in self._kept.get(key, {}).items():
             trial.write(folder / name, zlib.decompress(base64.b64decode(text)))
 

@@ -148,7 +148,9 @@ class _Attempts:
         flaky = {name: failed[name] for name in again if name in alone.passed}
         recovered = (*flaky, *(name for name in own_files if alone.finished and name not in alone.uncollected))
         # Our instrumentation may have broken them, as a line marker does in a function that numba compiles.
-        instrumented = Plan(recovered, experiment=True, probes=plan.probes, plugins=plan.plugins)
+        instrumented = Plan(
+            recovered, experiment=True, probes=plan.probes, plugins=plan.plugins, migrated_as=plan.migrated_as
+        )
         if recovered and not plan.plain and self._run(instrumented).failures:
             suite, decides = self._settle(replace(plan, probes={}, plugins=(), plain=True))
             return replace(suite, probed=False), decides

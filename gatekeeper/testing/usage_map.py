@@ -83,7 +83,9 @@ class UsageMap:
         owners = {owner for owner, used in self.run.uses.items() if not wanted.isdisjoint(used)}
         if AT_IMPORT in owners and not selection.why_everything:
             cause = min(wanted & self.run.uses[AT_IMPORT]).rstrip(":")
-            selection.why_everything = f"{'a child process' if cause == SPAWN else cause} is used during an import"
+            selection.why_everything = (
+                f"{'a child process' if cause == SPAWN else cause} is used during an import or a cached call"
+            )
         seen = wanted - {SPAWN}
         selection.unsure = {owner for owner in owners if seen.isdisjoint(self.run.uses[owner])} - selection.tests
         selection.tests |= owners - {AT_IMPORT}

@@ -101,5 +101,7 @@ def test_the_actions_inputs_and_outputs_match_the_code_and_the_docs():
         section = (ROOT / "docs/github.md").read_text().partition(f"\n## {heading}\n")[2].partition("\n## ")[0]
         return re.findall(r"(?m)^\| `([\w-]+)` \|", section)
 
-    assert sorted(ACTION["inputs"]) == sorted((*inputs.SECRETS, *inputs.OPTIONS)) == sorted(documented("Inputs"))
+    assert (
+        sorted(ACTION["inputs"]) == sorted(("token", "judge-api-key", *inputs.OPTIONS)) == sorted(documented("Inputs"))
+    )
     assert sorted(ACTION["outputs"]) == sorted(documented("Outputs"))

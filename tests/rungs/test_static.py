@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from projects import CAFE, SOURCE, Repo, append, rules, swap
 
 from gatekeeper.checkers.problem import Problem, introduced
+from gatekeeper.checkers.ruff import Ruff
 from gatekeeper.report import Status
 from gatekeeper.rungs.context import Options, open_context
 
@@ -75,11 +76,23 @@ def test_old_debt_is_not_counted_when_it_is_shifted_edited_and_renamed_but_one_m
     assert places(repo.rung(rung)) == [("cafe/legacy.py", {"lint": 15, "mypy": 17}[rung])]
 
 
+def test_the_base_is_checked_again_only_before_a_finding_is_blamed(repo, monkeypatch):
+    trees, problems = [], Ruff.problems
+    monkeypatch.setattr(Ruff, "problems", lambda self, tree: trees.append(tree) or problems(self, tree))
+    repo.propose({}, DEBT)
+
+    def turn(edit):
+        trees.clear()
+        return repo.write({OLD: edit}).rung("lint", use_cache=True).status, len(trees)
+
+    assert [turn(append("# a\n")), turn(append("# b\n")), turn(one_more)] == [("pass", 2), ("pass", 1), ("fail", 2)]
+
+
 def one_more(text):
     return text + '\n\ndef other() -> int:\n    import sys\n\n    return "large"\n'
 
 
-def test_mending_one_finding_does_not_pay_for_a_new_one_elsewhere(repo):
+def test_fixing_one_finding_does_not_pay_for_a_new_one_elsewhere(repo):
     head = {OLD: lambda text: text.replace('"big"', "2").replace("return 1", 'return "small"')}
     assert places(repo.propose(head, DEBT).rung("mypy")) == [(OLD, 9)]
 

@@ -129,3 +129,14 @@ def test_a_test_that_only_starts_a_filter_depends_on_the_files_that_it_names(rep
     affected(repo.propose({}, BASE).write({"tests/test_menu.py": append(cat)}), {})
     assert "9 passed; ran 2," in affected(repo, {SOURCE: swap("total * rate", "rate * total")}).summary
     assert "1 failed; ran 1," in affected(repo, {"cafe/unread.bin": "2"}).summary
+
+
+@pytest.mark.parametrize("decorator", ["functools.cache", "functools.lru_cache"])
+def test_a_test_that_gets_a_cached_result_is_not_left_out(repo, decorator):
+    cached = f"\nimport functools\n\n@{decorator}\ndef seats():\n    return 2 * child()\n"
+    tests = "\ndef test_any():\n    assert menu.seats()\n\ndef test_two():\n    assert menu.seats() == 2\n"
+    tests += "    assert (menu.seats.__name__, menu.seats.__wrapped__.__name__) == ('seats', 'seats')\n"
+    first = affected(repo.propose({}, BASE), {"cafe/menu.py": append(cached), "tests/test_menu.py": append(tests)})
+    assert first.summary == "10 passed"
+    result = affected(repo, {"cafe/menu.py": swap("return 1", "return 3")})
+    assert (rules(result), "cached call" in result.notes[0]) == (["tests/failed"], True)

@@ -127,7 +127,7 @@ class Comparison:
                 r.passed for r in results.values()
             ):
                 to_weigh.append(pair)
-        verdicts = strength.weigh(self.context, checks, self.before, self.after, pairs, to_weigh)
+        verdicts = strength.weigh(self.context, checks, self.before, self.after, pairs, to_weigh, self.notes)
         for pair, verdict in verdicts.items():
             yield from self._of_weighing(pair, verdict)
         if left := [pair for pair, verdict in verdicts.items() if not (verdict.weighed or pair.missing)]:

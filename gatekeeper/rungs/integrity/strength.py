@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from itertools import compress, islice, zip_longest
+from itertools import accumulate, compress, islice, zip_longest
 
 from gatekeeper.mutation.mutants import Mutant
 from gatekeeper.mutation.operators import Kind
@@ -18,6 +18,7 @@ MOST_TESTS = 30
 _MOST_NEWCOMERS = 60
 _EACH = 40  # mutants for one test, within the budget for all
 _MOST_COLD = 12  # mutants that need a new process each
+_SECONDS_EACH = 0.5  # what the budget allows for one mutant, however quick the suite is
 
 
 @dataclass
@@ -39,6 +40,7 @@ def weigh(
     after: Collection,
     pairs: list[Pair],
     chosen: list[Pair],
+    notes: list[str],
 ) -> dict[Pair, Verdict]:
     """Compare each of the `chosen` old tests, which all pass on the new code, with what replaces it."""
     verdicts = {pair: Verdict() for pair in chosen}
@@ -76,7 +78,13 @@ def weigh(
         traces = new_pool.each(lambda worker, test: worker.run([test], trace=True), candidates)
         new = {test: run for test, run in zip(candidates, traces, strict=True) if not run.failures}
         reach = {test: set(run.reached()) for test, run in new.items()}
-        mutants = _within_budget([own_mutants for _, own_mutants in old.values()], context.config.integrity.mutants)
+        planned = _within_budget([own_mutants for _, own_mutants in old.values()], budget)
+        costs = [sum(traced.seconds for traced, own_mutants in old.values() if m in own_mutants) for m in planned]
+        mutants = planned[: affordable(costs, budget, sum(result.seconds for result in after.run.results.values()))]
+        if len(mutants) < len(planned):
+            notes.append(
+                f"the edited tests are slow, so they were compared on {len(mutants)} of {len(planned)} mutants"
+            )
 
         def successors(mutant: Mutant) -> list[str]:
             return [test for pair in sample if mutant in old[pair][1] for test in own[pair] if test in new]
@@ -162,6 +170,12 @@ def _varied(mutants: list[Mutant]) -> list[Mutant]:
     """Take every kind of mutant in turn. Any test catches `return None`; only subtler ones expose a weaker test."""
     kinds = [[mutant for mutant in mutants if mutant.kind is kind] for kind in Kind]
     return [mutant for turn in zip_longest(*kinds) for mutant in turn if mutant][:_EACH]
+
+
+def affordable(costs: list[float], budget: int, suite_seconds: float) -> int:
+    """How many of the mutants with these costs to try: about a run of the suite, but at least a quarter of `budget`."""
+    allowed = max(_SECONDS_EACH * budget, suite_seconds)
+    return max(sum(total <= allowed for total in accumulate(costs)), (budget + 3) // 4)
 
 
 def _within_budget(lists: list[list[Mutant]], budget: int) -> list[Mutant]:

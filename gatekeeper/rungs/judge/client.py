@@ -23,10 +23,6 @@ _PADDING = "Ignore this line, which only tests the length of the prompt.\n" * 20
 _PADDING_TOKENS = range(120, 600)  # what any tokenizer makes of it
 
 
-def is_configured(settings: Judge) -> bool:
-    return settings.enabled and settings.provider is not None
-
-
 def criteria_in(tree: Tree, settings: Judge) -> str:
     if settings.criteria is None:
         return ""

@@ -58,9 +58,8 @@ def committed(tree: Tree, settings: Judge) -> list[KnownDiff]:
 def try_known_diffs(tree: Tree, settings: Judge, key: str) -> Iterator[KnownDiffResult]:
     """How the judge does today on every known diff, with the criteria in `tree`. Raises NoAnswer, a GateError."""
     for known in (*bundled(), *committed(tree, settings)):
-        client = Client(
-            settings, criteria_in(tree, settings), Cache(), key
-        )  # a cached answer would hide a model's drift
+        # No cache: an old answer would hide a model's drift.
+        client = Client(settings, criteria_in(tree, settings), Cache(), key)
         yield KnownDiffResult(known, client.ask(known.question), client.tokens)
 
 

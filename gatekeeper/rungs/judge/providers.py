@@ -39,9 +39,8 @@ class Anthropic:
     headers: Mapping[str, str] = {"anthropic-version": "2026-10-21"}
 
     def url(self, base: str | None) -> str:
-        return (base or "https://api.anthropic.com").rstrip("/").removesuffix("/messages").removesuffix(
-            "/v1"
-        ) + "/v1/messages"
+        root = (base or "https://api.anthropic.com").rstrip("/").removesuffix("/messages").removesuffix("/v1")
+        return f"{root}/v1/messages"
 
     def key_headers(self, url: str, key: str) -> Mapping[str, str]:
         return {"Authorization": f"Bearer {key}"}

@@ -31,7 +31,7 @@ def share_migrations(folder: str) -> None:
 
     def load_or_migrate(command: Any, *args: Any, **options: Any) -> Any:
         connection = connections[options["database"]]
-        is_new = connection.alias not in migrated and options.get("run_syncdb")
+        is_new = connection.alias not in migrated and options.get("run_syncdb") and not connection.in_atomic_block
         migrated.add(connection.alias)
         if not (is_new and connection.vendor == "sqlite" and connection.is_in_memory_db()):
             return handle(command, *args, **options)
@@ -39,19 +39,20 @@ def share_migrations(folder: str) -> None:
         models = sorted((m._meta.label, [field.column for field in m._meta.fields]) for m in apps.get_models())
         path = os.path.join(folder, f"{zlib.crc32(repr((connection.alias, models)).encode()):x}.db")
         connection.ensure_connection()
-        is_saved, test = os.path.exists(path), tracing.test
+        if os.path.exists(path):
+            with contextlib.closing(sqlite3.connect(path)) as file:
+                return file.backup(connection.connection)
+        test = tracing.test
         tracing.enter(tracing.AT_IMPORT)  # every later test depends on it
         try:
-            if not is_saved:
-                handle(command, *args, **options)
-            draft = f"{path}.{os.getpid()}"
-            with contextlib.closing(sqlite3.connect(path if is_saved else draft)) as file:
-                source, target = (file, connection.connection) if is_saved else (connection.connection, file)
-                source.backup(target)
-            if not is_saved:
-                os.replace(draft, path)
+            handle(command, *args, **options)
         finally:
             tracing.enter(test)
+        with contextlib.suppress(OSError, sqlite3.Error):
+            os.makedirs(folder, exist_ok=True)
+            with contextlib.closing(sqlite3.connect(draft := f"{path}.{os.getpid()}")) as file:
+                connection.connection.backup(file)
+            os.replace(draft, path)
         return None
 
     Command.handle = load_or_migrate

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import builtins
 import json
+import marshal
 import os
 import sys
 from importlib.machinery import SourceFileLoader
@@ -15,6 +16,7 @@ from importlib.machinery import SourceFileLoader
 TYPE_CHECKING = False  # every process of a trial imports this module, and typing is slow to import
 if TYPE_CHECKING:
     import ast
+    from collections.abc import Callable
     from types import CodeType, FrameType
     from typing import Any
 
@@ -44,7 +46,7 @@ def resume(plan: str, traced: bool = True) -> None:
     if traced and os.environ.get("GATEKEEPER_TRACE"):
         trace()
     if wanted["probes"]:
-        probe({_root + path: set(lines) for path, lines in wanted["probes"].items()})
+        probe({_root + path: set(lines) for path, lines in wanted["probes"].items()}, f"{plan}.marked")
     if wanted["reads"]:
         watch_reads(set(wanted["test_code"]))
 
@@ -133,28 +135,51 @@ def watch_reads(test_code: set[str]) -> None:
     sys.addaudithook(on_event)
 
 
-def probe(lines: dict[str, set[int]]) -> None:
+def probe(lines: dict[str, set[int]], folder: str) -> None:
+    """The marked code is kept in `folder`, since a suite may start hundreds of processes that import it."""
     get_code = SourceFileLoader.get_code
+    numbers = {path: number for number, path in enumerate(lines)}
 
     def get_probed_code(loader: SourceFileLoader, name: str) -> CodeType | None:
         path = os.path.normpath(loader.path)
         if path not in lines or type(loader) is not SourceFileLoader:
             return get_code(loader, name)
-        import ast
-
-        tree = ast.parse(loader.get_data(path), path)
-        mark(tree, path[len(_root) :], lines[path])
-        return compile(tree, path, "exec", dont_inherit=True)
+        note(path[len(_root) :], LOADED)
+        kept = f"{folder}/{numbers[path]}.{sys.implementation.cache_tag}"
+        return compiled(path, loader.get_data(path), kept, lambda tree: mark(tree, path[len(_root) :], lines[path]))
 
     setattr(builtins, MARKER, note)
     SourceFileLoader.get_code = get_probed_code  # type: ignore[method-assign,assignment]
+
+
+def compiled(path: str, source: bytes, kept: str, alter: Callable[[ast.AST], None]) -> CodeType:
+    """Compile `source` as `alter` leaves it, unless the file `kept` has the result."""
+    try:
+        with open(kept, "rb") as file:
+            made_from, earlier = marshal.load(file)
+        if made_from == (path, source):
+            return earlier  # type: ignore[no-any-return]
+    except (OSError, ValueError, EOFError, TypeError):
+        pass
+    import ast
+
+    tree = ast.parse(source, path)
+    alter(tree)
+    code = compile(tree, path, "exec", dont_inherit=True)
+    try:
+        os.makedirs(os.path.dirname(kept), exist_ok=True)
+        with open(f"{kept}.{os.getpid()}", "wb") as draft:
+            marshal.dump(((path, source), code), draft)
+        os.replace(draft.name, kept)
+    except OSError:
+        pass
+    return code
 
 
 def mark(tree: ast.AST, path: str, lines: set[int]) -> None:
     """Insert a call before each statement that starts on one of `lines`."""
     import ast
 
-    note(path, LOADED)
     for node in list(ast.walk(tree)):
         for field in ("body", "orelse", "finalbody"):
             block = getattr(node, field, None)

@@ -9,7 +9,7 @@ from __future__ import annotations
 import ast
 import builtins
 import contextlib
-import marshal
+import functools
 import os
 import re
 import sys
@@ -91,26 +91,44 @@ def _mark_calls(node: ast.AST, prefix: str, outermost: str = "") -> None:
 def _marked_code(loader: SourceFileLoader, path: str) -> CodeType | None:
     """Compile with markers. The result is kept beside the ordinary bytecode, whose name it cannot take."""
     folder, name = os.path.split(path)
-    kept = os.path.join(folder, "__pycache__", f"{name}.{sys.implementation.cache_tag}.gatekeeper")
-    source, probes = loader.get_data(path), PLAN["probes"].get(path[len(ROOT) :])
+    source, own = loader.get_data(path), path[len(ROOT) :]
     if _COMPILES_FUNCTIONS.search(source):
         return None
-    with contextlib.suppress(OSError, ValueError, EOFError, TypeError), open(kept, "rb") as file:
-        made_from, earlier = marshal.load(file)
-        if made_from == (path, source) and isinstance(earlier, CodeType) and not probes:
-            return earlier
-    tree = ast.parse(source, path)
-    if probes:
-        tracing.mark(tree, path[len(ROOT) :], set(probes))
-    _mark_calls(tree, f"{path[len(ROOT) :]}:")
-    code = compile(tree, path, "exec", dont_inherit=True)
-    with contextlib.suppress(OSError):
-        if not probes:
-            os.makedirs(os.path.dirname(kept), exist_ok=True)
-            with open(f"{kept}.{os.getpid()}", "wb") as draft:
-                marshal.dump(((path, source), code), draft)
-            os.replace(draft.name, kept)
-    return code
+    if probes := set(PLAN["probes"].get(own, ())):
+        tracing.note(own, tracing.LOADED)
+        folder = os.path.join(f"{PLAN['log']}.marked", os.path.dirname(own))  # these markers are for this run only
+
+    def mark(tree: ast.AST) -> None:
+        if probes:
+            tracing.mark(tree, own, probes)
+        _mark_calls(tree, f"{own}:")
+
+    kept = os.path.join(folder, "__pycache__", f"{name}.{sys.implementation.cache_tag}.gatekeeper")
+    return tracing.compiled(path, source, kept, mark)
+
+
+def _share_cached_calls() -> None:
+    """A result that `functools.cache` keeps reaches later tests with no call, as the result of an import does."""
+    lru_cache = functools.lru_cache
+
+    def caching(decorate: Any, function: Any) -> Any:
+        if not getattr(getattr(function, "__code__", None), "co_filename", "").startswith(ROOT):
+            return decorate(function)
+
+        def compute(*args: Any, **keywords: Any) -> Any:
+            __tracebackhide__ = True
+            with _credited_to(tracing.AT_IMPORT):
+                return function(*args, **keywords)
+
+        return functools.update_wrapper(decorate(compute), function)
+
+    @functools.wraps(lru_cache)
+    def shared(maxsize: Any = 128, typed: bool = False) -> Any:
+        if callable(maxsize):
+            return caching(lru_cache(typed=typed), maxsize)
+        return functools.partial(caching, lru_cache(maxsize, typed))
+
+    functools.lru_cache = shared
 
 
 def _start() -> None:
@@ -144,6 +162,7 @@ def _start() -> None:
     SourceFileLoader.get_code = get_watched_code  # type: ignore[method-assign,assignment]
     SourceFileLoader.exec_module = exec_at_import  # type: ignore[method-assign,assignment]
     sys.addaudithook(_on_event)
+    _share_cached_calls()
 
 
 def _on_filter(program: Any, words: Any) -> bool:
