@@ -19,6 +19,7 @@ from gatekeeper.repo.change import Change
 from gatekeeper.repo.git import LOCATING_VARIABLES
 from gatekeeper.repo.layout import Layout, normalized
 from gatekeeper.repo.tree import Tree
+from gatekeeper.runtime.site.gatekeeper_runtime.paths import is_a_runtime
 from gatekeeper.settings import SandboxSettings
 from gatekeeper.system import cancellation, process, sandbox
 from gatekeeper.system.cache import Cache
@@ -125,7 +126,7 @@ class Workspace:
         hidden = ("GATEKEEPER_", "INPUT_", "ACTIONS_") if "GITHUB_ACTIONS" in os.environ else ("GATEKEEPER_",)
         env = {k: v for k, v in os.environ.items() if k not in _WITHHELD | self.withheld and not k.startswith(hidden)}
         paths = [os.path.abspath(path) for path in env.get("PYTHONPATH", "").split(os.pathsep) if path]
-        env["PYTHONPATH"] = os.pathsep.join([str(RUNTIME / "site"), *paths])
+        env["PYTHONPATH"] = os.pathsep.join([str(RUNTIME / "site"), *(p for p in paths if not is_a_runtime(p))])
         env["GATEKEEPER_ORIGINS"] = os.pathsep.join(map(str, (self.change.git.root, *self._installed)))
         env["TMPDIR"] = str(self.folder("t"))
         if self.user:

@@ -9,6 +9,7 @@ import pytest
 from projects import BUG, CAFE, SOURCE, TESTS, append, rules, swap
 
 from gatekeeper.report import Status
+from gatekeeper.trial.interpreter import RUNTIME
 
 README = {"README.md": "# Cafe\n"}
 
@@ -158,3 +159,11 @@ def test_a_project_whose_python_is_newer_than_ours_and_has_no_tools(repo, tmp_pa
     base = {"pyproject.toml": swap('version = "1"', 'version = "1"\nrequires-python = ">=3.13"')}
     report = repo.propose(head, base).check(python=os.fspath(tmp_path / "env"))
     assert (report.verdict, report.rung("proof").summary) == ("pass", "1 of 1 new test proven"), report
+
+
+def test_a_gate_can_run_inside_the_tests_of_another(repo, tmp_path, monkeypatch):
+    outer = shutil.copytree(RUNTIME / "site", tmp_path / "gatekeeper/runtime/site")
+    monkeypatch.setenv("PYTHONPATH", str(outer))
+    child = "subprocess.run([sys.executable, '-c', 'pass'], capture_output=True)"
+    test = f"import subprocess, sys\n\ndef test_quiet():\n    assert {child}.stderr == b''\n"
+    assert repo.propose({"tests/test_child.py": test}).rung("tests").status == "pass"

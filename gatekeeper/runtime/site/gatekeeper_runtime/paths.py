@@ -18,6 +18,11 @@ def inside(path: str, folder: str) -> bool:
     return (path + os.sep).startswith(folder + os.sep)
 
 
+def is_a_runtime(folder: str) -> bool:
+    """This package's folder, or another copy's: a project's tests may run Gatekeeper themselves."""
+    return folder.endswith(os.sep + os.path.join("gatekeeper", "runtime", "site"))
+
+
 def origin_of(path: str) -> str | None:
     """The checkout that `path` is in. An environment inside the checkout is not part of it."""
     real = os.path.realpath(path)
@@ -132,7 +137,7 @@ def reach_children_with_their_own_environment() -> None:
         if env is not None and all(isinstance(name, str) for name in env):
             ours = {name: value for name, value in os.environ.items() if name.startswith("GATEKEEPER_")}
             given = [entry for entry in os.fspath(env.get("PYTHONPATH", "")).split(os.pathsep) if entry]
-            if site not in given:
+            if not any(map(is_a_runtime, given)):
                 env = {**ours, **env, "PYTHONPATH": os.pathsep.join([site, *given])}
         return start(*args[:7], env, *args[8:])
 
@@ -153,7 +158,7 @@ def run_the_interpreters_own() -> None:
     path = [
         entry for entry in sys.path[:-1] if entry and not inside(entry, COPY or os.devnull) and not origin_of(entry)
     ]
-    spec = PathFinder.find_spec("sitecustomize", path)
+    spec = PathFinder.find_spec("sitecustomize", [entry for entry in path if not is_a_runtime(entry)])
     if spec and spec.origin and spec.origin.endswith(".py"):
         with open(spec.origin, "rb") as file:
             exec(compile(file.read(), spec.origin, "exec"), {"__name__": "sitecustomize", "__file__": spec.origin})
