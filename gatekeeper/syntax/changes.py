@@ -16,7 +16,7 @@ _LOGGING = re.compile(
     r"(?i)(^|[._])(log|logger|logging|getLogger)\.(debug|info|warn|warning|error|exception|critical|log)$"
 )
 _NEVER_RUN = re.compile(r"TYPE_CHECKING|__name__ *== *.__main__")
-_COMPILERS = re.compile(r"jit|vectorize|numba|triton|cython|torch\.compile")  # they read bytecode, markers and all
+_COMPILERS = re.compile(r"jit\b|jitclass|vectorize|numba|triton|cython|torch\.compile")  # they read our markers too
 
 
 @dataclass(frozen=True, eq=False)

@@ -150,8 +150,10 @@ class UsageMap:
             return read, {path} if is_test_file else set(), unknown
         if existed and path not in self.run.watched | self.run.unwatched:
             return read, set(), ""
-        if not existed or path in self.run.unwatched or not (splits := self._split(path)):
-            return read, set(), f"{path} is new, gone or not traced"
+        if path in self.run.unwatched:
+            return read, set(), f"calls in {path} cannot be recorded"
+        if not existed or not (splits := self._split(path)):
+            return read, set(), f"{path} is new, gone or unreadable"
         old, new = splits
         edited = {f"{path}:{name}" for name, body in old.bodies.items() if new.bodies.get(name) != body}
         return read | edited, set(), "" if new.imports_like(old) else f"code that runs when {path} is imported changed"

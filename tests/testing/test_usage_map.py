@@ -140,3 +140,12 @@ def test_a_test_that_gets_a_cached_result_is_not_left_out(repo, decorator):
     assert first.summary == "10 passed"
     result = affected(repo, {"cafe/menu.py": swap("return 1", "return 3")})
     assert (rules(result), "cached call" in result.notes[0]) == (["tests/failed"], True)
+
+
+def test_a_program_that_a_library_runs_as_it_is_imported_does_not_count(repo, tmp_path, monkeypatch):
+    (packages := tmp_path / "site-packages").mkdir()
+    (packages / "probing.py").write_text("import os\nos.system('true')\n")
+    monkeypatch.setenv("PYTHONPATH", str(packages))
+    base = {**BASE, "tests/test_other.py": "import probing\n\ndef test_other():\n    assert probing\n"}
+    affected(repo.propose({SOURCE: append("# no jitter\n")}, base), {})
+    assert "9 passed; ran 2," in affected(repo, {SOURCE: swap("total * rate", "rate * total")}).summary

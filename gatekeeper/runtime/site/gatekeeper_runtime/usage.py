@@ -13,8 +13,10 @@ import functools
 import os
 import re
 import sys
+import traceback
 from collections.abc import Generator, Iterator
 from importlib.machinery import SourceFileLoader
+from itertools import takewhile
 from shutil import which
 from types import CodeType
 from typing import Any
@@ -27,7 +29,7 @@ from .plugin import PLAN, ROOT, directs_workers, log, test_id
 
 Wrapper = Generator[None, Any, None]
 _MARKER = "__gatekeeper_call__"
-_COMPILES_FUNCTIONS = re.compile(rb"numba|jit|triton|torch\.compile")  # such a compiler rejects the marker
+_COMPILES_FUNCTIONS = re.compile(rb"numba|jit\b|jitclass|triton|torch\.compile")  # they reject the marker
 _STARTS_A_PROCESS = ("subprocess.Popen", "os.fork", "os.forkpty", "os.system", "os.posix_spawn", "os.exec")
 # Programs that start no other, and read no file but those that they are given.
 _FILTERS = re.compile(r"(/usr)?/bin/(cat|echo|false|head|less|more|printf|sed|sleep|sort|tail|tee|tr|true|uname|wc)")
@@ -184,9 +186,20 @@ def _on_event(event: str, args: tuple[Any, ...]) -> None:
                 _seen.add(f"{path[len(ROOT) :]}:")
     elif event in ("subprocess.Popen", "os.posix_spawn") and _on_filter(*args[:2]):
         return
-    # At import, libraries often run `git` or `uname`, which cannot run the project's code.
-    elif event in _STARTS_A_PROCESS and (_owners[-1] or not args or "python" in str(args[:2])):
+    # A package may ask `git` for its version as it is imported, which cannot run the project's code.
+    elif (
+        event in _STARTS_A_PROCESS
+        and (_owners[-1] or not args or "python" in str(args[:2]))
+        and not _is_in_a_librarys_import()
+    ):
         _seen.add(tracing.SPAWN)
+
+
+def _is_in_a_librarys_import() -> bool:
+    """Libraries run programs such as `ldconfig` then."""
+    files = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe()))
+    outside = takewhile(lambda file: not file.startswith(ROOT), files)
+    return any(file.startswith("<frozen importlib") for file in outside)
 
 
 @pytest.hookimpl(hookwrapper=True)
