@@ -41,6 +41,8 @@ def watched(context: Context) -> dict[str, list[ast.stmt]]:
 def whole_suite(context: Context) -> Run:
     """Raises GateError if the suite did not run to its end."""
     run = context.once(_run)
+    if isinstance(run, GateError):
+        raise run
     if run.timed_out or not run.finished or run.running:
         last = one_line(run.output.rpartition("\n")[2])
         cause = f"timed out after {context.config.tests.timeout:g} s" if run.timed_out else last
@@ -48,9 +50,13 @@ def whole_suite(context: Context) -> Run:
     return run
 
 
-def _run(context: Context) -> Run:
+def _run(context: Context) -> Run | GateError:
+    """An error is returned, so that the next check does not run the whole suite again to get it."""
     if not has_tests(context.layout, context.config.tests):
         return Run(code=5, finished=True)
     context.expect_pending_tests_to_fail()
     probes = {path: [s.lineno for s in statements] for path, statements in context.once(watched).items()}
-    return context.pytest.run_on(context.change.head, Access.FULL, probes=probes)
+    try:
+        return context.pytest.run_on(context.change.head, Access.FULL, probes=probes)
+    except GateError as error:
+        return error

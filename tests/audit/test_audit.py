@@ -11,9 +11,11 @@ from model_server import APPROVE, KEY, REJECT, ModelServer
 from projects import CAFE, SOURCE, TESTS, Repo, append, swap
 from verifier_samples import CHECK, GUARDING, NO_TABS, NO_TABS_CASES, PROGRAM, PROVEN, SETTINGS, V, fired, moved
 
+import gatekeeper.audit
 from gatekeeper.audit import canaries, coverage, history, judge, pins, samples, skips, sources, verifier_health
 from gatekeeper.engine import standalone
-from gatekeeper.errors import UsageError
+from gatekeeper.engine.standalone import open_standalone
+from gatekeeper.errors import GateError, UsageError
 from gatekeeper.render import render
 from gatekeeper.report import Report, RungResult, Status
 from gatekeeper.rules import finding
@@ -336,3 +338,17 @@ def test_the_page_stands_alone_and_keeps_text_as_text():
     assert "2030-03-17" in page
     assert page.isascii()
     assert not re.search(r"<script|src=|href=|url\(", page)
+
+
+def test_a_suite_that_ends_in_an_error_is_run_only_once(repo, monkeypatch):
+    runs = []
+
+    def refuse(*_, **__):
+        runs.append(1)
+        raise GateError("the tests checked other code")
+
+    monkeypatch.setattr("gatekeeper.testing.runner.PytestRunner.run_on", refuse)
+    repo.propose({}, {"gatekeeper.toml": "[lint]\nenabled = false\n[mypy]\nenabled = false\n"})
+    with open_standalone(Options(repo.root, use_cache=False)) as context:
+        errors = [result.name for result in gatekeeper.audit.run(context).rungs if result.status == "error"]
+    assert (errors, runs) == (["tests", "coverage", "skips"], [1])

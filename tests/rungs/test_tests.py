@@ -167,3 +167,11 @@ def test_a_gate_can_run_inside_the_tests_of_another(repo, tmp_path, monkeypatch)
     child = "subprocess.run([sys.executable, '-c', 'pass'], capture_output=True)"
     test = f"import subprocess, sys\n\ndef test_quiet():\n    assert {child}.stderr == b''\n"
     assert repo.propose({"tests/test_child.py": test}).rung("tests").status == "pass"
+
+
+def test_a_project_may_hold_a_copy_of_the_gates_own_runtime(repo, tmp_path, monkeypatch):
+    installed = shutil.copytree(RUNTIME, tmp_path / "site-packages/gatekeeper/runtime")
+    for module in ("testing.runner", "trial.workspace"):
+        monkeypatch.setattr(f"gatekeeper.{module}.RUNTIME", installed)
+    repo.propose({"gatekeeper/runtime/site/gatekeeper_runtime/paths.py": ""})
+    assert repo.rung("tests").status == "pass"

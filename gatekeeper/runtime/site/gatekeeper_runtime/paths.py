@@ -112,10 +112,10 @@ def find_built_modules(roots: list[str]) -> None:
 
 def strays(roots: list[str]) -> list[str]:
     """The loaded modules that came from the checkout or from an installed copy, although the trial's copy has them."""
-    found = []
+    found, runtime = [], os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
     for module in list(sys.modules.values()):
         file = getattr(module, "__dict__", {}).get("__file__")
-        if not isinstance(file, str) or not file.endswith(".py") or inside(file, COPY):
+        if not isinstance(file, str) or not file.endswith(".py") or inside(file, COPY) or inside(file, runtime):
             continue
         _, installed, name = file.rpartition("-packages" + os.sep)
         twins = [os.path.join(root, name) for root in roots] if installed else []
