@@ -14,7 +14,6 @@ from verifier_samples import CHECK, GUARDING, NO_TABS, NO_TABS_CASES, PROGRAM, P
 import gatekeeper.audit
 from gatekeeper.audit import canaries, coverage, history, judge, pins, samples, skips, sources, verifier_health
 from gatekeeper.engine import standalone
-from gatekeeper.engine.standalone import open_standalone
 from gatekeeper.errors import GateError, UsageError
 from gatekeeper.render import render
 from gatekeeper.report import Report, RungResult, Status
@@ -349,6 +348,5 @@ def test_a_suite_that_ends_in_an_error_is_run_only_once(repo, monkeypatch):
 
     monkeypatch.setattr("gatekeeper.testing.runner.PytestRunner.run_on", refuse)
     repo.propose({}, {"gatekeeper.toml": "[lint]\nenabled = false\n[mypy]\nenabled = false\n"})
-    with open_standalone(Options(repo.root, use_cache=False)) as context:
-        errors = [result.name for result in gatekeeper.audit.run(context).rungs if result.status == "error"]
+    errors = [result.name for result in audited(repo, gatekeeper.audit.run).rungs if result.status == "error"]
     assert (errors, runs) == (["tests", "coverage", "skips"], [1])
