@@ -28,6 +28,7 @@ class SurvivorSearch:
     statements: int
     unexecuted: dict[str, tuple[int, ...]]
     reaching: Mapping[Mutant, list[str]]  # the mutants to try, each with the test functions that execute its line
+    sharded: bool = False
 
     @classmethod
     def of(
@@ -56,7 +57,7 @@ class SurvivorSearch:
                 if tests or sharded:  # every shard must choose the same mutants
                     candidates.append([(mutant, tests) for mutant in ranked])
         spread = [pair for turn in zip_longest(*candidates) for pair in turn if pair]
-        return cls(run, total, unexecuted, dict(spread[:most]))
+        return cls(run, total, unexecuted, dict(spread[:most]), sharded)
 
     @property
     def affordable(self) -> dict[Mutant, list[str]]:
@@ -65,7 +66,14 @@ class SurvivorSearch:
 
     def untried(self, earlier: EarlierResults | None) -> dict[Mutant, list[str]]:
         known = self._known(earlier)
-        return {mutant: tests for mutant, tests in self.affordable.items() if known.get(mutant) is None}
+        settled = {self._group(mutant) for mutant, survived in known.items() if survived}
+        return {
+            m: tests for m, tests in self.affordable.items() if known.get(m) is None and self._group(m) not in settled
+        }
+
+    def _group(self, mutant: Mutant) -> object:
+        """One survivor is reported for a line. But a shard must try them all, since another may catch that one."""
+        return mutant if self.sharded else (mutant.path, mutant.line)
 
     def _known(self, earlier: EarlierResults | None) -> dict[Mutant, bool | None]:
         """Whether each mutant survived an earlier run of the very same tests on the very same code."""
@@ -91,12 +99,20 @@ class SurvivorSearch:
             )
             return run.finished and bool(run.results) and not run.failures
 
-        tried = [mutant for mutant in self.untried(earlier) if mutant not in killed]
-        survived = self._known(earlier) | dict(zip(tried, pool.each(survives, tried), strict=True))
+        def until_one_survives(worker: Worker, group: list[Mutant]) -> None:
+            for mutant in group:
+                survived[mutant] = mutant not in killed and survives(worker, mutant)
+                if survived[mutant]:
+                    break
+
+        survived, groups = self._known(earlier), defaultdict(list)
+        for mutant in self.untried(earlier):
+            groups[self._group(mutant)].append(mutant)
+        pool.each(until_one_survives, groups.values())
         alive = [mutant for mutant in affordable if survived.get(mutant)]
-        for mutant, tests in affordable.items() if earlier else ():
-            assert earlier
-            earlier.put(mutant in alive, mutant.identity, *tests)
+        for mutant, outcome in survived.items():
+            if earlier and outcome is not None:
+                earlier.put(outcome, mutant.identity, *affordable[mutant])
         return Gaps(
             self.statements,
             self.unexecuted,
