@@ -26,7 +26,8 @@ Edits = Mapping[ast.stmt, frozenset[Commit]]
 
 
 def check(context: Context) -> RungResult:
-    run, watched = suite_run.whole_suite(context), context.once(suite_run.watched)
+    run = suite_run.whole_suite(context)
+    watched = run.measured(context.once(suite_run.watched))
     if unloaded := [(name, result) for name, result in run.uncollected.items() if result.failed]:
         name, result = unloaded[0]
         raise GateError(

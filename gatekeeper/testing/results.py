@@ -5,10 +5,10 @@ from __future__ import annotations
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from typing import Any
+from typing import Any, TypeVar
 
 from gatekeeper.facts import ShardCoverage
 from gatekeeper.runtime.site.gatekeeper_runtime import tracing
@@ -16,6 +16,7 @@ from gatekeeper.runtime.site.gatekeeper_runtime.plans import function_of
 from gatekeeper.schema import build
 
 __all__ = ["Cause", "Outcome", "Result", "Run", "file_of", "function_of", "name_of", "read"]
+T = TypeVar("T")
 _COLOURS = re.compile(r"\x1b\[[\d;]*m")
 
 
@@ -106,6 +107,11 @@ class Run:
     def marked(self, *marks: int) -> list[str]:
         """The files that were logged with one of these marks, such as `tracing.READ`, in place of a line."""
         return list({path: None for places in self.lines.values() for path, line in places if line in marks})
+
+    def measured(self, probed: Mapping[str, T]) -> dict[str, T]:
+        """Those of the `probed` files for which this run could tell which lines were executed."""
+        unmarked = self.marked(tracing.UNMARKED)
+        return {path: value for path, value in probed.items() if path not in unmarked}
 
     def was_denied(self, test: str) -> bool:
         """Whether the sandbox refused something while `test` ran."""

@@ -343,6 +343,12 @@ def test_a_project_can_set_a_floor_for_changed_lines(repo, floor, status):
     assert (result.status, "proof/coverage-floor" in rules(result)) == (status, status is Status.FAIL)
 
 
+def test_source_that_another_import_hook_loads_is_not_reported_as_never_executed(repo):
+    rewritten = {**MORE, "conftest.py": "import pytest\n\npytest.register_assert_rewrite('cafe.bill')\n"}
+    result = repo.propose({SOURCE: swap("total * rate", "rate * total")}, rewritten).rung("proof")
+    assert (result.status, rules(result)) == (Status.SKIPPED, [])
+
+
 def test_well_tested_source_gets_no_warning(repo):
     head = {
         SOURCE: append("\n\ndef double(n: int) -> int:\n    return n * 2\n"),

@@ -105,7 +105,7 @@ def test_a_run_that_ends_early_is_never_a_pass(repo, plugins, ending, addopts):
 def test_a_hang_is_an_error_that_names_the_test(repo):
     hang = {SOURCE: swap("return total * rate // 100", "while True: pass")}
     result = repo.propose(hang, {"gatekeeper.toml": "[tests]\ntimeout = 4\n"}).rung("tests")
-    assert (result.status, "timed out after 4 s" in result.summary) == (Status.ERROR, True)
+    assert (result.status, "timed out after 4 s while tests/" in result.summary) == (Status.ERROR, True)
 
 
 def test_fail_fast_stops_at_the_first_failure(repo, tmp_path):

@@ -6,7 +6,7 @@ from gatekeeper.errors import GateError
 from gatekeeper.report import Finding, RungResult, Severity
 from gatekeeper.rules import headlines
 from gatekeeper.rungs.context import Context
-from gatekeeper.rungs.integrity import ci, disabled_checkers, foreign_tests, test_gaming
+from gatekeeper.rungs.integrity import ci, disabled_checkers, foreign_tests, gaming
 from gatekeeper.rungs.integrity.old_tests import Comparison
 from gatekeeper.testing.main_run import has_tests
 
@@ -22,7 +22,7 @@ def run(context: Context) -> RungResult:
         raise GateError("the suite did not run to its end, so it cannot be compared with the base's")
     if ran and (has_tests(context.base_layout, context.config.tests) or ran.tests):
         comparison = Comparison.of(context, ran)
-        findings += [*comparison.findings(leads), *test_gaming.findings(context, ran)]
+        findings += [*comparison.findings(leads), *gaming.findings(context, ran)]
         notes = comparison.notes
     if leads:
         findings += [

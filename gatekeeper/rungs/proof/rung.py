@@ -39,7 +39,7 @@ def run(context: Context) -> RungResult:
             attempts.append(Attempt(test, functions))
         elif results and not any(result.failed for result in results.values()):
             findings.append(_not_run(ran, test, functions[0], results))
-    probed = context.code.statements if context.main_run.probed else {}
+    probed = ran.measured(context.code.statements) if context.main_run.probed else {}
     most = context.config.proof.source_mutants
     search = SurvivorSearch.of(context.mutants, ran, probed, most, sharded=bool(context.options.shard))
     if not (total or findings or search.statements):

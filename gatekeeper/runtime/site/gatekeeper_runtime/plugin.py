@@ -9,6 +9,7 @@ import os
 import re
 import sys
 from collections.abc import Generator, Iterator
+from importlib.machinery import SourceFileLoader
 from typing import Any
 
 import pytest
@@ -75,6 +76,11 @@ def pytest_sessionstart(session: pytest.Session) -> None:
 def pytest_sessionfinish(session: pytest.Session) -> None:
     for file in paths.strays(PLAN["roots"]):
         log("stray", file)
+    for module in list(sys.modules.values()) if PLAN["probes"] else ():
+        names = getattr(module, "__dict__", {})
+        path = os.path.normpath(str(names.get("__file__"))).removeprefix(ROOT)
+        if path in PLAN["probes"] and type(names.get("__loader__")) is not SourceFileLoader:
+            tracing.note(path, tracing.UNMARKED)
     if CONVENTIONS["manage_py"] and (runner := other_runners.bypassed_runner()):
         log("note", f"the project's own test runner, {runner}, was bypassed: the tests ran under pytest")
     if not hasattr(session.config, "workerinput"):

@@ -27,6 +27,7 @@ LISTENING = "<listening>"  # likewise: what was denied is a port of its own, as 
 AT_IMPORT = ""  # logged in place of a test
 READ, READ_BY_TEST, LOADED = 0, -1, -2  # logged in place of a line
 DENIED, CHANGED = -3, -4  # likewise: the sandbox refused a write there; a file of the copy was overwritten or removed
+UNMARKED = -5  # likewise: another import hook, such as typeguard's, loaded a file that should have had markers
 
 REFUSAL = "Permission denied|Operation not permitted|cross-device link|readonly database|unable to open database file"
 
