@@ -81,14 +81,21 @@ class UsageMap:
             selection.edited |= files
             selection.why_everything = selection.why_everything or unknown
         owners = {owner for owner, used in self.run.uses.items() if not wanted.isdisjoint(used)}
-        if AT_IMPORT in owners and not selection.why_everything:
-            cause = min(wanted & self.run.uses[AT_IMPORT]).rstrip(":")
-            selection.why_everything = (
-                f"{'a child process' if cause == SPAWN else cause} is used during an import or a cached call"
-            )
+        modules = {owner for owner in owners if owner.endswith(".py") and "::" not in owner}
+        # Any other module that pytest loads itself is a plugin or a helper.
+        shared = (owners & {AT_IMPORT}) | (
+            modules - {*map(file_of, (*self.run.tests, *self.run.uncollected, *self.run.deselected))}
+        )
+        if shared and not selection.why_everything:
+            cause = min(wanted & self.run.uses[min(shared)]).rstrip(":")
+            cause = "a child process" if cause == SPAWN else cause
+            selection.why_everything = f"{cause} is used during an import or a cached call"
+        for module in sorted(modules - shared):
+            selection.tests |= self._with_importers(module)
+            selection.why_everything = selection.why_everything or self._imported_by_a_helper(module)
         seen = wanted - {SPAWN}
         selection.unsure = {owner for owner in owners if seen.isdisjoint(self.run.uses[owner])} - selection.tests
-        selection.tests |= owners - {AT_IMPORT}
+        selection.tests |= owners - shared
         return selection
 
     def likeliest_first(self, selection: Selection) -> list[str]:
@@ -169,7 +176,7 @@ class UsageMap:
         layout = self.code.layout
         helpers = (p for p in layout.tree.files if p.endswith(".py") and layout.is_test(p))
         importers = [p for p in helpers if p not in layout.test_modules and self._imports(p, module)]
-        return f"{importers[0]} imports {module}, which has changed" if importers else ""
+        return f"{importers[0]} imports {module}, which the edits affect" if importers else ""
 
     def _imports(self, path: str, module: str) -> bool:
         name = posixpath.basename(module.removesuffix(".py").removesuffix("/__init__"))

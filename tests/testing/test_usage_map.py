@@ -149,3 +149,14 @@ def test_a_program_that_a_library_runs_as_it_is_imported_does_not_count(repo, tm
     base = {**BASE, "tests/test_other.py": "import probing\n\ndef test_other():\n    assert probing\n"}
     affected(repo.propose({SOURCE: append("# no jitter\n")}, base), {})
     assert "9 passed; ran 2," in affected(repo, {SOURCE: swap("total * rate", "rate * total")}).summary
+
+
+def test_what_a_test_module_does_at_import_counts_for_it_and_for_all_that_import_it(repo):
+    base = {
+        **BASE,
+        "tests/test_a.py": "import test_b\n\ndef test_a():\n    assert test_b\n",
+        "tests/test_b.py": "from cafe import menu\nCHILD = menu.child()\n\ndef test_b():\n    assert CHILD == 1\n",
+        "tests/test_c.py": "from test_b import CHILD\n\ndef test_c():\n    assert CHILD == 1\n",
+    }
+    affected(repo.propose({}, base), {})
+    assert "2 failed; ran 3," in affected(repo, {"cafe/menu.py": swap("return 1", "return 2")}).summary

@@ -22,6 +22,7 @@ from types import CodeType
 from typing import Any
 
 import pytest
+from _pytest.assertion.rewrite import AssertionRewritingHook
 
 from . import tracing
 from .plans import function_of
@@ -135,6 +136,7 @@ def _share_cached_calls() -> None:
 
 def _start() -> None:
     get_code, exec_module = SourceFileLoader.get_code, SourceFileLoader.exec_module
+    exec_rewritten = AssertionRewritingHook.exec_module
 
     def get_watched_code(loader: SourceFileLoader, name: str) -> CodeType | None:
         path = os.path.normpath(loader.path)
@@ -157,12 +159,21 @@ def _start() -> None:
         with _credited_to(tracing.AT_IMPORT) if loader.path.startswith(ROOT) else contextlib.nullcontext():
             exec_module(loader, module)
 
+    def exec_test_module(hook: AssertionRewritingHook, module: Any) -> None:
+        """A test module may be imported by another one, before pytest comes to collect it."""
+        __tracebackhide__ = True
+        path = os.path.normpath(module.__spec__.origin)
+        owner = tracing.AT_IMPORT if path.endswith("conftest.py") else path[len(ROOT) :]
+        with _credited_to(owner) if path.startswith(ROOT) else contextlib.nullcontext():
+            exec_rewritten(hook, module)
+
     if _tool:
         _monitoring.use_tool_id(_tool, "gatekeeper")
         _monitoring.register_callback(_tool, _monitoring.events.PY_START, _on_call)
     setattr(builtins, _MARKER, _seen.add)
     SourceFileLoader.get_code = get_watched_code  # type: ignore[method-assign,assignment]
     SourceFileLoader.exec_module = exec_at_import  # type: ignore[method-assign,assignment]
+    AssertionRewritingHook.exec_module = exec_test_module  # type: ignore[method-assign,assignment]
     sys.addaudithook(_on_event)
     _share_cached_calls()
 
