@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import islice
+from itertools import dropwhile, islice
 
 from gatekeeper.mutation import mutants
 from gatekeeper.mutation.mutants import Mutant
@@ -23,6 +23,7 @@ from gatekeeper.testing.results import Run, file_of
 _LARGEST_DATA = 2_000_000
 _PER_DATA_FILE = 8
 _UNTRACED = 12
+_UNNAMED_FIRST = 40
 _EMPTIED_ARGUMENTS = 6
 _NOT_SEEN_RUNNING = 12
 
@@ -50,30 +51,47 @@ class MutantFinder:
         return [(file, statement) for statement, file in found.items()]
 
     def against(self, test: Test, traced: Run, collected: Run) -> Iterator[Mutant]:
-        """Yield mutants of changed lines first, then of what the test names, then of the rest that it executes."""
+        """Yield mutants of changed lines first, then of what the test names, then of the rest, its set-up last."""
         own = frozenset({test.path, *map(file_of, traced.results)} if isinstance(test, TestFunction) else ())
         executed = self.executed(traced, own)[::-1]  # what ran last is nearest to the answer
         words = [text for text in test.literals if isinstance(text, str) and len(text) > 2]
-        tiers: list[list[Place]] = [[], [], []]
+        tiers: list[list[Place]] = [[], [], [], []]
+        in_body = self._first_run_by_the_body(test, traced)
         for file, statement in executed:
             named = any(node.name in test.names for node in file.around(statement) if isinstance(node, Definition))
-            tiers[0 if self.code.is_changed(statement) else 1 if named else 2].append((file, statement))
+            is_set_up = bool(in_body) and statement not in in_body
+            tiers[0 if self.code.is_changed(statement) else 3 if is_set_up else 1 if named else 2].append(
+                (file, statement)
+            )
         yield from self._ranked(tiers[0], words)
         loaded = [place for place in self._loaded(test, executed) if place[0].path not in own]
         yield from self._ranked([place for place in loaded if self.code.is_changed(place[1])], words)
         data = [path for path in self._data_files(test, traced, collected) if path != test.path]
         yield from (m for path in data if path in self.code.change.touched for m in self._of_data(path, test))
         yield from self._ranked(tiers[1], words)
+        # A view is reached by its URL, not by name, and each mutant of what ran at import costs a new process.
+        unnamed = self._ranked(tiers[2], words)
+        yield from unnamed[:_UNNAMED_FIRST]
         yield from self._ranked([place for place in loaded if bound_by(place[1]) & test.names], words)
         yield from (mutant for path in data for mutant in self._of_data(path, test))
         emptying = (mutant for tier in tiers[:2] for place in tier for mutant in mutants.emptying_arguments(*place))
         yield from islice(emptying, _EMPTIED_ARGUMENTS)
         unseen = self._ranked(self._named_but_not_seen_running(test, executed), words)[:_NOT_SEEN_RUNNING]
         yield from (replace(mutant, at_import=True) for mutant in unseen)
-        yield from self._ranked(tiers[2], words)
+        yield from unnamed[_UNNAMED_FIRST:]
+        yield from self._ranked(tiers[3], words)
         yield from self._ranked(loaded, words)
         if traced.saw(tracing.SPAWN):  # a child with an environment of its own is not traced
             yield from self._ranked(self._named_programs(test, executed), words)[:_UNTRACED]
+
+    def _first_run_by_the_body(self, test: Test, traced: Run) -> set[ast.stmt]:
+        """The source statements that the test reached only after its set-up, which mostly just builds its inputs."""
+        if not isinstance(test, TestFunction):
+            return set()
+        body = range(test.node.body[0].lineno, (test.node.end_lineno or 0) + 1)
+        places = dropwhile(lambda place: place[0] != test.path or place[1] not in body, traced.reached())
+        files = ((self.code.file(path), line) for path, line in places if self.code.layout.is_source(path))
+        return {statement for file, line in files if file for statement in file.statements_on(line)}
 
     def _ranked(self, places: list[Place], words: list[str]) -> list[Mutant]:
         """Take each statement's best mutant, then each one's second best, so that no long line uses up the budget."""

@@ -115,7 +115,7 @@ class Run:
 
     def was_denied(self, test: str) -> bool:
         """Whether the sandbox refused something while `test` ran."""
-        return any(line == tracing.DENIED for _, line in self.lines.get(test, ()))
+        return any(line == tracing.DENIED and what != tracing.LISTENING for what, line in self.lines.get(test, ()))
 
     @property
     def passed(self) -> set[str]:

@@ -349,6 +349,25 @@ def test_source_that_another_import_hook_loads_is_not_reported_as_never_executed
     assert (result.status, rules(result)) == (Status.SKIPPED, [])
 
 
+def test_the_code_of_a_tests_set_up_does_not_use_up_its_budget(repo):
+    steps = "".join(f"    step{n} = {n} + 1\n" for n in range(9))
+    source = f"def prepare():\n{steps}\ndef _answer():\n    return 5\n\nANSWERS = [_answer]\n"
+    base = {"cafe/shop.py": source, "gatekeeper.toml": "[proof]\nmutants = 3\n"}
+    test = """
+        import pytest
+        from cafe.shop import prepare
+
+        @pytest.fixture
+        def answers():
+            prepare()
+            return getattr(__import__("cafe.shop").shop, "answers".upper())
+
+        def test_answer(answers):
+            assert answers[0]() == 5
+    """
+    assert repo.propose({"tests/test_shop.py": test}, base).rung("proof").summary == "1 of 1 new test proven"
+
+
 def test_well_tested_source_gets_no_warning(repo):
     head = {
         SOURCE: append("\n\ndef double(n: int) -> int:\n    return n * 2\n"),

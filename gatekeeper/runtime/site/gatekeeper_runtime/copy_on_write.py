@@ -63,9 +63,17 @@ def start() -> None:
             if any(refused):
                 raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), args[0])
         elif event in ("socket.connect", "socket.bind") and "offline" in _SANDBOX and args[0].family in _INTERNET:
-            tracing.note(tracing.LISTENING if event == "socket.bind" else "the network", tracing.DENIED)
+            is_a_probe = event == "socket.bind" and _is_in_an_import()
+            tracing.note(tracing.LISTENING if is_a_probe else "the network", tracing.DENIED)
 
     sys.addaudithook(on_event)
+
+
+def _is_in_an_import() -> bool:
+    frame: Any = sys._getframe()
+    while frame and not frame.f_code.co_filename.startswith("<frozen importlib"):
+        frame = frame.f_back
+    return frame is not None
 
 
 def _before_write(event: str, args: tuple[Any, ...], at: int, dir_fd_at: int | None, follows: bool) -> bool:

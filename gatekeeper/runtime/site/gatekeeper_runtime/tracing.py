@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 MARKER = "__gatekeeper_line__"
 ASSERTION, SPAWN, BENCHMARK = "<assertion>", "<process>", "<benchmark>"  # logged in place of a path
 ISOLATED = "<isolated>"  # likewise: a child Python that was told to ignore its environment, and so the copy
-LISTENING = "<listening>"  # likewise: what was denied is a port of its own, as when urllib3 looks for IPv6
+LISTENING = "<listening>"  # likewise: a port was denied to an import, as when urllib3 looks for IPv6
 AT_IMPORT = ""  # logged in place of a test
 READ, READ_BY_TEST, LOADED = 0, -1, -2  # logged in place of a line
 DENIED, CHANGED = -3, -4  # likewise: the sandbox refused a write there; a file of the copy was overwritten or removed
