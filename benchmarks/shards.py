@@ -11,8 +11,8 @@ import time
 
 from projects import GATE, SQLITE_UTILS
 
+from gatekeeper import report_json
 from gatekeeper.engine import shards
-from gatekeeper.render.json import parse
 from gatekeeper.report import DETERMINISTIC, Report
 from gatekeeper.rungs.context import Options, open_context
 
@@ -20,7 +20,7 @@ from gatekeeper.rungs.context import Options, open_context
 def check(*flags: str) -> tuple[Report, float]:
     began = time.monotonic()
     done = SQLITE_UTILS.run([*GATE, "--no-cache", "--up-to", "proof", "--format", "json", *flags])
-    return parse(done.stdout), time.monotonic() - began
+    return report_json.loads(done.stdout), time.monotonic() - began
 
 
 def gist(report: Report) -> object:

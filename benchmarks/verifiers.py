@@ -53,7 +53,8 @@ def check(root: Path, change: str, number: int) -> str:
 def measure(number: int) -> list[str]:
     with tempfile.TemporaryDirectory() as folder:
         root = Path(folder, "project")
-        write(root / "gatekeeper.toml", "".join(f"[{rung}]\nenabled = false\n" for rung in ("compile", "lint", "mypy")))
+        off = "".join(f"[{rung}]\nenabled = false\n" for rung in ("compile", "lint", "mypy"))
+        write(root / "gatekeeper.toml", f'{off}[sandbox]\nwritable = ["{root.with_name("runs")}"]\n')
         git(root, "init", "-q")
         git(root, "add", "-A")
         git(root, "commit", "-qm", "Settings")
