@@ -164,11 +164,11 @@ def overhead(project: Checkout, rounds: int) -> None:
     print(f"{project.root.name}: recording the map: {spread(ratios)}")
 
 
-def count_misses(project: Checkout, count: int) -> None:
+def count_misses(project: Checkout, count: int, seed: int) -> None:
     limit = 5 + 3 * project.suite().seconds
     settings = f"{ONLY_TESTS}[tests]\ntimeout = {limit:.0f}\n"
     project.gate(settings)
-    restore, chooser, missed, caught = checkpoint(project), random.Random(0), 0, 0
+    restore, chooser, missed, caught = checkpoint(project), random.Random(seed), 0, 0
     candidates = [found for file, function in functions(project) if (found := bugs_in(file, function))]
     for number in range(count):
         mutant = chooser.choice(candidates[number % len(candidates)])
@@ -190,11 +190,12 @@ def main() -> None:
     options.add_argument("--functions", type=int, default=20)
     options.add_argument("--testmon", action="store_true", help="also time pytest-testmon on each bug")
     options.add_argument("--mutants", type=int)
+    options.add_argument("--seed", type=int, default=0, help="for the choice of mutants")
     options.add_argument("--overhead", type=int, metavar="ROUNDS", help="time only the recording of the usage map")
     args = options.parse_args()
     with cloned(args) as project:
         if args.mutants:
-            count_misses(project, args.mutants)
+            count_misses(project, args.mutants, args.seed)
         elif args.overhead:
             overhead(project, args.overhead)
         else:
