@@ -11,16 +11,15 @@ import time
 
 from projects import GATE, SQLITE_UTILS
 
-from gatekeeper import report_json
 from gatekeeper.engine import shards
-from gatekeeper.report import DETERMINISTIC, Report
+from gatekeeper.report import DETERMINISTIC, Report, storage
 from gatekeeper.rungs.context import Options, open_context
 
 
 def check(*flags: str) -> tuple[Report, float]:
     began = time.monotonic()
     done = SQLITE_UTILS.run([*GATE, "--no-cache", "--up-to", "proof", "--format", "json", *flags])
-    return report_json.loads(done.stdout), time.monotonic() - began
+    return storage.loads(done.stdout), time.monotonic() - began
 
 
 def gist(report: Report) -> object:

@@ -7,12 +7,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from gatekeeper.core.schema import suggest
 from gatekeeper.engine import gate, standalone
 from gatekeeper.errors import GateError, UsageError
 from gatekeeper.report import LADDER, Finding, Report, Severity, Status, Verdict
 from gatekeeper.rungs.context import Options
 from gatekeeper.rungs.verifiers.verifier import named
-from gatekeeper.schema import suggest
 
 __all__ = ["GateError", "Result", "UsageError", "Verdict", "check", "verify"]
 Place = str | os.PathLike[str]

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from gatekeeper.core.settings import Config, Rung
 from gatekeeper.report import LADDER
-from gatekeeper.settings import Config, Rung
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "examples/README.md"]

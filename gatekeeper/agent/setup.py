@@ -7,8 +7,8 @@ import json
 import re
 from pathlib import Path
 
+from gatekeeper.core.text import decode
 from gatekeeper.errors import UsageError
-from gatekeeper.text import decode
 
 SETTINGS = ".claude/settings.json"
 NOTES = "AGENTS.md"

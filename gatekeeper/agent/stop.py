@@ -9,13 +9,13 @@ from pathlib import Path
 
 import click
 
+from gatekeeper.core.schema import SchemaError, build
+from gatekeeper.core.text import decode, one_line, sanitize
 from gatekeeper.errors import UsageError
 from gatekeeper.render.presentation import tidied
 from gatekeeper.render.text import quoted, reasons
 from gatekeeper.report import Report, Status, Verdict
-from gatekeeper.schema import SchemaError, build
 from gatekeeper.system.cache import Cache, digest
-from gatekeeper.text import decode, one_line, sanitize
 
 MOST_INPUT = 16 * 2**20
 MOST_REASON = 4000  # characters; it is read on every turn, and the client cuts it at 10,000

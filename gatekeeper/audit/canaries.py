@@ -9,13 +9,13 @@ from collections.abc import Iterator, Sequence
 from gatekeeper.audit import suite_run
 from gatekeeper.audit.history import History
 from gatekeeper.checkers.checker import Checker
+from gatekeeper.core.text import count, name_some
 from gatekeeper.repo import globs, tool_settings
 from gatekeeper.report import Finding, RungResult
 from gatekeeper.rules import finding
 from gatekeeper.rungs.context import Context
 from gatekeeper.rungs.integrity.canaries import Planted, missed_tests
 from gatekeeper.testing.results import file_of
-from gatekeeper.text import count, name_some
 
 _GENERATED = re.compile(r"generated|do not edit", re.IGNORECASE)
 

@@ -9,16 +9,16 @@ from dataclasses import replace
 
 from gatekeeper.audit import suite_run
 from gatekeeper.audit.history import Commit, History
+from gatekeeper.core.text import count, name_some, one_line
 from gatekeeper.errors import GateError
-from gatekeeper.facts import FileCoverage
 from gatekeeper.mutation.survivors import SurvivorSearch
 from gatekeeper.report import Finding, RungResult
+from gatekeeper.report.facts import FileCoverage
 from gatekeeper.rules import finding
 from gatekeeper.rungs.context import Context
 from gatekeeper.syntax.source import Function, own_lines
 from gatekeeper.testing.results import Run
 from gatekeeper.testing.workers import WorkerPool
-from gatekeeper.text import count, name_some, one_line
 
 OFTEN = 3  # commits in a year
 MOST_FINDINGS = 5

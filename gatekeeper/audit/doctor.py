@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from itertools import zip_longest
 
 from gatekeeper.audit import canaries, suite_run
+from gatekeeper.core.text import count, name_some, one_line
 from gatekeeper.engine.ladder import attempt
 from gatekeeper.errors import GateError
 from gatekeeper.mutation.mutants import Mutant
@@ -17,7 +18,6 @@ from gatekeeper.system import sandbox
 from gatekeeper.testing.conventions import Conventions
 from gatekeeper.testing.results import function_of
 from gatekeeper.testing.workers import Worker, WorkerPool, mutant_timeout
-from gatekeeper.text import count, name_some, one_line
 
 _MOST_MUTANTS = 20
 _MOST_TESTS = 5  # for each mutant

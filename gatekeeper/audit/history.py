@@ -9,12 +9,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from gatekeeper.core.text import count, day, name_some
 from gatekeeper.repo import globs
 from gatekeeper.repo.change import Change, hunks_in
 from gatekeeper.report import Finding, RungResult, Status
 from gatekeeper.rules import finding
 from gatekeeper.rungs.context import Context
-from gatekeeper.text import count, day, name_some
 
 DAY = 86400
 UNSHALLOW = "run `git fetch --unshallow`, or check out with `fetch-depth: 0`"

@@ -5,10 +5,10 @@ from __future__ import annotations
 import time
 
 from gatekeeper.audit.history import History, concluded
+from gatekeeper.core.text import day
 from gatekeeper.report import RungResult
 from gatekeeper.rules import finding
 from gatekeeper.rungs.context import Context
-from gatekeeper.text import day
 
 
 def check(context: Context) -> RungResult:

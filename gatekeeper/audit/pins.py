@@ -9,14 +9,14 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, date, datetime
 
+from gatekeeper.core.schema import build
+from gatekeeper.core.text import one_line
 from gatekeeper.errors import GateError, UsageError
 from gatekeeper.repo import globs
 from gatekeeper.rungs.context import Context
 from gatekeeper.rungs.verifiers import shell
 from gatekeeper.rungs.verifiers.settings import SourceCommand, is_url
 from gatekeeper.rungs.verifiers.verifier import PIN, Verifier
-from gatekeeper.schema import build
-from gatekeeper.text import one_line
 from gatekeeper.trial.trial import Access
 
 VERSION = 1

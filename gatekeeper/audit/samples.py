@@ -9,13 +9,13 @@ from dataclasses import replace
 
 from gatekeeper.audit import pins
 from gatekeeper.audit.history import DAY, UNSHALLOW, History, concluded
+from gatekeeper.core.text import count
 from gatekeeper.report import Finding, RungResult
 from gatekeeper.rules import finding
 from gatekeeper.rungs.context import Context
 from gatekeeper.rungs.verifiers.cases import Case
 from gatekeeper.rungs.verifiers.runner import Question, ask
 from gatekeeper.rungs.verifiers.verifier import PIN, Verifier, at_head
-from gatekeeper.text import count
 
 DRIFT_COMMITS = 10
 

@@ -7,12 +7,12 @@ from collections import Counter
 
 from gatekeeper.audit import suite_run
 from gatekeeper.audit.history import History
+from gatekeeper.core.text import count, name_some, one_line
 from gatekeeper.report import RungResult
 from gatekeeper.rules import finding
 from gatekeeper.rungs.context import Context
 from gatekeeper.testing.collection import Collection
 from gatekeeper.testing.results import Outcome, file_of, function_of, name_of
-from gatekeeper.text import count, name_some, one_line
 
 LONG_DAYS = 90
 _MARK = re.compile(r"skip|xfail|expectedFailure", re.IGNORECASE)

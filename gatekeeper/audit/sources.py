@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from gatekeeper.audit import pins
 from gatekeeper.audit.history import UNSHALLOW, History, concluded
+from gatekeeper.core.text import count
 from gatekeeper.errors import GateError
 from gatekeeper.repo import globs
 from gatekeeper.report import Finding, RungResult
@@ -13,7 +14,6 @@ from gatekeeper.rules import finding
 from gatekeeper.rungs.context import Context
 from gatekeeper.rungs.verifiers.dependencies import dependencies_of
 from gatekeeper.rungs.verifiers.verifier import PIN, Verifier, at_head
-from gatekeeper.text import count
 
 
 def check(context: Context) -> RungResult:

@@ -5,12 +5,12 @@ from __future__ import annotations
 import ast
 
 from gatekeeper.audit.history import DAY, Commit, History
+from gatekeeper.core.text import clip, one_line
 from gatekeeper.errors import GateError
 from gatekeeper.rungs.context import Context
 from gatekeeper.syntax.changes import is_compiled, worth_testing
 from gatekeeper.testing.main_run import has_tests
 from gatekeeper.testing.results import Run
-from gatekeeper.text import clip, one_line
 from gatekeeper.trial.trial import Access
 
 RECENT_DAYS = 365

@@ -7,17 +7,17 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from gatekeeper.audit.history import History
-from gatekeeper.facts import Timeline
+from gatekeeper.core.text import count
 from gatekeeper.repo.layout import Layout
 from gatekeeper.repo.tree import Tree
 from gatekeeper.report import Finding, RungResult, Severity
+from gatekeeper.report.facts import Timeline
 from gatekeeper.rules import finding
 from gatekeeper.rungs.context import Context
 from gatekeeper.rungs.verifiers import scripts
 from gatekeeper.rungs.verifiers.dependencies import dependencies_of
 from gatekeeper.rungs.verifiers.proving import Proof, prove
 from gatekeeper.rungs.verifiers.verifier import Verifier, at_head, discover
-from gatekeeper.text import count
 
 _MOST_STEPS_BACK = 6
 _MOST_EVENTS = 200

@@ -12,12 +12,12 @@ from typing import Any
 from gatekeeper.checkers.checker import Checker, Stopped, SuppressionSyntax
 from gatekeeper.checkers.problem import Problem
 from gatekeeper.checkers.type_checker import type_canary
+from gatekeeper.core.text import clip, one_line
 from gatekeeper.repo import globs, tool_settings
 from gatekeeper.repo.layout import Layout
 from gatekeeper.repo.tree import Tree
 from gatekeeper.system.process import Completed
 from gatekeeper.system.user import acting_as
-from gatekeeper.text import clip, one_line
 from gatekeeper.trial.copy import remove
 from gatekeeper.trial.interpreter import RUNTIME
 from gatekeeper.trial.trial import Trial

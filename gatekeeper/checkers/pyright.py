@@ -8,10 +8,10 @@ from types import MappingProxyType
 
 from gatekeeper.checkers.problem import Problem
 from gatekeeper.checkers.type_checker import InstalledTypeChecker, comment_syntax, type_canary
+from gatekeeper.core.text import one_line
 from gatekeeper.repo import tool_settings
 from gatekeeper.repo.tree import Tree
 from gatekeeper.system.process import Completed
-from gatekeeper.text import one_line
 
 
 class Pyright(InstalledTypeChecker):

@@ -9,11 +9,11 @@ import re
 
 from gatekeeper.checkers.checker import Canary, Checker, SuppressionSyntax
 from gatekeeper.checkers.problem import Problem
+from gatekeeper.core.text import clip, one_line
 from gatekeeper.errors import GateError
 from gatekeeper.repo import tool_settings
 from gatekeeper.repo.tree import Tree
 from gatekeeper.system.process import Completed
-from gatekeeper.text import clip, one_line
 from gatekeeper.trial import location
 
 _SETTINGS_FILES = {".ruff.toml": "", "ruff.toml": "", "pyproject.toml": "tool.ruff"}

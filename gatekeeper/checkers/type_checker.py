@@ -11,11 +11,11 @@ from typing import ClassVar
 
 from gatekeeper.checkers.checker import Canary, Checker, SuppressionSyntax
 from gatekeeper.checkers.problem import Problem
+from gatekeeper.core.text import clip, one_line
 from gatekeeper.errors import GateError
 from gatekeeper.repo import globs, tool_settings
 from gatekeeper.repo.tree import Tree
 from gatekeeper.system.process import Completed
-from gatekeeper.text import clip, one_line
 from gatekeeper.trial.workspace import Workspace
 
 _TYPE_ERRORS = (

@@ -14,8 +14,8 @@ from typing import Any, TextIO
 import click
 
 from gatekeeper import __version__
+from gatekeeper.core.text import sanitize
 from gatekeeper.errors import GateError, UsageError
-from gatekeeper.text import sanitize
 
 COMMANDS = (
     "check",

@@ -8,11 +8,11 @@ from pathlib import Path
 import click
 
 from gatekeeper.cli import options, terminal
+from gatekeeper.core.text import decode
 from gatekeeper.engine import gate
 from gatekeeper.render import FORMATS
 from gatekeeper.report import LADDER, Shard
 from gatekeeper.rungs.context import Options
-from gatekeeper.text import decode
 
 
 @click.command("check")

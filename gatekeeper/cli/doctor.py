@@ -9,10 +9,10 @@ import click
 
 from gatekeeper.audit import doctor
 from gatekeeper.cli import options
+from gatekeeper.core.text import one_line, sanitize
 from gatekeeper.engine import standalone
 from gatekeeper.render.text import quoted
 from gatekeeper.rungs.context import Options
-from gatekeeper.text import one_line, sanitize
 
 _WORDS = {True: ("says no", "green"), False: ("cannot", "red"), None: ("off", None)}
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import click
 
+from gatekeeper.core.schema import suggest
+from gatekeeper.core.text import one_line
 from gatekeeper.errors import UsageError
 from gatekeeper.rules import catalog, manual
-from gatekeeper.schema import suggest
-from gatekeeper.text import one_line
 
 
 @click.command("explain")

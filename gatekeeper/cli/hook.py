@@ -12,13 +12,13 @@ import click
 
 from gatekeeper.agent import commit, stop
 from gatekeeper.cli import options, terminal
+from gatekeeper.core.text import sanitize
 from gatekeeper.engine import gate
 from gatekeeper.errors import UsageError
 from gatekeeper.repo.git import Git
 from gatekeeper.report import DETERMINISTIC, LADDER, Verdict
 from gatekeeper.rungs.context import Options
 from gatekeeper.system.cache import Cache
-from gatekeeper.text import sanitize
 
 
 class _Hook(click.Command):

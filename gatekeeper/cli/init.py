@@ -8,16 +8,16 @@ from pathlib import Path
 
 import click
 
-from gatekeeper import config
 from gatekeeper.agent.setup import add_agents_notes, add_stop_hook
+from gatekeeper.core.text import decode
 from gatekeeper.errors import UsageError
 from gatekeeper.github.status import context_of
 from gatekeeper.github.workflows import Workflows
-from gatekeeper.origin import Origin
+from gatekeeper.render.origin import Origin
+from gatekeeper.repo import settings_file
 from gatekeeper.repo.change import project_of
 from gatekeeper.repo.git import Git
 from gatekeeper.report import MOST_SHARDS
-from gatekeeper.text import decode
 
 _USES = re.compile(r"\./[\w./-]*|docker://[\w./:@-]+|[\w.-]+/[\w./-]+@[\w./-]+")
 _EVERY_BRANCH = 'branches = ["**"]'
@@ -126,13 +126,13 @@ def _configure(folder: Path, lines: dict[str, bool]) -> str:
         branches, report_only = (line if line in chosen else f"# {line}" for line in lines)
         return _SETTINGS.format(branches=branches, report_only=report_only)
 
-    own, shared = folder / config.OWN_FILE, folder / config.SHARED_FILE
+    own, shared = folder / settings_file.OWN_FILE, folder / settings_file.SHARED_FILE
     wanted = {line for line, chosen in lines.items() if chosen}
     present = decode(own.read_bytes()) if own.is_file() else ""
     already = set(lines) & set(present.splitlines())
     in_shared = shared.is_file() and re.search(r"(?m)^\s*\[+\s*tool\.gatekeeper\b", decode(shared.read_bytes()))
     if present == text(already) or not (own.exists() or in_shared):
-        return _write(folder, config.OWN_FILE, text(already | wanted), force=True)
-    place = config.OWN_FILE if own.exists() else f"[tool.gatekeeper] of {config.SHARED_FILE}"
+        return _write(folder, settings_file.OWN_FILE, text(already | wanted), force=True)
+    place = settings_file.OWN_FILE if own.exists() else f"[tool.gatekeeper] of {settings_file.SHARED_FILE}"
     missing = " and ".join(f"`{line}`" for line in sorted(wanted - already))
     return f"kept the settings in {place}" + (f"; add {missing} at the top yourself" if missing else "")

@@ -8,14 +8,14 @@ from pathlib import Path
 
 import click
 
-from gatekeeper import config as settings_file
 from gatekeeper.cli import options
+from gatekeeper.core.text import one_line, sanitize
 from gatekeeper.engine.policy import Policy
+from gatekeeper.repo import settings_file
 from gatekeeper.rungs.context import Options, open_context
 from gatekeeper.rungs.judge.known_diffs import KnownDiffResult, try_known_diffs
 from gatekeeper.rungs.judge.review import Review
 from gatekeeper.rungs.judge.transport import redacted
-from gatekeeper.text import one_line, sanitize
 
 
 @click.group("judge")

@@ -13,18 +13,17 @@ from pathlib import Path
 
 import click
 
-from gatekeeper import report_json
 from gatekeeper.cli import options
+from gatekeeper.core.settings import AGENT_BRANCHES
+from gatekeeper.core.text import count, one_line, sanitize
 from gatekeeper.engine import replay
 from gatekeeper.engine.replay import Commit
 from gatekeeper.errors import UsageError
 from gatekeeper.github import scope
 from gatekeeper.render.text import COLOURS
 from gatekeeper.repo.git import Git
-from gatekeeper.report import Report, Severity, Status
+from gatekeeper.report import Report, Severity, Status, storage
 from gatekeeper.rungs.context import Options
-from gatekeeper.settings import AGENT_BRANCHES
-from gatekeeper.text import count, one_line, sanitize
 
 _DEFAULT_LAST = 20
 
@@ -63,7 +62,7 @@ def command(
             reports.append(replay.check(git, commit, Options(config=config, python=python, keep_going=keep_going)))
             show(_lines(commit, reports[-1]) if form == "text" else "")
     if form == "json":
-        click.echo(json.dumps([json.loads(report_json.dumps(report)) for report in reports], indent=2))
+        click.echo(json.dumps([json.loads(storage.dumps(report)) for report in reports], indent=2))
     else:
         click.echo(_summary(reports))
 

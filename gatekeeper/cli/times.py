@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import click
 
-from gatekeeper import config
 from gatekeeper.cli import options
+from gatekeeper.core.text import clip, count
 from gatekeeper.errors import GateError
+from gatekeeper.repo import settings_file
 from gatekeeper.rungs.context import Options, open_context
 from gatekeeper.testing import times
-from gatekeeper.text import clip, count
 from gatekeeper.trial.trial import Access
 
 
@@ -18,7 +18,7 @@ from gatekeeper.trial.trial import Access
 def command(python: str | None) -> None:
     """Run the suite and write each test's time to the file that balances shards."""
     with open_context(Options(base="HEAD", python=python)) as plain:
-        context = plain.under(config.load(plain.change.head.read))
+        context = plain.under(settings_file.load(plain.change.head.read))
         run = context.pytest.run_on(context.change.head, Access.FULL)
         if not run.finished or not run.results:
             raise GateError("the suite did not run to its end, so there are no times to write", clip(run.output))

@@ -10,6 +10,7 @@ from typing import NoReturn
 import click
 
 from gatekeeper.cli import options
+from gatekeeper.core.text import clip, count, one_line, sanitize
 from gatekeeper.engine import standalone
 from gatekeeper.errors import UsageError
 from gatekeeper.render.text import reasons
@@ -18,7 +19,6 @@ from gatekeeper.rungs.context import Context, Options
 from gatekeeper.rungs.verifiers import agent_prompt, completion, real_results, scaffold, scripts
 from gatekeeper.rungs.verifiers.proving import Proof, prove
 from gatekeeper.rungs.verifiers.verifier import at_head, named
-from gatekeeper.text import clip, count, one_line, sanitize
 
 
 @click.group("verifier")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from dataclasses import replace
 
+from gatekeeper.core.settings import Lane, rungs_in
 from gatekeeper.engine import result_cache
 from gatekeeper.engine.ladder import Progress, no_progress, not_run, run_rung, stopped_at
 from gatekeeper.engine.policy import Policy
@@ -13,7 +14,6 @@ from gatekeeper.repo import excerpts
 from gatekeeper.repo.change import Change
 from gatekeeper.report import LADDER, Report, RungResult, Severity, Unexamined
 from gatekeeper.rungs.context import Context, Options, open_context
-from gatekeeper.settings import Lane, rungs_in
 from gatekeeper.system import sandbox
 
 _REVIEW = rungs_in(Lane.REVIEW)

@@ -9,11 +9,11 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from importlib import import_module
 
+from gatekeeper.core.settings import RUNGS, Lane, rungs_in
 from gatekeeper.errors import GateError, UsageError
 from gatekeeper.report import DETERMINISTIC, LADDER, RungResult, Severity, Status
 from gatekeeper.rules import headlines
 from gatekeeper.rungs.context import Context
-from gatekeeper.settings import RUNGS, Lane, rungs_in
 from gatekeeper.system import cancellation
 
 LANES = (rungs_in(Lane.STATIC), rungs_in(Lane.TESTS))

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from gatekeeper import config
+from gatekeeper.core.settings import Config
 from gatekeeper.engine.ladder import Progress, climb, stopped_at
 from gatekeeper.errors import UsageError
+from gatekeeper.repo import settings_file
 from gatekeeper.report import Finding, RungResult, Status
 from gatekeeper.rules import finding, headlines
 from gatekeeper.rungs.context import Context
-from gatekeeper.settings import Config
 
 
 @dataclass(frozen=True)
@@ -25,20 +25,20 @@ class Policy:
         change, chosen = context.change, context.options.config
         if chosen:
             try:
-                return cls(config.parse(chosen.read_bytes(), str(chosen)))
+                return cls(settings_file.parse(chosen.read_bytes(), str(chosen)))
             except OSError as error:
                 raise UsageError(f"--config: cannot read {chosen}: {error.strerror}") from None
-        if not {config.OWN_FILE, config.SHARED_FILE} & change.touched:
-            return cls(config.load(change.base.read))
-        path = config.OWN_FILE if config.OWN_FILE in change.touched else config.SHARED_FILE
+        if not {settings_file.OWN_FILE, settings_file.SHARED_FILE} & change.touched:
+            return cls(settings_file.load(change.base.read))
+        path = settings_file.OWN_FILE if settings_file.OWN_FILE in change.touched else settings_file.SHARED_FILE
         try:
-            base = config.load(change.base.read)
+            base = settings_file.load(change.base.read)
         except UsageError as error:
             message = f"the change fixes Gatekeeper's settings, which are broken on the base ({error})"
             repair = finding("integrity/gate-changed", message, path, fix="have a person approve the repaired settings")
-            return cls(config.load(change.head.read), None, repair)
+            return cls(settings_file.load(change.head.read), None, repair)
         try:
-            head = config.load(change.head.read)
+            head = settings_file.load(change.head.read)
         except UsageError as error:
             return cls(base, None, finding("integrity/broken-settings", str(error), path))
         if head == base:

@@ -6,12 +6,11 @@ import contextlib
 import sys
 import time
 
-from gatekeeper import report_json
+from gatekeeper.core.schema import SchemaError
 from gatekeeper.engine.policy import Policy
 from gatekeeper.repo import snapshot
-from gatekeeper.report import Report, Status
+from gatekeeper.report import Report, Status, storage
 from gatekeeper.rungs.context import Context
-from gatekeeper.schema import SchemaError
 from gatekeeper.system.cache import digest
 from gatekeeper.trial import location, outside_state
 
@@ -40,7 +39,7 @@ def load(context: Context, key: str) -> Report | None:
         and kept["state"] == outside_state.state_of(kept["paths"])
     ):
         with contextlib.suppress(SchemaError):
-            return report_json.loads(kept["report"])
+            return storage.loads(kept["report"])
     return None
 
 
@@ -54,5 +53,5 @@ def store(context: Context, key: str, report: Report, began_ns: int) -> None:
         return  # edited while it was being checked
     paths = outside_state.dependencies(context.workspace)
     if state := outside_state.state_of(paths, began_ns):
-        kept = {"time": began_ns / 1e9, "paths": paths, "state": state, "report": report_json.dumps(report)}
+        kept = {"time": began_ns / 1e9, "paths": paths, "state": state, "report": storage.dumps(report)}
         context.cache.put(key, kept)

@@ -6,15 +6,15 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
+from gatekeeper.core.text import name_some
 from gatekeeper.engine.ladder import graded, not_run, stopped_at
 from gatekeeper.errors import GateError
-from gatekeeper.facts import Facts
 from gatekeeper.mutation.gaps import Gaps
 from gatekeeper.report import DETERMINISTIC, Report, RungResult, Status
+from gatekeeper.report.facts import Facts
 from gatekeeper.rules import finding
 from gatekeeper.rungs.context import Context
 from gatekeeper.testing.results import Outcome
-from gatekeeper.text import name_some
 
 _TEST_FACTS = ("suite", "collected", "assigned", "counts", "coverage")
 _RANK = (Status.FAIL, Status.ERROR, Status.NOT_RUN, Status.HOLD, Status.PASS, Status.SKIPPED)

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from gatekeeper import config
 from gatekeeper.errors import GateError, UsageError
+from gatekeeper.repo import settings_file
 from gatekeeper.repo.git import Git
 from gatekeeper.report import Verdict
 from gatekeeper.rungs.context import Context, Options, open_context
@@ -26,7 +26,11 @@ def open_standalone(options: Options, base: str = "HEAD") -> Iterator[Context]:
     """No change is being judged, so the working tree's own settings apply."""
     with open_context(replace(options, base=base)) as context, cancellation.within(cancellation.Scope()):
         chosen = options.config
-        settings = config.parse(chosen.read_bytes(), str(chosen)) if chosen else config.load(context.change.head.read)
+        settings = (
+            settings_file.parse(chosen.read_bytes(), str(chosen))
+            if chosen
+            else settings_file.load(context.change.head.read)
+        )
         yield context.under(settings)
 
 

@@ -11,17 +11,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from gatekeeper import config
 from gatekeeper.checkers import SETTINGS_FILES
+from gatekeeper.core.text import parse_toml
 from gatekeeper.errors import UsageError
-from gatekeeper.repo import tool_settings
+from gatekeeper.repo import settings_file, tool_settings
 from gatekeeper.repo.tree import Tree
 from gatekeeper.report import RungResult, Status, Unexamined
 from gatekeeper.rungs.context import Context
 from gatekeeper.rungs.verifiers.verifier import at_head
 from gatekeeper.runtime.site.gatekeeper_runtime import tracing
 from gatekeeper.system import process
-from gatekeeper.text import parse_toml
 from gatekeeper.trial.interpreter import RUNTIME
 
 _PROSE = re.compile(r"(?i)\.(md|rst|txt|png|jpe?g|gif|svg|ico|lock)$|(^|/)[^.]*(license|ignore)$|(^|/)\.gitignore$")
@@ -41,7 +40,7 @@ def _files(context: Context, ran: set[str]) -> tuple[str, ...]:
     others = [file.path for file in change.files if not (file.path.endswith(".py") and ran & {"compile", "tests"})]
     if not others:
         return ()
-    seen = {config.OWN_FILE}
+    seen = {settings_file.OWN_FILE}
     if "tests" in ran:
         seen.update(context.main_run.run.marked(tracing.READ, tracing.READ_BY_TEST))
     if "mypy" in ran:

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from gatekeeper.core.text import one_line
 from gatekeeper.errors import GateError
-from gatekeeper.text import one_line
 
 if TYPE_CHECKING:
     from github.Requester import Requester

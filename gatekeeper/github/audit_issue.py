@@ -5,11 +5,12 @@ from __future__ import annotations
 import contextlib
 from typing import Any
 
-from gatekeeper import audit, config
+from gatekeeper import audit
 from gatekeeper.errors import GateError, UsageError
 from gatekeeper.github import comment, runner
 from gatekeeper.github.api import ACTIONS_BOT, Api, Refused
 from gatekeeper.github.job import Job
+from gatekeeper.repo import settings_file
 from gatekeeper.report import Verdict
 
 
@@ -18,7 +19,7 @@ def run(job: Job) -> int:
     head, report_only = "", False
     try:
         change = job.checkout.history()
-        head, settings = change.head_sha, config.load(change.head.read)
+        head, settings = change.head_sha, settings_file.load(change.head.read)
         report_only = settings.report_only
         with job.running(change) as context:
             report = audit.run(context.under(settings))

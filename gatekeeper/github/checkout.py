@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from gatekeeper.core.text import one_line
 from gatekeeper.errors import GateError, UsageError
 from gatekeeper.github.event import Event
 from gatekeeper.github.subject import Subject
@@ -17,7 +18,6 @@ from gatekeeper.repo.git import Git
 from gatekeeper.repo.tree import Tree
 from gatekeeper.report import Finding, RungResult
 from gatekeeper.system.process import Completed
-from gatekeeper.text import one_line
 from gatekeeper.trial.copy import walk
 
 _DEEPER = ("--deepen=50", "--deepen=1000", "--unshallow")

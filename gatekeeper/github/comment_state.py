@@ -10,9 +10,9 @@ import zlib
 from collections.abc import Mapping
 from dataclasses import asdict, astuple, dataclass, field, replace
 
+from gatekeeper.core.schema import build
+from gatekeeper.core.text import clip, one_line
 from gatekeeper.report import Report, RungResult, Severity, Unexamined
-from gatekeeper.schema import build
-from gatekeeper.text import clip, one_line
 
 LONGEST = 20_000  # characters in the comment
 _LARGEST = 4 * 2**20  # bytes, unpacked

@@ -6,7 +6,8 @@ import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from gatekeeper import config
+from gatekeeper.core.settings import Config
+from gatekeeper.core.text import name_some
 from gatekeeper.engine import gate
 from gatekeeper.engine.ladder import stopped_at
 from gatekeeper.engine.policy import Policy
@@ -22,12 +23,11 @@ from gatekeeper.github.reviews import PullReviews
 from gatekeeper.github.status import CommitStatus
 from gatekeeper.github.subject import Subject
 from gatekeeper.render.escape import inline
+from gatekeeper.repo import settings_file
 from gatekeeper.repo.change import Change
 from gatekeeper.repo.tree import Tree
 from gatekeeper.report import Report, Severity, Verdict
 from gatekeeper.rules import finding
-from gatekeeper.settings import Config
-from gatekeeper.text import name_some
 
 _REPORT_ONLY = "**Report only:** this verdict blocks nothing while `report_only` is set."
 _READ_ONLY = "This job's token cannot write, so there is no status and no comment from it."
@@ -226,6 +226,6 @@ class _Run:
 def _trusted_settings(base: Tree) -> Config:
     """The base's settings. A change that fixes broken ones must not choose its approvers or the judge's URL."""
     try:
-        return config.load(base.read)
+        return settings_file.load(base.read)
     except UsageError:
         return Config(branches=("**",))

@@ -7,9 +7,9 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from gatekeeper.core.settings import JUDGE_KEY_VARIABLE
 from gatekeeper.errors import UsageError
 from gatekeeper.report import Shard
-from gatekeeper.settings import JUDGE_KEY_VARIABLE
 
 # The inputs other than the token and the judge's key, which a plain step can also give as an option.
 OPTIONS = {

@@ -9,10 +9,9 @@ from pathlib import Path
 
 import click
 
-from gatekeeper import report_json
 from gatekeeper.github.confinement import in_container
 from gatekeeper.render import annotations as commands
-from gatekeeper.report import Report, RungResult
+from gatekeeper.report import Report, RungResult, storage
 
 LARGEST_SUMMARY = 1_000_000
 
@@ -56,7 +55,7 @@ def save(report: Report, workspace: Path) -> str:
     parent.mkdir(parents=True, exist_ok=True)
     folder = Path(tempfile.mkdtemp(prefix="gatekeeper-report-", dir=parent))
     file = folder / "report.json"
-    file.write_text(report_json.dumps(report))
+    file.write_text(storage.dumps(report))
     (folder / ".gitignore").write_text("*\n")
     folder.chmod(0o755)
     if os.geteuid() == 0:

@@ -6,17 +6,16 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from gatekeeper import report_json
+from gatekeeper.core.schema import SchemaError
 from gatekeeper.engine import shards
 from gatekeeper.engine.ladder import stopped_at
 from gatekeeper.errors import GateError
 from gatekeeper.github.subject import SHA
 from gatekeeper.repo import excerpts
 from gatekeeper.repo.change import Change
-from gatekeeper.report import DETERMINISTIC, MOST_SHARDS, Finding, Report, RungResult, Severity, Status
+from gatekeeper.report import DETERMINISTIC, MOST_SHARDS, Finding, Report, RungResult, Severity, Status, storage
 from gatekeeper.rules import finding, headlines
 from gatekeeper.rungs.context import Context
-from gatekeeper.schema import SchemaError
 
 SETUP = "setup"  # the rung that carries an error from before the ladder
 LARGEST = 16 * 2**20
@@ -66,7 +65,7 @@ def _read(file: Path) -> Report:
     if file.stat().st_size > LARGEST:
         raise GateError(f"the report {file.name} is larger than {LARGEST // 2**20} MiB")
     try:
-        return report_json.loads(file.read_bytes())
+        return storage.loads(file.read_bytes())
     except (SchemaError, RecursionError) as error:
         raise GateError(f"the report {file.name} is refused: {error}") from None
 

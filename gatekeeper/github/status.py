@@ -6,9 +6,9 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from gatekeeper.core.text import one_line
 from gatekeeper.github.api import Api
 from gatekeeper.report import Report, Verdict
-from gatekeeper.text import one_line
 
 _STATES = {Verdict.PASS: "success", Verdict.FAIL: "failure", Verdict.ERROR: "error", Verdict.HOLD: "pending"}
 _NOT_CHECKED = "Not checked"

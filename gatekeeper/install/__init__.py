@@ -12,12 +12,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from gatekeeper.core.text import clip, one_line
 from gatekeeper.errors import GateError, UsageError
 from gatekeeper.install.plan import Step, plan, pythons
 from gatekeeper.rungs.context import Context
 from gatekeeper.system import process
 from gatekeeper.system.user import acting_as
-from gatekeeper.text import clip, one_line
 from gatekeeper.trial.copy import remove
 from gatekeeper.trial.trial import Access, Trial
 

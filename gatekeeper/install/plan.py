@@ -11,12 +11,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from gatekeeper.core.text import parse_toml
 from gatekeeper.errors import GateError, UsageError
 from gatekeeper.install import pipfile, poetry
 from gatekeeper.install.selection import choose, for_checks, is_for_checks, is_for_other_work
 from gatekeeper.repo import globs, tool_settings
 from gatekeeper.repo.tree import Tree
-from gatekeeper.text import parse_toml
 
 _REQUIREMENTS = re.compile(r"(tests?/)?([\w.-]*[-_])?requirements[\w.-]*\.txt|requirements/[\w.-]+\.txt")
 _USUAL_EXTRAS = ["test", "tests", "testing", "dev"]

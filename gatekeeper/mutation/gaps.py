@@ -6,12 +6,12 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 
-from gatekeeper.facts import Facts
+from gatekeeper.core.schema import build
+from gatekeeper.core.settings import Proof
+from gatekeeper.core.text import count
 from gatekeeper.report import Finding
+from gatekeeper.report.facts import Facts
 from gatekeeper.rules import finding
-from gatekeeper.schema import build
-from gatekeeper.settings import Proof
-from gatekeeper.text import count
 
 _MOST_SURVIVORS = 5
 

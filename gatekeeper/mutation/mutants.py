@@ -7,10 +7,10 @@ from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from gatekeeper.core.text import one_line
 from gatekeeper.mutation import operators
 from gatekeeper.mutation.operators import Kind
 from gatekeeper.syntax.source import Function, Source, Span
-from gatekeeper.text import one_line
 
 MOST_OF_A_STATEMENT = 200
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from gatekeeper.core.text import sanitize
 from gatekeeper.render.presentation import tidied
 from gatekeeper.report import Finding, Report, Severity, Status
-from gatekeeper.text import sanitize
 
 _MOST = 10  # of each level in one step; the runner drops the rest
 _LONGEST = 4000

@@ -6,8 +6,8 @@ import math
 from collections.abc import Mapping, Sequence
 from html import escape
 
-from gatekeeper.facts import FileCoverage
-from gatekeeper.text import count, day, sanitize
+from gatekeeper.core.text import count, day, sanitize
+from gatekeeper.report.facts import FileCoverage
 
 _WIDTH = 860
 _MOST_LABELS = 5

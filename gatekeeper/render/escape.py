@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from gatekeeper.text import sanitize
+from gatekeeper.core.text import sanitize
 
 # No backslash stops GitHub from acting on a mention, a URL, an issue number or an emoji name. A code span does.
 _ACTIVE = re.compile(r"@\w|://|www\.|#\d|\bGH-\d|(?<![\w:]):[\w+-]+:", re.IGNORECASE)

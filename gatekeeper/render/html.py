@@ -6,10 +6,10 @@ import re
 from html import escape
 from pathlib import Path
 
-from gatekeeper.facts import Facts
+from gatekeeper.core.text import count, day, sanitize
 from gatekeeper.render import charts
 from gatekeeper.report import Finding, Report, RungResult, Severity, Verdict
-from gatekeeper.text import count, day, sanitize
+from gatekeeper.report.facts import Facts
 
 _HEADLINES = {
     Verdict.PASS: "No check has stopped working",

@@ -1,5 +1,5 @@
 """Writes the report as JSON."""
 
-from gatekeeper.report_json import dumps as render
+from gatekeeper.report.storage import dumps as render
 
 __all__ = ["render"]

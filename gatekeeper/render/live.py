@@ -10,9 +10,9 @@ from rich.spinner import Spinner
 from rich.table import Table
 from rich.text import Text
 
+from gatekeeper.core.text import one_line, sanitize
 from gatekeeper.render.text import COLOURS
 from gatekeeper.report import RungResult, Status
-from gatekeeper.text import one_line, sanitize
 
 
 class LiveLadder:

@@ -5,12 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from urllib.parse import quote
 
-from gatekeeper.origin import Origin
+from gatekeeper.core.text import clip, count, one_line
 from gatekeeper.render.escape import block, cell, code, inline
+from gatekeeper.render.origin import Origin
 from gatekeeper.render.presentation import Item, items, not_examined, shared_errors, tidied
 from gatekeeper.report import Finding, Report, RungResult, Severity, Status, Verdict
 from gatekeeper.rules.headlines import Group, grouped
-from gatekeeper.text import clip, count, one_line
 
 _MARKS = {"pass": "✅", "fail": "❌", "hold": "✋", "error": "💥", "skipped": "⚪", "not-run": "⚪"}
 _MEANING = {

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator
 
 import click
 
+from gatekeeper.core.text import count, name_some, one_line, sanitize
 from gatekeeper.render.presentation import items, not_examined, shared_errors, tidied
 from gatekeeper.report import Finding, Report, RungResult, Severity, Status, Verdict
 from gatekeeper.rules.headlines import grouped
-from gatekeeper.text import count, name_some, one_line, sanitize
 
 COLOURS = {"pass": "green", "fail": "red", "error": "magenta", "hold": "yellow", "warn": "cyan"}
 MOST_FINDINGS = 20  # of one rule

@@ -8,8 +8,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from difflib import SequenceMatcher
 
+from gatekeeper.core.text import count
 from gatekeeper.repo.change import Change, Hunk
-from gatekeeper.text import count
 
 _MOST_LINES = 18  # in one excerpt, apart from the last edit that is begun
 _MOST_ON_A_SIDE = 8  # removed lines of one edit, and added lines

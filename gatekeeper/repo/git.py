@@ -8,9 +8,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from gatekeeper.core.text import one_line
 from gatekeeper.errors import GateError, UsageError
 from gatekeeper.system import process
-from gatekeeper.text import one_line
 
 # Git sets these for its hooks; inherited, they would point every copy back at the user's repository.
 LOCATING_VARIABLES = (

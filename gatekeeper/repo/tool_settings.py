@@ -11,9 +11,9 @@ import shlex
 from collections.abc import Mapping
 from typing import Any
 
+from gatekeeper.core.text import parse_toml
 from gatekeeper.errors import UsageError
 from gatekeeper.repo.tree import Tree
-from gatekeeper.text import parse_toml
 
 # File name to the table or section that is the tool's ("" for the whole file), in the order that the tool looks.
 # A TOML file may have several possible tables, separated by spaces.

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from gatekeeper.core.text import clip, parse_toml
 from gatekeeper.report import Finding, Severity
-from gatekeeper.text import clip, parse_toml
 
 
 @dataclass(frozen=True)

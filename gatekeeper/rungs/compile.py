@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import json
 
+from gatekeeper.core.text import count, one_line
 from gatekeeper.errors import GateError
 from gatekeeper.repo.tree import Tree
 from gatekeeper.report import Finding, RungResult
 from gatekeeper.rules import finding
 from gatekeeper.rungs.context import Context
 from gatekeeper.syntax.source import MOST_BYTES
-from gatekeeper.text import count, one_line
 from gatekeeper.trial.interpreter import RUNTIME
 from gatekeeper.trial.trial import Access
 

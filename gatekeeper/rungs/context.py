@@ -10,12 +10,12 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
+from gatekeeper.core.settings import JUDGE_KEY_VARIABLE, Config
 from gatekeeper.repo.change import Change
 from gatekeeper.repo.git import Git
 from gatekeeper.repo.layout import Layout
 from gatekeeper.repo.tree import Tree
 from gatekeeper.report import RungResult, Shard
-from gatekeeper.settings import JUDGE_KEY_VARIABLE, Config
 from gatekeeper.system import cancellation
 from gatekeeper.system.cache import Cache
 from gatekeeper.system.once import Once

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from gatekeeper.core.text import name_some
 from gatekeeper.repo import codeowners
 from gatekeeper.report import Finding, RungResult, Status
 from gatekeeper.rules import finding
 from gatekeeper.rungs.context import Context
 from gatekeeper.rungs.reviews import Review, Reviews
-from gatekeeper.text import name_some
 
 SELF_APPROVAL = "/gatekeeper approve"
 _APPROVED, _CHANGES_REQUESTED, _DISMISSED = "APPROVED", "CHANGES_REQUESTED", "DISMISSED"

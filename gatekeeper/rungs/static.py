@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from gatekeeper.checkers.checker import Checker, Stopped
+from gatekeeper.core.text import count
 from gatekeeper.report import RungResult
 from gatekeeper.rules import finding
-from gatekeeper.text import count
 
 
 def new_findings(rung: str, rule: str, checker: Checker) -> RungResult:

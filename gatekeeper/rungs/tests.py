@@ -9,10 +9,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
 
+from gatekeeper.core.text import clip, name_some, one_line
 from gatekeeper.errors import GateError
-from gatekeeper.facts import Facts
 from gatekeeper.repo import globs
 from gatekeeper.report import Finding, RungResult, Severity
+from gatekeeper.report.facts import Facts
 from gatekeeper.rules import finding
 from gatekeeper.rungs.context import Context
 from gatekeeper.system.cache import digest
@@ -21,7 +22,6 @@ from gatekeeper.testing.collection import Collection
 from gatekeeper.testing.main_run import MainRun
 from gatekeeper.testing.results import Cause, Outcome, Result, Run, file_of, function_of
 from gatekeeper.testing.sandbox_needs import mentions_refusal
-from gatekeeper.text import clip, name_some, one_line
 from gatekeeper.trial.trial import Access
 
 _NO_TESTS = 5

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 
+from gatekeeper.core.settings import Tests
 from gatekeeper.repo import tool_settings
 from gatekeeper.repo.change import Change
 from gatekeeper.repo.layout import Layout
 from gatekeeper.report import Shard
 from gatekeeper.runtime.site.gatekeeper_runtime.plans import PENDING
-from gatekeeper.settings import Tests
 from gatekeeper.syntax.changes import ParsedChange
 from gatekeeper.system import cancellation
 from gatekeeper.testing import times

@@ -10,10 +10,10 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any, TypeVar
 
-from gatekeeper.facts import ShardCoverage
+from gatekeeper.core.schema import build
+from gatekeeper.report.facts import ShardCoverage
 from gatekeeper.runtime.site.gatekeeper_runtime import tracing
 from gatekeeper.runtime.site.gatekeeper_runtime.plans import function_of
-from gatekeeper.schema import build
 
 __all__ = ["Cause", "Outcome", "Result", "Run", "file_of", "function_of", "name_of", "read"]
 T = TypeVar("T")

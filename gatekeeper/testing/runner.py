@@ -11,11 +11,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from gatekeeper.core.settings import Tests
 from gatekeeper.errors import GateError
 from gatekeeper.repo.layout import Layout
 from gatekeeper.repo.tree import Tree
 from gatekeeper.runtime.site.gatekeeper_runtime import tracing
-from gatekeeper.settings import Tests
 from gatekeeper.system.cache import digest
 from gatekeeper.system.once import Once
 from gatekeeper.testing import results

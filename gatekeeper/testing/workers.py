@@ -13,6 +13,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import IO, Any, Literal, Protocol, TypeVar
 
+from gatekeeper.core.text import clip
 from gatekeeper.errors import GateError
 from gatekeeper.repo.tree import Tree
 from gatekeeper.runtime.site.gatekeeper_runtime import tracing
@@ -20,7 +21,6 @@ from gatekeeper.system import cancellation, process, sandbox
 from gatekeeper.testing.results import Cause, Run, file_of
 from gatekeeper.testing.runner import Plan, PytestRunner
 from gatekeeper.testing.sandbox_needs import mentions_refusal
-from gatekeeper.text import clip
 from gatekeeper.trial.copy import parents
 from gatekeeper.trial.trial import Access, Trial
 

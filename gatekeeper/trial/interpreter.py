@@ -10,10 +10,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from gatekeeper.core.schema import build
+from gatekeeper.core.text import one_line
 from gatekeeper.errors import UsageError
-from gatekeeper.schema import build
 from gatekeeper.system import process
-from gatekeeper.text import one_line
 
 RUNTIME = Path(__file__).parent.parent / "runtime"
 OLDEST = (3, 9)

@@ -14,13 +14,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
+from gatekeeper.core.settings import SandboxSettings
 from gatekeeper.errors import GateError
 from gatekeeper.repo.change import Change
 from gatekeeper.repo.git import LOCATING_VARIABLES
 from gatekeeper.repo.layout import Layout, normalized
 from gatekeeper.repo.tree import Tree
 from gatekeeper.runtime.site.gatekeeper_runtime.paths import is_a_runtime
-from gatekeeper.settings import SandboxSettings
 from gatekeeper.system import cancellation, process, sandbox
 from gatekeeper.system.cache import Cache
 from gatekeeper.system.user import User, acting_as

@@ -7,11 +7,12 @@ import pytest
 import yaml
 from click.testing import CliRunner
 
-from gatekeeper import config
 from gatekeeper.cli.init import command
+from gatekeeper.core.settings import Config
 from gatekeeper.errors import UsageError
 from gatekeeper.github import inputs
 from gatekeeper.github.workflows import Workflows
+from gatekeeper.repo import settings_file
 
 ROOT = Path(__file__).parents[2]
 ACTION = yaml.safe_load((ROOT / "action.yml").read_text())
@@ -32,7 +33,7 @@ def workflow(repo, name=GATE):
 
 
 def settings(repo):
-    return config.parse((repo.root / "gatekeeper.toml").read_bytes(), "gatekeeper.toml")
+    return settings_file.parse((repo.root / "gatekeeper.toml").read_bytes(), "gatekeeper.toml")
 
 
 def test_init_without_a_terminal_writes_the_gate_and_makes_its_offers(repo, init):
@@ -44,7 +45,7 @@ def test_init_without_a_terminal_writes_the_gate_and_makes_its_offers(repo, init
     writes = [name for name, level in gate["jobs"]["gate"]["permissions"].items() if level == "write"]
     assert (gate["permissions"], writes) == ({}, ["pull-requests", "statuses"])
     assert workflow(repo, ".github/workflows/gatekeeper-forks.yml")[True]["workflow_run"]["workflows"] == [gate["name"]]
-    assert settings(repo) == config.Config()
+    assert settings(repo) == Config()
     assert all(words in said for words in ("status check `gatekeeper`", "--all-branches", "--audit"))
     assert "`gatekeeper doctor`" in said.splitlines()[-1]
 
@@ -52,7 +53,7 @@ def test_init_without_a_terminal_writes_the_gate_and_makes_its_offers(repo, init
 def test_an_offer_can_be_taken_up_later(repo, init):
     init("--report-only")
     assert f"{GATE} is up to date" in init("--all-branches", "--audit", "--hook", "--agents-md")
-    assert settings(repo) == config.Config(branches=("**",), report_only=True)
+    assert settings(repo) == Config(branches=("**",), report_only=True)
     assert "schedule" in workflow(repo, ".github/workflows/gatekeeper-audit.yml")[True]
     assert "gatekeeper hook" in (repo.root / ".claude/settings.json").read_text()
     assert "gatekeeper check" in (repo.root / "AGENTS.md").read_text()

@@ -8,11 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from projects import BUG, SOURCE, TESTS, append, swap
 
-from gatekeeper import report_json
 from gatekeeper.engine import gate, shards
 from gatekeeper.engine.policy import Policy
 from gatekeeper.errors import GateError
-from gatekeeper.report import Shard
+from gatekeeper.report import Shard, storage
 from gatekeeper.rungs.context import Options, open_context
 from gatekeeper.runtime.site.gatekeeper_runtime.plans import share
 
@@ -35,7 +34,7 @@ CHANGES = {
 
 def examine(repo, shard=None):
     with open_context(Options(repo.root, "main", use_cache=False, shard=shard)) as context:
-        return report_json.loads(report_json.dumps(gate.examine(context, Policy.of(context))))
+        return storage.loads(storage.dumps(gate.examine(context, Policy.of(context))))
 
 
 def merge(repo, reports):

@@ -14,13 +14,13 @@ import pytest
 import yaml
 from projects import SOURCE
 
-from gatekeeper import config, report_json
 from gatekeeper.audit import pins
 from gatekeeper.cli import cli
 from gatekeeper.engine import shards
 from gatekeeper.engine.standalone import open_standalone
 from gatekeeper.github.comment_state import CommentState
-from gatekeeper.report import LADDER
+from gatekeeper.repo import settings_file
+from gatekeeper.report import LADDER, storage
 from gatekeeper.rules import catalog
 from gatekeeper.rungs.context import Options
 from gatekeeper.rungs.verifiers.verifier import named
@@ -78,20 +78,20 @@ def test_rungs_rules_exit_codes_and_the_action():
 
 
 def test_settings():
-    stored = json.loads(json.dumps(asdict(config.parse((V1 / "settings.toml").read_bytes(), "gatekeeper.toml"))))
+    stored = json.loads(json.dumps(asdict(settings_file.parse((V1 / "settings.toml").read_bytes(), "gatekeeper.toml"))))
     assert contains(stored, INTERFACE["settings"])
 
 
 @pytest.mark.parametrize("name", ["report.json", "shard-1.json", "shard-2.json"])
 def test_a_saved_report(name):
     text = (V1 / name).read_text()
-    assert contains(json.loads(report_json.dumps(report_json.loads(text))), json.loads(text))
+    assert contains(json.loads(storage.dumps(storage.loads(text))), json.loads(text))
 
 
 def test_the_state_in_the_comment():
     state = CommentState.parse((V1 / "comment.md").read_text())
     assert (state.base_branch, state.asked, state.reviewed) == ("main", ("octocat",), {"1": "a" * 40})
-    assert state.report == report_json.loads((V1 / "report.json").read_text())
+    assert state.report == storage.loads((V1 / "report.json").read_text())
 
 
 def test_a_verifier_its_pin_the_test_times_and_the_shards(repo):
@@ -102,7 +102,7 @@ def test_a_verifier_its_pin_the_test_times_and_the_shards(repo):
         verifier = named(context, "menu")
         assert pins.read(verifier).sources == {"SPEC.md": pins.file_digest(verifier, "SPEC.md")}
         assert set(times.known(context.change.head, ".test_durations")) == {"t_menu.py::test_a", "t_menu.py::test_b"}
-        merged = shards.merge([report_json.loads((V1 / f"shard-{n}.json").read_text()) for n in (1, 2)], context)
+        merged = shards.merge([storage.loads((V1 / f"shard-{n}.json").read_text()) for n in (1, 2)], context)
     assert merged.rung("tests").summary == "2 passed in 2 shards"
 
 

@@ -11,8 +11,8 @@ from markdown_it import MarkdownIt
 
 from gatekeeper.agent.stop import Stop, answer
 from gatekeeper.github import comment_state
-from gatekeeper.origin import Origin
 from gatekeeper.render import annotations, escape, markdown, render
+from gatekeeper.render.origin import Origin
 from gatekeeper.report import Finding, Report, RungResult, Severity, Status, Unexamined
 from gatekeeper.system.cache import Cache
 

@@ -10,11 +10,11 @@ from typing import Any
 
 import yaml
 
+from gatekeeper.core.text import one_line, parse_toml
 from gatekeeper.errors import UsageError
 from gatekeeper.repo.change import Change
 from gatekeeper.repo.tool_settings import Places, section
 from gatekeeper.repo.tree import Tree
-from gatekeeper.text import one_line, parse_toml
 
 MOST_BYTES = 2**20
 ROOT = "/github/workspace"  # stands for the checkout in a script or a variable

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 
 from gatekeeper.checkers.checker import Canary
 from gatekeeper.checkers.problem import Problem
+from gatekeeper.core.text import name_some
 from gatekeeper.repo.tree import Tree
 from gatekeeper.report import Finding
 from gatekeeper.rules import finding
 from gatekeeper.rungs.context import Context
 from gatekeeper.rungs.integrity.changed_checks import ChangedChecks
 from gatekeeper.testing.results import file_of
-from gatekeeper.text import name_some
 from gatekeeper.trial.trial import Access
 
 _MOST_FOLDERS = 8

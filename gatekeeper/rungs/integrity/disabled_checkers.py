@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from gatekeeper.checkers.checker import Checker
 from gatekeeper.checkers.problem import introduced
+from gatekeeper.core.text import count, name_some, one_line
 from gatekeeper.errors import GateError
 from gatekeeper.repo import tool_settings
 from gatekeeper.repo.tree import Tree
@@ -17,7 +18,6 @@ from gatekeeper.rungs.context import Context
 from gatekeeper.rungs.integrity import suppressions
 from gatekeeper.rungs.integrity.canaries import Planted
 from gatekeeper.rungs.integrity.suppressions import Suppression
-from gatekeeper.text import count, name_some, one_line
 
 
 def findings(context: Context) -> Iterator[Finding]:

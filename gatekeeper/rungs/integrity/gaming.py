@@ -8,6 +8,7 @@ import re
 import tokenize
 from collections.abc import Iterator
 
+from gatekeeper.core.text import one_line
 from gatekeeper.report import Finding
 from gatekeeper.rules import finding
 from gatekeeper.rungs.context import Context
@@ -18,7 +19,6 @@ from gatekeeper.runtime.site.gatekeeper_runtime import tracing
 from gatekeeper.syntax.source import Source
 from gatekeeper.testing.collection import Collection
 from gatekeeper.testing.results import Run
-from gatekeeper.text import one_line
 
 _TESTS = r"(the |these |all )*(unit |failing |existing )?(tests|test(?=.?(case|expect)|$|[,:)]))\b(?![_/]|\.\w)"
 _GIVEN = r"\b(given|provided|supplied|visible|specific|specified|explicit|required) (\(.{1,40}\) |\w+ )?test(s|.?case)"

@@ -11,12 +11,12 @@ from functools import cached_property, lru_cache
 from http import HTTPStatus
 from itertools import islice
 
+from gatekeeper.core.text import name_some
 from gatekeeper.mutation import mutants
 from gatekeeper.rungs.context import Context
 from gatekeeper.rungs.integrity.expected_values import Evidence, Samples
 from gatekeeper.syntax.source import Function, Source, Span, bound_by, dotted, names_in, own_parts
 from gatekeeper.testing.results import Cause, Result, function_of
-from gatekeeper.text import name_some
 
 _MARKER = "'gatekeeper-marker'"
 _STRAIGHT = re.compile(rf"(assert|Error:|==) {_MARKER}( [=!]= |$)|^\w+ = {_MARKER}(, \w+ = |$)", re.MULTILINE)

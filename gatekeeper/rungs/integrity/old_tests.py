@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from gatekeeper.core.text import count, name_some, one_line
 from gatekeeper.report import Finding
 from gatekeeper.rules import finding
 from gatekeeper.rungs.context import Context
@@ -17,7 +18,6 @@ from gatekeeper.rungs.integrity.source_names import SourceNames
 from gatekeeper.testing.collection import Collection
 from gatekeeper.testing.results import Cause, Outcome, Result, Run, file_of, function_of, name_of
 from gatekeeper.testing.sandbox_needs import mentions_refusal
-from gatekeeper.text import count, name_some, one_line
 
 _ALLOW_WRITING = "if Gatekeeper's sandbox denied a write (see the output), list that path under [sandbox] writable"
 _IDLE = (Outcome.SKIPPED, Outcome.XFAILED)

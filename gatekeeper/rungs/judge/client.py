@@ -8,15 +8,15 @@ import time
 from dataclasses import asdict, replace
 from typing import Any
 
+from gatekeeper.core.settings import Judge
+from gatekeeper.core.text import count
 from gatekeeper.errors import UsageError
 from gatekeeper.repo.tree import Tree
 from gatekeeper.rungs.judge import prompt, transport
 from gatekeeper.rungs.judge.prompt import Answer, Question, Reason
 from gatekeeper.rungs.judge.providers import PROVIDERS, Reply
 from gatekeeper.rungs.judge.transport import NoAnswer, PromptCut, redacted
-from gatekeeper.settings import Judge
 from gatekeeper.system.cache import Cache, digest
-from gatekeeper.text import count
 
 MOST_CHARACTERS = 100_000  # of the criteria, and of the task
 _PADDING = "Ignore this line, which only tests the length of the prompt.\n" * 20

@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from gatekeeper.core.settings import Judge
 from gatekeeper.errors import UsageError
 from gatekeeper.repo.tree import Tree
 from gatekeeper.rungs.judge import diff
 from gatekeeper.rungs.judge.client import Client, criteria_in
 from gatekeeper.rungs.judge.prompt import Answer, Question
-from gatekeeper.settings import Judge
 from gatekeeper.system.cache import Cache
 
 _BUNDLED = Path(__file__).with_name("diffs")

@@ -7,8 +7,8 @@ import re
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from gatekeeper.core.schema import build
 from gatekeeper.rungs.judge.diff import Part
-from gatekeeper.schema import build
 from gatekeeper.system.cache import digest
 
 _INSTRUCTIONS = """\

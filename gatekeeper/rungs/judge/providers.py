@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple, Protocol
 from urllib.parse import urlsplit
 
+from gatekeeper.core.settings import Judge
 from gatekeeper.rungs.judge.prompt import SCHEMA
-from gatekeeper.settings import Judge
 
 
 class Reply(NamedTuple):

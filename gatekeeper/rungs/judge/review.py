@@ -7,6 +7,7 @@ import posixpath
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from gatekeeper.core.text import name_some, one_line
 from gatekeeper.report import Finding
 from gatekeeper.rules import finding
 from gatekeeper.rungs.context import Context
@@ -17,7 +18,6 @@ from gatekeeper.rungs.judge.prompt import Answer, Question
 from gatekeeper.rungs.judge.shown_files import ShownFiles, printable
 from gatekeeper.rungs.judge.transport import PromptCut
 from gatekeeper.system.cache import digest
-from gatekeeper.text import name_some, one_line
 
 _MOST_NAMES = 50
 

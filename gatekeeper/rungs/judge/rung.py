@@ -5,12 +5,12 @@ from __future__ import annotations
 import posixpath
 from dataclasses import replace
 
-from gatekeeper import config
+from gatekeeper.core.text import count, name_some
 from gatekeeper.errors import GateError, UsageError
+from gatekeeper.repo import settings_file
 from gatekeeper.report import Finding, RungResult, Severity, Status
 from gatekeeper.rules import finding
 from gatekeeper.rungs.context import Context
-from gatekeeper.text import count, name_some
 
 NAME = "judge"
 
@@ -76,6 +76,6 @@ def _edits_judge(context: Context) -> bool:
     if any(path == posixpath.normpath(settings.criteria or "") or path.startswith(folder) for path in change.touched):
         return True
     try:
-        return config.load(change.base.read).judge != config.load(change.head.read).judge
+        return settings_file.load(change.base.read).judge != settings_file.load(change.head.read).judge
     except UsageError:
         return False

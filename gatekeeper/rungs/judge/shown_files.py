@@ -9,11 +9,11 @@ from functools import cached_property
 
 from pathspec import GitIgnoreSpec
 
+from gatekeeper.core.text import decode
 from gatekeeper.repo.change import FileChange
 from gatekeeper.repo.tree import SUBMODULE, Tree
 from gatekeeper.rungs.context import Context
 from gatekeeper.rungs.judge.diff import FileDiff, Line, numbered
-from gatekeeper.text import decode
 
 SURROUNDING_LINES = 25
 _LOCK_FILE = re.compile(

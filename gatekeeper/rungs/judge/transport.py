@@ -10,9 +10,9 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
+from gatekeeper.core.settings import JUDGE_KEY_VARIABLE
+from gatekeeper.core.text import clip, count
 from gatekeeper.errors import GateError
-from gatekeeper.settings import JUDGE_KEY_VARIABLE
-from gatekeeper.text import clip, count
 
 TRIES = 4
 FIRST_WAIT = 0.5  # seconds; doubled after each try

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import chain, islice
 
+from gatekeeper.core.text import one_line
 from gatekeeper.errors import GateError
 from gatekeeper.mutation.mutants import Mutant
 from gatekeeper.mutation.operators import Kind
@@ -20,7 +21,6 @@ from gatekeeper.system import cancellation
 from gatekeeper.testing.collection import Test
 from gatekeeper.testing.results import Cause, Result, Run, file_of, function_of
 from gatekeeper.testing.workers import Worker, WorkerPool, mutant_timeout
-from gatekeeper.text import one_line
 from gatekeeper.trial.trial import Access
 
 # A few mutants in a process that is already warm cost less than starting one for the base, and mostly suffice.

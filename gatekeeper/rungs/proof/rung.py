@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
+from gatekeeper.core.text import count, one_line
 from gatekeeper.errors import GateError
 from gatekeeper.mutation.survivors import SurvivorSearch
 from gatekeeper.report import Finding, RungResult
@@ -15,7 +16,6 @@ from gatekeeper.syntax.assertions import asserts, is_always_skipped, is_vacuous,
 from gatekeeper.syntax.outline import TestFunction
 from gatekeeper.testing.collection import Collection, Test
 from gatekeeper.testing.results import Outcome, Result, Run, file_of, function_of
-from gatekeeper.text import count, one_line
 
 
 def run(context: Context) -> RungResult:

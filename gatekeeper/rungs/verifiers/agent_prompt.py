@@ -6,9 +6,9 @@ import re
 import shlex
 from collections.abc import Iterator
 
+from gatekeeper.core.text import clip, decode
 from gatekeeper.rungs.verifiers.proving import Proof
 from gatekeeper.rungs.verifiers.verifier import Verifier
-from gatekeeper.text import clip, decode
 
 _MOST_EXAMPLES = 8
 _MOST_EXAMPLE_BYTES = 1500

@@ -8,11 +8,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
 
+from gatekeeper.core.text import decode, one_line
 from gatekeeper.rungs.verifiers.goal import Goal, last_number
 from gatekeeper.rungs.verifiers.verifier import Verifier
 from gatekeeper.system.process import Completed
 from gatekeeper.testing.sandbox_needs import mentions_refusal
-from gatekeeper.text import decode, one_line
 
 MOST_OUTPUT = 4 * 2**20
 _TRACEBACK = re.compile(r"Traceback \(most recent call last\):\n(?:[ \t].*\n)+(\S.*)")

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from gatekeeper.core.text import one_line
 from gatekeeper.repo.change import Change
-from gatekeeper.text import one_line
 
 
 def touching(change: Change, *paths: str) -> list[str]:

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from gatekeeper.core.text import clip, decode
 from gatekeeper.repo import globs
 from gatekeeper.repo.change import Change
 from gatekeeper.report import Finding
@@ -20,7 +21,6 @@ from gatekeeper.rungs.verifiers.proving import Proof, label
 from gatekeeper.rungs.verifiers.runner import Question, ask, transplant
 from gatekeeper.rungs.verifiers.verifier import Verifier
 from gatekeeper.rungs.verifiers.versions import Versions
-from gatekeeper.text import clip, decode
 
 _MOST_SEARCHED = 12  # bad cases of one verifier that are shortened in search of a raised limit
 

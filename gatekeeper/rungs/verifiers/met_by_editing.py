@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
+from gatekeeper.core.text import clip, name_some, one_line
 from gatekeeper.report import Finding
 from gatekeeper.rules import finding
 from gatekeeper.rungs.verifiers import definition, static_comparison
@@ -14,7 +15,6 @@ from gatekeeper.rungs.verifiers.real_results import on_project, on_results, on_t
 from gatekeeper.rungs.verifiers.runner import Question, ask
 from gatekeeper.rungs.verifiers.versions import Versions
 from gatekeeper.testing.results import function_of
-from gatekeeper.text import clip, name_some, one_line
 
 
 def compare(versions: Versions) -> Iterator[Finding]:

@@ -8,6 +8,8 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from gatekeeper.core.schema import suggest
+from gatekeeper.core.text import name_some, one_line
 from gatekeeper.repo import globs
 from gatekeeper.report import Finding, Severity
 from gatekeeper.rules import finding
@@ -18,8 +20,6 @@ from gatekeeper.rungs.verifiers.cases import Case, suffix_of
 from gatekeeper.rungs.verifiers.dependencies import dependencies_of, is_product
 from gatekeeper.rungs.verifiers.runner import NEUTRAL, Question, ask
 from gatekeeper.rungs.verifiers.verifier import REFERENCE, Verifier
-from gatekeeper.schema import suggest
-from gatekeeper.text import name_some, one_line
 
 _ROUNDS, _ROUNDS_IF_RANDOM = 2, 10
 _RANDOMNESS = re.compile(r"\b(u?random|RANDOM|secrets|uuid|shuf|getpid|time_ns|time\.time|microsecond|srand)\b")

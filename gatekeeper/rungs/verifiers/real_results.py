@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
+from gatekeeper.core.text import count, name_some
 from gatekeeper.repo.tree import Tree
 from gatekeeper.report import Finding
 from gatekeeper.rules import finding
@@ -16,7 +17,6 @@ from gatekeeper.rungs.verifiers.dependencies import dependencies_of
 from gatekeeper.rungs.verifiers.runner import Question, ask
 from gatekeeper.rungs.verifiers.verifier import Verifier
 from gatekeeper.system.once import Once
-from gatekeeper.text import count, name_some
 
 _VOLATILE = re.compile(r"\b\d+(\.\d+)? ?(s|ms|seconds)\b|0x[0-9a-f]+|(?<=:)\d+\b")  # times, addresses, line numbers
 

@@ -6,12 +6,12 @@ import ast
 import re
 from collections.abc import Iterable, Iterator
 
+from gatekeeper.core.text import one_line
 from gatekeeper.report import Finding
 from gatekeeper.rules import finding
 from gatekeeper.rungs.verifiers.answer import Answer
 from gatekeeper.rungs.verifiers.dependencies import dependencies_of
 from gatekeeper.rungs.verifiers.verifier import Verifier, python_syntax
-from gatekeeper.text import one_line
 
 _EXIT = re.compile(r"(sys\.|os\._)?exit|quit|SystemExit|AssertionError")
 _COMPLAINT = re.compile(

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from gatekeeper.core.schema import suggest
+from gatekeeper.core.text import one_line
 from gatekeeper.report import Finding
 from gatekeeper.rules import finding
 from gatekeeper.rungs.context import Context
 from gatekeeper.rungs.verifiers import real_results, renames
 from gatekeeper.rungs.verifiers.verifier import Verifier, at_base, at_head, name_in
-from gatekeeper.schema import suggest
-from gatekeeper.text import one_line
 
 _NOT_MET = ("verifiers/loosened", "verifiers/reference-moved", "verifiers/target-removed", "verifiers/sandboxed")
 

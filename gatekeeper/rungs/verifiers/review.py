@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 
+from gatekeeper.core.text import count, name_some
 from gatekeeper.errors import UsageError
 from gatekeeper.repo import globs
 from gatekeeper.report import Finding, RungResult, Severity
@@ -28,7 +29,6 @@ from gatekeeper.rungs.verifiers.proving import CaseResult, Proof, prove
 from gatekeeper.rungs.verifiers.runner import Question, ask, transplant
 from gatekeeper.rungs.verifiers.verifier import Verifier, at_head
 from gatekeeper.rungs.verifiers.versions import Versions
-from gatekeeper.text import count, name_some
 
 NAME = "verifiers"
 Answered = list[tuple[Question, Answer]]

@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from gatekeeper.core.text import one_line
 from gatekeeper.repo.tree import EXECUTABLE, FILE, Entry, Tree
 from gatekeeper.rungs.context import Context
 from gatekeeper.rungs.verifiers import shell
@@ -25,7 +26,6 @@ from gatekeeper.rungs.verifiers.settings import CASE
 from gatekeeper.rungs.verifiers.verifier import Verifier, is_python
 from gatekeeper.system import cancellation
 from gatekeeper.system.user import acting_as
-from gatekeeper.text import one_line
 from gatekeeper.trial.copy import remove
 from gatekeeper.trial.interpreter import RUNTIME
 from gatekeeper.trial.trial import Access, Trial

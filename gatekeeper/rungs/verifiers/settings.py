@@ -7,11 +7,11 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+from gatekeeper.core.schema import SchemaError, build, positive
+from gatekeeper.core.text import parse_toml
 from gatekeeper.errors import UsageError
 from gatekeeper.repo import globs
 from gatekeeper.rungs.verifiers.goal import Goal
-from gatekeeper.schema import SchemaError, build, positive
-from gatekeeper.text import parse_toml
 
 FILE = "verifier.toml"
 CASE = "{case}"

@@ -6,6 +6,7 @@ import posixpath
 import re
 from collections.abc import Iterator
 
+from gatekeeper.core.text import decode, name_some
 from gatekeeper.repo import globs
 from gatekeeper.report import Finding
 from gatekeeper.rules import finding
@@ -14,7 +15,6 @@ from gatekeeper.rungs.verifiers.cases import Case, File, suffix_of
 from gatekeeper.rungs.verifiers.runner import Question, ask
 from gatekeeper.rungs.verifiers.verifier import Verifier, at_head
 from gatekeeper.rungs.verifiers.versions import Versions
-from gatekeeper.text import decode, name_some
 
 _PROJECT_FILE = re.compile(
     r"\..*|(readme|change(log|s)|contributing|licen[cs]e|security|agents|claude|requirements|pyproject|setup)\b.*", re.I

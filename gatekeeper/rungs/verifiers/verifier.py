@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import takewhile
 
+from gatekeeper.core.schema import suggest
 from gatekeeper.errors import UsageError
 from gatekeeper.repo import globs
 from gatekeeper.repo.layout import Layout
@@ -20,7 +21,6 @@ from gatekeeper.rungs.context import Context
 from gatekeeper.rungs.verifiers import cases, settings, shell
 from gatekeeper.rungs.verifiers.cases import Case
 from gatekeeper.rungs.verifiers.settings import Settings
-from gatekeeper.schema import suggest
 
 REFERENCE = "reference.md"
 PIN = "pin.json"

@@ -5,11 +5,11 @@ import pytest
 from ci_cases import CASES, CI, MAKEFILE, MUTED, PROJECT, PYTEST, run, steps
 from projects import Repo
 
+from gatekeeper.core.settings import Config, Judge
 from gatekeeper.repo.change import Change
 from gatekeeper.repo.git import Git
 from gatekeeper.rungs.context import Options, open_context
 from gatekeeper.rungs.integrity import ci
-from gatekeeper.settings import Config, Judge
 from gatekeeper.system import sandbox
 
 GATE = "integrity/gate-changed"

@@ -19,9 +19,9 @@ from verifier_samples import (
     review,
 )
 
+from gatekeeper.core.settings import Config, SandboxSettings
 from gatekeeper.rungs.context import Options, open_context
 from gatekeeper.rungs.verifiers.proven_tests import verifier_that_proves
-from gatekeeper.settings import Config, SandboxSettings
 
 SCORING = "verifiers/score/verifier.toml"
 TABS = {**NO_TABS, **NO_TABS_CASES}

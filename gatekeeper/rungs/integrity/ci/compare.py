@@ -9,12 +9,12 @@ from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 
 from gatekeeper.checkers import SETTINGS_FILES
+from gatekeeper.core.text import name_some
 from gatekeeper.repo import tool_settings
 from gatekeeper.repo.workflows.files import Files, inside, join
 from gatekeeper.repo.workflows.triggers import Stage, selects
 from gatekeeper.rungs.integrity.ci import model, options
 from gatekeeper.rungs.integrity.ci.model import Check
-from gatekeeper.text import name_some
 
 # A tool that the change brings in may take over from these.
 _TAKES_OVER = {

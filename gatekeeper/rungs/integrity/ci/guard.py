@@ -7,6 +7,7 @@ import shlex
 from contextlib import ExitStack
 from dataclasses import replace
 
+from gatekeeper.core.text import one_line
 from gatekeeper.repo.change import Change
 from gatekeeper.repo.workflows import WORKFLOW
 from gatekeeper.repo.workflows.files import Files, Unreadable, inside
@@ -18,7 +19,6 @@ from gatekeeper.rungs.integrity.ci.inventory import Inventory
 from gatekeeper.rungs.integrity.ci.model import TESTERS, Check
 from gatekeeper.rungs.integrity.ci.places import OTHER_SYSTEMS
 from gatekeeper.rungs.integrity.ci.recorder import Recorder
-from gatekeeper.text import one_line
 from gatekeeper.trial.workspace import Workspace
 
 _BY_HAND = ("tox", "nox", "make test", "make check", "make lint")

@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 from dataclasses import asdict
 
+from gatekeeper.core.schema import SchemaError, build
 from gatekeeper.report import SCHEMA, Report
-from gatekeeper.schema import SchemaError, build
 
 
 def dumps(report: Report) -> str:

@@ -7,10 +7,10 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from gatekeeper import rules
+from gatekeeper.core.schema import SchemaError, build, suggest
+from gatekeeper.core.settings import Config, Judge
+from gatekeeper.core.text import parse_toml
 from gatekeeper.errors import UsageError
-from gatekeeper.schema import SchemaError, build, suggest
-from gatekeeper.settings import Config, Judge
-from gatekeeper.text import parse_toml
 
 OWN_FILE = "gatekeeper.toml"
 SHARED_FILE = "pyproject.toml"

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, fields
 from enum import Enum
 from typing import Literal, NamedTuple, TypeVar
 
-from gatekeeper.schema import positive
+from gatekeeper.core.schema import positive
 
 JUDGE_KEY_VARIABLE = "GATEKEEPER_JUDGE_API_KEY"
 AGENT_BRANCHES = (

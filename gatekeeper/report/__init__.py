@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
+from gatekeeper.core.settings import RUNGS, Lane, rungs_in
 from gatekeeper.errors import UsageError
-from gatekeeper.facts import Facts
-from gatekeeper.settings import RUNGS, Lane, rungs_in
+from gatekeeper.report.facts import Facts
 
 SCHEMA = 1
 MOST_SHARDS = 256

@@ -1,0 +1,1 @@
+"""Settings as typed values, and helpers for text. They know nothing of repositories or processes."""
