@@ -13,6 +13,7 @@ from gatekeeper.core.settings import RUNGS, Lane, rungs_in
 from gatekeeper.errors import GateError, UsageError
 from gatekeeper.report import DETERMINISTIC, LADDER, RungResult, Severity, Status
 from gatekeeper.rules import headlines
+from gatekeeper.rules.severity import with_severities
 from gatekeeper.rungs.context import Context
 from gatekeeper.system import cancellation
 
@@ -135,15 +136,9 @@ def attempt(
 
 def graded(result: RungResult, context: Context) -> RungResult:
     """Apply `[severity]`, and make the paths relative to the repository's root."""
-    chosen = {rule: level for rule, level in context.config.severity.items() if rule != "verifiers/required"}
     graded = result.with_findings(
-        replace(
-            finding,
-            severity=Severity(chosen.get(finding.rule, finding.severity)),
-            path=finding.path and context.change.to_root(finding.path),
-        )
-        for finding in result.findings
-        if chosen.get(finding.rule) != "off"
+        replace(finding, path=finding.path and context.change.to_root(finding.path))
+        for finding in with_severities(result.findings, context.config)
     )
     if graded.status is Status.ERROR or _blocking(graded) == _blocking(result):
         return graded

@@ -26,8 +26,9 @@ from gatekeeper.render.escape import inline
 from gatekeeper.repo import settings_file
 from gatekeeper.repo.change import Change
 from gatekeeper.repo.tree import Tree
-from gatekeeper.report import Report, Severity, Verdict
+from gatekeeper.report import Report, Verdict
 from gatekeeper.rules import finding
+from gatekeeper.rules.severity import with_severities
 
 _REPORT_ONLY = "**Report only:** this verdict blocks nothing while `report_only` is set."
 _READ_ONLY = "This job's token cannot write, so there is no status and no comment from it."
@@ -154,13 +155,12 @@ class _Run:
         known = sorted(name for name in {*memory.required, *report.required} if change.base.under(f"{folder}/{name}"))
         self.memory = replace(memory, required=tuple(known))
         removed, rung = [name for name in known if name not in report.required], report.rung("integrity")
-        severity = self.settings.severity.get(_NO_REQUIREMENT, "hold")
-        if not (removed and rung) or severity == "off" or stopped_at(report.rungs):
-            return report
         message = f"this pull request had to meet the verifier {name_some(removed)}, and no longer names it"
+        found = with_severities([finding(_NO_REQUIREMENT, message)], self.settings)
+        if not (removed and rung and found) or stopped_at(report.rungs):
+            return report
         others = (other for other in rung.findings if other.rule != _NO_REQUIREMENT)
-        found = replace(finding(_NO_REQUIREMENT, message), severity=Severity(severity))
-        return report.with_rung(replace(rung.with_findings((found, *others)), summary=message))
+        return report.with_rung(replace(rung.with_findings((*found, *others)), summary=message))
 
     def begin(self) -> Report | None:
         """Write the pending status. Returns the gate's own verdict on the pull request's head, if it has one."""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from dataclasses import replace
 
 from gatekeeper import rules
 from gatekeeper.core.schema import SchemaError, build, suggest
@@ -36,8 +35,6 @@ def parse(data: bytes, name: str) -> Config:
         _check(config)
     except SchemaError as error:
         raise UsageError(f"{name}: {error}") from None
-    if level := config.severity.get("integrity/old-test-fails"):  # a changed snapshot is one kind of it
-        return replace(config, severity={"integrity/snapshot-changed": level, **config.severity})
     return config
 
 

@@ -15,7 +15,8 @@ from gatekeeper.repo.change import Change
 from gatekeeper.repo.git import Git
 from gatekeeper.repo.layout import Layout
 from gatekeeper.repo.tree import Tree
-from gatekeeper.report import RungResult, Shard
+from gatekeeper.report import RungResult, Severity, Shard
+from gatekeeper.rules.severity import severity_of
 from gatekeeper.system import cancellation
 from gatekeeper.system.cache import Cache
 from gatekeeper.system.once import Once
@@ -133,7 +134,7 @@ class Context:
 
         def run() -> MainRun:
             self.expect_pending_tests_to_fail()
-            fail_fast = options.fail_fast and self.config.severity.get("tests/failed", "fail") == "fail"
+            fail_fast = options.fail_fast and severity_of("tests/failed", Severity.FAIL, self.config) is Severity.FAIL
             return run_suite(self.pytest, self.code, Request(options.shard, fail_fast, options.affected), collect_base)
 
         return self._shared.get("main run", run)

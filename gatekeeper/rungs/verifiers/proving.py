@@ -13,6 +13,7 @@ from gatekeeper.core.text import name_some, one_line
 from gatekeeper.repo import globs
 from gatekeeper.report import Finding, Severity
 from gatekeeper.rules import finding
+from gatekeeper.rules.severity import severity_of
 from gatekeeper.rungs.context import Context
 from gatekeeper.rungs.verifiers import pending, real_results, rejection_coverage, targets, variations
 from gatekeeper.rungs.verifiers.answer import Answer, Decision
@@ -52,11 +53,11 @@ class Proof:
 
     def faults(self, context: Context) -> list[Finding]:
         """The findings that keep it from being proven, without the rules that the project has relaxed."""
-        chosen = context.config.severity
         return [
             found
             for found in self.findings
-            if chosen.get(found.rule, found.severity) == Severity.FAIL or found.rule == "verifiers/sandboxed"
+            if severity_of(found.rule, found.severity, context.config) is Severity.FAIL
+            or found.rule == "verifiers/sandboxed"
         ]
 
     @property

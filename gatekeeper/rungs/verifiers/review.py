@@ -10,6 +10,7 @@ from gatekeeper.errors import UsageError
 from gatekeeper.repo import globs
 from gatekeeper.report import Finding, RungResult, Severity
 from gatekeeper.rules import finding
+from gatekeeper.rules.severity import severity_of
 from gatekeeper.rungs.context import Context
 from gatekeeper.rungs.verifiers import (
     branch,
@@ -141,7 +142,8 @@ def _unfinished(context: Context, verifier: Verifier, answered: Answered) -> Ite
 
 def _settles(context: Context, found: Finding) -> bool:
     """Whether a person is asked about a loosening already, so that earlier commits would add nothing."""
-    return context.config.severity.get(found.rule, found.severity) in ("fail", "hold") and found.rule in _LOOSENINGS
+    level = severity_of(found.rule, found.severity, context.config)
+    return level in (Severity.FAIL, Severity.HOLD) and found.rule in _LOOSENINGS
 
 
 def _differ(old: Verifier, new: Verifier) -> bool:
