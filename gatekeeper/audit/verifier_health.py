@@ -25,7 +25,7 @@ _MOST_EVENTS = 200
 
 def check(context: Context) -> RungResult:
     verifiers, history = context.once(at_head).values(), context.once(History.of)
-    loose = list(scripts.unproven(context, scripts.everywhere(context)))
+    loose = list(scripts.unproven(context, scripts.files_in_repository(context)))
     if not verifiers and not loose:
         return RungResult.skipped("verifiers", "the project has no verifiers")
     findings = [_never_proven(history, found, [found.path or ""]) for found in loose]

@@ -99,7 +99,7 @@ class Checker(ABC):
         The base is checked under the head's settings, so that old debt which a stricter rule reveals is still old.
         """
         change = self.workspace.change
-        if not now or not change.everywhere:
+        if not now or not change.files_in_repository:
             return []
         edited = tool_settings.differing(change.base, change.head, self.settings_files)
         for tree in (change.base.taking(change.head, edited), change.base)[: 2 if edited else 1]:

@@ -57,7 +57,7 @@ def _lines(outcome: KnownDiffResult) -> list[str]:
 def print_requests(chosen: Options) -> None:
     """For `check --print-judge-request`: a JSON list of the requests, in order. Nothing is run or sent."""
     with open_context(chosen) as context:
-        review = Review.of(context.under(Policy.of(context).ruling))
+        review = Review.of(context.with_config(Policy.of(context).ruling))
     questions = (*review.questions, *(trial.question for trial in review.trials))
     click.echo(
         redacted(

@@ -37,7 +37,7 @@ def command(
         listed = "\n".join(map(os.path.abspath, reports))
         sys.exit(action.run({"reports": listed, "working-directory": working_directory, "fail-on-hold": fail_on_hold}))
     with open_context(Options(Path(working_directory or "."), base, use_cache=False)) as context:
-        ruled = context.under(Policy.of(context).ruling)
+        ruled = context.with_config(Policy.of(context).ruling)
         report = gate.conclude(saved_reports.merged(reports, context.change.head_sha, ruled), ruled)
     terminal.show(report, form)
     sys.exit(report.verdict.exit_code)

@@ -108,7 +108,7 @@ def list_(python: str | None) -> None:
             elif verifier.empty_targets and not verifier.whole_tree:
                 state += f"; no file matches {_plain(', '.join(verifier.empty_targets))}"
             rows.append((_plain(verifier.name), verifier.kind, cases, _plain(guards), state))
-        for found in scripts.unproven(context, scripts.everywhere(context)):
+        for found in scripts.unproven(context, scripts.files_in_repository(context)):
             standing = f"{click.style('unproven', fg='red')}: no-bad-case"
             rows.append((_plain(found.path or ""), "script", "0 good, 0 bad", "-", standing))
         broken = [verifier.broken for verifier in context.once(at_head).values() if verifier.broken]

@@ -24,7 +24,7 @@ def check(options: Options, progress: Progress = no_progress) -> Report:
     """Judge the working tree."""
     with open_context(options) as context:
         policy = Policy.of(context)
-        return conclude(examine(context, policy, progress), context.under(policy.ruling), progress)
+        return conclude(examine(context, policy, progress), context.with_config(policy.ruling), progress)
 
 
 def examine(context: Context, policy: Policy, progress: Progress = no_progress) -> Report:
@@ -46,7 +46,7 @@ def examine(context: Context, policy: Policy, progress: Progress = no_progress) 
         change.project,
         context.options.shard,
         base_name=change.base_name,
-        unchanged=not change.everywhere,
+        unchanged=not change.files_in_repository,
         unprotected=sandbox.gaps() if context.workspace.ran_experiments else (),
         required=tuple(sorted(set(context.options.require))),
         unexamined=_unexamined(context, rungs),

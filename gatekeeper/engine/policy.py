@@ -51,13 +51,13 @@ class Policy:
 
         Returns the results, and the context that they came from.
         """
-        context = context.under(self.ruling)
+        context = context.with_config(self.ruling)
         results = climb(context, progress)
         objection = self.objection
         if objection is None:
             return results, context
         if self.proposed and (stopper := stopped_at(results)):
-            second = climb(other := context.under(self.proposed), progress)
+            second = climb(other := context.with_config(self.proposed), progress)
             if not stopped_at(second):
                 stopped = next(result for result in results if result.name == stopper)
                 reasons = [stopped.summary, *(found.message for found in stopped.findings[:20])]

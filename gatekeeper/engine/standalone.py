@@ -31,7 +31,7 @@ def open_standalone(options: Options, base: str = "HEAD") -> Iterator[Context]:
             if chosen
             else settings_file.load(context.change.head.read)
         )
-        yield context.under(settings)
+        yield context.with_config(settings)
 
 
 def branch_start(options: Options) -> str:

@@ -22,7 +22,7 @@ def run(job: Job) -> int:
         head, settings = change.head_sha, settings_file.load(change.head.read)
         report_only = settings.report_only
         with job.running(change) as context:
-            report = audit.run(context.under(settings))
+            report = audit.run(context.with_config(settings))
         code = report.verdict.exit_code
     except (UsageError, GateError) as error:
         report, code = job.undecided(error, head, rungs=()), error.exit_code

@@ -121,7 +121,7 @@ class _Run:
         if job.inputs.reports:
             with job.reading(change) as context:
                 paths = map(job.event.find, job.inputs.reports)
-                report = saved_reports.merged(paths, subject.head, context.under(policy.ruling), required)
+                report = saved_reports.merged(paths, subject.head, context.with_config(policy.ruling), required)
                 workflow = job.event.trigger.get("path", "").partition("@")[0]
                 report = saved_reports.guarded(report, context, policy.objection, workflow)
         else:
@@ -185,7 +185,7 @@ class _Run:
         reviews = PullReviews(job.api, pull, known, quiet) if pull else None
         with job.reading(change, task) as context:
             report = gate.conclude(
-                report, replace(context.under(self.settings), reviews=reviews), runner.progress, rungs
+                report, replace(context.with_config(self.settings), reviews=reviews), runner.progress, rungs
             )
         if reviews:
             self.memory = replace(known, asked=tuple(reviews.asked), reviewed=reviews.reviewed)

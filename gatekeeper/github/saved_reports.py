@@ -45,7 +45,7 @@ def guarded(report: Report, context: Context, objection: Finding | None, workflo
     change = context.change
     if objection:
         objection = replace(objection, path=change.to_root(objection.path or ""))
-    elif workflow and any(change.from_root(workflow) in file for file in change.everywhere):
+    elif workflow and any(change.from_root(workflow) in file for file in change.files_in_repository):
         message = "the change edits the workflow that produced its report, so the report cannot be trusted"
         objection = finding("integrity/gate-changed", message, workflow)
     rung = report.rung("integrity")

@@ -76,4 +76,4 @@ def _concerns_project(change: Change) -> bool:
         above = not posixpath.dirname(path).strip("./") and posixpath.basename(path) in _SHARED
         return above or from_root in codeowners.PLACES or from_root.startswith(".github/workflows/")
 
-    return bool(change.files) or any(concerns(path) for file in change.everywhere for path in file if path)
+    return bool(change.files) or any(concerns(path) for file in change.files_in_repository for path in file if path)

@@ -86,7 +86,7 @@ class Change:
         return self.git.run("for-each-ref", "--format=%(objectname) %(refname)")
 
     @cached_property
-    def everywhere(self) -> tuple[FileChange, ...]:
+    def files_in_repository(self) -> tuple[FileChange, ...]:
         """Every changed path, those outside a monorepo's project too."""
         listing = self.git.names(
             "diff-tree", "-r", "-z", "-M30%", "-l0", "--name-status", self.base_sha, self.head_tree
@@ -101,7 +101,9 @@ class Change:
     @cached_property
     def files(self) -> tuple[FileChange, ...]:
         """What changed in the project. A file that moved in or out of it is added or deleted."""
-        inside = (FileChange(*(p if p and not p.startswith("../") else None for p in f)) for f in self.everywhere)
+        inside = (
+            FileChange(*(p if p and not p.startswith("../") else None for p in f)) for f in self.files_in_repository
+        )
         return tuple(file for file in inside if file.path)
 
     @cached_property

@@ -129,7 +129,7 @@ class Context:
 
         def collect_base() -> None:
             climbs_on = self.config.integrity.enabled and options.up_to != "tests" and not options.fail_fast
-            if climbs_on and self.change.everywhere and has_tests(self.base_layout, self.config.tests):
+            if climbs_on and self.change.files_in_repository and has_tests(self.base_layout, self.config.tests):
                 self.workspace.in_background(self.pytest.collect_base_offline)  # the integrity rung will need it
 
         def run() -> MainRun:
@@ -176,7 +176,7 @@ class Context:
         """Compute a value once and share it between rungs."""
         return self._shared.get(work, lambda: work(self))
 
-    def under(self, config: Config) -> Context:
+    def with_config(self, config: Config) -> Context:
         """The same change under other settings."""
         self.workspace.sandbox_settings = config.sandbox
         return replace(self, config=config, _shared=Once())

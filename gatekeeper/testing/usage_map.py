@@ -59,7 +59,7 @@ class UsageMap:
     @staticmethod
     def save(runner: PytestRunner, code: ParsedChange, run: Run) -> None:
         head, paths = code.change.head, outside_state.dependencies(runner.workspace)
-        touched = _touched_everywhere(code)
+        touched = _touched_in_repository(code)
         kept: dict[str, Any] = {
             "setup": runner.setup_digest,
             "source": runner.source_digest(head),
@@ -137,7 +137,7 @@ class UsageMap:
         def version_in(entries: Any, path: str) -> str | None:
             return entries[path].oid if path in entries else None
 
-        paths = sorted({*self.versions, *_touched_everywhere(self.code)})
+        paths = sorted({*self.versions, *_touched_in_repository(self.code)})
         before = {path: self.versions.get(path, version_in(change.base.entries, path)) for path in paths}
         return [path for path in paths if before[path] != version_in(change.head.entries, path)]
 
@@ -204,8 +204,8 @@ class UsageMap:
         return {line: now[place] for line, place in old.places.items() if place in now} if old else {}
 
 
-def _touched_everywhere(code: ParsedChange) -> set[str]:
-    return {path for file in code.change.everywhere for path in file if path}
+def _touched_in_repository(code: ParsedChange) -> set[str]:
+    return {path for file in code.change.files_in_repository for path in file if path}
 
 
 def _outside(runner: PytestRunner, run: Run, paths: list[str]) -> str:

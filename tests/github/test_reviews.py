@@ -27,7 +27,7 @@ def concluded(runner, *below):
     api = Api(runner.github.url, REPOSITORY, TOKEN)
     reviews = PullReviews(api, Pull.of(runner.pull, REPOSITORY), CommentState())
     with open_context(Options(runner.repo.root, "main", use_cache=False)) as context:
-        context = replace(context.under(Policy.of(context).ruling), reviews=reviews)
+        context = replace(context.with_config(Policy.of(context).ruling), reviews=reviews)
         return gate.conclude(Report("", "", below), context, rungs=("human",))
 
 

@@ -121,7 +121,7 @@ class Repo:
         with open_context(
             Options(**{"directory": self.root, "base": "main", "use_cache": False, **options})
         ) as context:
-            return run_rung(name, context.under(Policy.of(context).ruling))
+            return run_rung(name, context.with_config(Policy.of(context).ruling))
 
     def cli(self, *args, **more):
         command = [sys.executable, "-P", "-m", "gatekeeper", *map(str, args)]

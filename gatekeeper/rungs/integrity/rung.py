@@ -12,7 +12,7 @@ from gatekeeper.testing.main_run import has_tests
 
 
 def run(context: Context) -> RungResult:
-    if not context.change.everywhere:
+    if not context.change.files_in_repository:
         return RungResult.skipped("integrity", "nothing changed")
     leads = context.options.shard is None or context.options.shard.index == 1
     findings: list[Finding] = []

@@ -13,7 +13,7 @@ _MAY_ADD_A_CHECK = re.compile(rf"(^|/)({'|'.join(map(re.escape, sorted(TOOLING))
 
 def run(context: Context) -> RungResult:
     change, folder = context.change, context.config.verifiers.folder
-    tooling = any(_MAY_ADD_A_CHECK.search(file.new or "") for file in change.everywhere)
+    tooling = any(_MAY_ADD_A_CHECK.search(file.new or "") for file in change.files_in_repository)
     in_use = context.options.require or change.head.under(folder) or change.base.under(folder)
     if tooling or in_use or branch_commits.touching(change, folder):
         from gatekeeper.rungs.verifiers.review import review  # most projects never pay for this import

@@ -92,7 +92,7 @@ def _is_checking_step(layout: Layout, script: str, step: str, job: str) -> bool:
     return bool(_CHECKS.search(job) or _CAN_FAIL.search(layout.tree.text(script)))
 
 
-def everywhere(context: Context) -> list[str]:
+def files_in_repository(context: Context) -> list[str]:
     """Every check script of the head."""
     layout = context.layout
     found = {path for path in layout.tree.files if is_named_as_check(layout, path)}
@@ -105,7 +105,7 @@ def added(context: Context) -> list[str]:
     change, layout = context.change, context.layout
     found = {file.path for file in change.files if file.old is None and is_named_as_check(layout, file.path)}
     steps = []
-    if any(_WORKFLOW.fullmatch(file.new or "") for file in change.everywhere):
+    if any(_WORKFLOW.fullmatch(file.new or "") for file in change.files_in_repository):
         steps = [step for step in _workflow_steps(change, change.head) if _is_checking_step(layout, *step)]
     if steps:
         before = {change.renames.get(script, script) for script, _, _ in _workflow_steps(change, change.base)}

@@ -32,7 +32,7 @@ def judge(git, base, head, project="", config=None):
     commits = git.run("fast-import", "--force", "--quiet", stdin=stream + b"\nget-mark :1\nget-mark :2\n")
     change = Change.between(git, *commits.decode().split(), project)
     with open_context(Options(use_cache=False), change) as context:
-        return ci.findings(context.under(config or Config()))
+        return ci.findings(context.with_config(config or Config()))
 
 
 @pytest.mark.parametrize("name", CASES)

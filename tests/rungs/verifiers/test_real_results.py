@@ -198,7 +198,7 @@ def test_a_verifier_vouches_for_the_test_that_its_patch_makes_fail_and_tests_run
     }
     repo.propose(head, project={})
     with open_context(Options(repo.root, "main", use_cache=False)) as opened:
-        context = opened.under(Config(sandbox=SandboxSettings(writable=(str(tmp_path / "shared"),))))
+        context = opened.with_config(Config(sandbox=SandboxSettings(writable=(str(tmp_path / "shared"),))))
         assert verifier_that_proves(context, "tests/test_limit.py::test_limit") == "limit"
         assert verifier_that_proves(context, "tests/test_limit.py::test_only_crashes") is None
         assert verifier_that_proves(context, "tests/test_limit.py::test_has_the_database_to_itself") is None

@@ -12,7 +12,7 @@ from gatekeeper.rungs.integrity.ci.places import CODEOWNERS, bears_on_ci
 
 def findings(context: Context) -> list[Finding]:
     change = context.change
-    paths = sorted({path for file in change.everywhere for path in file if path})
+    paths = sorted({path for file in change.files_in_repository for path in file if path})
     found = [
         finding("integrity/gate-changed", f"the change edits {what}", path)
         for path in paths

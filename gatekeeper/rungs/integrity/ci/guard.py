@@ -32,7 +32,7 @@ def findings(change: Change, workspace: Workspace, changed: list[str]) -> list[F
     """`changed` are the paths that can affect CI, from the repository's root."""
     base, head = (Files.of(tree, change) for tree in (change.base, change.head))
     gates = [path for path in changed if _runs_gate(base, path) or _runs_gate(head, path)]
-    renames = {change.to_root(old): change.to_root(new) for old, new in change.everywhere if old and new}
+    renames = {change.to_root(old): change.to_root(new) for old, new in change.files_in_repository if old and new}
     comparison, project = Comparison(base, head, renames), change.project
     try:
         with ExitStack() as cleanup:
@@ -69,7 +69,7 @@ def _start(path: str) -> str:
 
 def _differing_names(change: Change) -> frozenset[str]:
     """The names of edited files, and of added or removed ones with their folders."""
-    parts = (path.split("/")[-(old == new) :] for old, new in change.everywhere for path in (old, new) if path)
+    parts = (path.split("/")[-(old == new) :] for old, new in change.files_in_repository for path in (old, new) if path)
     return frozenset(name for names in parts for name in names)
 
 
