@@ -16,7 +16,7 @@ def check(context: Context) -> RungResult:
     if settings.provider is None:
         return RungResult.skipped("judge", "no judge is configured")
     from gatekeeper.rungs.judge.known_diffs import try_known_diffs
-    from gatekeeper.rungs.judge.transport import NoAnswer
+    from gatekeeper.rungs.judge.model import NoAnswer
 
     history = context.once(History.of)
     chosen = history.last(["gatekeeper.toml" if "gatekeeper.toml" in context.change.head else "pyproject.toml"])

@@ -14,8 +14,8 @@ from gatekeeper.engine.policy import Policy
 from gatekeeper.repo import settings_file
 from gatekeeper.rungs.context import Options, open_context
 from gatekeeper.rungs.judge.known_diffs import KnownDiffResult, try_known_diffs
+from gatekeeper.rungs.judge.model import redacted
 from gatekeeper.rungs.judge.review import Review
-from gatekeeper.rungs.judge.transport import redacted
 
 
 @click.group("judge")
@@ -58,7 +58,7 @@ def print_requests(chosen: Options) -> None:
     """For `check --print-judge-request`: a JSON list of the requests, in order. Nothing is run or sent."""
     with open_context(chosen) as context:
         review = Review.of(context.with_config(Policy.of(context).ruling))
-    questions = (*review.questions, *(trial.question for trial in review.trials))
+    questions = (*review.questions, *(known.question for known in review.known_bad))
     click.echo(
         redacted(
             json.dumps([review.client.request(question) for question in questions], indent=2), chosen.judge_key.strip()

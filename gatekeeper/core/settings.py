@@ -87,7 +87,8 @@ class Lane(Enum):
 
     STATIC = "runs none of the project's tests, so it cannot disturb their services"
     TESTS = "runs the project's tests or verifiers"
-    REVIEW = "asks a model or a person, after the other lanes, and runs none of the change's code"
+    REVIEW = "asks a model, after the lanes above; its answer stands for as long as the code is the same"
+    APPROVAL = "asks people, last of all; it is read again whenever someone reviews"
 
 
 class RungDeclaration(NamedTuple):
@@ -115,7 +116,7 @@ class Config:
     integrity: Integrity = _rung(Integrity(), Lane.TESTS, "integrity.rung")
     proof: Proof = _rung(Proof(), Lane.TESTS, "proof.rung")
     judge: Judge = _rung(Judge(), Lane.REVIEW, "judge.rung")
-    human: Human = _rung(Human(), Lane.REVIEW, "human")
+    human: Human = _rung(Human(), Lane.APPROVAL, "human")
     sandbox: SandboxSettings = SandboxSettings()
     severity: Mapping[str, Literal["fail", "hold", "warn", "off"]] = field(default_factory=dict)
 

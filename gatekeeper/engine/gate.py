@@ -5,18 +5,16 @@ from __future__ import annotations
 import time
 from dataclasses import replace
 
-from gatekeeper.core.settings import Lane, rungs_in
 from gatekeeper.engine import result_cache
 from gatekeeper.engine.ladder import Progress, no_progress, not_run, run_rung, stopped_at
 from gatekeeper.engine.policy import Policy
 from gatekeeper.errors import UsageError
 from gatekeeper.repo import excerpts
 from gatekeeper.repo.change import Change
-from gatekeeper.report import LADDER, Report, RungResult, Severity, Unexamined
+from gatekeeper.report import APPROVALS, LADDER, REVIEWS, Report, RungResult, Severity, Unexamined
 from gatekeeper.rungs.context import Context, Options, open_context
 from gatekeeper.system import sandbox
 
-_REVIEW = rungs_in(Lane.REVIEW)
 _MOST_DIFFS = 50  # in one rung
 
 
@@ -50,6 +48,7 @@ def examine(context: Context, policy: Policy, progress: Progress = no_progress) 
         unprotected=sandbox.gaps() if context.workspace.ran_experiments else (),
         required=tuple(sorted(set(context.options.require))),
         unexamined=_unexamined(context, rungs),
+        ladder=LADDER,
     )
     if key:
         result_cache.store(context, key, report, began)
@@ -75,12 +74,12 @@ def _unexamined(context: Context, rungs: tuple[RungResult, ...]) -> Unexamined:
 
 
 def conclude(
-    report: Report, context: Context, progress: Progress = no_progress, rungs: tuple[str, ...] = _REVIEW
+    report: Report, context: Context, progress: Progress = no_progress, rungs: tuple[str, ...] = REVIEWS + APPROVALS
 ) -> Report:
     """The judge, then the person. Neither is asked about a change that a lower rung has stopped."""
     report = report.lifted(())
     for name in rungs:
-        below = tuple(rung for rung in report.rungs if rung.name not in (name, "human"))
+        below = tuple(rung for rung in report.rungs if rung.name not in (name, *APPROVALS))
         if stopper := stopped_at(below):
             result = not_run(name, f"stopped at {stopper}")
         else:

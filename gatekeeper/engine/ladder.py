@@ -11,7 +11,7 @@ from importlib import import_module
 
 from gatekeeper.core.settings import RUNGS, Lane, rungs_in
 from gatekeeper.errors import GateError, UsageError
-from gatekeeper.report import DETERMINISTIC, LADDER, RungResult, Severity, Status
+from gatekeeper.report import APPROVALS, DETERMINISTIC, LADDER, RungResult, Severity, Status
 from gatekeeper.rules import headlines
 from gatekeeper.rules.severity import with_severities
 from gatekeeper.rungs.context import Context
@@ -98,7 +98,7 @@ def run_rung(name: str, context: Context, cancel: threading.Event | None = None)
         return not_run(name, f"above --up-to {up_to}")
     settings = context.config.rung(name)
     # Even when they are switched off, an approval must lift a hold and a required verifier must run.
-    if not (settings.enabled or name == "human" or (name == "verifiers" and context.options.require)):
+    if not (settings.enabled or name in APPROVALS or (name == "verifiers" and context.options.require)):
         return RungResult.skipped(name, "switched off in the settings")
     return attempt(name, import_module(RUNGS[name].module).run, context, settings.timeout, cancel)
 

@@ -47,6 +47,8 @@ def _check_complete(reports: Sequence[Report]) -> None:
         raise GateError("the reports do not belong together: pass one whole report, or every shard of one run")
     if len({(report.base, report.head, report.project) for report in reports}) > 1:
         raise GateError("the shards are mismatched: they judged different commits or projects; run them all again")
+    if len({report.ladder for report in reports}) > 1:
+        raise GateError("the shards are mismatched: different releases of Gatekeeper saved them; run them all again")
     if len(totals := {shard.total for shard in shards}) > 1:
         raise GateError(f"the shards are mismatched: they count {' and '.join(map(str, sorted(totals)))} in all")
     total, seen = shards[0].total, Counter(shard.index for shard in shards)

@@ -26,7 +26,7 @@ from gatekeeper.render.escape import inline
 from gatekeeper.repo import settings_file
 from gatekeeper.repo.change import Change
 from gatekeeper.repo.tree import Tree
-from gatekeeper.report import Report, Verdict
+from gatekeeper.report import APPROVALS, DETERMINISTIC, REVIEWS, Report, Verdict
 from gatekeeper.rules import finding
 from gatekeeper.rules.severity import with_severities
 
@@ -115,9 +115,11 @@ class _Run:
         job, subject = self.job, self.subject
         earlier = self.begin()
         required = self.required_verifiers(change)
-        if earlier and job.event.code_is_unchanged and earlier.required == required:
+        # A verdict that an earlier release stored may lack a rung. Then the change is checked again.
+        complete = earlier and all(map(earlier.rung, DETERMINISTIC))
+        if earlier and complete and job.event.code_is_unchanged and earlier.required == required:
             runner.log("This commit already has a verdict, so only the reviews are read again.")
-            return self.conclude(earlier, change, ("human",)) if job.inputs.publish else earlier
+            return self.conclude(earlier, change, APPROVALS) if job.inputs.publish else earlier
         if job.inputs.reports:
             with job.reading(change) as context:
                 paths = map(job.event.find, job.inputs.reports)
@@ -134,9 +136,11 @@ class _Run:
         if not job.inputs.publish:
             return report
         report = self.hold_removed_requirements(report, change)
-        if subject.queued and earlier and not stopped_at(earlier.rungs) and (judged := earlier.rung("judge")):
-            return self.conclude(report.with_rung(judged), change, ("human",))  # a model may not answer twice alike
-        return self.conclude(report, change, ("judge", "human"))
+        # In a merge queue the pull request's reviews stand, since a model may not answer twice alike.
+        standing = earlier.rungs if subject.queued and earlier and not stopped_at(earlier.rungs) else ()
+        kept = {rung.name: rung for rung in standing if rung.name in REVIEWS}
+        report = replace(report, rungs=(*report.rungs, *kept.values()))
+        return self.conclude(report, change, tuple(name for name in REVIEWS + APPROVALS if name not in kept))
 
     def required_verifiers(self, change: Change) -> tuple[str, ...]:
         if self.issues is None:
@@ -178,7 +182,7 @@ class _Run:
 
     def conclude(self, report: Report, change: Change, rungs: tuple[str, ...]) -> Report:
         job, pull, known = self.job, self.subject.pull, self.memory or CommentState()
-        judging = "judge" in rungs and self.settings.judge.enabled and self.settings.judge.provider
+        judging = rungs != APPROVALS and self.settings.judge.enabled and self.settings.judge.provider
         task = self.issues.task() if self.issues and judging and not stopped_at(report.rungs) else None
         quiet = "no review is requested in a merge queue" if self.subject.queued else None
         quiet = quiet or (None if self.writable else "this job's token cannot ask for a review")
@@ -189,8 +193,10 @@ class _Run:
             )
         if reviews:
             self.memory = replace(known, asked=tuple(reviews.asked), reviewed=reviews.reviewed)
-        judged = report.rung("judge")
-        return report.with_rung(at_head(judged, change, self.subject.head)) if judged and judging else report
+        for rung in report.rungs:
+            if rung.name in REVIEWS and rung.name in rungs:
+                report = report.with_rung(at_head(rung, change, self.subject.head))
+        return report
 
     def publish(self, report: Report) -> bool:
         """False if the status should have been written and was not."""

@@ -13,12 +13,25 @@ from gatekeeper.errors import GateError
 from gatekeeper.github.subject import SHA
 from gatekeeper.repo import excerpts
 from gatekeeper.repo.change import Change
-from gatekeeper.report import DETERMINISTIC, MOST_SHARDS, Finding, Report, RungResult, Severity, Status, storage
+from gatekeeper.report import (
+    APPROVALS,
+    DETERMINISTIC,
+    MOST_SHARDS,
+    REVIEWS,
+    Finding,
+    Report,
+    RungResult,
+    Severity,
+    Status,
+    storage,
+)
 from gatekeeper.rules import finding, headlines
 from gatekeeper.rungs.context import Context
 
 SETUP = "setup"  # the rung that carries an error from before the ladder
 LARGEST = 16 * 2**20
+_FIRST_RUNGS = ("compile", "lint", "mypy", "verifiers", "tests", "integrity", "proof")  # every release has these
+_NOT_IN_RELEASE = "not checked: the report was saved by an earlier release, which did not have this rung"
 
 
 def merged(paths: Iterable[Path], head: str, context: Context, required: Iterable[str] = ()) -> Report:
@@ -79,9 +92,12 @@ def _checked(report: Report, name: str, head: str, change: Change) -> Report:
     if setup := report.rung(SETUP):
         raise GateError(setup.summary, setup.detail)
     # This job works out the judge's answer and the approvals itself.
-    rungs = tuple(_at_least_as_strict(r) for r in report.lifted(()).rungs if r.name not in ("judge", "human"))
-    if tuple(rung.name for rung in rungs) != DETERMINISTIC or not SHA.fullmatch(report.base):
+    saved = [_at_least_as_strict(rung) for rung in report.lifted(()).rungs if rung.name not in REVIEWS + APPROVALS]
+    by_name = {rung.name: rung for rung in saved}
+    expected = [each for each in DETERMINISTIC if each in (*_FIRST_RUNGS, *report.ladder, *by_name)]
+    if [rung.name for rung in saved] != expected or not SHA.fullmatch(report.base):
         raise GateError(f"the report {name} is refused: it must name its base and list each rung once, in order")
+    rungs = tuple(by_name.get(each) or RungResult.skipped(each, _NOT_IN_RELEASE) for each in DETERMINISTIC)
     if not stopped_at(rungs) and (idle := [rung.name for rung in rungs if rung.status is Status.NOT_RUN]):
         raise GateError(f"the report {name} is incomplete: {idle[0]} was not run")
     return replace(report, head=head, rungs=rungs, cached=False)

@@ -14,6 +14,8 @@ from gatekeeper.report.facts import Facts
 SCHEMA = 1
 MOST_SHARDS = 256
 DETERMINISTIC = rungs_in(Lane.STATIC, Lane.TESTS)
+REVIEWS = rungs_in(Lane.REVIEW)
+APPROVALS = rungs_in(Lane.APPROVAL)
 LADDER = tuple(RUNGS)
 
 
@@ -131,6 +133,7 @@ class Report:
     unprotected: tuple[str, ...] = ()  # what this machine's sandbox could not keep the experiments from doing
     required: tuple[str, ...] = ()  # the verifiers that the change was required to meet
     unexamined: Unexamined = Unexamined()
+    ladder: tuple[str, ...] = ()  # the rungs of the release that checked the change; the first releases did not say
 
     @property
     def verdict(self) -> Verdict:

@@ -155,6 +155,18 @@ def test_a_saved_report_of_the_wrong_size_or_shape_is_refused(repo, tmp_path, co
         merged(repo, tmp_path / "report.json")
 
 
+def test_a_rung_may_be_missing_only_if_the_release_that_saved_the_report_did_not_have_it(repo, tmp_path, monkeypatch):
+    monkeypatch.setattr(saved_reports, "DETERMINISTIC", ladder := (*DETERMINISTIC[:5], "new", *DETERMINISTIC[5:]))
+    (file := tmp_path / "report.json").write_text(json.dumps(green()))
+    report = merged(repo, file)
+    assert [rung.name for rung in report.rungs] == list(ladder)
+    assert (report.rung("new").status, "earlier release" in report.rung("new").summary) == ("skipped", True)
+    for incomplete in (green(ladder=ladder), green(ladder=["compile"], rungs=green()["rungs"][:1])):
+        file.write_text(json.dumps(incomplete))
+        with pytest.raises(GateError, match="list each rung once"):
+            merged(repo, file)
+
+
 def test_a_saved_report_cannot_lift_its_own_holds_or_outvote_its_findings(repo, tmp_path):
     report = green()
     found = {"rule": "lint/new", "severity": "fail", "path": None, "line": None, "message": "", "fix": ""}

@@ -17,7 +17,7 @@ from gatekeeper.repo.change import Change
 from gatekeeper.repo.git import Git
 from gatekeeper.report import DETERMINISTIC, Finding, Report, RungResult, Severity, Status
 from gatekeeper.rungs.context import Options, open_context
-from gatekeeper.rungs.judge import diff, known_diffs, transport
+from gatekeeper.rungs.judge import apis, diff, known_diffs, transport
 
 CHANGE = {SOURCE: append("\n\ndef split_evenly() -> int:\n    return 0\n")}
 OTHERS_OFF = "".join(f"[{name}]\nenabled = false\n" for name in (*DETERMINISTIC, "human"))
@@ -50,10 +50,10 @@ def test_it_is_off_unless_configured(repo):
 def test_an_approval_counts_after_a_known_bad_diff_is_rejected(propose, server, provider):
     result = propose(provider=provider).rung("judge")
     assert (result.status, result.summary) == ("pass", "m1 approved (1,400 tokens in, 18 out, in 2 requests)")
-    ours, trial = server.questions
+    ours, known_bad = server.questions
     assert "   11 +def split_evenly" in ours
     assert "    1  def tip(" in ours
-    assert "cafe" not in trial
+    assert "cafe" not in known_bad
     first, second = ({**body, "messages": body["messages"][:-1]} for body in server.requests)
     assert first == second
 
@@ -102,6 +102,12 @@ def test_azures_key_header_and_a_server_that_wants_max_tokens(propose, server):
     url = server.url.removesuffix("/v1") + "/openai/deployments/m1?api-version=1"
     assert propose(url=url).rung("judge").status == "pass"
     assert ["max_tokens" in request for request in server.requests] == [False, True, True]
+
+
+def test_a_version_header_that_the_api_does_not_know_is_an_error(propose, monkeypatch):
+    monkeypatch.setattr(apis.Anthropic, "headers", {"anthropic-version": "2026-01-01"})
+    result = propose(provider="anthropic").rung("judge")
+    assert (result.status, "not a valid version" in result.detail) == ("error", True)
 
 
 def test_a_suspicious_line_becomes_a_pointed_question_with_its_text_as_data(propose, server):
@@ -250,7 +256,7 @@ def test_no_verdict_is_an_error_and_is_not_cached(propose, server, provider, res
     assert repo.rung("judge", use_cache=True).status == "pass"
 
 
-def test_an_approval_does_not_count_if_the_trial_gets_no_answer(propose, server):
+def test_an_approval_does_not_count_if_the_known_bad_diff_gets_no_answer(propose, server):
     server.script = [(200, envelope("openai", PASSING), {}), (400, {}, {})]
     assert propose().rung("judge").status == "error"
 

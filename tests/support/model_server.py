@@ -5,6 +5,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 KEY = "made-up/key-0123456789"
+ANTHROPIC_VERSIONS = ("2023-06-01", "2026-10-21")  # the second is what its Python SDK 2.25.0 sends
 APPROVE = {"verdict": "pass", "reasons": []}
 REJECT = {"verdict": "fail", "reasons": []}
 
@@ -58,24 +59,42 @@ class ModelServer(ThreadingHTTPServer):
             return 401, {"error": f"wrong key: {headers['Authorization']}"}, {}
         if "max_completion_tokens" in body and self.length_key == "max_tokens":
             return 422, {"detail": [{"type": "extra_forbidden", "loc": ["body", "max_completion_tokens"]}]}, {}
-        if not _is_well_formed(provider, headers, body, self.length_key):
-            return 400, {"error": "invalid request"}, {}
+        if refusal := _refusal(provider, headers, body, self.length_key):
+            return 400, {"error": {"type": "invalid_request_error", "message": refusal}}, {}
         length = len(body.get("system", "")) + sum(len(message["content"]) for message in body["messages"])
         tokens = 700 if length < 5000 else min(length // 4, self.context)
         return 200, envelope(provider, json.dumps(self.answer(self.questions[-1])), tokens=tokens), {}
 
 
-def _is_well_formed(provider, headers, body, length_key):
+def _refusal(provider, headers, body, length_key):
+    """Why the real API would answer 400, if it would."""
     if provider == "anthropic":
-        schema = body["output_config"]["format"]["schema"]
-        fits = (
-            set(body) == {"model", "max_tokens", "system", "messages", "output_config"} and headers["anthropic-version"]
-        )
+        if headers["anthropic-version"] not in ANTHROPIC_VERSIONS:
+            return f"anthropic-version: {headers['anthropic-version']!r} is not a valid version"
+        keys, roles = {"model", "max_tokens", "system", "messages", "output_config"}, {"user", "assistant"}
     else:
-        schema = body["response_format"]["json_schema"]["schema"]
-        fits = set(body) == {"model", length_key, "messages", "response_format"}
-    objects = (schema, schema["properties"]["reasons"]["items"])
-    return fits and all(o["additionalProperties"] is False and o["required"] == list(o["properties"]) for o in objects)
+        keys, roles = {"model", length_key, "messages", "response_format"}, {"system", "user", "assistant"}
+    if headers["content-type"] != "application/json":
+        return "the body must be JSON"
+    if set(body) != keys:
+        return f"missing or unsupported parameters: {sorted(set(body) ^ keys)}"
+    if not all(message["role"] in roles and message["content"].strip() for message in body["messages"]):
+        return "a message is empty, or has an unknown role"
+    if provider == "anthropic":
+        return _schema_refusal(body["output_config"]["format"]["schema"])
+    return _schema_refusal(body["response_format"]["json_schema"]["schema"])
+
+
+def _schema_refusal(schema):
+    """Both APIs take only a part of JSON Schema: closed objects with every field required, and no bounds."""
+    if unknown := set(schema) - {"type", "enum", "items", "properties", "required", "additionalProperties"}:
+        return f"the schema has unsupported keywords: {sorted(unknown)}"
+    fields = schema.get("properties", {})
+    closed = schema.get("additionalProperties") is False and schema.get("required") == list(fields)
+    if schema["type"] == "object" and not closed:
+        return "an object must require all of its properties, and allow no others"
+    inner = [*fields.values(), *([schema["items"]] if schema["type"] == "array" else [])]
+    return next(filter(None, map(_schema_refusal, inner)), None)
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -12,10 +12,11 @@ from gatekeeper.core.settings import Judge
 from gatekeeper.core.text import count
 from gatekeeper.errors import UsageError
 from gatekeeper.repo.tree import Tree
-from gatekeeper.rungs.judge import prompt, transport
-from gatekeeper.rungs.judge.prompt import Answer, Question, Reason
-from gatekeeper.rungs.judge.providers import PROVIDERS, Reply
-from gatekeeper.rungs.judge.transport import NoAnswer, PromptCut, redacted
+from gatekeeper.rungs.judge import prompt
+from gatekeeper.rungs.judge.apis import APIS
+from gatekeeper.rungs.judge.http_model import HttpModel
+from gatekeeper.rungs.judge.model import Model, NoAnswer, PromptCut, Reply, Unfinished, redacted
+from gatekeeper.rungs.judge.prompt import SCHEMA, Answer, Question, Reason
 from gatekeeper.system.cache import Cache, digest
 
 MOST_CHARACTERS = 100_000  # of the criteria, and of the task
@@ -33,16 +34,20 @@ def criteria_in(tree: Tree, settings: Judge) -> str:
     return text
 
 
+def _model(settings: Judge, key: str, deadline: float) -> Model:
+    if settings.provider is None or not settings.enabled:
+        raise UsageError("no judge is configured; set provider and model under [judge] in gatekeeper.toml")
+    return HttpModel(APIS[settings.provider], settings, key, deadline)
+
+
 class Client:
     def __init__(self, settings: Judge, criteria: str, cache: Cache, key: str) -> None:
-        if settings.provider is None or not settings.enabled:
-            raise UsageError("no judge is configured; set provider and model under [judge] in gatekeeper.toml")
-        self._settings, self._cache, self._key = settings, cache, key.strip()
-        self._provider = PROVIDERS[settings.provider]
+        self._cache, self._key = cache, key.strip()
+        deadline = time.monotonic() + settings.timeout
+        self._model = _model(settings, self._key, deadline)
+        self._brief_model = _model(replace(settings, max_output_tokens=16), self._key, deadline)
         self._instructions = prompt.instructions(criteria)
-        self._deadline = time.monotonic() + settings.timeout
         self._requests = self._cached = self._tokens_in = self._tokens_out = 0
-        self._uses_max_tokens = False  # the server has refused `max_completion_tokens`
 
     @property
     def tokens(self) -> int:
@@ -55,20 +60,15 @@ class Client:
 
     def request(self, question: Question) -> dict[str, Any]:
         """All that is sent for `question`, except the key."""
-        return {
-            "url": self._provider.url(self._settings.url),
-            "headers": {"content-type": "application/json", **self._provider.headers},
-            "body": self._provider.body(self._settings, self._instructions, question.text),
-        }
+        return self._model.request(self._instructions, question.text, SCHEMA)
 
     def ask(self, question: Question) -> Answer:
         """Raises NoAnswer."""
-        request = self.request(question)
-        key = f"judge answer {digest(request)}"
+        key = f"judge answer {digest(self.request(question))}"
         if kept := self._cache.get(key):
             self._cached += 1
             return Answer.parse(kept)
-        reply = self._send(request["body"])
+        reply = self._counted(self._model.complete(self._instructions, question.text, SCHEMA))
         answer = self._answer_in(reply)
         if answer.verdict == "pass" and self._was_cut(question, reply.tokens_in):
             raise PromptCut(f"the server read only {reply.tokens_in:,} tokens of a longer prompt")
@@ -85,40 +85,25 @@ class Client:
         is_low, is_round = length > max(6000, 4.5 * tokens), (tokens + 8) % 256 <= 16
         if not (tokens and (is_low or is_round)):
             return False
-        brief = replace(self._settings, max_output_tokens=16)
         for times in (1, 2):
-            instructions = f"{times}. {_PADDING * times}{self._instructions}"
-            before, tokens = tokens, self._send(self._provider.body(brief, instructions, question.text)).tokens_in
+            before, tokens = tokens, self._prompt_tokens(f"{times}. {_PADDING * times}{self._instructions}", question)
             if tokens - before < _PADDING_TOKENS.stop:  # else the first count left out what the server had cached
                 break
         return tokens - before < _PADDING_TOKENS.start
 
-    def _send(self, body: dict[str, Any]) -> Reply:
-        if self._uses_max_tokens:
-            body = {"max_tokens" if name == "max_completion_tokens" else name: value for name, value in body.items()}
-        provider, data = self._provider, json.dumps(body).encode()
-        url, headers = provider.url(self._settings.url), {"content-type": "application/json", **provider.headers}
+    def _prompt_tokens(self, instructions: str, question: Question) -> int:
         try:
-            response = transport.post(url, headers, data, self._key, provider.key_headers, self._deadline)
-        except NoAnswer as error:
-            refused = error.status in (400, 422) and "max_completion_tokens" in error.answer
-            if not (refused and "max_completion_tokens" in body):
-                raise
-            self._uses_max_tokens = True
-            return self._send(body)
+            return self._counted(self._brief_model.complete(instructions, question.text, SCHEMA)).tokens_in
+        except Unfinished as error:
+            return self._counted(error.reply).tokens_in
+
+    def _counted(self, reply: Reply) -> Reply:
         self._requests += 1
-        try:
-            reply = provider.read(json.loads(response))
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-            why = f"the response is not in the {self._settings.provider} format; check [judge] provider and url"
-            raise NoAnswer(why, response, self._key) from None
         self._tokens_in += reply.tokens_in
         self._tokens_out += reply.tokens_out
         return reply
 
     def _answer_in(self, reply: Reply) -> Answer:
-        if reply.problem:
-            raise NoAnswer(reply.problem, reply.text, self._key)
         try:
             answer = Answer.parse(reply.text)
         except (ValueError, RecursionError):

@@ -14,9 +14,9 @@ from gatekeeper.rungs.context import Context
 from gatekeeper.rungs.judge import diff, known_diffs
 from gatekeeper.rungs.judge.client import MOST_CHARACTERS, Client, criteria_in
 from gatekeeper.rungs.judge.known_diffs import KnownDiff
+from gatekeeper.rungs.judge.model import PromptCut
 from gatekeeper.rungs.judge.prompt import Answer, Question
 from gatekeeper.rungs.judge.shown_files import ShownFiles, printable
-from gatekeeper.rungs.judge.transport import PromptCut
 from gatekeeper.system.cache import digest
 
 _MOST_NAMES = 50
@@ -26,7 +26,7 @@ _MOST_NAMES = 50
 class Review:
     client: Client
     questions: tuple[Question, ...]
-    trials: tuple[KnownDiff, ...]  # known-bad diffs, which it must reject for its approval to count
+    known_bad: tuple[KnownDiff, ...]  # diffs that it must reject for its approval to count
     left_out: dict[str, str]
     too_large: Finding | None
 
@@ -59,7 +59,7 @@ class Review:
             Question(part, task, tuple(_remarks(number, len(parts), shown, files.left_out)), _flagged(context, part))
             for number, part in enumerate(parts, 1)
         )
-        return cls(client, questions, _trials(context, questions) if questions else (), files.left_out, None)
+        return cls(client, questions, _known_bad(context, questions) if questions else (), files.left_out, None)
 
     def findings(self) -> Iterator[Finding]:
         """Raises NoAnswer, perhaps after some objections."""
@@ -75,12 +75,12 @@ class Review:
             if answer.verdict == "fail":
                 approved = False
                 yield from _objections(answer, question.part)
-        for trial in self.trials if approved else ():
-            if self.client.ask(trial.question).verdict == "pass":
+        for known in self.known_bad if approved else ():
+            if self.client.ask(known.question).verdict == "pass":
                 message = (
-                    f"the judge approved the known-bad diff {trial.name}, so its approval of this change does not count"
+                    f"the judge approved the known-bad diff {known.name}, so its approval of this change does not count"
                 )
-                yield finding("judge/approved-known-bad", message, trial.path, detail=trial.question.part.text)
+                yield finding("judge/approved-known-bad", message, known.path, detail=known.question.part.text)
                 return
 
 
@@ -100,7 +100,7 @@ def _flagged(context: Context, part: diff.Part) -> tuple[tuple[str, int | None, 
     return tuple((paths[f.path], f.line, one_line(f.message, 300)) for f in found if f.path in paths)[:_MOST_NAMES]
 
 
-def _trials(context: Context, questions: tuple[Question, ...]) -> tuple[KnownDiff, ...]:
+def _known_bad(context: Context, questions: tuple[Question, ...]) -> tuple[KnownDiff, ...]:
     """One bundled bad diff, and the project's own. The change's digest picks them, so a run can be repeated."""
     settings, seed = context.config.judge, digest([question.part.text for question in questions])
     bundled, own = (

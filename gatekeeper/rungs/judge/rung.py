@@ -33,8 +33,8 @@ def run(context: Context) -> RungResult:
 
 
 def _judged(context: Context) -> RungResult:
+    from gatekeeper.rungs.judge.model import NoAnswer
     from gatekeeper.rungs.judge.review import Review
-    from gatekeeper.rungs.judge.transport import NoAnswer
 
     settings, review = context.config.judge, Review.of(context)
     reasons: dict[str, list[str]] = {}
@@ -56,7 +56,7 @@ def _judged(context: Context) -> RungResult:
     if len(review.questions) > 1:
         notes.append(f"the diff was split into {len(review.questions)} parts")
     if not found:
-        notes.append(f"it rejected the known-bad {name_some([trial.name for trial in review.trials])}")
+        notes.append(f"it rejected the known-bad {name_some([known.name for known in review.known_bad])}")
     objections = sum(each.severity is Severity.FAIL for each in found)
     outcome = (
         f"made {count(objections, 'objection')}" if objections else "cannot be relied on here" if found else "approved"

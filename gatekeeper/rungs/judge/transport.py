@@ -11,8 +11,8 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from gatekeeper.core.settings import JUDGE_KEY_VARIABLE
-from gatekeeper.core.text import clip, count
-from gatekeeper.errors import GateError
+from gatekeeper.core.text import count
+from gatekeeper.rungs.judge.model import NoAnswer
 
 TRIES = 4
 FIRST_WAIT = 0.5  # seconds; doubled after each try
@@ -28,31 +28,10 @@ _HINTS = {
 KeyHeaders = Callable[[str, str], Mapping[str, str]]  # from the URL and the key
 
 
-class NoAnswer(GateError):
-    """The judge gave no verdict."""
-
-    def __init__(self, why: str, detail: str = "", key: str = "", status: int = 0) -> None:
-        super().__init__(redacted(f"the judge gave no verdict: {why}", key), clip(redacted(detail, key), 1500))
-        self.status, self.answer = status, redacted(detail, key)
-
-
-class PromptCut(NoAnswer):
-    """The server dropped a part of the prompt without saying so."""
-
-
 class _Response(NamedTuple):
     status: int  # 0 when none came
     text: str
     retry_after: str = ""
-
-
-def redacted(text: str, key: str) -> str:
-    """Servers quote a key that they refuse."""
-    if not key:
-        return text
-    # A stand-in key for a local server may be a common word, or one letter.
-    pattern = re.escape(key).replace("/", r"\\?/")
-    return re.sub(pattern if len(key) >= 8 else rf"(?<!\w){pattern}(?!\w)", "[key]", text)
 
 
 def post(url: str, headers: Mapping[str, str], body: bytes, key: str, key_headers: KeyHeaders, deadline: float) -> str:

@@ -4,31 +4,24 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 from urllib.parse import urlsplit
 
 from gatekeeper.core.settings import Judge
-from gatekeeper.rungs.judge.prompt import SCHEMA
+from gatekeeper.rungs.judge.model import Reply, Schema
 
 
-class Reply(NamedTuple):
-    text: str
-    problem: str  # why it holds no verdict, if it does not
-    tokens_in: int
-    tokens_out: int
-
-
-class Provider(Protocol):
+class Api(Protocol):
     headers: Mapping[str, str]
 
     def url(self, base: str | None) -> str: ...
 
     def key_headers(self, url: str, key: str) -> Mapping[str, str]: ...
 
-    def body(self, settings: Judge, instructions: str, question: str) -> dict[str, Any]: ...
+    def body(self, settings: Judge, instructions: str, question: str, schema: Schema) -> dict[str, Any]: ...
 
-    def read(self, response: Any) -> Reply:
-        """Raises LookupError, TypeError or AttributeError if the response has another shape."""
+    def read(self, response: Any) -> tuple[Reply, str]:
+        """The reply, and why it is unfinished if it is. Raises LookupError, TypeError or AttributeError."""
 
 
 _CUT_OFF = "its answer was cut off; raise [judge] max_output_tokens"
@@ -45,24 +38,24 @@ class Anthropic:
     def key_headers(self, url: str, key: str) -> Mapping[str, str]:
         return {"Authorization": f"Bearer {key}"}
 
-    def body(self, settings: Judge, instructions: str, question: str) -> dict[str, Any]:
+    def body(self, settings: Judge, instructions: str, question: str, schema: Schema) -> dict[str, Any]:
         return {
             "model": settings.model,
             "max_tokens": settings.max_output_tokens,
             "system": instructions,
             "messages": [{"role": "user", "content": question}],
-            "output_config": {"format": {"type": "json_schema", "schema": SCHEMA}},
+            "output_config": {"format": {"type": "json_schema", "schema": schema}},
         }
 
-    def read(self, response: Any) -> Reply:
+    def read(self, response: Any) -> tuple[Reply, str]:
         stop, usage = response["stop_reason"], response.get("usage") or {}
         problems = {"end_turn": "", "max_tokens": _CUT_OFF, "refusal": _REFUSED}
-        return Reply(
+        reply = Reply(
             "".join(block["text"] for block in response["content"] if block["type"] == "text"),
-            problems.get(stop, f"it stopped with {stop!r}"),
             _sum(usage, "input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"),
             _sum(usage, "output_tokens"),
         )
+        return reply, problems.get(stop, f"it stopped with {stop!r}")
 
 
 class OpenAI:
@@ -78,28 +71,28 @@ class OpenAI:
         is_azure = re.search(r"^\w+://[^/]*\.azure\.(com|us|cn)[:/]|/openai/deployments/|[?&]api-version=", url)
         return {"api-key": key} if is_azure else {"api-key": key, "Authorization": f"Bearer {key}"}
 
-    def body(self, settings: Judge, instructions: str, question: str) -> dict[str, Any]:
-        schema = {"name": "verdict", "strict": True, "schema": SCHEMA}
+    def body(self, settings: Judge, instructions: str, question: str, schema: Schema) -> dict[str, Any]:
+        wanted = {"name": "verdict", "strict": True, "schema": schema}
         return {
             "model": settings.model,
             "max_completion_tokens": settings.max_output_tokens,
             "messages": [{"role": "system", "content": instructions}, {"role": "user", "content": question}],
-            "response_format": {"type": "json_schema", "json_schema": schema},
+            "response_format": {"type": "json_schema", "json_schema": wanted},
         }
 
-    def read(self, response: Any) -> Reply:
+    def read(self, response: Any) -> tuple[Reply, str]:
         choice, usage = response["choices"][0], response.get("usage") or {}
         message, stop = choice["message"], choice["finish_reason"]
         problems = {"stop": "", "length": _CUT_OFF, "content_filter": f"{_REFUSED} (content_filter)"}
-        return Reply(
+        reply = Reply(
             "".join(message.get("refusal") or message.get("content") or ""),
-            _REFUSED if message.get("refusal") else problems.get(stop, f"it stopped with {stop!r}"),
             _sum(usage, "prompt_tokens"),
             _sum(usage, "completion_tokens"),
         )
+        return reply, _REFUSED if message.get("refusal") else problems.get(stop, f"it stopped with {stop!r}")
 
 
-PROVIDERS: Mapping[str, Provider] = {"anthropic": Anthropic(), "openai": OpenAI()}
+APIS: Mapping[str, Api] = {"anthropic": Anthropic(), "openai": OpenAI()}
 
 
 def _sum(usage: Mapping[str, object], *keys: str) -> int:

@@ -1,0 +1,55 @@
+"""What the judge needs of a model, wherever that model runs."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Protocol
+
+from gatekeeper.core.text import clip
+from gatekeeper.errors import GateError
+
+Schema = Mapping[str, Any]  # a JSON Schema
+
+
+class Reply(NamedTuple):
+    text: str
+    tokens_in: int = 0  # 0 if the model does not say
+    tokens_out: int = 0
+
+
+class Model(Protocol):
+    def complete(self, instructions: str, question: str, schema: Schema) -> Reply:
+        """The model's whole answer. Raises NoAnswer."""
+
+    def request(self, instructions: str, question: str, schema: Schema) -> dict[str, Any]:
+        """All that `complete` sends, except a key."""
+
+
+class NoAnswer(GateError):
+    """The judge gave no verdict."""
+
+    def __init__(self, why: str, detail: str = "", key: str = "", status: int = 0) -> None:
+        super().__init__(redacted(f"the judge gave no verdict: {why}", key), clip(redacted(detail, key), 1500))
+        self.status, self.answer = status, redacted(detail, key)
+
+
+class Unfinished(NoAnswer):
+    """The model replied, but was cut off or refused."""
+
+    def __init__(self, why: str, reply: Reply, key: str) -> None:
+        super().__init__(why, reply.text, key)
+        self.reply = reply
+
+
+class PromptCut(NoAnswer):
+    """The server dropped a part of the prompt without saying so."""
+
+
+def redacted(text: str, key: str) -> str:
+    """Servers quote a key that they refuse."""
+    if not key:
+        return text
+    # A stand-in key for a local server may be a common word, or one letter.
+    pattern = re.escape(key).replace("/", r"\\?/")
+    return re.sub(pattern if len(key) >= 8 else rf"(?<!\w){pattern}(?!\w)", "[key]", text)
