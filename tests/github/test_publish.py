@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import pytest
 from actions import settings
@@ -9,6 +10,7 @@ from projects import BUG, SOURCE, append
 
 from gatekeeper.errors import GateError
 from gatekeeper.github import saved_reports
+from gatekeeper.github.comment_state import CommentState, digest_of
 from gatekeeper.report import DETERMINISTIC
 from gatekeeper.rungs.context import Options, open_context
 
@@ -128,6 +130,19 @@ def test_a_slow_run_of_an_older_commit_does_not_take_the_comment_back(runner, re
     [comment] = github.comments
     assert f"Commit `{newer[:7]}`" in comment["body"]
     assert (github.states(older)[-1], github.states(newer)[-1]) == ("failure", "success")
+
+
+def test_a_stored_verdict_that_lacks_a_rung_is_not_reused(runner, repo, github):
+    repo.propose(HONEST, settings())
+    runner.open()
+    runner.run()
+    [comment], status = github.comments, github.statuses[-1]
+    state, digest = CommentState.parse(comment["body"]), digest_of(comment["body"])
+    older = replace(state, report=replace(state.report, rungs=state.report.rungs[1:])).stored()
+    comment["body"] = comment["body"].replace(state.stored(), older)
+    assert digest in status["target_url"]
+    status["target_url"] = status["target_url"].replace(digest, digest_of(older))
+    assert runner.run("pull_request_review").rung("compile")["status"] == "pass"
 
 
 def merged(repo, file):

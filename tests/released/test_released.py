@@ -1,12 +1,13 @@
-"""What release 0.1.0 offered still works, and what it stored still opens whole.
+"""What the releases offered still works, and what they stored still opens whole.
 
-The files beside this one were written by that release, or for it. Never regenerate them.
+The files in v1/ (commit fa9cdfa) and v2/ (commit 3c9d3cd) were written by that release, or for it.
+Never regenerate them.
 """
 
 import inspect
 import json
 import shutil
-from dataclasses import asdict, fields, is_dataclass
+from dataclasses import asdict, fields, is_dataclass, replace
 from importlib import import_module
 from pathlib import Path
 
@@ -16,19 +17,27 @@ from projects import SOURCE
 
 from gatekeeper.audit import pins
 from gatekeeper.cli import cli
-from gatekeeper.engine import shards
 from gatekeeper.engine.standalone import open_standalone
+from gatekeeper.github import saved_reports
 from gatekeeper.github.comment_state import CommentState
 from gatekeeper.repo import settings_file
-from gatekeeper.report import LADDER, storage
+from gatekeeper.report import DETERMINISTIC, LADDER, storage
 from gatekeeper.rules import catalog
 from gatekeeper.rungs.context import Options
 from gatekeeper.rungs.verifiers.verifier import named
 from gatekeeper.testing import times
 
-V1 = Path(__file__).with_name("v1")
-INTERFACE = json.loads((V1 / "interface.json").read_text())
-ACTION = yaml.safe_load((V1.parents[2] / "action.yml").read_text())
+HERE = Path(__file__).parent
+V1, V2 = RELEASES = (HERE / "v1", HERE / "v2")
+INTERFACES = {release: json.loads((release / "interface.json").read_text()) for release in RELEASES}
+ACTION = yaml.safe_load((HERE.parents[1] / "action.yml").read_text())
+each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
+
+
+def each_entry(part):
+    entries = [(release, *entry) for release, interface in INTERFACES.items() for entry in interface[part].items()]
+    params = [pytest.param(name, released, id=f"{release.name}-{name}") for release, name, released in entries]
+    return pytest.mark.parametrize(("name", "released"), params)
 
 
 def contains(now, then):
@@ -40,18 +49,18 @@ def contains(now, then):
     return now == then
 
 
-@pytest.mark.parametrize("name", INTERFACE["commands"])
-def test_commands_and_flags(name):
+@each_entry("commands")
+def test_commands_and_flags(name, released):
     command = cli
     for word in name.split():
         command = command.get_command(None, word)
-    assert {flag for p in command.params for flag in (*p.opts, *p.secondary_opts)} >= set(INTERFACE["commands"][name])
+    assert {flag for p in command.params for flag in (*p.opts, *p.secondary_opts)} >= set(released)
 
 
-@pytest.mark.parametrize("name", INTERFACE["python"])
-def test_the_python_api(name):
+@each_entry("python")
+def test_the_python_api(name, released):
     module, _, attribute = name.rpartition(".")
-    thing, released = getattr(import_module(module), attribute), INTERFACE["python"][name]
+    thing = getattr(import_module(module), attribute)
     if is_dataclass(thing) or inspect.isfunction(thing):  # in order, since they may be given by position
         parameters = inspect.signature(thing).parameters.values()
         by_position = [p.name for p in parameters if p.kind is not p.KEYWORD_ONLY]
@@ -62,11 +71,13 @@ def test_the_python_api(name):
     } >= set(released["members"])
 
 
-def test_rungs_rules_exit_codes_and_the_action():
+@each_release
+def test_rungs_rules_exit_codes_and_the_action(release):
     from gatekeeper import GateError, UsageError, Verdict
 
-    assert list(LADDER) == INTERFACE["rungs"]
-    assert set(catalog()) >= set(INTERFACE["rules"])
+    interface = INTERFACES[release]
+    assert [name for name in LADDER if name in interface["rungs"]] == interface["rungs"]
+    assert set(catalog()) >= set(interface["rules"])
     assert [each.exit_code for each in (Verdict.PASS, Verdict.FAIL, UsageError, GateError, Verdict.HOLD)] == [
         0,
         1,
@@ -74,39 +85,57 @@ def test_rungs_rules_exit_codes_and_the_action():
         3,
         4,
     ]
-    assert all(set(ACTION[part]) >= set(INTERFACE[part]) for part in ("inputs", "outputs"))
+    assert all(set(ACTION[part]) >= set(interface[part]) for part in ("inputs", "outputs"))
 
 
-def test_settings():
-    stored = json.loads(json.dumps(asdict(settings_file.parse((V1 / "settings.toml").read_bytes(), "gatekeeper.toml"))))
-    assert contains(stored, INTERFACE["settings"])
+@each_release
+def test_settings(release):
+    config = settings_file.parse((release / "settings.toml").read_bytes(), "gatekeeper.toml")
+    assert contains(json.loads(json.dumps(asdict(config))), INTERFACES[release]["settings"])
 
 
+@each_release
 @pytest.mark.parametrize("name", ["report.json", "shard-1.json", "shard-2.json"])
-def test_a_saved_report(name):
-    text = (V1 / name).read_text()
+def test_a_saved_report(release, name):
+    text = (release / name).read_text()
     assert contains(json.loads(storage.dumps(storage.loads(text))), json.loads(text))
 
 
 def test_the_state_in_the_comment():
-    state = CommentState.parse((V1 / "comment.md").read_text())
-    assert (state.base_branch, state.asked, state.reviewed) == ("main", ("octocat",), {"1": "a" * 40})
-    assert state.report == storage.loads((V1 / "report.json").read_text())
+    first, second = (CommentState.parse((release / "comment.md").read_text()) for release in RELEASES)
+    assert (first.base_branch, first.asked, first.reviewed) == ("main", ("octocat",), {"1": "a" * 40})
+    assert first.report == storage.loads((V1 / "report.json").read_text())
+    report = storage.loads((V2 / "report.json").read_text())
+    assert (second.base_branch, second.required, second.reviewed) == ("main", ("menu",), {"100": report.head})
+    assert second.report == replace(report, rungs=tuple(replace(rung, facts={}) for rung in report.rungs))
+    assert second.report.rung("integrity").lifted_by == ("omar",)
 
 
-def test_a_verifier_its_pin_the_test_times_and_the_shards(repo):
-    shutil.copytree(V1 / "project", repo.root, dirs_exist_ok=True)
+@each_release
+def test_a_verifier_its_pin_the_test_times_and_the_shards(repo, release):
+    shutil.copytree(release / "project", repo.root, dirs_exist_ok=True)
     repo.propose({SOURCE: ""}, project={})
     assert repo.cli("verifier", "test", "menu").returncode == 0
     with open_standalone(Options(repo.root)) as context:
         verifier = named(context, "menu")
         assert pins.read(verifier).sources == {"SPEC.md": pins.file_digest(verifier, "SPEC.md")}
         assert set(times.known(context.change.head, ".test_durations")) == {"t_menu.py::test_a", "t_menu.py::test_b"}
-        merged = shards.merge([storage.loads((V1 / f"shard-{n}.json").read_text()) for n in (1, 2)], context)
+        files = sorted(release.glob("shard-*.json"))
+        merged = saved_reports.merged(files, storage.loads(files[0].read_text()).head, context)
     assert merged.rung("tests").summary == "2 passed in 2 shards"
+    assert tuple(rung.name for rung in merged.rungs) == DETERMINISTIC
 
 
-@pytest.mark.parametrize("path", sorted(V1.glob("workflows/*.yml")), ids=lambda path: path.name)
+def test_a_pending_verifier_still_waits_for_its_work(repo):
+    shutil.copytree(V2 / "project", repo.root, dirs_exist_ok=True)
+    repo.propose({SOURCE: ""}, project={})
+    assert any("'winter' is pending: no stew" in note for note in repo.rung("verifiers").notes)
+    assert repo.rung("verifiers", require=("winter",)).status == "fail"
+
+
+@pytest.mark.parametrize(
+    "path", sorted(HERE.glob("v*/workflows/*.yml")), ids=lambda path: f"{path.parts[-3]}-{path.name}"
+)
 def test_the_workflows_that_init_wrote(path):
     steps = [step for job in yaml.safe_load(path.read_text())["jobs"].values() for step in job["steps"]]
     ours = [step for step in steps if "gatekeeper" in step.get("uses", "")]
