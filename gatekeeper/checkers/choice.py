@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from gatekeeper.checkers.checker import Checker
 from gatekeeper.repo import tool_settings
 from gatekeeper.repo.tree import Tree
+from gatekeeper.repo.workflows.commands import commands_that_run
 from gatekeeper.trial.workspace import Workspace
 
 _DEPENDENCY_LIST = re.compile(r"(pyproject\.toml|setup\.(cfg|py)|Pipfile|(requirements/)?[\w.-]*\.(txt|in))")
@@ -28,11 +29,11 @@ def _ranked(kinds: Sequence[type[Checker]], tree: Tree, workspace: Workspace) ->
     """The tools that `tree` shows any sign of, likeliest first."""
     lists = [path for path in tree.files if _DEPENDENCY_LIST.fullmatch(path)]
     tree.load(lists)
-    dependencies, commands = "\n".join(map(tree.text, lists)), "\n".join(tool_settings.automation_lines(tree))
+    dependencies = "\n".join(map(tree.text, lists))
     signs = {}
     for kind in kinds:
         has_settings = bool(tool_settings.files(tree, kind.settings_files))
-        is_run = bool(re.search(rf"(?<![\w.-]){kind.name}(?![\w.])", commands))
+        is_run = bool(commands_that_run(tree, kind.name))
         is_declared = bool(re.search(rf"""(?m)(^\s*|["']){kind.name}\s*(["'=<>~\[]|$)""", dependencies))
         is_installed = kind.is_installed(workspace)
         if has_settings or is_run or (is_declared and is_installed):

@@ -34,11 +34,6 @@ COVERAGE: Places = {
     "pyproject.toml": "tool.coverage",
 }
 
-_AUTOMATION = re.compile(
-    r"(\.\./)*(\.github/workflows/[^/]+|\.gitlab-ci\.yml|\.circleci/config\.yml|\.pre-commit-config\.yaml)"
-    r"|Makefile|[jJ]ustfile|tox\.ini|noxfile\.py|runtests\.py|scripts?/(lint|check|test|typecheck)(\.sh)?"
-)
-
 _parse_toml = functools.lru_cache(maxsize=16)(parse_toml)  # pyproject.toml is asked for by every tool
 
 
@@ -67,27 +62,6 @@ def _table_at(table: Any, dotted_name: str) -> dict[str, Any] | None:
     for part in filter(None, dotted_name.split(".")):
         table = table.get(part) if isinstance(table, dict) else None
     return table if isinstance(table, dict) else None
-
-
-def automation_files(tree: Tree) -> list[str]:
-    """The project's CI files, the likely main one first, and then the files of its task runners."""
-    paths = [path for path in tree.entries if _AUTOMATION.fullmatch(path)]
-    tree.load(paths)
-    return sorted(paths, key=lambda path: (not is_ci_file(path), not re.search(r"\b(ci|tests?|checks?|main)\b", path)))
-
-
-def is_ci_file(path: str) -> bool:
-    return path.endswith(("yml", "yaml")) and "pre-commit" not in path
-
-
-def lines_of(tree: Tree, path: str) -> list[str]:
-    """Without comments, and with continued lines joined."""
-    return [re.sub(r"(^|\s)#.*", "", line) for line in re.sub(r"\\\r?\n", " ", tree.text(path)).splitlines()]
-
-
-def automation_lines(tree: Tree) -> list[str]:
-    """The lines of the project's CI files and task runners. They show which tools it runs."""
-    return [line for path in automation_files(tree) for line in lines_of(tree, path)]
 
 
 def file_of(tree: Tree, places: Places) -> str | None:

@@ -4,22 +4,19 @@ from __future__ import annotations
 
 import posixpath
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatch
 
-from gatekeeper.repo import tool_settings
 from gatekeeper.repo.layout import Layout
 from gatekeeper.repo.tree import Tree
+from gatekeeper.repo.workflows.commands import Command, commands_by_file
 from gatekeeper.trial.interpreter import Python
 
 _SETTINGS_MODULE = re.compile(r"""(?:--settings[= ]|DJANGO_SETTINGS_MODULE["'\]]*\s*[=:,]\s*)["']?([\w.]+)""")
 _SETS_UP_DJANGO = re.compile(r"django\.setup\(|settings\.configure\(|DJANGO_SETTINGS_MODULE")
-_RUNS_TESTS = re.compile(
-    r"^(?!.*(?:\binstall\b|name:|\badd\b|\brm\b|echo)).*?(?:(?<![\w.-])pytest(?![\w.:/=<>-])|manage\.py test\b)(.*)"
-)
-_EXCLUSION = re.compile(
-    r"""(?<!\S)(--ignore|--ignore-glob|--deselect|--exclude-tag|-m)[= ]("[^"$]*"|'[^'$]*'|[^\s$]+)"""
-)
+_EXCLUDING_OPTIONS = ("--ignore", "--ignore-glob", "--deselect", "--exclude-tag", "-m")
+_LISTS_OPTIONAL_TASKS = ("pyproject.toml", "noxfile.py")  # the first of them need not be the ordinary run
 
 
 @dataclass(frozen=True)
@@ -47,25 +44,38 @@ def exclusions_of_ci(base: Tree) -> tuple[str, ...]:
 
     Tests that the same workflow runs in another step are not left out.
     """
-    for path in tool_settings.automation_files(base):
-        commands = [found[1] for line in tool_settings.lines_of(base, path) if (found := _RUNS_TESTS.match(line))]
-        options = [
-            [word for pair in _EXCLUSION.findall(text) for word in _as_pytest_option(*pair)] for text in commands
-        ]
+    for commands in commands_by_file(base, r"pytest|manage\.py"):
+        runs = [arguments for command in commands if (arguments := _test_arguments(command)) is not None]
         # The first that does not select by a mark is the ordinary run; the others are for special kinds of test.
+        options = map(_exclusions, runs)
         ordinary = next((o for o in options if "-m" not in o or o[o.index("-m") + 1].startswith("not ")), None)
-        if ordinary is None:
+        if ordinary is None or commands[0].path in _LISTS_OPTIONAL_TASKS:
             continue
-        left_out = {word for value in ordinary[1::2] for word in re.findall(r"[\w./-]+", value)} - {"not", "and", "or"}
-        others = (text for text, words in zip(commands, options, strict=True) if words != ordinary)
-        runs_them_too = any(not left_out.isdisjoint(re.findall(r"[\w./-]+", text)) for text in others)
-        return () if runs_them_too and tool_settings.is_ci_file(path) else tuple(ordinary)
+        left_out = _names(ordinary[1::2]) - {"not", "and", "or"}
+        runs_them_too = any(left_out & _names(arguments) for arguments in runs if _exclusions(arguments) != ordinary)
+        return () if runs_them_too and commands[0].is_in_ci else ordinary
     return ()
 
 
-def _as_pytest_option(option: str, value: str) -> tuple[str, str]:
-    value = value.strip("\"'")
-    return ("-m", f"not {value}") if option == "--exclude-tag" else (option, value)
+def _test_arguments(command: Command) -> tuple[str, ...] | None:
+    """The arguments of pytest or of `manage.py test`, if the command runs either."""
+    django = command.arguments_of("manage.py") or ()
+    return django[1:] if django[:1] == ("test",) else command.arguments_of("pytest")
+
+
+def _exclusions(arguments: Sequence[str]) -> tuple[str, ...]:
+    """The options that leave tests out, each followed by its value, as pytest spells them."""
+    found: list[str] = []
+    for word, following in zip(arguments, [*arguments[1:], ""], strict=False):
+        option, attached, value = word.partition("=")
+        value = value if attached else following
+        if option in _EXCLUDING_OPTIONS and value and "$" not in value and "{{" not in value:
+            found += ("-m", f"not {value}") if option == "--exclude-tag" else (option, value)
+    return tuple(found)
+
+
+def _names(words: Sequence[str]) -> set[str]:
+    return set(re.findall(r"[\w./-]+", " ".join(words)))
 
 
 def _only_unittest_finds(path: str) -> bool:
@@ -79,7 +89,8 @@ def _django(layout: Layout) -> tuple[str, str]:
     conftests = "".join(tree.text(path) for path in tree.files if posixpath.basename(path) == "conftest.py")
     if _SETS_UP_DJANGO.search(conftests):
         return "", ""
-    lines = tool_settings.automation_lines(tree)
+    commands = (command for listed in commands_by_file(tree, _SETTINGS_MODULE.pattern) for command in listed)
+    lines = [line for command in commands for line in (*map("=".join, command.variables), " ".join(command.words))]
     named = [(name, line) for line in lines for name in _SETTINGS_MODULE.findall(line)]
     stems = {re.sub(r"(/__init__)?\.py$", "", f"/{path}") for path in tree.files if path.endswith(".py")}
     named = [(name, line) for name, line in named if any(s.endswith("/" + name.replace(".", "/")) for s in stems)]

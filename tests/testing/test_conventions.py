@@ -1,6 +1,7 @@
 """Tests that exist always run, whichever runner they were written for."""
 
 import pytest
+from ci_cases import CI, steps
 from projects import BUG, CAFE, SOURCE, TESTS, append, rules, swap
 
 from gatekeeper.repo.tree import Tree
@@ -109,7 +110,7 @@ def test_a_failure_that_only_our_markers_cause_is_not_the_authors(repo):
 
 
 @pytest.mark.parametrize(
-    ("steps", "expected"),
+    ("commands", "expected"),
     [
         (
             ["pip install pytest", "uv run pytest -v -m 'not e2e' --ignore=t/web.py"],
@@ -119,7 +120,6 @@ def test_a_failure_that_only_our_markers_cause_is_not_the_authors(repo):
         (["python -m pytest"], ()),
     ],
 )
-def test_what_ci_leaves_out(steps, expected):
-    workflow = "".join(f"      - run: {step}\n" for step in steps).encode()
-    files = {".github/workflows/ci.yml": workflow, "Makefile": b"quick:\n\tpytest -m 'not db'\n"}
+def test_what_ci_leaves_out(commands, expected):
+    files = {CI: steps(*commands)[CI].encode(), "Makefile": b"quick:\n\tpytest -m 'not db'\n"}
     assert exclusions_of_ci(Tree(None, {}).overlay(files)) == expected

@@ -6,7 +6,8 @@ from gatekeeper.errors import GateError
 from gatekeeper.report import Finding, RungResult, Severity
 from gatekeeper.rules import headlines
 from gatekeeper.rungs.context import Context
-from gatekeeper.rungs.integrity import ci, disabled_checkers, foreign_tests, gaming
+from gatekeeper.rungs.integrity import disabled_checkers, foreign_tests, gaming
+from gatekeeper.rungs.integrity.ci import guard
 from gatekeeper.rungs.integrity.old_tests import Comparison
 from gatekeeper.testing.main_run import has_tests
 
@@ -27,7 +28,7 @@ def run(context: Context) -> RungResult:
     if leads:
         findings += [
             *disabled_checkers.findings(context),
-            *ci.findings(context),
+            *guard.findings(context),
             *foreign_tests.findings(context.change),
         ]
     compared = "the Python tests, the tools' settings or CI" if ran and ran.tests else "the tools' settings or CI"

@@ -13,6 +13,7 @@ from weakref import WeakKeyDictionary
 from gatekeeper.checkers import SETTINGS_FILES
 from gatekeeper.repo import tool_settings
 from gatekeeper.repo.layout import Layout
+from gatekeeper.repo.workflows.script import simple_commands
 from gatekeeper.rungs.verifiers import TOOLING, shell
 from gatekeeper.rungs.verifiers.verifier import PIN, REFERENCE, Verifier, python_syntax
 
@@ -68,7 +69,7 @@ def _gather(verifier: Verifier) -> Dependencies:
     tree, layout, command = verifier.tree, verifier.layout, verifier.settings.command or ""
     # What a bad case alters is what a repository-wide check judges, not a part of it.
     judged = {path for case in verifier.bad for path in case.altered} if verifier.whole_tree else set()
-    words = [word for simple in shell.commands(command) for word in simple]
+    words = [word for simple in simple_commands(command) for word in simple]
     recipes = [name for word in words for name in _RECIPES.get(word, ()) if name in tree]
     waiting = [*verifier.programs, *recipes, *_named(verifier, ".", command)]
     homes = {posixpath.dirname(path) for path in verifier.programs} - {""}

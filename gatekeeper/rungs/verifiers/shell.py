@@ -1,13 +1,12 @@
-"""Split shell text into commands without running it, and find the scripts that they start."""
+"""Find the scripts that shell text starts, without running it."""
 
 from __future__ import annotations
 
 import posixpath
 import re
-import shlex
-from collections.abc import Iterator
 
 from gatekeeper.repo.tree import EXECUTABLE, LINK, Tree
+from gatekeeper.repo.workflows.script import simple_commands
 
 INTERPRETERS = {
     ".py": "python",
@@ -48,24 +47,6 @@ def followed(tree: Tree, path: str) -> str:
     return path
 
 
-def commands(script: str) -> Iterator[list[str]]:
-    """The words of each simple command."""
-    for line in script.replace("\\\n", " ").splitlines():
-        lexer = shlex.shlex(line, posix=True, punctuation_chars=";&|()")
-        lexer.whitespace_split = True
-        try:
-            tokens = list(lexer)
-        except ValueError:
-            tokens = line.split()
-        words: list[str] = []
-        for token in (*tokens, ";"):
-            if token.strip(";&|()"):
-                words.append(token)
-            elif words:
-                yield words
-                words = []
-
-
 def module_file(tree: Tree, module: str, roots: tuple[str, ...], package: str = "__init__") -> str | None:
     stem = module.replace(".", "/")
     places = (posixpath.normpath(f"{root}/{stem}{end}") for root in roots for end in (".py", f"/{package}.py"))
@@ -75,7 +56,7 @@ def module_file(tree: Tree, module: str, roots: tuple[str, ...], package: str = 
 def executed(tree: Tree, script: str, folder: str = ".") -> list[str]:
     """The tree's scripts that `script` starts, when it is run in `folder`."""
     found = []
-    for words in commands(script):
+    for words in simple_commands(script):
         if words[0] == "cd" and len(words) == 2:
             folder = posixpath.join(folder, words[1])
         for before, word in zip(["", *words], words, strict=False):

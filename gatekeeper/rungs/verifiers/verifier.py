@@ -17,6 +17,7 @@ from gatekeeper.errors import UsageError
 from gatekeeper.repo import globs
 from gatekeeper.repo.layout import Layout
 from gatekeeper.repo.tree import LINK, Tree
+from gatekeeper.repo.workflows.script import simple_commands
 from gatekeeper.rungs.context import Context
 from gatekeeper.rungs.verifiers import cases, settings, shell
 from gatekeeper.rungs.verifiers.cases import Case
@@ -79,7 +80,7 @@ class Verifier:
         chosen = self.settings
         if chosen.approved or chosen.target:
             return "approved" if chosen.approved else "target"
-        words = (word for command in shell.commands(chosen.command or "") for word in command)
+        words = (word for command in simple_commands(chosen.command or "") for word in command)
         return "test" if any(posixpath.basename(word) in ("pytest", "py.test") for word in words) else "rule"
 
     @property
@@ -106,7 +107,7 @@ class Verifier:
         if self.script:
             return (shell.followed(self.tree, self.script),)
         command = self.settings.command or ""
-        named = (posixpath.normpath(w.partition("::")[0]) for words in shell.commands(command) for w in words)
+        named = (posixpath.normpath(w.partition("::")[0]) for words in simple_commands(command) for w in words)
         tests = [path for path in named if self.kind == "test" and path in self.tree and path.endswith(".py")]
         return (*shell.executed(self.tree, command), *tests)
 

@@ -9,7 +9,7 @@ from gatekeeper.core.settings import Config, Judge
 from gatekeeper.repo.change import Change
 from gatekeeper.repo.git import Git
 from gatekeeper.rungs.context import Options, open_context
-from gatekeeper.rungs.integrity import ci
+from gatekeeper.rungs.integrity.ci import guard
 from gatekeeper.system import sandbox
 
 GATE = "integrity/gate-changed"
@@ -32,7 +32,7 @@ def judge(git, base, head, project="", config=None):
     commits = git.run("fast-import", "--force", "--quiet", stdin=stream + b"\nget-mark :1\nget-mark :2\n")
     change = Change.between(git, *commits.decode().split(), project)
     with open_context(Options(use_cache=False), change) as context:
-        return ci.findings(context.with_config(config or Config()))
+        return guard.findings(context.with_config(config or Config()))
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -137,7 +137,7 @@ def test_a_change_elsewhere_does_not_even_load_the_guard(repo):
     program = """if True:
         import sys
         from gatekeeper.rungs.context import Options, open_context
-        from gatekeeper.rungs.integrity import ci
+        from gatekeeper.rungs.integrity.ci import guard
         with open_context(Options(base="main")) as context:
-            print(ci.findings(context), "yaml" in sys.modules)"""
+            print(guard.findings(context), "yaml" in sys.modules)"""
     assert subprocess.check_output([sys.executable, "-c", program], cwd=repo.root, text=True) == "[] False\n"

@@ -13,16 +13,16 @@ from gatekeeper.core.text import name_some
 from gatekeeper.repo import tool_settings
 from gatekeeper.repo.workflows.files import Files, inside, join
 from gatekeeper.repo.workflows.triggers import Stage, selects
-from gatekeeper.rungs.integrity.ci import model, options
-from gatekeeper.rungs.integrity.ci.model import Check
+from gatekeeper.rungs.integrity.ci import options
+from gatekeeper.rungs.integrity.ci.check import FOR_PYTHON, FORMATTERS, LINTERS, TESTERS, TYPE_CHECKERS, Check
 
 # A tool that the change brings in may take over from these.
-_TAKES_OVER = {
-    "pytest": (*model.TESTERS, "doctest"),
-    "ruff": (*model.LINTERS, "isort"),
+_CAN_REPLACE = {
+    "pytest": (*TESTERS, "doctest"),
+    "ruff": (*LINTERS, "isort"),
     "typos": ("codespell",),
-    "ruff format": model.FORMATTERS,
-    **dict.fromkeys(model.TYPE_CHECKERS, model.TYPE_CHECKERS),
+    "ruff format": FORMATTERS,
+    **dict.fromkeys(TYPE_CHECKERS, TYPE_CHECKERS),
 }
 _TEST_FILE = re.compile(r"(^|/)(test[^/]*|[^/]*_tests?)\.py$")
 _STRICT = re.compile(
@@ -36,7 +36,7 @@ _WHEN = {
 
 
 @dataclass(frozen=True)
-class Loss:
+class Weakening:
     before: Check
     after: Check | None = None  # what is left of it
     reasons: tuple[str, ...] = ()
@@ -47,48 +47,50 @@ class Comparison:
     base: Files
     head: Files
     renames: Mapping[str, str]
-    _scopes: dict[object, frozenset[str]] = field(default_factory=dict)
+    _known_files: dict[object, frozenset[str]] = field(default_factory=dict)
 
-    def losses(self, before: list[Check], after: list[Check]) -> Iterator[Loss]:
-        before = [part for check in before for part in options.with_floor_apart(check, self.base)]
-        after = [part for check in after for part in options.with_floor_apart(check, self.head)]
+    def weakenings(self, before: list[Check], after: list[Check]) -> Iterator[Weakening]:
+        before = [part for check in before for part in options.split_off_coverage_floor(check, self.base)]
+        after = [part for check in after for part in options.split_off_coverage_floor(check, self.head)]
         old_tools = {check.tool for check in before}
         if self.base.settings("", SETTINGS_FILES["ruff"]) != self.head.settings("", SETTINGS_FILES["ruff"]):
             old_tools.discard("ruff")  # it may have been given another linter's rules
-        after = [*after, *_recombined(after)]
+        after = [*after, *_joined_halves(after)]
         intact = set(after)
         for check in (check for check in before if check not in intact):
             tool = self.renames.get(check.tool, check.tool)
             replacements = [
                 other
                 for other in after
-                if other.tool == tool or (other.tool not in old_tools and tool in _TAKES_OVER.get(other.tool, ()))
+                if other.tool == tool or (other.tool not in old_tools and tool in _CAN_REPLACE.get(other.tool, ()))
             ]
-            if not check.muted and (loss := self._loss(check, replacements, before)):
-                yield loss
+            if not check.cannot_fail and (weakening := self._weakening(check, replacements, before)):
+                yield weakening
 
-    def _loss(self, check: Check, replacements: list[Check], before: list[Check]) -> Loss | None:
-        moved = (self.renames.get(path, path) for path in self._scope(check, self.base))
-        needed = self._scope(check, self.head).union(path for path in moved if path in self.head)
-        if not needed and self._scope(check, self.base):
+    def _weakening(self, check: Check, replacements: list[Check], before: list[Check]) -> Weakening | None:
+        moved = (self.renames.get(path, path) for path in self._files_given(check, self.base))
+        needed = self._files_given(check, self.head).union(path for path in moved if path in self.head)
+        if not needed and self._files_given(check, self.base):
             return None  # it went with what it checked
-        shortfalls = {replacement: self._shortfalls(check, replacement) for replacement in replacements}
-        sound = [replacement for replacement in replacements if not shortfalls[replacement]]
+        ways_weaker = {replacement: self._ways_weaker(check, replacement) for replacement in replacements}
+        as_strong = [replacement for replacement in replacements if not ways_weaker[replacement]]
         # The same check in another job may run on another system or database, so it does not replace this one.
         silenced = [
             replacement
             for replacement in replacements
-            if replacement.muted and replacement.job == check.job and replacement not in before
+            if replacement.cannot_fail and replacement.job == check.job and replacement not in before
         ]
-        if silenced and not any(replacement.job == check.job and not replacement.muted for replacement in replacements):
-            return Loss(check, silenced[0], (silenced[0].muted,))
-        missed = needed.difference(*(self._scope(replacement, self.head) for replacement in sound))
-        if sound and not missed:
+        if silenced and not any(
+            replacement.job == check.job and not replacement.cannot_fail for replacement in replacements
+        ):
+            return Weakening(check, silenced[0], (silenced[0].cannot_fail,))
+        missed = needed.difference(*(self._files_given(replacement, self.head) for replacement in as_strong))
+        if as_strong and not missed:
             return None
         related = [
             replacement
             for replacement in replacements
-            if not missed or replacement.job == check.job or missed & self._scope(replacement, self.head)
+            if not missed or replacement.job == check.job or missed & self._files_given(replacement, self.head)
         ]
         itself = (check.job, check.folder, check.command)
         changed = [
@@ -97,44 +99,52 @@ class Comparison:
             if replacement not in before or (replacement.job, replacement.folder, replacement.command) == itself
         ]
         if not changed:
-            return Loss(check)
-        nearest = min(changed, key=lambda c: (c in before, *_distance(check, c), len(shortfalls[c]), bool(c.muted)))
-        return Loss(check, nearest, shortfalls[nearest] or (f"it leaves out {name_some(sorted(missed))}",))
+            return Weakening(check)
+        nearest = min(
+            changed, key=lambda c: (c in before, *_distance(check, c), len(ways_weaker[c]), bool(c.cannot_fail))
+        )
+        return Weakening(check, nearest, ways_weaker[nearest] or (f"it leaves out {name_some(sorted(missed))}",))
 
-    def _shortfalls(self, check: Check, replacement: Check) -> tuple[str, ...]:
+    def _ways_weaker(self, check: Check, replacement: Check) -> tuple[str, ...]:
         """The ways in which `replacement` is weaker than `check`, apart from the files that it is given."""
-        if replacement.version not in ("", check.version):
-            return (replacement.unresolved,)
-        if replacement.muted:
-            return (replacement.muted,)
-        shortfalls = [
-            f"it has a new limit: {limit}" for limit in sorted(replacement.limits) if not _within(limit, check.limits)
+        if replacement.script_digest not in ("", check.script_digest):
+            return (replacement.unreadable,)
+        if replacement.cannot_fail:
+            return (replacement.cannot_fail,)
+        ways_weaker = [
+            f"it has a new limit: {limit}"
+            for limit in sorted(replacement.restrictions)
+            if not _was_already_restricted(limit, check.restrictions)
         ]
         if replacement.tool == check.tool:
-            made = replacement.demands | options.configured(replacement, self.head)
-            shortfalls += [f"it has lost {demand}" for demand in sorted(check.demands) if not _met(demand, made)]
+            required = replacement.requirements | options.required_by_settings(replacement, self.head)
+            ways_weaker += [
+                f"it has lost {requirement}"
+                for requirement in sorted(check.requirements)
+                if not _is_still_required(requirement, required)
+            ]
         if replacement.trigger.stage < check.trigger.stage:
-            shortfalls.append(f"it no longer runs {_WHEN[check.trigger.stage]}")
+            ways_weaker.append(f"it no longer runs {_WHEN[check.trigger.stage]}")
         elif replacement.trigger.paths not in ((), check.trigger.paths):
             code = (path for path in self.head.tree.files if path.endswith(".py") and inside(path, replacement.folder))
             watched = (
                 path for path in code if selects(check.trigger.paths, path) and not path.startswith(("doc/", "docs/"))
             )
             if unwatched := [path for path in watched if not selects(replacement.trigger.paths, path)]:
-                shortfalls.append(f"a change to {name_some(unwatched)} no longer starts it")
-        return tuple(shortfalls)
+                ways_weaker.append(f"a change to {name_some(unwatched)} no longer starts it")
+        return tuple(ways_weaker)
 
-    def _scope(self, check: Check, files: Files) -> frozenset[str]:
+    def _files_given(self, check: Check, files: Files) -> frozenset[str]:
         """The files that a check is given."""
         key = (check.tool, check.folder, check.targets, check.excluded, check.filters, files)
-        if key not in self._scopes:
-            self._scopes[key] = self._given(check, files)
-        return self._scopes[key]
+        if key not in self._known_files:
+            self._known_files[key] = self._find_files(check, files)
+        return self._known_files[key]
 
-    def _given(self, check: Check, files: Files) -> frozenset[str]:
-        if check.tool in model.TESTERS:
+    def _find_files(self, check: Check, files: Files) -> frozenset[str]:
+        if check.tool in TESTERS:
             kind: Iterable[str] = filter(_TEST_FILE.search, files.tree.files)
-        elif check.tool in model.FOR_PYTHON:
+        elif check.tool in FOR_PYTHON:
             kind = (path for path in files.tree.files if path.endswith((".py", ".pyi")))
         elif check.targets or not (check.tool in self.base or check.tool in self.head):
             kind = files.tree.files
@@ -143,10 +153,10 @@ class Comparison:
         targets = [
             target
             for target in check.targets
-            if check.tool in model.FOR_PYTHON or self.base.exists(target) or self.head.exists(target)
+            if check.tool in FOR_PYTHON or self.base.exists(target) or self.head.exists(target)
         ]
         targets = targets or self._default_targets(check)
-        filters = check.filters if check.tool in model.FOR_PYTHON else ()
+        filters = check.filters if check.tool in FOR_PYTHON else ()
         return frozenset(
             path
             for path in kind
@@ -179,7 +189,7 @@ def _excludes(pattern: str, path: str, folder: str) -> bool:
     )
 
 
-def _within(limit: str, allowed: frozenset[str]) -> bool:
+def _was_already_restricted(limit: str, allowed: frozenset[str]) -> bool:
     """Whether the base's check was already limited at least as much."""
     flag, _, value = limit.partition("=")
     earlier = [other.partition("=")[2] for other in allowed if other.startswith(f"{flag}=")]
@@ -193,27 +203,27 @@ def _within(limit: str, allowed: frozenset[str]) -> bool:
     return limit in allowed
 
 
-def _met(demand: str, made: frozenset[str]) -> bool:
-    flag, _, value = demand.partition("=")
+def _is_still_required(requirement: str, required: frozenset[str]) -> bool:
+    flag, _, value = requirement.partition("=")
     if flag.startswith(("--fail-under", "--min", "--threshold")) and _number(value):
-        return any(_number(other.partition("=")[2]) >= _number(value) for other in made if other.startswith(flag))
-    implied = ("--strict" in made and _STRICT.fullmatch(demand)) or (flag == "-W" and "-W=error" in made)
-    return demand in made or bool(implied)
+        return any(_number(other.partition("=")[2]) >= _number(value) for other in required if other.startswith(flag))
+    implied = ("--strict" in required and _STRICT.fullmatch(requirement)) or (flag == "-W" and "-W=error" in required)
+    return requirement in required or bool(implied)
 
 
 def _number(text: str) -> float:
     return float(text) if re.fullmatch(r"[0-9]+(\.[0-9]+)?", text) else 0
 
 
-def _recombined(checks: list[Check]) -> Iterator[Check]:
+def _joined_halves(checks: list[Check]) -> Iterator[Check]:
     """Two checks that split the work between them (`-m slow` and `-m "not slow"`), as one."""
     present = set(checks)
     for check in checks:
-        for limit in check.limits:
+        for limit in check.restrictions:
             opposite = re.sub(r"^(-[km]=)not \(?([^()]*)\)?$", r"\1\2", limit)
             opposite = re.sub(r"^unless ", "only if ", opposite)
-            wanted = (check.tool, check.targets, check.trigger.stage, check.limits - {limit} | {opposite}, "")
+            wanted = (check.tool, check.targets, check.trigger.stage, check.restrictions - {limit} | {opposite}, "")
             if opposite != limit and any(
-                (o.tool, o.targets, o.trigger.stage, o.limits, o.muted) == wanted for o in present
+                (o.tool, o.targets, o.trigger.stage, o.restrictions, o.cannot_fail) == wanted for o in present
             ):
-                yield replace(check, limits=check.limits - {limit})
+                yield replace(check, restrictions=check.restrictions - {limit})

@@ -1,121 +1,36 @@
-"""Report the checks of CI that could fail on the base, and no longer can."""
+"""Hold a change that edits Gatekeeper's own files, or that weakens a check which CI runs."""
 
 from __future__ import annotations
 
-import re
-import shlex
-from contextlib import ExitStack
-from dataclasses import replace
+import posixpath
 
-from gatekeeper.core.text import one_line
-from gatekeeper.repo.change import Change
-from gatekeeper.repo.workflows import WORKFLOW
-from gatekeeper.repo.workflows.files import Files, Unreadable, inside
 from gatekeeper.report import Finding
 from gatekeeper.rules import finding
-from gatekeeper.rungs.integrity.ci import programs
-from gatekeeper.rungs.integrity.ci.compare import Comparison, Loss
-from gatekeeper.rungs.integrity.ci.inventory import Inventory
-from gatekeeper.rungs.integrity.ci.model import TESTERS, Check
-from gatekeeper.rungs.integrity.ci.places import OTHER_SYSTEMS
-from gatekeeper.rungs.integrity.ci.recorder import Recorder
-from gatekeeper.trial.workspace import Workspace
-
-_BY_HAND = ("tox", "nox", "make test", "make check", "make lint")
-_RUNS_GATE = re.compile(
-    r"^[^#\n]*?(uses['\"]?:\s*\S*gatekeeper|\bgatekeeper['\"]?\s+(action|check|publish|audit)\b|context\W+gatekeeper)",
-    re.IGNORECASE | re.MULTILINE,
-)
+from gatekeeper.rungs.context import Context
+from gatekeeper.rungs.integrity.ci.paths import CODEOWNERS, can_affect_ci
 
 
-def findings(change: Change, workspace: Workspace, changed: list[str]) -> list[Finding]:
-    """`changed` are the paths that can affect CI, from the repository's root."""
-    base, head = (Files.of(tree, change) for tree in (change.base, change.head))
-    gates = [path for path in changed if _runs_gate(base, path) or _runs_gate(head, path)]
-    renames = {change.to_root(old): change.to_root(new) for old, new in change.files_in_repository if old and new}
-    comparison, project = Comparison(base, head, renames), change.project
-    try:
-        with ExitStack() as cleanup:
-            recorder = Recorder(workspace, change.base, cleanup, _differing_names(change))
-            old, new = Inventory(base, recorder), Inventory(head, replace(recorder, tree=change.head))
-            branches = _default_branches(change)
-            before, after = old.automatic(branches), new.automatic(branches)
-            if not any(WORKFLOW.fullmatch(path) or path in OTHER_SYSTEMS for path in base.tree.files):
-                before += old.by_hand(project, *_BY_HAND)
-                after += new.by_hand(project, *_BY_HAND)
-            before.sort(key=lambda check: -check.trigger.stage)
-            lost = list(comparison.losses(before, after))
-            # A script that runs the tests is guarded even if CI does not call it. CI may take over from a deleted one.
-            for path in (path for path in changed if inside(path, project) and programs.is_shell_script(base, path)):
-                if tests := [check for check in old.by_hand(project, _start(path)) if check.tool in TESTERS]:
-                    kept = new.by_hand(project, _start(renames[path])) if path in renames else after
-                    lost += comparison.losses(tests, kept)
-        gates += (check.job.rpartition(" ")[0] for check in before + after if check.tool.startswith("gatekeeper "))
-        losses: dict[object, Loss] = {}
-        for loss in (loss for loss in lost if _concerns(loss.before, project, changed)):
-            losses.setdefault((loss.before.tool, loss.before.path, loss.before.line), loss)
-        found = list(dict.fromkeys(_finding(loss, head) for loss in losses.values()))
-    except (Unreadable, RecursionError) as error:
-        cause = "it is nested too deeply" if isinstance(error, RecursionError) else error
-        found = [finding("integrity/ci-unreadable", f"cannot tell whether CI's checks are intact: {cause}", changed[0])]
-    message = "the change edits a workflow that runs Gatekeeper"
-    found[:0] = (finding("integrity/gate-changed", message, path) for path in changed if path in gates)
-    return [replace(each, path=each.path and change.from_root(each.path)) for each in found]
+def findings(context: Context) -> list[Finding]:
+    change = context.change
+    paths = sorted({path for file in change.files_in_repository for path in file if path})
+    found = [
+        finding("integrity/gate-changed", f"the change edits {what}", path)
+        for path in paths
+        if (what := _part_of_gate(path, context))
+    ]
+    if changed := [path for path in map(change.to_root, paths) if can_affect_ci(path)]:
+        from gatekeeper.rungs.integrity.ci import weakened_checks  # late: most changes need no YAML parser
+
+        found += weakened_checks.findings(change, context.workspace, changed)
+    return found
 
 
-def _start(path: str) -> str:
-    return shlex.quote(f"/{path}")
-
-
-def _differing_names(change: Change) -> frozenset[str]:
-    """The names of edited files, and of added or removed ones with their folders."""
-    parts = (path.split("/")[-(old == new) :] for old, new in change.files_in_repository for path in (old, new) if path)
-    return frozenset(name for names in parts for name in names)
-
-
-def _runs_gate(files: Files, path: str) -> bool:
-    if not (path in OTHER_SYSTEMS or (path.startswith(".github/") and path.endswith((".yml", ".yaml")))):
-        return False
-    text = files.tree.text(path)
-    local = (
-        files.first(folder, "action.yml", "action.yaml") for folder in re.findall(r"uses:\s*['\"]?(\./[\w./-]*)", text)
-    )
-    is_gate = re.compile(r"^name:.*gatekeeper", re.IGNORECASE | re.MULTILINE)
-    actions = [files.tree.text(action) for action in local]
-    return any(map(_RUNS_GATE.search, (text, *actions))) or any(map(is_gate.search, actions))
-
-
-def _default_branches(change: Change) -> tuple[str, ...]:
-    """The default branch's name if this clone tells it, else the usual ones."""
-    usual = ("main", "master", "trunk", "develop")
-    refs = change.git.text(
-        "for-each-ref", "--format=%(refname:short) %(symref:short)", "refs/heads", "refs/remotes/origin"
-    )
-    if named := re.search(r"^origin(?:/HEAD)? origin/(\S+)", refs, re.MULTILINE):
-        return (named[1],)
-    present = {ref.removeprefix("origin/") for ref in refs.split()}
-    return tuple(name for name in usual if name in present)[:1] or usual
-
-
-def _concerns(check: Check, project: str, changed: list[str]) -> bool:
-    """In a monorepo, another project's Makefile is for that project's gate. The workflows are everyone's."""
-    ours = inside(check.folder, project) or inside(project, check.folder)
-    return ours or any(path.startswith(".github/") or path in OTHER_SYSTEMS for path in changed)
-
-
-def _finding(loss: Loss, head: Files) -> Finding:
-    before, after = loss.before, loss.after
-    name = f"`{one_line(before.command, 100)}`"
-    if after is None:
-        broken = "".join(f"; {path} does not parse: {why}" for path, why in head.broken.items())
-        message = f"{name} (line {before.line} on the base) no longer runs{broken}"
-        return finding("integrity/ci-check-removed", message, before.path)
-    reasons = one_line("; ".join(loss.reasons), 400)
-    if after.version not in ("", before.version):
-        message = f"cannot tell whether {name} still runs and can fail: its script changed, and {reasons}"
-        return finding("integrity/ci-unreadable", message, after.path, after.line)
-    if after.muted:
-        return finding(
-            "integrity/ci-check-cannot-fail", f"{name} can no longer fail: {reasons}", after.path, after.line
-        )
-    return finding("integrity/ci-check-narrowed", f"{name} checks less than it did: {reasons}", after.path, after.line)
+def _part_of_gate(path: str, context: Context) -> str | None:
+    judge = context.config.judge
+    if context.change.to_root(path) in CODEOWNERS:
+        return "CODEOWNERS, which says who must review"
+    if judge.criteria and path == posixpath.normpath(judge.criteria):
+        return "the judge's criteria"
+    if path.startswith(posixpath.normpath(judge.known_diffs) + "/"):
+        return "the known diffs that the judge is tried on"
+    return None

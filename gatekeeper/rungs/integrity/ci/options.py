@@ -9,15 +9,15 @@ from dataclasses import replace
 from gatekeeper.checkers import SETTINGS_FILES
 from gatekeeper.repo import tool_settings
 from gatekeeper.repo.workflows.files import Files, join, table
-from gatekeeper.rungs.integrity.ci.model import FOR_PYTHON, Check
+from gatekeeper.rungs.integrity.ci.check import FOR_PYTHON, Check
 
 FLOOR = "--fail-under="
 # Each pattern is matched against a whole option, written as "--name" or "--name=value".
-_MUTES = re.compile(
+_CANNOT_FAIL = re.compile(
     r"--(exit-zero|co|collect-?only|setup-(only|plan)|fixtures\S*|markers|cache-show.*|version|help|fix-only|add-noqa"
     r"|show-(files|settings)|dry-run|no-fail\S*|soft-fail|warn-only|list\S*|if-present|watch)|-[hV]"
 )
-_LIMITS = re.compile(
+_RESTRICTS = re.compile(
     r"--((extend-)?(ignore|per-file-ignores)(?!-noqa)|deselect|skip(?!-covered|-empty)|disable(?!-(pytest-)?warnings)"
     r"|allow|no-(strict|warn|check|cov$|site-packages|conftest)|noconftest|(config(-file)?|rcfile)=|isolated"
     r"|follow-imports=(skip|silent)|implicit|lf$|last-failed$|testmon|picked|errors-only|fast$|quick|only|omit"
@@ -25,7 +25,7 @@ _LIMITS = re.compile(
     r"|suppress|fix$|diff$|always-|shadow-file|level=error|confcutdir|select=|max-complexity).*"
     r"|-[kmc]=.*|-o=(?!log_|junit|console_|cache_dir|faulthandler).*|-p=no:(?!cacheprov|random).*|-E"
 )
-_DEMANDS = re.compile(
+_REQUIRES = re.compile(
     r"--(strict|disallow|warn-|check-untyped|extra-checks|enable|extend-select|no-implicit|doctest-|cov-branch"
     r"|fail-on|error-on|min|threshold|cov(=|$)|run-?[a-z]).*|-W(=error.*)?"
 )
@@ -43,36 +43,38 @@ _COSMETIC = re.compile(  # pytest's own and common plugins'; any other is the pr
 _LISTS = re.compile(r"--(extend-)?(ignore|select|disable|enable|skip)")
 
 
-def applied(check: Check, arguments: list[str], files: Files) -> Check:
+def with_options(check: Check, arguments: list[str], files: Files) -> Check:
     targets: list[str] = []
     excluded: list[str] = []
-    limits, demands, muted = set(check.limits), set(check.demands), check.muted
+    restrictions, requirements, cannot_fail = set(check.restrictions), set(check.requirements), check.cannot_fail
     for flag, value in _options(arguments, check.folder, files):
         option = f"{flag}={value}" if value else flag
         if not flag or (check.tool == "unittest" and flag == "-s"):
             if "::" in value or ("$(" in value and "ls-files" not in value):
-                limits.add(f"only {value}")
+                restrictions.add(f"only {value}")
             if "$" not in value:
                 targets.append(join(check.folder, value.partition("::")[0]))
         elif check.tool == "mypy" and flag in ("-p", "-m", "--package", "--module"):
             targets.append(_module(value, check.folder, files))
         elif flag in ("--exclude", "--extend-exclude") or (check.tool == "pytest" and flag.startswith("--ignore")):
             excluded += filter(None, re.split(r"[,|]", value))
-        elif _MUTES.fullmatch(option):
-            muted = f"it runs with {flag}"
-        elif _LIMITS.fullmatch(option):
+        elif _CANNOT_FAIL.fullmatch(option):
+            cannot_fail = f"it runs with {flag}"
+        elif _RESTRICTS.fullmatch(option):
             if not _is_harmless(check, flag, value, arguments):
-                limits.update(_each(flag, value))
+                restrictions.update(_one_per_value(flag, value))
         elif flag.endswith("fail-under"):  # the last one given counts
-            demands = {demand for demand in demands if not demand.startswith(FLOOR)} | {FLOOR + value}
-        elif _is_demand(check, option):
-            demands.update(_each(flag, "" if flag == "--cov" else value))
-    check = replace(check, targets=tuple(targets), excluded=tuple(excluded), muted=muted)
-    return replace(check, limits=frozenset(limits), demands=frozenset(demands))
+            requirements = {requirement for requirement in requirements if not requirement.startswith(FLOOR)} | {
+                FLOOR + value
+            }
+        elif _is_requirement(check, option):
+            requirements.update(_one_per_value(flag, "" if flag == "--cov" else value))
+    check = replace(check, targets=tuple(targets), excluded=tuple(excluded), cannot_fail=cannot_fail)
+    return replace(check, restrictions=frozenset(restrictions), requirements=frozenset(requirements))
 
 
-def configured(check: Check, files: Files) -> frozenset[str]:
-    """The demands that the tool's settings make without being asked on the command line."""
+def required_by_settings(check: Check, files: Files) -> frozenset[str]:
+    """The requirements that come from the tool's settings, and not from its command line."""
     words = []
     if check.tool == "pytest":
         chosen = files.settings(check.folder, tool_settings.PYTEST)
@@ -81,30 +83,42 @@ def configured(check: Check, files: Files) -> frozenset[str]:
     elif check.tool == "mypy":
         chosen = files.settings(check.folder, SETTINGS_FILES["mypy"])
         words += [f"--{key.replace('_', '-')}" for key, value in chosen.items() if str(value).lower() == "true"]
-    return applied(Check(check.tool), words, files).demands
+    return with_options(Check(check.tool), words, files).requirements
 
 
-def with_floor_apart(check: Check, files: Files) -> Iterator[Check]:
+def split_off_coverage_floor(check: Check, files: Files) -> Iterator[Check]:
     """A coverage floor is a check of its own, whether pytest or `coverage report` enforces it."""
     if check.tool not in ("pytest", "coverage"):
         yield check
         return
     coverage = files.settings(check.folder, tool_settings.COVERAGE)
     setting = table(coverage.get("report") or coverage.get("coverage:report")).get("fail_under")
-    demands = [*check.demands, *configured(check, files), *([f"{FLOOR}{setting}"] if setting else [])]
-    floor = next((demand for demand in demands if demand.startswith(FLOOR)), None)
+    requirements = [
+        *check.requirements,
+        *required_by_settings(check, files),
+        *([f"{FLOOR}{setting}"] if setting else []),
+    ]
+    floor = next((requirement for requirement in requirements if requirement.startswith(FLOOR)), None)
     if check.tool == "pytest":
-        yield replace(check, demands=frozenset(d for d in check.demands if not d.startswith((FLOOR, "--cov"))))
-    if floor and (check.tool == "coverage" or "--cov" in demands):
-        limits = frozenset(
-            limit for limit in check.limits if check.tool == "coverage" or limit == "--no-cov" or limit[0] != "-"
+        yield replace(
+            check, requirements=frozenset(d for d in check.requirements if not d.startswith((FLOOR, "--cov")))
+        )
+    if floor and (check.tool == "coverage" or "--cov" in requirements):
+        restrictions = frozenset(
+            limit for limit in check.restrictions if check.tool == "coverage" or limit == "--no-cov" or limit[0] != "-"
         )
         yield replace(
-            check, tool="coverage", targets=(), excluded=(), filters=(), limits=limits, demands=frozenset({floor})
+            check,
+            tool="coverage",
+            targets=(),
+            excluded=(),
+            filters=(),
+            restrictions=restrictions,
+            requirements=frozenset({floor}),
         )
 
 
-def _each(flag: str, value: str) -> list[str]:
+def _one_per_value(flag: str, value: str) -> list[str]:
     parts = value.split(",") if _LISTS.fullmatch(flag) and flag != "--select" else [value]
     return [f"{flag}={part.strip()}" if part else flag for part in parts]
 
@@ -122,9 +136,9 @@ def _is_harmless(check: Check, flag: str, value: str, arguments: list[str]) -> b
     )
 
 
-def _is_demand(check: Check, option: str) -> bool:
+def _is_requirement(check: Check, option: str) -> bool:
     of_the_project = check.tool == "pytest" and option.startswith("--") and not _COSMETIC.fullmatch(option)
-    return of_the_project or bool(_DEMANDS.fullmatch(option))
+    return of_the_project or bool(_REQUIRES.fullmatch(option))
 
 
 def _options(arguments: list[str], folder: str, files: Files) -> Iterator[tuple[str, str]]:

@@ -8,9 +8,10 @@ import shlex
 from dataclasses import replace
 
 from gatekeeper.repo.workflows.files import Files, join
+from gatekeeper.repo.workflows.runners import RUNNERS, Call
+from gatekeeper.repo.workflows.script import Script, shell_flags
 from gatekeeper.rungs.integrity.ci import tools
-from gatekeeper.rungs.integrity.ci.model import Check, Script, shell_flags
-from gatekeeper.rungs.integrity.ci.runners import RUNNERS, Call
+from gatekeeper.rungs.integrity.ci.check import Check
 
 _SHELLS = ("bash", "sh", "dash", "zsh", "source", ".")
 _SHEBANG = re.compile(rb"#!.*\b(ba|da|z)?sh\b")
@@ -25,7 +26,9 @@ _LAUNCHER_VALUES = re.compile(
     r"--(with[\w-]*|from|spec|python|(only-|no-)?group|extra|project|directory|package|env-file|index[\w-]*"
     r"|resolution|name|source|rcfile|include|omit|data-file|context|concurrency|server-args|signal)|-[nsku]"
 )
-_CALLS_ON = re.compile(rf"(?m)^[^#\n]*\b({'|'.join(map(re.escape, (*tools.KNOWN, *RUNNERS)))}|\w+\.(sh|py))\b")
+_NAMES_A_CHECK_OR_RUNNER = re.compile(
+    rf"(?m)^[^#\n]*\b({'|'.join(map(re.escape, (*tools.KNOWN, *RUNNERS)))}|\w+\.(sh|py))\b"
+)
 _EDITORS = re.compile(r"(rm|mv|truncate|(sed|perl) (\S+ )*-\w*i\S*|git (checkout|restore|rm)|find .*(-delete|rm))( |$)")
 _RESETS = re.compile(r"git (checkout|switch|reset|restore|revert) .*\b(origin/\S+|main|master|HEAD[~^]\S*)( |$)")
 
@@ -43,7 +46,7 @@ def resolve(words: list[str], caller: Script, files: Files) -> Check | list[Scri
     if _PYTHON.fullmatch(name) or (name.startswith("$") and arguments[:1] == ["-m"]):
         return _python(arguments, caller, files) or []
     if name.startswith("$"):
-        return [replace(caller, text=shlex.join(arguments), limits=frozenset({f"it is started through {name}"}))]
+        return [replace(caller, text=shlex.join(arguments), restrictions=frozenset({f"it is started through {name}"}))]
     if name in RUNNERS and (scripts := RUNNERS[name](Call(name, arguments, folder, variables, files))) is not None:
         return scripts
     if launcher := _LAUNCHER.match(" ".join([name, *arguments])):
@@ -55,7 +58,7 @@ def resolve(words: list[str], caller: Script, files: Files) -> Check | list[Scri
 
 def may_check(text: str) -> bool:
     """Whether a script mentions anything that could lead to a check."""
-    return bool(_CALLS_ON.search(text)) or tools.named_as_check(text)
+    return bool(_NAMES_A_CHECK_OR_RUNNER.search(text)) or tools.named_as_check(text)
 
 
 def from_first_check(words: list[str], in_makefile: bool) -> list[str]:
@@ -68,7 +71,7 @@ def from_first_check(words: list[str], in_makefile: bool) -> list[str]:
     return []
 
 
-def tampers(words: list[str], writes: list[str], folder: str, files: Files) -> bool:
+def alters_code(words: list[str], writes: list[str], folder: str, files: Files) -> bool:
     """Whether the command alters the code that later checks are given."""
     line = " ".join(words)
     if re.search(r"__pycache__|\.py[co\[]", line) and words[0] == "find":
@@ -100,8 +103,8 @@ def _launched(name: str, words: list[str], caller: Script) -> list[Script]:
         folder = join(folder, value) if flag == "--directory" else folder
         at += 1
     text = shlex.join(["python", *words[at:]] if "".join(words[at : at + 1]).endswith(".py") else words[at:])
-    limits = frozenset({"only the files that xargs is given"} if name == "xargs" else ())
-    return [replace(caller, text=text, folder=folder, variables=tuple(variables.items()), limits=limits)]
+    restrictions = frozenset({"only the files that xargs is given"} if name == "xargs" else ())
+    return [replace(caller, text=text, folder=folder, variables=tuple(variables.items()), restrictions=restrictions)]
 
 
 def _shell(arguments: list[str], caller: Script, files: Files) -> Check | list[Script]:
@@ -129,7 +132,7 @@ def _file(
     text = files.text(path)
     flags = shell_flags(text.partition("\n")[0] if flags is None and text.startswith("#!") else flags or "")
     script = Script(text, path, 1, caller.folder, caller.variables, flags=flags, arguments=tuple(arguments))
-    return replace(check, source=script) if check and not _CALLS_ON.search(text) else [script]
+    return replace(check, own_script=script) if check and not _NAMES_A_CHECK_OR_RUNNER.search(text) else [script]
 
 
 def _python(arguments: list[str], caller: Script, files: Files) -> Check | list[Script] | None:

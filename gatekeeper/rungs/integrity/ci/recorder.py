@@ -13,7 +13,7 @@ from pathlib import Path
 
 from gatekeeper.repo.tree import Tree
 from gatekeeper.repo.workflows.files import ROOT, join
-from gatekeeper.rungs.integrity.ci.model import Script
+from gatekeeper.repo.workflows.script import Script
 from gatekeeper.system import process, sandbox
 from gatekeeper.trial.interpreter import RUNTIME
 from gatekeeper.trial.trial import Trial
@@ -22,9 +22,11 @@ from gatekeeper.trial.workspace import Workspace
 _SECONDS = 10
 _HARMLESS = ("mkdir", "dirname", "basename", "realpath", "readlink")  # scripts need these to find their way
 _BASH_SETS = re.compile(r"BASH\w*|(OLD)?PWD|IFS|RANDOM|SECONDS|LINENO|PIPESTATUS|FUNCNAME|OPT\w+|REPLY|E?UID|_")
-_OURS = re.compile(r"PATH|HOME|TMPDIR|(OLD)?PWD|SHELL(OPTS)?|SHLVL|_|BASH\w*|GITHUB_(ENV|OUTPUT|PATH|STEP_SUMMARY)")
+_RECORDER_SETS = re.compile(
+    r"PATH|HOME|TMPDIR|(OLD)?PWD|SHELL(OPTS)?|SHLVL|_|BASH\w*|GITHUB_(ENV|OUTPUT|PATH|STEP_SUMMARY)"
+)
 _READS_MORE = re.compile(r"(?m)\b(source|eval)\b|\$\{!|(^|[;&|(])\s*\.\s")
-_TROUBLE = re.compile(r".*(Permission denied|not permitted|command not found|syntax error|No such file or dir).*")
+_ERROR = re.compile(r".*(Permission denied|not permitted|command not found|syntax error|No such file or dir).*")
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ class Recording:
     status: int
     events: tuple[Event, ...] = ()
     exported: tuple[tuple[str, str], ...] = ()  # through $GITHUB_ENV
-    trouble: str = ""  # why the run does not show what the real one would do
+    error: str = ""  # why the run does not show what the real one would do
 
 
 @dataclass(eq=False)
@@ -59,9 +61,9 @@ class Recorder:
     def run(self, script: Script, flipped: frozenset[str]) -> Recording:
         """Every program succeeds, except that the events named in `flipped` give the opposite answer."""
         if not sandbox.protects_files() or "use the network" in sandbox.gaps():
-            return Recording(1, trouble="this machine has no sandbox to run it in")
+            return Recording(1, error="this machine has no sandbox to run it in")
         if missing := [name for name in ("bash", script.program) if name not in self._programs]:
-            return Recording(1, trouble=f"{missing[0]} is not installed")
+            return Recording(1, error=f"{missing[0]} is not installed")
         words = {*re.findall(r"[\w.-]+|\*", script.text), *script.folder.split("/")}
         reads_more = script.program == "make" or bool(_READS_MORE.search(script.text))
         # Variables that the script does not use only pass through it, so the jobs of a matrix can share a run.
@@ -74,7 +76,7 @@ class Recorder:
         )
         if key not in self.known:
             if self.seconds_left < 0:
-                return Recording(1, trouble="the scripts take too long to try")
+                return Recording(1, error="the scripts take too long to try")
             self.known[key] = self._run(script, flipped)
         found = self.known[key]
         events = (replace(event, variables=(*unused.items(), *event.variables)) for event in found.events)
@@ -93,7 +95,9 @@ class Recorder:
         trial, bash = self._trial, self._programs["bash"]
         root, tmp = str(trial.copy.folder), trial.variables["TMPDIR"]
         log, exports = (trial.write(trial.spare / name, b"") for name in ("calls", "exports"))
-        variables = {name: _marked(value) for name, value in _variables(script).items() if not _OURS.fullmatch(name)}
+        variables = {
+            name: _marked(value) for name, value in _variables(script).items() if not _RECORDER_SETS.fullmatch(name)
+        }
         variables |= dict.fromkeys(("GITHUB_OUTPUT", "GITHUB_PATH", "GITHUB_STEP_SUMMARY"), os.devnull)
         variables |= {"HOME": tmp, "TMPDIR": tmp, "GITHUB_ENV": str(exports), "PATH": "/no-programs"}
         variables |= {
@@ -107,7 +111,7 @@ class Recorder:
         if script.program == "make":
             command = [self._programs["make"], *arguments, *[f"SHELL={bash} {script.flags}"] * (script.flags != "-")]
         else:
-            text = _watched(script.text).replace("/tmp/", f"{tmp}/")
+            text = _with_conditions_recorded(script.text).replace("/tmp/", f"{tmp}/")
             command = [bash, *script.flags.split(), "-c", text, f"{root}/{script.path}", *arguments]
         # The step's variables are set inside the sandbox. The assignment waits for commands in the background.
         start = [
@@ -127,19 +131,19 @@ class Recorder:
             return data.decode(errors="replace").replace(root, ROOT).replace(f"{tmp}/", "/tmp/")
 
         events = _events(read(trial.read(log)))
-        if any(written(event) for event in events) or "mkdir" in script.text:
+        if any(files_written(event) for event in events) or "mkdir" in script.text:
             trial.copy.sync(trial.sources)
         if not Path(root, script.folder).is_dir():  # an earlier step would have made it
             events = [replace(event, folder=join(script.folder, event.folder)) for event in events]
-        error = _TROUBLE.search(read(done.stderr)[:10_000])
-        trouble = re.sub(r"^.*?line \d+: ", "", error[0]) if error else ""
+        printed = _ERROR.search(read(done.stderr)[:10_000])
+        error = re.sub(r"^.*?line \d+: ", "", printed[0]) if printed else ""
         if done.timed_out or any(event.kind == "endless" for event in events):
-            trouble = "it does not end"
+            error = "it does not end"
         exported = re.findall(r"(?m)^(\w+)=(.*)", _unmarked(read(trial.read(exports))))
-        return Recording(int(done.code != 0), tuple(events), tuple(exported), trouble)
+        return Recording(int(done.code != 0), tuple(events), tuple(exported), error)
 
 
-def written(event: Event) -> list[str]:
+def files_written(event: Event) -> list[str]:
     """The files that a command's output is sent to."""
     targets = re.findall(r">\|?\s*['\"]?([^\s&;|<>'\"]+)", event.words[0]) if event.kind == "write" else []
     return [target for target in targets if not re.match(r"/dev/|\$\{?GITHUB_", target)]
@@ -155,7 +159,7 @@ def _variables(script: Script) -> dict[str, str]:
     return {name: value for name, value in variables.items() if re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII)}
 
 
-def _watched(text: str) -> str:
+def _with_conditions_recorded(text: str) -> str:
     """Make `[[ ]]` report to the recorder, which cannot replace a keyword."""
 
     def reporting(found: re.Match[str]) -> str:
@@ -191,7 +195,7 @@ def _events(log: str) -> list[Event]:
     for record in records:
         kind, status, key, folder, path, line = (record.get(letter, [""])[0] for letter in "ksidfl")
         pairs = (pair.partition("=")[::2] for pair in record.get("v", ()))
-        variables = tuple(sorted(pair for pair in pairs if not _OURS.fullmatch(pair[0])))
+        variables = tuple(sorted(pair for pair in pairs if not _RECORDER_SETS.fullmatch(pair[0])))
         words, number = tuple(record.get("w", [""])), int(line) if line.isdecimal() else 1
         events.append(Event(kind, words, join("", folder), variables, int(status != "0"), key, path, number))
     return events

@@ -10,10 +10,10 @@ from collections import defaultdict
 from dataclasses import dataclass, field, replace
 
 from gatekeeper.repo.workflows.files import Files, Unreadable, join
+from gatekeeper.repo.workflows.script import Script, simple_commands
 from gatekeeper.rungs.integrity.ci import programs, tools
-from gatekeeper.rungs.integrity.ci.model import Check, Script
-from gatekeeper.rungs.integrity.ci.recorder import Event, Recorder, Recording, written
-from gatekeeper.rungs.verifiers import shell
+from gatekeeper.rungs.integrity.ci.check import Check
+from gatekeeper.rungs.integrity.ci.recorder import Event, Recorder, Recording, files_written
 from gatekeeper.system.cache import digest
 
 _MOST_RUNS = 150  # of one script
@@ -25,16 +25,16 @@ Flips = frozenset[str]
 
 
 @dataclass(eq=False)
-class Scripts:
+class JobScripts:
     """The scripts of one job, in order. What an earlier one exports or alters reaches the later ones."""
 
     files: Files
     recorder: Recorder
     exported: dict[str, str] = field(default_factory=dict)
-    tampering: frozenset[tuple[str, str]] = frozenset()  # the tool that it misleads ("" for all), and how
+    alterations: frozenset[tuple[str, str]] = frozenset()  # the tool that it misleads ("" for all), and how
 
     def checks(self, script: Script, depth: int = 0) -> list[Check]:
-        """Each check that `script` reaches. Those whose failure would not fail it are marked as muted."""
+        """Each check that `script` reaches. Those whose failure would not fail it have `cannot_fail` set."""
         if depth > _DEEPEST:
             raise Unreadable(f"{script.path} calls scripts that are nested too deeply")
         script = replace(script, variables=tuple((self.exported | dict(script.variables)).items()))
@@ -43,23 +43,28 @@ class Scripts:
             found = runs.checks_of(Event("run", tuple(shlex.split(script.text)), script.folder, script.variables))
         else:
             found = runs.checks() if script.text.strip() else []
-        muted = _IGNORED if script.ignored else ""
+        cannot_fail = _IGNORED if script.failure_ignored else ""
         return [
-            replace(c, limits=c.limits | script.limits, filters=(*script.filters, *c.filters), muted=c.muted or muted)
+            replace(
+                c,
+                restrictions=c.restrictions | script.restrictions,
+                filters=(*script.filters, *c.filters),
+                cannot_fail=c.cannot_fail or cannot_fail,
+            )
             for c in found
         ]
 
     def outcomes(self, script: Script) -> set[int]:
         """The exit statuses, 0 or 1, that the script can have. Empty if it cannot be run."""
         runs = _Runs(self, script, 0)
-        return set() if runs.run().trouble else {runs.run(flips).status for flips in runs.explore()}
+        return set() if runs.run().error else {runs.run(flips).status for flips in runs.explore()}
 
 
 @dataclass(eq=False)
 class _Runs:
     """The runs of one script."""
 
-    job: Scripts
+    job: JobScripts
     script: Script
     depth: int
     _runs: dict[Flips, Recording] = field(default_factory=dict)
@@ -76,32 +81,34 @@ class _Runs:
 
     def checks(self) -> list[Check]:
         usual = self.run()
-        trouble = usual.trouble
-        found = self._seen(usual)
+        error = usual.error
+        found = self._checks_in(usual)
         self.job.exported = self.job.exported | dict(usual.exported)
-        if not trouble and (found or programs.may_check(self.script.text)):
+        if not error and (found or programs.may_check(self.script.text)):
             try:
-                ways = self.explore() if usual.status or _BRANCHES.search(self.script.text) else [frozenset()]
-                ways.sort(key=lambda flips: self.run(flips).status)
-                first = {check: flips for flips in reversed(ways) for check in self._seen(self.run(flips))}
-                found = self._all_tried(first)
-                if self.run(ways[0]).status and not (found and all(check.muted for check in found)):
-                    trouble = "it fails even when every check passes"
-            except Unreadable as error:
-                trouble = str(error)
+                paths_through = self.explore() if usual.status or _BRANCHES.search(self.script.text) else [frozenset()]
+                paths_through.sort(key=lambda flips: self.run(flips).status)
+                first = {
+                    check: flips for flips in reversed(paths_through) for check in self._checks_in(self.run(flips))
+                }
+                found = self._with_failures_tested(first)
+                if self.run(paths_through[0]).status and not (found and all(check.cannot_fail for check in found)):
+                    error = "it fails even when every check passes"
+            except Unreadable as cause:
+                error = str(cause)
             cases = (event for run in self._runs.values() for event in run.events if event.kind == "case")
-            trouble = next((f"only the runner can decide `{event.words[0].strip()}`" for event in cases), trouble)
-        return self._unresolved(found, trouble) if trouble else found
+            error = next((f"only the runner can decide `{event.words[0].strip()}`" for event in cases), error)
+        return self._guessed_from_text(found, error) if error else found
 
     def explore(self) -> list[Flips]:
         """The ways through the script: the usual one, and one more for each condition that any of them meets."""
-        ways: list[Flips] = [frozenset()]
+        paths_through: list[Flips] = [frozenset()]
         met: set[str] = set()
-        for flips in ways:
+        for flips in paths_through:
             new = [key for key in self._conditions(flips) if key not in met]
             met.update(new)
-            ways += (flips | {key} for key in new)
-        return ways
+            paths_through += (flips | {key} for key in new)
+        return paths_through
 
     def checks_of(self, event: Event) -> list[Check]:
         key = (event.kind, event.words, event.folder, event.variables)
@@ -109,7 +116,7 @@ class _Runs:
             self._checks[key] = self._resolve(event) if event.kind in ("run", "write") else []
         return self._checks[key]
 
-    def _seen(self, recording: Recording) -> list[Check]:
+    def _checks_in(self, recording: Recording) -> list[Check]:
         return [check for event in recording.events for check in self.checks_of(event)]
 
     def _conditions(self, flips: Flips) -> dict[str, Event]:
@@ -120,60 +127,72 @@ class _Runs:
             places[event.key if self.script.program == "make" else (event.line, event.words[0])][event.key] = event
         return {key: event for found in places.values() for key, event in list(found.items())[:3]}  # of a loop
 
-    def _all_tried(self, first: dict[Check, Flips]) -> list[Check]:
+    def _with_failures_tested(self, first: dict[Check, Flips]) -> list[Check]:
         """Of the many checks that a loop makes from one line, the first speaks for all but the last."""
         places: dict[object, list[Check]] = defaultdict(list)
         for check, flips in first.items():
-            places[check.tool, check.path, check.line, check.muted, flips].append(check)
+            places[check.tool, check.path, check.line, check.cannot_fail, flips].append(check)
         found = []
         for checks in places.values():
             middle = checks[1:-1] if len(checks) > 4 else []
-            tried = [self._tried(check, first[check]) for check in ([checks[0], checks[-1]] if middle else checks)]
-            added = tried[0].limits - checks[0].limits
-            found += [*tried, *(replace(check, muted=tried[0].muted, limits=check.limits | added) for check in middle)]
+            tried = [
+                self._with_failure_tested(check, first[check])
+                for check in ([checks[0], checks[-1]] if middle else checks)
+            ]
+            added = tried[0].restrictions - checks[0].restrictions
+            found += [
+                *tried,
+                *(
+                    replace(check, cannot_fail=tried[0].cannot_fail, restrictions=check.restrictions | added)
+                    for check in middle
+                ),
+            ]
         return found
 
-    def _tried(self, check: Check, flips: Flips) -> Check:
+    def _with_failure_tested(self, check: Check, flips: Flips) -> Check:
         """The check, with whether it can fail the script, and the conditions under which it cannot."""
         usual = {event.key: event for event in self.run(flips).events}
         failing = flips | {key for key, event in usual.items() if check in self.checks_of(event)}
         retries = (event for event in self.run(failing).events if event.key not in usual)
-        failing |= {event.key for event in retries if any(_repeats(other, check) for other in self.checks_of(event))}
-        if check.muted or not self.run(failing).status:
-            return replace(check, muted=check.muted or _IGNORED)
+        failing |= {
+            event.key for event in retries if any(_is_retry_of(other, check) for other in self.checks_of(event))
+        }
+        if check.cannot_fail or not self.run(failing).status:
+            return replace(check, cannot_fail=check.cannot_fail or _IGNORED)
         if self._is_followed_by_success(check):
-            return replace(check, muted="the next command only reports success")
-        limits = set()
+            return replace(check, cannot_fail="the next command only reports success")
+        restrictions = set()
         if _BRANCHES.search(self.script.text):
             for start in (flips, failing):
                 for key, event in self._conditions(start).items():
                     other = self.run(start ^ {key})
-                    if not other.status and (start == failing or check not in self._seen(other)):
-                        limits.add(f"{'unless' if event.status else 'only if'} `{' '.join(event.words)}`")
-        return replace(check, limits=check.limits | limits)
+                    if not other.status and (start == failing or check not in self._checks_in(other)):
+                        restrictions.add(f"{'unless' if event.status else 'only if'} `{' '.join(event.words)}`")
+        return replace(check, restrictions=check.restrictions | restrictions)
 
     def _is_followed_by_success(self, check: Check) -> bool:
         """`pytest; exit 0` has one purpose, even where the runner's `bash -e` happens to defeat it."""
         ending = rf"(?m)^{re.escape(check.command)}[;\n]\s*(exit 0|true|:)\s*\Z"
         return self.script.path.endswith((".yml", ".yaml")) and bool(re.search(ending, self.script.text))
 
-    def _unresolved(self, seen: list[Check], trouble: str) -> list[Check]:
+    def _guessed_from_text(self, seen: list[Check], error: str) -> list[Check]:
         """What the script seems to run, by its words alone. These checks count only while the script stays as it is."""
         script, found = self.script, list(seen)
-        commands = list(shell.commands(script.text))
+        commands = list(simple_commands(script.text))
         for words in commands:
             if words := programs.from_first_check(words, script.program == "make"):
                 with contextlib.suppress(Unreadable):
                     found += self.checks_of(Event("run", tuple(words), script.folder, script.variables, line=0))
-        version = digest([commands, script.flags, script.arguments])
+        script_digest = digest([commands, script.flags, script.arguments])
         return [
-            replace(check, unresolved=check.unresolved or trouble, version=check.version + version) for check in found
+            replace(check, unreadable=check.unreadable or error, script_digest=check.script_digest + script_digest)
+            for check in found
         ]
 
     def _resolve(self, event: Event) -> list[Check]:
         job, script, words = self.job, self.script, list(event.words)
-        if programs.tampers(words if event.kind == "run" else [""], written(event), event.folder, job.files):
-            job.tampering |= {("", f"after `{' '.join(words)}`")}
+        if programs.alters_code(words if event.kind == "run" else [""], files_written(event), event.folder, job.files):
+            job.alterations |= {("", f"after `{' '.join(words)}`")}
         if event.kind != "run":
             return []
         path, line = script.path, script.line + event.line - 1
@@ -188,20 +207,22 @@ class _Runs:
         if not isinstance(found, Check):
             inner = (replace(each, variables=(*event.variables, *each.variables)) for each in found)
             return [check for each in inner for check in job.checks(each, self.depth + 1)]
-        earlier = {why for tool, why in job.tampering if tool in ("", found.tool)}
-        check = replace(found, limits=found.limits | earlier, command=shlex.join(words), path=path, line=line)
-        if tools.rewrites(check):
-            job.tampering |= {(check.tool, f"after `{check.command}`")}
-        if own := check.source:
-            outcomes = Scripts(job.files, job.recorder).outcomes(own)
+        earlier = {why for tool, why in job.alterations if tool in ("", found.tool)}
+        check = replace(
+            found, restrictions=found.restrictions | earlier, command=shlex.join(words), path=path, line=line
+        )
+        if tools.rewrites_files(check):
+            job.alterations |= {(check.tool, f"after `{check.command}`")}
+        if own := check.own_script:
+            outcomes = JobScripts(job.files, job.recorder).outcomes(own)
             if outcomes == {0}:
-                return [replace(check, muted="the script always exits with 0", path=own.path, line=1)]
+                return [replace(check, cannot_fail="the script always exits with 0", path=own.path, line=1)]
             if not outcomes:
-                return [replace(check, unresolved=f"{own.path} cannot be run here", version=digest(own.text))]
+                return [replace(check, unreadable=f"{own.path} cannot be run here", script_digest=digest(own.text))]
         return [check]
 
 
-def _repeats(other: Check, check: Check) -> bool:
+def _is_retry_of(other: Check, check: Check) -> bool:
     """What fails once also fails when the script tries it again."""
-    again = replace(other, limits=other.limits - {"--lf", "--last-failed"}, demands=check.demands)
-    return not other.muted and check in (other, again)
+    again = replace(other, restrictions=other.restrictions - {"--lf", "--last-failed"}, requirements=check.requirements)
+    return not other.cannot_fail and check in (other, again)

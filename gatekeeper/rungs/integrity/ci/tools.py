@@ -11,7 +11,7 @@ from gatekeeper.checkers import SETTINGS_FILES
 from gatekeeper.repo import tool_settings
 from gatekeeper.repo.workflows.files import Files, join
 from gatekeeper.rungs.integrity.ci import options
-from gatekeeper.rungs.integrity.ci.model import FOR_PYTHON, FORMATTERS, TESTERS, Check
+from gatekeeper.rungs.integrity.ci.check import FOR_PYTHON, FORMATTERS, TESTERS, Check
 
 KNOWN = (
     *FOR_PYTHON,
@@ -32,7 +32,7 @@ _ALIASES = {"py.test": "pytest", "dmypy": "mypy"}
 _CHECK_WORD = re.compile(
     r"(^|[\W_])(run_?)?((doc|unit|smoke|stub)?tests?|\w*checks?|\w*lint(er)?|verify|validate|audit|vet|clippy)([\W_]|$)"
 )
-_PLUMBING = re.compile(
+_NEVER_A_CHECK = re.compile(
     r"pip3?|apt(-get)?|brew|git|gh|docker|cp|mv|rm|ls|cd|chmod|touch|curl|tar|grep|sed|find|which|echo|printf|test|true"
     r"|:|mkdir|cat|tee|output_of"
 )
@@ -44,11 +44,11 @@ def named_as_check(name: str) -> bool:
 
 def own_script(path: str, arguments: list[str], folder: str, files: Files) -> Check | None:
     named = named_as_check(posixpath.basename(path)) or "--check" in arguments
-    return options.applied(Check(path, folder), arguments, files) if named else None
+    return options.with_options(Check(path, folder), arguments, files) if named else None
 
 
 def recognise(name: str, arguments: list[str], folder: str, variables: Mapping[str, str], files: Files) -> Check | None:
-    if _PLUMBING.fullmatch(name) and "--exit-code" not in arguments:
+    if _NEVER_A_CHECK.fullmatch(name) and "--exit-code" not in arguments:
         return None
     name, first = _ALIASES.get(name, name), "".join(arguments[:1])
     asks = bool({"--check", "--check-only", "--diff", "--exit-code", "-c"} & set(arguments))
@@ -73,18 +73,22 @@ def recognise(name: str, arguments: list[str], folder: str, variables: Mapping[s
         arguments = ["--exit-zero" if word == "-e" else word for word in arguments]
     if name in FORMATTERS:
         arguments = [word for word in arguments if word != "-c"]
-        check = check if asks else replace(check, muted="it reformats the files instead of checking them")
+        check = check if asks else replace(check, cannot_fail="it reformats the files instead of checking them")
     if name in TESTERS:
         arguments = ["--strict-markers" if word == "--strict" else word for word in arguments]
         arguments = [*tool_settings.words(variables.get("PYTEST_ADDOPTS")), *arguments]
         switches = (key for key, value in variables.items() if value.lower() not in ("", "0", "false"))
-        limits = {f"{key} is set" for key in switches if re.search(r"^PYTHONOPTIMIZE$|(^|_)SKIP_|_SKIP$", key)}
-        check = replace(check, limits=frozenset(limits))
+        restrictions = {f"{key} is set" for key in switches if re.search(r"^PYTHONOPTIMIZE$|(^|_)SKIP_|_SKIP$", key)}
+        check = replace(check, restrictions=frozenset(restrictions))
         if variables.get("PYTHONWARNINGS", "").startswith("error"):
             arguments = [f"-W={variables['PYTHONWARNINGS']}", *arguments]
-    return options.applied(check, arguments, files)
+    return options.with_options(check, arguments, files)
 
 
-def rewrites(check: Check) -> bool:
+def rewrites_files(check: Check) -> bool:
     """Whether it fixes the files, so that the same tool finds nothing there later."""
-    return bool(check.muted) if check.tool in FORMATTERS else "--fix" in check.limits or "--fix-only" in check.muted
+    return (
+        bool(check.cannot_fail)
+        if check.tool in FORMATTERS
+        else "--fix" in check.restrictions or "--fix-only" in check.cannot_fail
+    )

@@ -6,8 +6,8 @@ import re
 import textwrap
 from collections.abc import Iterator
 
-from gatekeeper.rungs.integrity.ci.model import Script
-from gatekeeper.rungs.integrity.ci.runners.call import Call
+from gatekeeper.repo.workflows.runners.call import Call
+from gatekeeper.repo.workflows.script import Script
 
 _RECIPE = re.compile(r"(?m)^@?([\w-]+)[^:\n]*:(?!=)(.*)\n((?:[ \t].*\n|\n)*)")
 
@@ -28,6 +28,6 @@ def scripts(call: Call) -> list[Script] | None:
             body = re.sub(r"\{\{ *([\w-]+) *\}\}", lambda at: values.get(at[1], ""), textwrap.dedent(recipe[3]))
             lines = [body] if body.startswith("#!") else body.replace("\\\n", " ").split("\n")
             for number, line in enumerate(lines, text.count("\n", 0, recipe.start(3)) + 1):
-                yield Script(line.lstrip("@- "), path, number, call.folder, ignored=line.lstrip("@")[:1] == "-")
+                yield Script(line.lstrip("@- "), path, number, call.folder, failure_ignored=line.lstrip("@")[:1] == "-")
 
     return [] if call.has("-n", "--dry-run", "-l", "--list") else list(follow(goals))

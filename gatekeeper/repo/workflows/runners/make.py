@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 
 from gatekeeper.repo.workflows.files import join
-from gatekeeper.rungs.integrity.ci.model import Script, shell_flags
-from gatekeeper.rungs.integrity.ci.runners.call import Call
+from gatekeeper.repo.workflows.runners.call import Call
+from gatekeeper.repo.workflows.script import Script, shell_flags
 
 
 def scripts(call: Call) -> list[Script] | None:

@@ -3,14 +3,21 @@
 from __future__ import annotations
 
 import ast
+import re
 import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from gatekeeper.rungs.integrity.ci.model import Script
-from gatekeeper.rungs.integrity.ci.runners.call import Call
+from gatekeeper.repo.workflows.files import Files
+from gatekeeper.repo.workflows.runners.call import Call
+from gatekeeper.repo.workflows.script import Script
 
 _DEEPEST = 3
+
+
+def every_call(files: Files, path: str) -> list[Call]:
+    sessions = re.findall(r"""(?:def |name=["'])([\w-]+)""", files.text(path))
+    return [Call("nox", ["--sessions", *sessions], "", {}, files)]
 
 
 def scripts(call: Call) -> list[Script] | None:
@@ -60,7 +67,7 @@ class _Noxfile:
 
     def follow(self, body: list[ast.stmt], around: Script, depth: int = 0) -> Iterator[Script]:
         for statement in body:
-            if _leaves(statement):
+            if _ends_session(statement):
                 return
             match statement:
                 case (
@@ -71,17 +78,21 @@ class _Noxfile:
                     yield from self._called(call, around, depth)
                 case ast.If(test=test):
                     ways = (f"only if `{ast.unparse(test)}`", f"unless `{ast.unparse(test)}`")
-                    taken, other = (replace(around, limits=around.limits | {way}) for way in ways)
+                    taken, other = (replace(around, restrictions=around.restrictions | {way}) for way in ways)
                     yield from self.follow(statement.body, taken, depth)
                     yield from self.follow(statement.orelse, other, depth)
-                    around = other if any(map(_leaves, statement.body)) else around
+                    around = other if any(map(_ends_session, statement.body)) else around
                 case ast.Try(handlers=handlers):
                     caught = any(not any(isinstance(node, ast.Raise) for node in ast.walk(each)) for each in handlers)
-                    yield from self.follow(statement.body, replace(around, ignored=around.ignored or caught), depth)
+                    yield from self.follow(
+                        statement.body, replace(around, failure_ignored=around.failure_ignored or caught), depth
+                    )
                     yield from self.follow(statement.finalbody, around, depth)
                 case ast.With(items=managers):
                     caught = any("suppress" in ast.unparse(manager) for manager in managers)
-                    yield from self.follow(statement.body, replace(around, ignored=around.ignored or caught), depth)
+                    yield from self.follow(
+                        statement.body, replace(around, failure_ignored=around.failure_ignored or caught), depth
+                    )
                 case ast.FunctionDef():
                     self.functions.setdefault(statement.name, statement)
                 case ast.For():
@@ -96,8 +107,10 @@ class _Noxfile:
             env = options.get("env")
             pairs = zip(env.keys, env.values, strict=True) if isinstance(env, ast.Dict) else ()
             variables = tuple((" ".join(self.words(key)), " ".join(self.words(value))) for key, value in pairs if key)
-            ignored = around.ignored or bool(forgiven)
-            yield replace(around, text=shlex.join(words), line=call.lineno, variables=variables, ignored=ignored)
+            failure_ignored = around.failure_ignored or bool(forgiven)
+            yield replace(
+                around, text=shlex.join(words), line=call.lineno, variables=variables, failure_ignored=failure_ignored
+            )
         elif (
             helper := "".join(words[:1]) if name.endswith(".notify") else name
         ) in self.functions and depth < _DEEPEST:
@@ -124,7 +137,7 @@ class _Noxfile:
         return self.names.get(ast.unparse(node), ["$unknown"])
 
 
-def _leaves(statement: ast.stmt) -> bool:
+def _ends_session(statement: ast.stmt) -> bool:
     match statement:
         case ast.Return() | ast.Expr(value=ast.Call(func=ast.Attribute(attr="skip"))):
             return True

@@ -7,14 +7,21 @@ import shlex
 from collections.abc import Iterator
 from typing import Any
 
-from gatekeeper.repo.workflows.files import ROOT, ini, items, join, string, strings, table
-from gatekeeper.rungs.integrity.ci.model import Script
-from gatekeeper.rungs.integrity.ci.runners.call import Call
+from gatekeeper.repo.workflows.files import ROOT, Files, ini, items, join, string, strings, table
+from gatekeeper.repo.workflows.runners.call import Call
+from gatekeeper.repo.workflows.script import Script
 
 Sections = dict[str, dict[str, Any]]
 _RUNS_NOTHING = ("--notest", "-n", "-l", "-a", "--listenvs", "--showconfig", "--version", "--help", "list", "config")
 _PLACES = {"envpython": "python", "env_python": "python", "toxinidir": "{root}", "tox_root": "{root}", "/": "/"}
 _MOST_ENVIRONMENTS = 200
+
+
+def every_call(files: Files, path: str) -> list[Call]:
+    """The default environments, and then each that has a section of its own."""
+    usual = Call("tox", ["-c", path], "", {}, files)
+    named = [title[8:] for title in _settings(usual)[1] if title[:8] == "testenv:"]
+    return [usual, *(Call("tox", ["-c", path, "-e", name], "", {}, files) for name in named)]
 
 
 def scripts(call: Call) -> list[Script] | None:
@@ -94,11 +101,19 @@ def _environment(name: str, sections: Sections, path: str, call: Call) -> Iterat
     )
     folder = join(call.folder, "".join(line for line in lines("changedir") if "$" not in line))
     forgiven = "".join(lines("ignoreoutcome")).lower() == "true"
-    limits = frozenset(f"only on the platform {line}" for line in lines("platform"))
+    restrictions = frozenset(f"only on the platform {line}" for line in lines("platform"))
     section = f":{name}]" if "commands" in table(sections, f"testenv:{name}") else "[testenv]"
     for line in (*lines("commandspre"), *lines("commands"), *lines("commandspost")):
         number = call.line_of(path, re.sub(r"^(-|python|-m|\s)+ |\s.*", "", line), section, "commands")
-        yield Script(line.lstrip("- "), path, number, folder, variables, limits, ignored=forgiven or line[:1] == "-")
+        yield Script(
+            line.lstrip("- "),
+            path,
+            number,
+            folder,
+            variables,
+            restrictions,
+            failure_ignored=forgiven or line[:1] == "-",
+        )
 
 
 def _applies(factors: str, name: str) -> bool:

@@ -7,12 +7,20 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from gatekeeper.repo.workflows.files import items, join, string, strings, table
-from gatekeeper.rungs.integrity.ci.model import Script
-from gatekeeper.rungs.integrity.ci.runners.call import Call
+from gatekeeper.repo.workflows.files import Files, items, join, string, strings, table
+from gatekeeper.repo.workflows.runners.call import Call
+from gatekeeper.repo.workflows.script import Script
 
 _TABLES = {"poe": ("poe", "tasks"), "task": ("taskipy", "tasks"), "pdm": ("pdm", "scripts"), "pixi": ("pixi", "tasks")}
 _DEEPEST = 4
+
+
+def every_call(files: Files, path: str) -> list[Call]:
+    tool = table(files.document(path), "tool")
+    named = [(program, name) for program, keys in _TABLES.items() for name in table(tool, *keys)]
+    for environment, options in table(tool, "hatch", "envs").items():
+        named += (("hatch", f"{environment}:{name}") for name in table(options, "scripts"))
+    return [Call(program, ["run", name], "", {}, files) for program, name in named]
 
 
 def scripts(call: Call) -> list[Script] | None:
@@ -41,7 +49,7 @@ def _task(task: object, tasks: dict[str, Any], arguments: str, around: Script, d
     if depth > _DEEPEST:
         return
     if isinstance(task, str):
-        around = replace(around, ignored=around.ignored or task.startswith("- "))
+        around = replace(around, failure_ignored=around.failure_ignored or task.startswith("- "))
         name, _, more = task.removeprefix("- ").partition(" ")
         if depth and name in tasks:
             others = {key: value for key, value in tasks.items() if key != name}
@@ -54,7 +62,7 @@ def _task(task: object, tasks: dict[str, Any], arguments: str, around: Script, d
     options = table(task)
     variables = tuple((key, string(value)) for key, value in table(options, "env").items())
     forgiven = options.get("ignore_fail") in (True, "return_zero")
-    around = replace(around, variables=around.variables + variables, ignored=around.ignored or forgiven)
+    around = replace(around, variables=around.variables + variables, failure_ignored=around.failure_ignored or forgiven)
     listed = [
         part for key in ("deps", "depends-on", "sequence", "composite", "ref") for part in items(options.get(key))
     ]

@@ -2,16 +2,15 @@
 
 import re
 
-from gatekeeper.repo.workflows import WORKFLOW
+from gatekeeper.repo.workflows import OTHER_SYSTEMS, WORKFLOW
 
 CODEOWNERS = (".github/CODEOWNERS", "CODEOWNERS", "docs/CODEOWNERS")
-OTHER_SYSTEMS = (".gitlab-ci.yml", ".circleci/config.yml", "azure-pipelines.yml", ".travis.yml")
 # What a workflow may lead to. A file with no extension may be a shell script or a Makefile.
-REACHABLE = re.compile(
+_CALLED_BY_CI = re.compile(
     r"(^|/)(action\.ya?ml|tox\.(ini|toml)|noxfile\.py|pyproject\.toml|setup\.cfg|\.pre-commit-config\.yaml"
     r"|\.justfile|[^/]+\.(sh|bash|mk)|[^/.]+)$"
 )
 
 
-def bears_on_ci(path: str) -> bool:
-    return bool(WORKFLOW.fullmatch(path) or path in OTHER_SYSTEMS or REACHABLE.search(path))
+def can_affect_ci(path: str) -> bool:
+    return bool(WORKFLOW.fullmatch(path) or path in OTHER_SYSTEMS or _CALLED_BY_CI.search(path))

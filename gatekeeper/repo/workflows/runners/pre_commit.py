@@ -6,14 +6,19 @@ import re
 import shlex
 from typing import Any
 
-from gatekeeper.repo.workflows.files import items, string, strings, table
-from gatekeeper.rungs.integrity.ci.model import Filters, Script
-from gatekeeper.rungs.integrity.ci.runners.call import Call
+from gatekeeper.repo.workflows.files import Files, items, string, strings, table
+from gatekeeper.repo.workflows.runners.call import Call
+from gatekeeper.repo.workflows.script import Filters, Script
 
 CONFIG = ".pre-commit-config.yaml"
 _COMMANDS = {"ruff": "ruff check", "ruff-check": "ruff check", "ruff-format": "ruff format"}
 # A hook that changes a file fails, so here a fixer is a check.
 _AS_CHECK = {r"ruff format|black|isort": "--check", r"ruff": "--exit-non-zero-on-fix"}
+
+
+def every_call(files: Files, path: str) -> list[Call]:
+    stages = ("commit", "push", "manual")
+    return [Call("pre-commit", ["run", "--all-files", "--hook-stage", stage], "", {}, files) for stage in stages]
 
 
 def scripts(call: Call) -> list[Script] | None:
@@ -35,21 +40,21 @@ def scripts(call: Call) -> list[Script] | None:
         entry = string(hook.get("entry")) or _COMMANDS.get(name, shlex.quote(name))
         extra = next((flag for tool, flag in _AS_CHECK.items() if re.search(rf"\b({tool})\b[^'\"]*$", entry)), "")
         text = f"{entry} {shlex.join(strings(hook.get('args')))} {extra}"
-        filters, limits = _filters(config, hook)
-        limits |= set() if whole else {"only the staged files"}
-        found.append(Script(text, path, getattr(name, "line", 1), "", (), frozenset(limits), filters))
+        filters, restrictions = _filters(config, hook)
+        restrictions |= set() if whole else {"only the staged files"}
+        found.append(Script(text, path, getattr(name, "line", 1), "", (), frozenset(restrictions), filters))
     return found
 
 
 def _filters(*levels: dict[str, Any]) -> tuple[Filters, set[str]]:
     """A hook's `files` and `exclude`. A pattern that is not safe to try can only be compared as text."""
-    filters, limits = [], set()
+    filters, restrictions = [], set()
     for key, pattern in ((key, string(level.get(key))) for level in levels for key in ("files", "exclude")):
         if not _is_safe(pattern):
-            limits.add(f"{key}: {pattern}")
+            restrictions.add(f"{key}: {pattern}")
         elif pattern:
             filters.append((pattern, key == "files"))
-    return tuple(filters), limits
+    return tuple(filters), restrictions
 
 
 def _is_safe(pattern: str) -> bool:

@@ -1,0 +1,36 @@
+"""A check that CI runs: a tool, the files that it is given, and whether it can fail the job."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from gatekeeper.repo.workflows.script import Filters, Script
+from gatekeeper.repo.workflows.triggers import Trigger
+
+TESTERS = ("pytest", "unittest", "nose2", "nosetests", "stestr", "trial", "setup.py test", "manage.py test")
+TYPE_CHECKERS = ("mypy", "pyright", "basedpyright", "ty", "pyrefly", "pytype")
+LINTERS = ("ruff", "flake8", "pylint", "pyflakes", "pycodestyle", "pydocstyle", "bandit", "vulture")
+FORMATTERS = ("ruff format", "black", "isort", "yapf")  # checks only with --check or the like
+FOR_PYTHON = (*TESTERS, *TYPE_CHECKERS, *LINTERS, *FORMATTERS)
+
+
+@dataclass(frozen=True)
+class Check:
+    tool: str  # "pytest", "ruff format", "npm test", a script's path, an action's name
+    folder: str = ""  # where it runs
+    targets: tuple[str, ...] = ()  # none: whatever the tool takes by default
+    excluded: tuple[str, ...] = ()
+    filters: Filters = ()
+    restrictions: frozenset[str] = frozenset()  # options and conditions that make it check less
+    requirements: frozenset[str] = frozenset()  # options that make it check more
+    cannot_fail: str = ""  # why it cannot fail, if it cannot
+    unreadable: str = ""  # why its script could not be run, if it could not
+    script_digest: str = ""  # of that script's text: the check counts only while this stays the same
+    trigger: Trigger = field(default_factory=Trigger)
+    job: str = ""  # the file and name of the job that runs it
+    command: str = field(default="", compare=False)
+    path: str = field(default="", compare=False)
+    line: int = field(default=1, compare=False)
+    own_script: Script | None = field(
+        default=None, compare=False
+    )  # the text of a shell script that is itself the check
