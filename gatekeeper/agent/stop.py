@@ -45,22 +45,36 @@ class Stop:
         return Path(self.cwd).absolute()
 
 
-def answer(report: Report, stop: Stop, memory: Cache, repeats: int) -> dict[str, str]:
-    """The hook's output. Empty lets the agent stop in silence; `systemMessage` is shown to the person."""
+@dataclass(frozen=True)
+class Decision:
+    """What the hook wants, whichever agent asked. With no message, the agent stops in silence."""
+
+    send_back: bool = False  # the agent must go on working
+    message: str = ""  # for the agent if it is sent back, otherwise for the person
+
+
+def decide(report: Report, stop: Stop, memory: Cache, repeats: int) -> Decision:
     times = _times_in_a_row(report, stop, memory, repeats)
     if report.verdict is Verdict.PASS:
-        return {}
+        return Decision()
     if report.verdict is Verdict.HOLD:
         held = "Gatekeeper: hold. A person must decide on this change; it needs an approval to merge."
-        return {"systemMessage": _brief(held, report)} if times == 1 else {}
+        return Decision(message=_brief(held, report) if times == 1 else "")
     if report.verdict is Verdict.ERROR:
         opening, allowed = "Gatekeeper could not decide. If your change is the cause, fix it; if not, say so.", 1
     else:
         opening, allowed = "Gatekeeper: fail. Fix this before you finish, without weakening any check.", repeats
     if times <= allowed:
-        return {"decision": "block", "reason": _brief(opening, report)}
+        return Decision(True, _brief(opening, report))
     stuck = f"Gatekeeper: the same {report.verdict} again, so the loop ends here. The change does not pass."
-    return {"systemMessage": _brief(stuck, report)}
+    return Decision(message=_brief(stuck, report))
+
+
+def reply(decision: Decision) -> dict[str, str]:
+    """The decision as Claude Code reads it."""
+    if decision.send_back:
+        return {"decision": "block", "reason": decision.message}
+    return {"systemMessage": decision.message} if decision.message else {}
 
 
 def _times_in_a_row(report: Report, stop: Stop, memory: Cache, repeats: int) -> int:

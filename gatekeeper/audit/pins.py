@@ -14,7 +14,6 @@ from gatekeeper.core.text import one_line
 from gatekeeper.errors import GateError, UsageError
 from gatekeeper.repo import globs
 from gatekeeper.rungs.context import Context
-from gatekeeper.rungs.verifiers import shell
 from gatekeeper.rungs.verifiers.settings import SourceCommand, is_url
 from gatekeeper.rungs.verifiers.verifier import PIN, Verifier
 from gatekeeper.trial.trial import Access
@@ -67,7 +66,7 @@ def write(context: Context, verifier: Verifier) -> Pin:
 
 def files(verifier: Verifier, pattern: str) -> list[str]:
     tree = verifier.tree
-    found = (shell.followed(tree, path) for path in tree.entries if globs.matched(pattern, path))
+    found = (tree.resolve(path) for path in tree.entries if globs.matched(pattern, path))
     return sorted({path for path in found if path in tree})
 
 

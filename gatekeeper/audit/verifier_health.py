@@ -53,12 +53,12 @@ def pending_since(context: Context, verifier: Verifier) -> str:
 
 def _pending(context: Context, proof: Proof) -> Iterator[Finding]:
     verifier = proof.verifier
-    for row in (row for row in proof.rows if verifier.pending and row.case is None):
+    if verifier.pending and (result := proof.on_project):
         since = pending_since(context, verifier)
-        if row.fault:
-            yield replace(row.fault, message=f"{row.fault.message} (pending {since})")
+        if result.finding:
+            yield replace(result.finding, message=f"{result.finding.message} (pending {since})")
         else:
-            message = f"verifier '{verifier.name}' has been pending {since}: {row.answer.headline}"
+            message = f"verifier '{verifier.name}' has been pending {since}: {result.answer.headline}"
             fix = f"give an agent the output of `gatekeeper verifier prompt {verifier.name}`, or remove the verifier"
             yield finding("audit/pending", message, verifier.settings_path, fix=fix)
 
@@ -70,7 +70,7 @@ def _never_proven(history: History, found: Finding, paths: list[str]) -> Finding
 
 def _lacks(context: Context, proof: Proof) -> Iterator[Finding]:
     history, verifier = context.once(History.of), proof.verifier
-    for found in proof.lacks:
+    for found in proof.setup_errors:
         if found.rule == "verifiers/no-bad-case":
             yield _never_proven(history, found, [verifier.settings_path, *verifier.paths])
         elif not found.rule.startswith("verifiers/target-"):  # reported as audit/guards-nothing
@@ -80,12 +80,12 @@ def _lacks(context: Context, proof: Proof) -> Iterator[Finding]:
 def _stopped(context: Context, proof: Proof) -> Iterator[Finding]:
     """Report the cases that get a wrong answer. Earlier versions are run to find the commit that broke each."""
     history, verifier, change = context.once(History.of), proof.verifier, context.change
-    broken = {row.label: row.fault for row in proof.rows if row.fault and (row.case or not verifier.pending)}
+    broken = {r.label: r.finding for r in proof.results if r.finding and (r.case or not verifier.pending)}
     if not broken:
         return
-    parts = dependencies_of(verifier)
-    judged = [path for case in verifier.bad if verifier.whole_tree for path in case.altered]
-    suspects = history.touching([*verifier.paths, *parts.own, *parts.consulted, *judged])[:_MOST_STEPS_BACK]
+    needs = dependencies_of(verifier)
+    judged = verifier.altered_by_bad_cases
+    suspects = history.touching([*verifier.paths, *needs.own, *needs.mentioned, *judged])[:_MOST_STEPS_BACK]
     since: dict[str, str] = {}
     for commit in suspects:
         if commit == history.commits[-1] or len(since) == len(broken):
@@ -93,9 +93,9 @@ def _stopped(context: Context, proof: Proof) -> Iterator[Finding]:
         parent = history.commits[1 - commit.order]
         tree = Tree.of(change.git, parent.sha, change.project, change.head.contents)
         earlier = discover(Layout(tree, verifier.layout.verifiers), ()).get(verifier.name)
-        for row in prove(context, [earlier])[0].rows if earlier else ():
-            if row.label in broken and not row.fault and row.label not in since:
-                since[row.label] = f"it last worked before {commit}"
+        for result in prove(context, [earlier])[0].results if earlier else ():
+            if result.label in broken and not result.finding and result.label not in since:
+                since[result.label] = f"it last worked before {commit}"
     oldest = (
         f"it has been so {history.since(suspects[-1])}, unless the cause lies outside its files" if suspects else ""
     )

@@ -71,9 +71,9 @@ class Checker(ABC):
     def has_work(self, tree: Tree) -> bool:
         """Whether `tree` has anything for the tool to check."""
 
-    @abstractmethod
     def describe(self, problem: Problem) -> tuple[str, str]:
         """The message for the author, and how to fix it. An empty fix stands for the rule's own."""
+        return f"{problem.message} [{problem.code}]", ""
 
     @abstractmethod
     def hiding_files(self) -> list[str]:

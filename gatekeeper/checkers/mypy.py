@@ -92,9 +92,6 @@ class Mypy(Checker):
     def has_work(self, tree: Tree) -> bool:
         return self._targets(self.layout_of(tree)) != []
 
-    def describe(self, problem: Problem) -> tuple[str, str]:
-        return f"{problem.message} [{problem.code}]", ""
-
     def hiding_files(self) -> list[str]:
         return self.new_stubs()
 

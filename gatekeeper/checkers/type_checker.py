@@ -104,9 +104,6 @@ class InstalledTypeChecker(Checker):
     def has_work(self, tree: Tree) -> bool:
         return bool(self._included(tree) or self.args or self.layout_of(tree).packages)
 
-    def describe(self, problem: Problem) -> tuple[str, str]:
-        return f"{problem.message} [{problem.code}]", ""
-
     def hiding_files(self) -> list[str]:
         """Stubs, and the files that the settings name, such as a baseline of accepted findings."""
         change = self.workspace.change

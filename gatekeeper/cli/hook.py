@@ -78,7 +78,8 @@ def command(
     chosen = replace(chosen, affected=not all_tests)
     event = stop.Stop.parse(b"" if sys.stdin.isatty() else sys.stdin.buffer.read(stop.MOST_INPUT + 1))
     report = gate.check(_located(chosen, event.folder, project))
-    if reply := stop.answer(report, event, Cache.of(Git.find(event.folder).root / report.project), repeats):
+    decision = stop.decide(report, event, Cache.of(Git.find(event.folder).root / report.project), repeats)
+    if reply := stop.reply(decision):
         click.echo(json.dumps(reply))
 
 

@@ -60,18 +60,18 @@ def test(name: str | None, python: str | None) -> None:
             click.echo(f"{click.style(sanitize(proof.verifier.name), bold=True)}: {_standing(context, proof)}")
             rows = [
                 (
-                    click.style("wrong", fg="red") if row.fault else click.style("ok", fg="green"),
-                    _plain(row.label),
-                    "accept" if row.good else "reject",
-                    row.answer.outcome,
-                    _plain(row.answer.headline),
+                    click.style("wrong", fg="red") if result.finding else click.style("ok", fg="green"),
+                    _plain(result.label),
+                    "accept" if result.good else "reject",
+                    result.answer.outcome,
+                    _plain(result.answer.headline),
                 )
-                for row in proof.rows
+                for result in proof.results
             ]
             if rows:
                 _table(("", "case", "must", "answer", "reason"), rows, indent="  ")
             click.echo("".join(f"{line}\n" for line in reasons(proof.findings)), nl=proof is not proofs[-1])
-        sys.exit(int(any(proof.faults(context) for proof in proofs)))
+        sys.exit(int(any(proof.failures(context) for proof in proofs)))
 
 
 @command.command()
@@ -99,19 +99,19 @@ def list_(python: str | None) -> None:
         for proof in prove(context, context.once(at_head).values()):
             verifier = proof.verifier
             guards = "the repository" if verifier.whole_tree else ", ".join(verifier.settings.targets) or "-"
-            cases = f"{sum(row.good for row in proof.rows)} good, {len(verifier.bad)} bad"
+            cases = f"{sum(result.good for result in proof.results)} good, {len(verifier.bad)} bad"
             state = _standing(context, proof, True)
             if verifier.pending:
                 from gatekeeper.audit.verifier_health import pending_since
 
-                state += f"{', pending' if proof.faults(context) else ''} {pending_since(context, verifier)}"
+                state += f"{', pending' if proof.failures(context) else ''} {pending_since(context, verifier)}"
             elif verifier.empty_targets and not verifier.whole_tree:
                 state += f"; no file matches {_plain(', '.join(verifier.empty_targets))}"
             rows.append((_plain(verifier.name), verifier.kind, cases, _plain(guards), state))
         for found in scripts.unproven(context, scripts.files_in_repository(context)):
             standing = f"{click.style('unproven', fg='red')}: no-bad-case"
             rows.append((_plain(found.path or ""), "script", "0 good, 0 bad", "-", standing))
-        broken = [verifier.broken for verifier in context.once(at_head).values() if verifier.broken]
+        broken = [verifier.settings_error for verifier in context.once(at_head).values() if verifier.settings_error]
     if rows:
         _table(("verifier", "kind", "cases", "guards", "state"), rows)
         click.echo("".join(f"{sanitize(message)}\n" for message in broken), nl=False)
@@ -126,7 +126,7 @@ def prompt(name: str, python: str | None) -> None:
     """Print a prompt for the agent. Exit 1 unless the verifier is proven or pending."""
     with standalone.open_standalone(Options(python=python)) as context:
         [proof] = prove(context, [named(context, name)])
-        faults = proof.faults(context)
+        faults = proof.failures(context)
     if faults or not proof.rejections:
         lines = [f"No prompt yet: '{_plain(name)}' is not proven.", *reasons(faults or proof.findings)]
         if any(fault.rule == "verifiers/rejected" for fault in faults):
@@ -188,7 +188,7 @@ def _stop(*lines: str) -> NoReturn:
 
 
 def _standing(context: Context, proof: Proof, why: bool = False) -> str:
-    rules = dict.fromkeys(fault.rule.partition("/")[2] for fault in proof.faults(context))
+    rules = dict.fromkeys(fault.rule.partition("/")[2] for fault in proof.failures(context))
     if not rules:
         return click.style("pending", fg="yellow") if proof.verifier.pending else click.style("proven", fg="green")
     return click.style("unproven", fg="red") + (f": {', '.join(rules)}" if why else "")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import posixpath
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -66,6 +66,10 @@ class Change:
     def between(cls, git: Git, base_sha: str, head_sha: str, project: str = "") -> Change:
         """Two commits, read from git's objects alone."""
         return cls(git, project, base_sha, head_sha, git.text("rev-parse", f"{head_sha}^{{tree}}"), False)
+
+    def since(self, commit: str) -> Change:
+        """The same head, against another base."""
+        return replace(self, base_sha=commit, _hunks={}, _added={})
 
     @property
     def root(self) -> Path:

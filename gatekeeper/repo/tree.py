@@ -78,6 +78,16 @@ class Tree:
     def text(self, path: str) -> str:
         return decode(self.read(path) or b"")
 
+    def resolve(self, path: str) -> str:
+        """The path that a symbolic link leads to. Any other path is returned as it is."""
+        for _ in range(8):
+            if path not in self.entries or self.entries[path].mode != LINK:
+                break
+            self.load([path])
+            target = self.contents[self.entries[path].oid].decode(errors="replace")
+            path = posixpath.normpath(posixpath.join(posixpath.dirname(path), target))
+        return path
+
     def overlay(self, changes: Mapping[str, bytes | Entry | None]) -> Tree:
         """This tree with files written, taken from another tree, or (None) removed."""
         entries, made_up = dict(self.entries), set(self.made_up)

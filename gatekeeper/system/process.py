@@ -14,14 +14,11 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from gatekeeper.errors import GateError
 from gatekeeper.system.cancellation import TICK, check_scope
 from gatekeeper.system.user import User
-
-if TYPE_CHECKING:
-    from gatekeeper.system.sandbox import Sandbox
 
 _RLIMIT_LOCKS = 10  # Linux stores this limit, and has not enforced it since 2.4
 
@@ -76,6 +73,12 @@ class Family:
                 for children in Path(f"/proc/{pid}/task").glob("*/children"):
                     found += {*map(int, children.read_text().split())}.difference(found)
         return set(found)
+
+
+class Sandbox(Protocol):
+    def prepare(
+        self, args: Sequence[str | Path]
+    ) -> contextlib.AbstractContextManager[tuple[Sequence[str | Path], Callable[[], None] | None]]: ...
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from gatekeeper.errors import GateError
+from gatekeeper.system import process
 
 # What ordinary programs write to without harming anyone: null devices, terminals, multiprocessing's locks.
 DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/tty", "/dev/ptmx", "/dev/pts", "/dev/shm")
@@ -103,8 +104,6 @@ def landlock_abi() -> int:
 def has_sandbox_exec() -> bool:
     if not os.path.exists(_SANDBOX_EXEC):
         return False
-    from gatekeeper.system import process
-
     # It refuses to start inside another sandbox, such as a coding agent's.
     profile = Sandbox((), network=False).macos_profile()
     return process.run([_SANDBOX_EXEC, "-p", profile, "/usr/bin/true"], Path("/"), timeout=10).code == 0

@@ -9,7 +9,7 @@ from projects import BUG, SOURCE, swap
 
 from gatekeeper.agent import commit
 from gatekeeper.agent.setup import add_agents_notes, add_stop_hook
-from gatekeeper.agent.stop import Stop, answer
+from gatekeeper.agent.stop import Stop, decide
 from gatekeeper.errors import UsageError
 from gatekeeper.report import Finding, Report, RungResult, Severity, Status
 from gatekeeper.rungs.context import Options
@@ -68,7 +68,7 @@ def failing(message, copies=1):
 
 def blocks(memory, *reports, session="s"):
     stops = (Stop(session_id=session, stop_hook_active=turn > 0) for turn in range(len(reports)))
-    return ["decision" in answer(report, stop, memory, 3) for report, stop in zip(reports, stops, strict=True)]
+    return [decide(report, stop, memory, 3).send_back for report, stop in zip(reports, stops, strict=True)]
 
 
 def test_the_same_failure_ends_the_loop_and_a_new_one_or_a_new_turn_does_not(tmp_path):
@@ -87,7 +87,7 @@ def test_an_error_blocks_once_and_so_does_a_failure_with_nowhere_to_count(tmp_pa
 
 
 def test_the_reason_is_short_and_leaves_out_warnings():
-    reason = answer(failing("x" * 900, copies=3000), Stop(), Cache(), 3)["reason"]
+    reason = decide(failing("x" * 900, copies=3000), Stop(), Cache(), 3).message
     assert len(reason) < 4200
     assert "by the way" not in reason
 

@@ -34,11 +34,10 @@ def write(proof: Proof) -> str:
         "Run this" + ("" if verifier.whole_tree else " with the path of your result") + ", and go on until it exits 0:",
         _fenced(f"gatekeeper verifier run {name}" + ("" if verifier.whole_tree else " PATH")),
     ]
-    for row in proof.rejections:
-        if row.case is None:
-            reason = row.answer.headline if verifier.kind == "test" else clip(row.answer.reason, _MOST_EXAMPLE_BYTES)
-            parts += ["It rejects the project today. That is your task:", _fenced(reason)]
-    if reasons := list(dict.fromkeys(row.answer.headline for row in proof.rejections if row.case))[:_MOST_EXAMPLES]:
+    if (today := proof.on_project) and today in proof.rejections:
+        reason = today.answer.headline if verifier.kind == "test" else clip(today.answer.reason, _MOST_EXAMPLE_BYTES)
+        parts += ["It rejects the project today. That is your task:", _fenced(reason)]
+    if reasons := list(dict.fromkeys(r.answer.headline for r in proof.rejections if r.case))[:_MOST_EXAMPLES]:
         parts += ["When it rejects, it prints the reason. It has rejected earlier work with:"]
         parts += ["\n".join(f"- {reason}" for reason in reasons)]
     if verifier.whole_tree or chosen.targets:

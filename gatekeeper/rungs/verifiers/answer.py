@@ -16,11 +16,11 @@ from gatekeeper.testing.sandbox_needs import mentions_refusal
 
 MOST_OUTPUT = 4 * 2**20
 _TRACEBACK = re.compile(r"Traceback \(most recent call last\):\n(?:[ \t].*\n)+(\S.*)")
-_OTHER_STACKS = re.compile(
+_OTHER_STACK_TRACES = re.compile(
     r"^Node\.js v\d|^goroutine \d+ \[running\]|^Exception in thread \"|^thread '.*panicked", re.M
 )
 _SHELL_SIGNALS = frozenset(128 + number for number in (1, 2, 3, 4, 6, 7, 8, 9, 11, 13, 14, 15))
-_PYTEST_TROUBLE = {2: "could not collect its tests", 3: "failed inside", 4: "was misused", 5: "found no test"}
+_PYTEST_ERRORS = {2: "could not collect its tests", 3: "failed inside", 4: "was misused", 5: "found no test"}
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
@@ -66,7 +66,7 @@ class Answer:
         return self.outcome is Decision.REJECTED
 
     @property
-    def was_refused(self) -> bool:
+    def was_denied(self) -> bool:
         """Whether the output shows a write or a connection being denied."""
         return mentions_refusal(self.reason)
 
@@ -76,26 +76,26 @@ class Answer:
         return "" if self.reason in self.headline else self.reason
 
 
-def interpret(verifier: Verifier, done: Completed, tidy: Callable[[str], str]) -> Answer:
-    """`tidy` removes this run's temporary paths from the output."""
-    stdout, stderr = (tidy(_COLOUR.sub("", _lines(stream))) for stream in (done.stdout, done.stderr))
+def interpret(verifier: Verifier, done: Completed, strip_paths: Callable[[str], str]) -> Answer:
+    """`strip_paths` removes this run's temporary paths from the output."""
+    stdout, stderr = (strip_paths(_COLOUR.sub("", _text(stream))) for stream in (done.stdout, done.stderr))
     output = "\n".join(filter(None, (stdout.strip(), stderr.strip())))
-    if crash := _cut_short(verifier, done, output):
+    if crash := _crash_reason(verifier, done, output):
         return Answer(Decision.CRASHED, crash, output)
     if done.code:
-        return _refusal(verifier, stdout, stderr, output)
+        return _read_failure(verifier, stdout, stderr, output)
     if (approved := verifier.approved) is not None:
-        return _against_approved(verifier.settings.approved or "", _COLOUR.sub("", _lines(approved)), stdout)
+        return _compare_with_approved(verifier.settings.approved or "", _COLOUR.sub("", _text(approved)), stdout)
     if goal := verifier.settings.goal:
-        return _against_goal(goal, stdout.strip() or output)
+        return _compare_with_goal(goal, stdout.strip() or output)
     return Answer.of(Decision.ACCEPTED, output)
 
 
-def _lines(data: bytes) -> str:
+def _text(data: bytes) -> str:
     return decode(data).replace("\r\n", "\n")
 
 
-def _cut_short(verifier: Verifier, done: Completed, output: str) -> str | None:
+def _crash_reason(verifier: Verifier, done: Completed, output: str) -> str | None:
     last = one_line(output.rpartition("\n")[2])
     if done.timed_out:
         return f"no answer in {verifier.settings.timeout:g} s (`timeout` in verifier.toml)"
@@ -107,27 +107,27 @@ def _cut_short(verifier: Verifier, done: Completed, output: str) -> str | None:
         return f"could not run: {last}"
     if done.code and not output:
         return f"exit {done.code} with no reason printed"
-    if verifier.kind == "test" and done.code in _PYTEST_TROUBLE:
-        return f"pytest {_PYTEST_TROUBLE[done.code]}: {last}"
+    if verifier.kind == "test" and done.code in _PYTEST_ERRORS:
+        return f"pytest {_PYTEST_ERRORS[done.code]}: {last}"
     return None
 
 
-def _refusal(verifier: Verifier, stdout: str, stderr: str, output: str) -> Answer:
+def _read_failure(verifier: Verifier, stdout: str, stderr: str, output: str) -> Answer:
     if verifier.kind == "test" and (failed := re.findall(r"^FAILED (.*)", stdout, re.MULTILINE)):
         return Answer(Decision.REJECTED, one_line("; ".join(failed)), output)
-    # A traceback that a check quotes from the result, and then comments on, is not its own.
+    # A traceback in the middle of standard output is quoted from the result. Only one at the end is a crash.
     closing = [match for match in _TRACEBACK.finditer(stdout) if not stdout[match.end() :].strip()]
     for raised in [*closing, *_TRACEBACK.finditer(stderr)][-1:]:
         kind, _, message = raised.string[raised.start(1) :].strip().partition(": ")
         if kind == "AssertionError" and message:
             return Answer.of(Decision.REJECTED, f"{stdout.strip()}\n{message}".strip() if not closing else message)
         return Answer(Decision.CRASHED, one_line(raised[1]), output)
-    if _OTHER_STACKS.search(stderr) and "AssertionError" not in stderr:
+    if _OTHER_STACK_TRACES.search(stderr) and "AssertionError" not in stderr:
         return Answer(Decision.CRASHED, "an uncaught error", output)
     return Answer.of(Decision.REJECTED, output)
 
 
-def _against_approved(path: str, approved: str, output: str) -> Answer:
+def _compare_with_approved(path: str, approved: str, output: str) -> Answer:
     wanted, got = (text.removesuffix("\n").split("\n") for text in (approved, output))
     if wanted == got:
         return Answer.of(Decision.ACCEPTED, f"the output equals {path}")
@@ -141,7 +141,7 @@ def diff(old: list[str], new: list[str], old_name: str, new_name: str) -> str:
     return "\n".join(difflib.unified_diff(old[:end], new[:end], old_name, new_name, lineterm=""))
 
 
-def _against_goal(goal: Goal, output: str) -> Answer:
+def _compare_with_goal(goal: Goal, output: str) -> Answer:
     try:
         value = last_number(output)
     except ValueError as error:

@@ -6,7 +6,7 @@ from gatekeeper.core.text import one_line
 from gatekeeper.repo.change import Change
 
 
-def touching(change: Change, *paths: str) -> list[str]:
+def since_base(change: Change, *paths: str) -> list[str]:
     """Oldest first, without merges. With `paths`, only the commits that edit them."""
     if change.base_sha == change.head_sha:
         return []

@@ -14,9 +14,9 @@ from gatekeeper.errors import UsageError
 from gatekeeper.repo.tree import EXECUTABLE, Tree
 
 MOST_BYTES = 100 * 2**20
-_KEEPER = re.compile(r"\.(git(keep|ignore|attributes)|keep|placeholder|empty|ds_store)", re.IGNORECASE)
+_KEEP_FILE = re.compile(r"\.(git(keep|ignore|attributes)|keep|placeholder|empty|ds_store)", re.IGNORECASE)
 _NOTE = re.compile(r"(readme|placeholder|todo)(\.(md|rst|txt))?", re.IGNORECASE)
-_STAND_IN = re.compile(rb"\W*(todo|tbd|placeholder)?\W*", re.IGNORECASE)
+_PLACEHOLDER_TEXT = re.compile(rb"\W*(todo|tbd|placeholder)?\W*", re.IGNORECASE)
 _MEANT_EMPTY = re.compile(r"empty|blank|nothing|zero|whitespace", re.IGNORECASE)
 
 
@@ -39,6 +39,12 @@ class Case:
             raise UsageError(f"{path} is over {MOST_BYTES >> 20} MB, the most that a verifier is handed")
         inner = {file: "" if file == path else file.relative_to(path).as_posix() for file in found}
         return cls(str(path), {inner[file]: File(file.read_bytes(), os.access(file, os.X_OK)) for file in found})
+
+    @classmethod
+    def in_tree(cls, tree: Tree, path: str, saved_as: str | None = None) -> Case:
+        """The file or folder at `path`."""
+        paths = [path] if path in tree else [inner for inner in tree.under(path) if inner in tree]
+        return cls(saved_as or path, {inner[len(path) + 1 :]: _file(tree, inner) for inner in paths})
 
     @property
     def name(self) -> str:
@@ -65,7 +71,7 @@ class Case:
         names = re.findall(rb'^(?:---|\+\+\+) "?(?:[ab]/)?([^\t\r\n"]+)', self.data or b"", re.MULTILINE)
         return frozenset(posixpath.normpath(os.fsdecode(name)) for name in names) - {"/dev/null"}
 
-    def holding(self, data: bytes) -> Case:
+    def with_data(self, data: bytes) -> Case:
         return replace(self, files={"": File(data)})
 
 
@@ -82,15 +88,19 @@ def read(tree: Tree, folder: str, paths: Iterable[str], named: Container[str]) -
     grouped: dict[str, dict[str, File]] = {}
     for path in inside:
         name, _, inner = path[len(folder) + 1 :].partition("/")
-        grouped.setdefault(name, {})[inner] = File(tree.read(path) or b"", tree.entries[path].mode == EXECUTABLE)
+        grouped.setdefault(name, {})[inner] = _file(tree, path)
     found = (Case(f"{folder}/{name}", files) for name, files in sorted(grouped.items()))
     return tuple(case for case in found if case.name in named or not _is_placeholder(case))
 
 
+def _file(tree: Tree, path: str) -> File:
+    return File(tree.read(path) or b"", tree.entries[path].mode == EXECUTABLE)
+
+
 def _is_placeholder(case: Case) -> bool:
     if case.data is None:
-        return all(_KEEPER.fullmatch(inner) for inner in case.files)
-    if _KEEPER.fullmatch(case.name) or _NOTE.fullmatch(case.name):
+        return all(_KEEP_FILE.fullmatch(inner) for inner in case.files)
+    if _KEEP_FILE.fullmatch(case.name) or _NOTE.fullmatch(case.name):
         return True
-    says_nothing = not case.data.strip() or (re.search(rb"\w", case.data) and _STAND_IN.fullmatch(case.data[:200]))
-    return bool(says_nothing) and not _MEANT_EMPTY.search(case.name)
+    is_blank = not case.data.strip() or (re.search(rb"\w", case.data) and _PLACEHOLDER_TEXT.fullmatch(case.data[:200]))
+    return bool(is_blank) and not _MEANT_EMPTY.search(case.name)

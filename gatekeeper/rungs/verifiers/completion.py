@@ -10,16 +10,15 @@ from dataclasses import dataclass, replace
 
 from gatekeeper.errors import UsageError
 from gatekeeper.repo.change import Change
-from gatekeeper.repo.tree import EXECUTABLE
 from gatekeeper.rungs.context import Context
-from gatekeeper.rungs.verifiers import definition, real_results, settings, shell
+from gatekeeper.rungs.verifiers import definition, real_results, settings
 from gatekeeper.rungs.verifiers.answer import Answer
 from gatekeeper.rungs.verifiers.cases import Case, File, suffix_of
 from gatekeeper.rungs.verifiers.runner import Question, ask
 from gatekeeper.rungs.verifiers.verifier import Verifier
 
 NAME = "before-the-fix"
-_MOST_TRIES = 16  # to leave unrelated files out of the patch
+_MOST_TRIES = 16  # runs spent on leaving unrelated files out of the patch
 _PENDING_LINE = re.compile(r"""^[ \t]*["']?pending["']?[ \t]*=[ \t]*true\b.*(\n|\Z)""", re.MULTILINE)
 _DIFF = ("diff-tree", "-r", "-p", "--binary", "--no-renames", "--src-prefix=a/", "--dst-prefix=b/")
 
@@ -32,20 +31,20 @@ class BadCase:
 
 def find_bad_case(context: Context, verifier: Verifier) -> BadCase | None:
     """Undo the change, or else all that happened since the verifier became pending, and see it rejected."""
-    for change in _ways_back(context, verifier):
+    for change in _changes_to_undo(context, verifier):
         if found := (_undo_patch if verifier.whole_tree else _old_result)(context, verifier, change):
             return found
     return None
 
 
-def _ways_back(context: Context, verifier: Verifier) -> Iterator[Change]:
+def _changes_to_undo(context: Context, verifier: Verifier) -> Iterator[Change]:
     change = context.change
     yield change
     if change.git.commit(change.head_sha):
         place = change.to_root(verifier.settings_path)
         for commit in change.git.text("rev-list", "--max-count=3", change.head_sha, "--", place).split():
             if commit != change.base_sha:
-                yield replace(change, base_sha=commit, _hunks={}, _added={})
+                yield change.since(commit)
 
 
 def _undo_patch(context: Context, verifier: Verifier, change: Change) -> BadCase | None:
@@ -57,7 +56,7 @@ def _undo_patch(context: Context, verifier: Verifier, change: Change) -> BadCase
     def undo(paths: Sequence[str]) -> BadCase:
         relative = [f"--relative={change.project}/"] if change.project else []
         patch = change.git.run(*_DIFF, *relative, change.head_tree, change.base_sha, "--", *map(change.to_root, paths))
-        case = Case(place, {}).holding(patch)
+        case = Case(place, {}).with_data(patch)
         return BadCase(case, real_results.run_traced(context, Question(verifier, case)))
 
     if not files or not (best := undo(files)).answer.rejected:
@@ -77,11 +76,9 @@ def _undo_patch(context: Context, verifier: Verifier, change: Change) -> BadCase
 
 
 def _old_result(context: Context, verifier: Verifier, change: Change) -> BadCase | None:
-    base, cases = change.base, []
-    for result in sorted({found for path in change.touched if path in base and (found := verifier.result_at(path))}):
-        paths = [result] if result in base else [path for path in base.under(result) if path in base]
-        files = {p[len(result) + 1 :]: File(base.read(p) or b"", base.entries[p].mode == EXECUTABLE) for p in paths}
-        cases.append(Case(_free_name(context, verifier, suffix_of(result) if result in base else ""), files))
+    base = change.base
+    results = sorted({found for path in change.touched if path in base and (found := verifier.result_at(path))})
+    cases = [Case.in_tree(base, p, _free_name(context, verifier, suffix_of(p) if p in base else "")) for p in results]
     answers = ask(context, [Question(verifier, case) for case in cases])
     return next((BadCase(case, answer) for case, answer in zip(cases, answers, strict=True) if answer.rejected), None)
 
@@ -99,7 +96,7 @@ def save(context: Context, verifier: Verifier, case: Case | None) -> None:
     for inner, file in case.files.items() if case else ():
         writes[posixpath.join(case.path if case else "", inner).rstrip("/")] = file
     if verifier.pending:
-        path = shell.followed(verifier.tree, verifier.settings_path)
+        path = verifier.tree.resolve(verifier.settings_path)
         text = _PENDING_LINE.sub("", verifier.tree.text(path)).encode()
         if settings.parse(text, path) != replace(verifier.settings, pending=False):
             raise UsageError(f"{path}: cannot remove `pending` safely; remove it by hand and run this again")

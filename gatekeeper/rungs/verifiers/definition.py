@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from gatekeeper.repo import tool_settings
 from gatekeeper.repo.layout import Layout
 from gatekeeper.repo.tree import Tree
-from gatekeeper.rungs.verifiers import TOOLING, shell
+from gatekeeper.rungs.verifiers import SCRIPT_FOLDERS, shell
 from gatekeeper.rungs.verifiers.answer import diff
 from gatekeeper.rungs.verifiers.dependencies import TOOL_SETTINGS, dependencies_of
 from gatekeeper.rungs.verifiers.verifier import Verifier
@@ -18,28 +18,28 @@ _MOST_FILES_SHOWN = 10
 
 def named_files(verifier: Verifier) -> set[str]:
     """Its folder without the cases, its programs and helpers, and the data files that they name."""
-    parts, layout = dependencies_of(verifier), verifier.layout
+    needs, layout = dependencies_of(verifier), verifier.layout
     if not verifier.whole_tree:
-        return set(parts.own)
-    files = {path for path in parts.own if not _is_judged_code(verifier, path)}
+        return set(needs.own)
+    files = {path for path in needs.own if not _is_judged_code(verifier, path)}
     # A check that runs the project's code reads other files as input or as expected output.
     # One that does not, such as a link checker, judges those files themselves.
     judged_names = layout.top_names - {path.removesuffix(".py") for path in files}
-    if judged_names.intersection(re.findall(r"\w+", parts.code)):
+    if judged_names.intersection(re.findall(r"\w+", needs.code)):
         packages = tuple(f"{package}/" for package in layout.packages)
-        data = (path for path in parts.consulted if not shell.is_script(verifier.tree, path))
+        data = (path for path in needs.mentioned if not shell.is_script(verifier.tree, path))
         files.update(path for path in data if path not in TOOL_SETTINGS and not path.startswith(packages))
-    return files | set(filter(layout.is_test, parts.consulted))
+    return files | set(filter(layout.is_test, needs.mentioned))
 
 
 def _is_judged_code(verifier: Verifier, path: str) -> bool:
-    """A bad case tells this by editing the file. A pending verifier has none yet, so the file's role has to."""
+    """Whether the verifier judges this file, going by its role: a pending verifier has no bad case to show that."""
     layout = verifier.layout
     if layout.is_verifier(path) or layout.is_test(path) or not shell.is_script(verifier.tree, path):
         return False
     if verifier.kind == "test":
         return path not in verifier.programs
-    if verifier.kind == "rule" or path.partition("/")[0] in TOOLING:
+    if verifier.kind == "rule" or path.partition("/")[0] in SCRIPT_FOLDERS:
         return False
     others = layout.top_names - {path.partition("/")[0].removesuffix(".py")}
     measures_other_code = others.intersection(re.findall(r"\w+", verifier.tree.text(path)))
@@ -50,8 +50,7 @@ def all_files(verifier: Verifier, other: Layout) -> set[str]:
     """`named_files`, and whatever else in either tree can change the outcome of the verifier's tests."""
     files = named_files(verifier)
     if verifier.whole_tree and dependencies_of(verifier).runs_tests:
-        judged = {path for case in verifier.bad for path in case.altered}
-        layouts = (verifier.layout, other)
+        layouts, judged = (verifier.layout, other), verifier.altered_by_bad_cases
         files |= {path for layout in layouts for path in layout.tree.entries if layout.is_test(path)} - judged
         for path in tool_settings.PYTEST:
             ours, theirs = (tool_settings.read(layout.tree, path, tool_settings.PYTEST) for layout in layouts)
@@ -60,7 +59,7 @@ def all_files(verifier: Verifier, other: Layout) -> set[str]:
     return files
 
 
-def laid_over(verifier: Verifier, other: Layout) -> Tree:
+def with_defining_files(verifier: Verifier, other: Layout) -> Tree:
     """The other tree's code, with this version of the verifier: its scripts, tests and data."""
     return other.code.taking(verifier.tree, all_files(verifier, other))
 
@@ -72,8 +71,7 @@ def edited_files(verifier: Verifier, other: Layout) -> list[str]:
     return sorted(edited, key=lambda path: (path not in named, path))
 
 
-def what_changed(verifier: Verifier, other: Layout, paths: Sequence[str]) -> str:
-    """A diff of these files."""
+def diff_of(verifier: Verifier, other: Layout, paths: Sequence[str]) -> str:
     return "\n".join(
         diff(verifier.tree.text(path).splitlines(), other.tree.text(path).splitlines(), f"a/{path}", f"b/{path}")
         for path in paths[:_MOST_FILES_SHOWN]

@@ -16,9 +16,9 @@ from gatekeeper.rungs.context import Context
 from gatekeeper.rungs.verifiers import met_by_editing, real_results
 from gatekeeper.rungs.verifiers.answer import Answer, Decision, diff
 from gatekeeper.rungs.verifiers.cases import Case
-from gatekeeper.rungs.verifiers.dependencies import behaviour, dependencies_of
+from gatekeeper.rungs.verifiers.dependencies import dependencies_of, fingerprint
 from gatekeeper.rungs.verifiers.proving import Proof, label
-from gatekeeper.rungs.verifiers.runner import Question, ask, transplant
+from gatekeeper.rungs.verifiers.runner import Question, ask, ask_one, with_verifier
 from gatekeeper.rungs.verifiers.verifier import Verifier
 from gatekeeper.rungs.verifiers.versions import Versions
 
@@ -27,7 +27,7 @@ _MOST_SEARCHED = 12  # bad cases of one verifier that are shortened in search of
 
 def removed(old: Verifier, where: str = "") -> Finding:
     guarded = "the repository" if old.whole_tree else ", ".join(old.settings.targets)
-    message = f"verifier '{old.name}'{f', which is {where},' if where else ''} is gone"
+    message = f"{old.title}{f', which is {where},' if where else ''} is gone"
     message += f", so it no longer guards {guarded}" if guarded else ""
     return finding("verifiers/removed", message, old.place, detail=old.reference)
 
@@ -37,56 +37,53 @@ def compare(versions: Versions, proof: Proof, passing: Sequence[Question]) -> It
     context, old, new = versions.context, versions.old, versions.new
     if not new.runnable:
         return
-    yield from _lost_cases(versions)
+    yield from _changed_bad_cases(versions)
     if not old.runnable:
         return
-    yield from _settings(versions)
-    witnesses = []
-    already_stopped = not old.pending if new.pending else any(row.fault for row in proof.rows if row.case is None)
-    if (old.pending or versions.change is not context.change) and not already_stopped:
-        witnesses, passing = list(met_by_editing.compare(versions)), ()
-    if old.whole_tree == new.whole_tree and behaviour(old) != behaviour(new) and not witnesses:
-        witnesses = list(_newly_accepted(versions, proof, passing))
-        if not witnesses and not new.whole_tree:
-            rejected = [row.case.files for row in proof.rows if row.case and not row.good and row.answer.rejected]
+    yield from _relaxed_settings(versions)
+    accepted = []
+    already_reported = not old.pending if new.pending else proof.on_project and proof.on_project.finding
+    if (old.pending or versions.change is not context.change) and not already_reported:
+        accepted, passing = list(met_by_editing.compare(versions)), ()
+    if old.whole_tree == new.whole_tree and fingerprint(old) != fingerprint(new) and not accepted:
+        accepted = list(_newly_accepted(versions, proof, passing))
+        if not accepted and not new.whole_tree:
+            rejected = [r.case.files for r in proof.results if r.case and not r.good and r.answer.rejected]
             kept = [case for case in old.bad if case.files in rejected or case.name in {c.name for c in new.bad}]
-            witnesses = list(_moved_limits(versions, kept[:_MOST_SEARCHED]))
-    yield from witnesses
+            accepted = list(_raised_limits(versions, kept[:_MOST_SEARCHED]))
+    yield from accepted
 
 
-def _shown(case: Case) -> str:
+def _case_text(case: Case) -> str:
     parts = (f"{inner}:\n" * bool(inner) + decode(file.data[:4000]) for inner, file in case.files.items())
-    return (
-        "(binary)" if any(b"\0" in file.data[:4000] for file in case.files.values()) else clip("\n".join(parts), 1500)
-    )
+    is_binary = any(b"\0" in file.data[:4000] for file in case.files.values())
+    return "(binary)" if is_binary else clip("\n".join(parts), 1500)
 
 
-def _lost_cases(versions: Versions) -> Iterator[Finding]:
+def _gets_through(case: Case) -> str:
+    return f"This now gets through:\n{_case_text(case)}"
+
+
+def _changed_bad_cases(versions: Versions) -> Iterator[Finding]:
     """Try the old bad cases that were edited or removed. The others have just been run."""
     context, old, new = versions.context, versions.old, versions.new
     for case in old.bad:
-        moved = (
-            {_following(versions.change, path): file for path, file in case.files.items()}
-            if old.whole_tree
-            else case.files
-        )
+        moved = {_moved_path(versions.change, p) if old.whole_tree else p: file for p, file in case.files.items()}
         if any(other.files in (case.files, moved) for other in new.bad):
             continue
-        [answer] = ask(context, [Question(new, replace(case, files=moved))])
+        answer = ask_one(context, Question(new, replace(case, files=moved)))
         if answer.outcome is Decision.UNUSABLE:  # a patch for the old code
-            [answer] = ask(context, [Question(new, case, tree=transplant(new, old.layout.code))])
-        successor = _successor(versions.change, case, new)
-        if answer.accepted and (not successor or _was_rejected(context, old, new, case)):
-            message = f"verifier '{new.name}' now accepts {label(case)}, a bad case {versions.where}"
-            yield finding("verifiers/loosened", message, new.place, detail=f"This now gets through:\n{_shown(case)}")
-        elif not successor:
-            message = (
-                f"the bad case {case.name} of verifier '{new.name}' is gone, so nothing shows that it stays rejected"
-            )
-            yield finding("verifiers/bad-case-removed", message, new.place, detail=_shown(case))
+            answer = ask_one(context, Question(new, case, tree=with_verifier(new, old.layout.code)))
+        edited = _has_edited_version(versions.change, case, new)
+        if answer.accepted and (not edited or _was_rejected(context, old, new, case)):
+            message = f"{new.title} now accepts {label(case)}, a bad case {versions.where}"
+            yield finding("verifiers/loosened", message, new.place, detail=_gets_through(case))
+        elif not edited:
+            message = f"the bad case {case.name} of {new.title} is gone, so nothing shows that it stays rejected"
+            yield finding("verifiers/bad-case-removed", message, new.place, detail=_case_text(case))
 
 
-def _following(change: Change, path: str) -> str:
+def _moved_path(change: Change, path: str) -> str:
     """Where a file of an overlay belongs, now that the change has moved that file or its whole folder."""
     folder = posixpath.dirname(path)
     if path in change.renames or not folder or change.head.under(folder):
@@ -95,7 +92,7 @@ def _following(change: Change, path: str) -> str:
     return next((posixpath.join(posixpath.dirname(new), posixpath.basename(path)) for new in siblings), path)
 
 
-def _successor(change: Change, case: Case, new: Verifier) -> bool:
+def _has_edited_version(change: Change, case: Case, new: Verifier) -> bool:
     """The case is still there, edited, under its name or one that git takes for a rename."""
     moved = [change.renames.get(posixpath.join(case.path, inner).rstrip("/"), "") for inner in case.files]
     return any(o.name == case.name or any(f"{path}/".startswith(f"{o.path}/") for path in moved) for o in new.bad)
@@ -105,13 +102,13 @@ def _was_rejected(context: Context, old: Verifier, new: Verifier, case: Case) ->
     """Repairing a bad case that the old verifier already accepted loosens nothing."""
     if not old.runnable:
         return False
-    tree = transplant(old, new.layout.code) if old.whole_tree else None
-    return not ask(context, [Question(old, case, tree=tree)])[0].accepted
+    tree = with_verifier(old, new.layout.code) if old.whole_tree else None
+    return not ask_one(context, Question(old, case, tree=tree)).accepted
 
 
-def _settings(versions: Versions) -> Iterator[Finding]:
+def _relaxed_settings(versions: Versions) -> Iterator[Finding]:
     old, new = versions.old, versions.new
-    who, place = f"verifier '{new.name}'", new.settings_path if new.settings_path in new.tree else new.place
+    who, place = new.title, new.settings_path if new.settings_path in new.tree else new.place
     if new.pending and not old.pending:
         message = f"{who} is now pending, so it blocks nothing; {versions.where} it has to be met"
         yield finding("verifiers/made-pending", message, place)
@@ -145,56 +142,57 @@ def _still_guarded(change: Change, old: Verifier, new: Verifier, pattern: str) -
     if all(globs.covers(patterns, globs.example(pattern, folders)) for folders in ("", "some/folder/")):
         return True
     # The results moved, or had moved before, and the pattern follows them.
-    vacated = not any(globs.matched(pattern, path) for path in new.tree.entries)
-    wild = re.sub(r"^[^*?[]*/|\.\w+$", "", pattern) if re.search(r"[*?[]", pattern) else ""
-    followers = [other for other in patterns if other not in old.settings.targets and wild in other]
-    return vacated and any(globs.covers(followers, path) for path in files or new.tree.entries)
+    matches_nothing = not any(globs.matched(pattern, path) for path in new.tree.entries)
+    wildcard = re.sub(r"^[^*?[]*/|\.\w+$", "", pattern) if re.search(r"[*?[]", pattern) else ""
+    new_patterns = [other for other in patterns if other not in old.settings.targets and wildcard in other]
+    return matches_nothing and any(globs.covers(new_patterns, path) for path in files or new.tree.entries)
 
 
 def _newly_accepted(versions: Versions, proof: Proof, passing: Sequence[Question]) -> Iterator[Finding]:
     """Run the old verifier on the new results and the new good cases."""
     context, old, new = versions.context, versions.old, versions.new
-    tree, parts = transplant(old, new.layout.code), dependencies_of(old)
+    tree, needs = with_verifier(old, new.layout.code), dependencies_of(old)
     # The old verifier looks for what it judges under the old names.
-    named = {a: b for a, b in versions.change.renames.items() if a not in parts.own and a.split("/")[0] in parts.code}
+    named = {a: b for a, b in versions.change.renames.items() if a not in needs.own and a.split("/")[0] in needs.code}
     tree = tree.overlay({a: tree.entries[b] for a, b in named.items() if old.whole_tree and b in tree})
     changed = real_results.changed_results(context, new)
     questions = [Question(old, at=q.at, tree=tree) for q in passing if q.at is None or q.at in changed]
-    accepted = [row.case for row in proof.rows if row.case and row.good and row.answer.accepted]
+    accepted = [result.case for result in proof.results if result.case and result.good and result.answer.accepted]
     known = [case.files for case in (*old.good, *old.bad)]
     questions += [Question(old, case, tree=tree) for case in accepted if case.files not in known]
     for question, answer in zip(questions, ask(context, questions), strict=True):
         if answer.rejected:
-            case = question.case or (question.at and Case(question.at, {}).holding(tree.read(question.at) or b""))
-            yield _witness(versions, question.at or label(question.case), case or None, answer)
+            case = question.case or (question.at and Case(question.at, {}).with_data(tree.read(question.at) or b""))
+            yield _now_accepted(versions, question.at or label(question.case), case or None, answer)
 
 
-def _witness(versions: Versions, what: str, case: Case | None, before: Answer) -> Finding:
+def _now_accepted(versions: Versions, what: str, case: Case | None, before: Answer) -> Finding:
     new = versions.new
-    message = f"verifier '{new.name}' now accepts {what}, which {versions.where} it rejects: {before.headline}"
-    detail = f"This now gets through:\n{_shown(case)}" if case else before.detail
+    message = f"{new.title} now accepts {what}, which {versions.where} it rejects: {before.headline}"
+    detail = _gets_through(case) if case else before.detail
     return finding("verifiers/loosened", message, new.place, detail=detail)
 
 
-def _moved_limits(versions: Versions, cases: Sequence[Case]) -> Iterator[Finding]:
-    """A raised limit may still reject every bad case. So try the shortest start of each that the old one rejects."""
+def _raised_limits(versions: Versions, cases: Sequence[Case]) -> Iterator[Finding]:
+    """A raised limit may still reject every bad case. So try each one's shortest prefix that was rejected."""
     context, old, new = versions.context, versions.old, versions.new
     for case in cases:
-        if (least := _least_rejected(context, old, case)) and ask(context, [Question(new, least[0])])[0].accepted:
-            yield _witness(versions, f"the start of {label(case)}", *least)
+        shortest = _shortest_rejected_prefix(context, old, case)
+        if shortest and ask_one(context, Question(new, shortest[0])).accepted:
+            yield _now_accepted(versions, f"the start of {label(case)}", *shortest)
 
 
-def _least_rejected(context: Context, old: Verifier, case: Case) -> tuple[Case, Answer] | None:
+def _shortest_rejected_prefix(context: Context, old: Verifier, case: Case) -> tuple[Case, Answer] | None:
     """Bisect over the places where a word ends."""
     data = (case.data or b"").rstrip()
     ends = [word.end() for word in re.finditer(rb"\S+", data[:100_000]) if re.search(rb"\w", word[0])]
-    low, high, least = 0, len(ends) - 1, None
+    low, high, shortest = 0, len(ends) - 1, None
     while low < high and b"\0" not in data:
         middle = (low + high) // 2
-        shorter = case.holding(data[: ends[middle]] + b"\n")
-        [answer] = ask(context, [Question(old, shorter)])
+        shorter = case.with_data(data[: ends[middle]] + b"\n")
+        answer = ask_one(context, Question(old, shorter))
         if answer.rejected:
-            high, least = middle, (shorter, answer)
+            high, shortest = middle, (shorter, answer)
         else:
             low = middle + 1
-    return least
+    return shortest

@@ -15,9 +15,9 @@ from gatekeeper.testing.results import Cause, Run, file_of, function_of
 from gatekeeper.trial.trial import Access
 
 
-def fault(verifier: Verifier, answer: Answer) -> Finding | None:
+def wrong_answer(verifier: Verifier, answer: Answer) -> Finding | None:
     """A pending verifier must reject the project as it stands."""
-    who = f"pending verifier '{verifier.name}'"
+    who = f"pending {verifier.title}"
     if answer.accepted:
         fix = f"remove `pending` and save a bad case: `gatekeeper verifier done {verifier.name}` does both"
         message = f"{who} accepts the project; remove `pending`, so that it stays met"
@@ -34,7 +34,7 @@ def fault(verifier: Verifier, answer: Answer) -> Finding | None:
 def check(context: Context, verifier: Verifier, old: Verifier) -> list[Finding]:
     """For a pending verifier that works as it does on the base. A crash that the base has too blocks nobody."""
     answer = on_project(context, verifier)
-    found = fault(verifier, answer)
+    found = wrong_answer(verifier, answer)
     if found and not answer.accepted and on_project(context, old).outcome is answer.outcome:
         return [finding("verifiers/old-fault", f"{found.message} (as on the base)", found.path, fix=found.fix)]
     return [found] if found else []
@@ -61,7 +61,7 @@ def _pending_tests(context: Context) -> frozenset[str]:
 
 
 def _broken_by_change(context: Context, functions: set[str]) -> set[str]:
-    """Those that pass on the base's code, as the base has them or as the change has them."""
+    """The tests among these that passed on the base's code, in their old or new version, and now do not."""
     change, base_layout, layout = context.change, context.base_layout, context.layout
     old_ids = {id_on_base(change, function): function for function in functions}
     known = [test for test in old_ids if file_of(test) in change.base]

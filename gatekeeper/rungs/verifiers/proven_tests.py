@@ -17,9 +17,9 @@ def verifier_that_proves(context: Context, test_id: str) -> str | None:
         if verifier.pending or not (verifier.whole_tree and dependencies_of(verifier).runs_tests):
             continue
         [proof] = prove(context, [verifier])
-        for row in () if proof.faults(context) else proof.rejections:
-            altered = row.case.altered if row.case else ()
-            failed = {name for test in row.answer.tests.failed_assertion for name in (test, test.partition("[")[0])}
+        for result in () if proof.failures(context) else proof.rejections:
+            altered = result.case.altered if result.case else ()
+            failed = {name for test in result.answer.tests.failed_assertion for name in (test, test.partition("[")[0])}
             if test_id in failed and not any(path.endswith(".py") and context.layout.is_test(path) for path in altered):
                 return verifier.name
     return None

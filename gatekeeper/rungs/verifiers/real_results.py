@@ -11,10 +11,9 @@ from gatekeeper.repo.tree import Tree
 from gatekeeper.report import Finding
 from gatekeeper.rules import finding
 from gatekeeper.rungs.context import Context
-from gatekeeper.rungs.verifiers import shell
 from gatekeeper.rungs.verifiers.answer import Answer, Decision
 from gatekeeper.rungs.verifiers.dependencies import dependencies_of
-from gatekeeper.rungs.verifiers.runner import Question, ask
+from gatekeeper.rungs.verifiers.runner import Question, ask, ask_one
 from gatekeeper.rungs.verifiers.verifier import Verifier
 from gatekeeper.system.once import Once
 
@@ -33,7 +32,7 @@ def changed_results(context: Context, verifier: Verifier) -> list[str]:
 
 def _links(context: Context) -> Mapping[str, str]:
     head = context.change.head
-    return {path: shell.followed(head, path) for path, entry in head.entries.items() if not entry.is_file}
+    return {path: head.resolve(path) for path, entry in head.entries.items() if not entry.is_file}
 
 
 def questions(context: Context, verifier: Verifier, *, everything: bool = False) -> list[Question]:
@@ -63,7 +62,7 @@ def _answers(_: Context) -> Once:
 def on_project(context: Context, verifier: Verifier) -> Answer:
     """One answer for the whole project. A result that should be there and is missing counts as rejected."""
     if not verifier.runnable:
-        return Answer.of(Decision.CRASHED, verifier.broken or "it has nothing to run")
+        return Answer.of(Decision.CRASHED, verifier.settings_error or "it has nothing to run")
     answered = on_results(context, verifier)
     if verifier.whole_tree:
         return answered[0][1]
@@ -86,8 +85,8 @@ def on_tree(context: Context, verifier: Verifier, tree: Tree) -> Answer:
 
 
 def run_traced(context: Context, question: Question) -> Answer:
-    """Also record each test's outcome. A test that fails through a mistake of its own is a crash."""
-    [answer] = ask(context, [replace(question, traced=dependencies_of(question.verifier).runs_tests)])
+    """Also record each test's outcome. A test that fails on an undefined name or fixture counts as a crash."""
+    answer = ask_one(context, replace(question, traced=dependencies_of(question.verifier).runs_tests))
     if not (answer.rejected and answer.tests.broken):
         return answer
     headline = f"{name_some(sorted(answer.tests.broken))} uses a name or a fixture that is not defined"
@@ -98,26 +97,26 @@ def same_answer(one: Answer, other: Answer) -> bool:
     return one.outcome is other.outcome and _VOLATILE.sub("", one.headline) == _VOLATILE.sub("", other.headline)
 
 
-def objection(question: Question, answer: Answer) -> Finding:
+def rejection_finding(question: Question, answer: Answer) -> Finding:
     """The finding for a rejection or a crash, in the verifier's own words."""
     verifier, what = question.verifier, question.at or "the repository"
     place = question.at or verifier.place
     if not answer.rejected:
-        message = f"verifier '{verifier.name}' crashed on {what}: {answer.headline}"
+        message = f"{verifier.title} crashed on {what}: {answer.headline}"
         return finding("verifiers/crashed", message, place, detail=answer.detail)
-    message = f"verifier '{verifier.name}' rejects {what}: {answer.headline}"
+    message = f"{verifier.title} rejects {what}: {answer.headline}"
     again = f"gatekeeper verifier run {verifier.name} {question.at or ''}".strip()
     return finding("verifiers/rejected", message, place, fix=f"fix it until `{again}` accepts it", detail=answer.detail)
 
 
-def objections(
+def rejection_findings(
     context: Context, answered: Iterable[tuple[Question, Answer]], before: Mapping[str, Verifier]
 ) -> Iterator[Finding]:
     """`before` has, for each verifier that the change left alone, the base's."""
     for question, answer in answered:
         if answer.accepted:
             continue
-        found, verifier = objection(question, answer), question.verifier
+        found, verifier = rejection_finding(question, answer), question.verifier
         untouched = question.at and question.at not in context.change.touched
         if untouched and question.at not in changed_results(context, verifier):
             yield finding("verifiers/old-result", f"{found.message} (the change left it alone)", found.path)
@@ -129,7 +128,7 @@ def objections(
 
 
 def _same_on_base(context: Context, verifier: Verifier, answer: Answer) -> bool:
-    [old] = ask(context, [Question(verifier)]) if verifier.runnable else [None]
-    return bool(
-        old and old.outcome is answer.outcome and _VOLATILE.sub("", old.reason) == _VOLATILE.sub("", answer.reason)
-    )
+    if not verifier.runnable:
+        return False
+    old = ask_one(context, Question(verifier))
+    return old.outcome is answer.outcome and _VOLATILE.sub("", old.reason) == _VOLATILE.sub("", answer.reason)

@@ -24,9 +24,9 @@ _USAGE_GUARD = re.compile(r"len\((sys\.)?argv")
 
 def ways_to_reject(verifier: Verifier) -> list[tuple[str, ast.stmt]]:
     """Only in its own code: a shared helper may have rules that this verifier does not use."""
-    parts = dependencies_of(verifier)
-    mine = {path for path in parts.own if path in verifier.programs or path.startswith(verifier.folder + "/")}
-    if parts.runs_tests or verifier.kind != "rule":
+    needs = dependencies_of(verifier)
+    mine = {path for path in needs.own if path in verifier.programs or path.startswith(verifier.folder + "/")}
+    if needs.runs_tests or verifier.kind != "rule":
         return []
     function = (verifier.settings.function or "").rpartition(":")[2]
     found = []
@@ -48,7 +48,7 @@ def unreached(verifier: Verifier, traced: Iterable[Answer]) -> Iterator[Finding]
         lines = range(statement.lineno, (statement.end_lineno or statement.lineno) + 1)
         if path in seen_running and not any((path, line) in taken for line in lines):
             code = one_line(ast.unparse(statement), 90)
-            message = f"verifier '{verifier.name}' has a way to reject that no bad case reaches: {code}"
+            message = f"{verifier.title} has a way to reject that no bad case reaches: {code}"
             fix = f"add a case to {verifier.folder}/bad/ that is rejected here and for no other reason"
             yield finding("verifiers/unreached-rejection", message, path, statement.lineno, fix=fix)
 

@@ -9,8 +9,9 @@ from gatekeeper.core.text import one_line
 from gatekeeper.report import Finding
 from gatekeeper.rules import finding
 from gatekeeper.rungs.context import Context
-from gatekeeper.rungs.verifiers import real_results, renames
+from gatekeeper.rungs.verifiers import real_results
 from gatekeeper.rungs.verifiers.verifier import Verifier, at_base, at_head, name_in
+from gatekeeper.rungs.verifiers.versions import successors_of
 
 _NOT_MET = ("verifiers/loosened", "verifiers/reference-moved", "verifiers/target-removed", "verifiers/sandboxed")
 
@@ -18,7 +19,7 @@ _NOT_MET = ("verifiers/loosened", "verifiers/reference-moved", "verifiers/target
 def verifiers(context: Context) -> dict[str, Verifier | None]:
     """Each required name, with the head's verifier of that name or what the base's was renamed to."""
     names = dict.fromkeys(map(name_in, context.options.require))
-    renamed = {old.name: new for old, new in renames.successors(context).items()} if names else {}
+    renamed = {old.name: new for old, new in successors_of(context).items()} if names else {}
     return {name: context.once(at_head).get(name) or renamed.get(name) for name in names}
 
 
@@ -28,7 +29,7 @@ def unmet(context: Context, findings: Mapping[str, Sequence[Finding]]) -> Iterat
         if verifier is None:
             yield _missing(context, name)
         elif cause := _why_not_met(context, verifier, findings.get(verifier.name, ())):
-            message = f"the required verifier '{verifier.name}' is not met: {cause[0]}"
+            message = f"the required {verifier.title} is not met: {cause[0]}"
             yield finding("verifiers/required", message, verifier.place, fix=cause[1], detail=cause[2])
 
 
@@ -45,7 +46,7 @@ def _why_not_met(context: Context, verifier: Verifier, findings: Sequence[Findin
     """The cause, the fix and the details."""
     run, done = (f"`gatekeeper verifier {command} {verifier.name}`" for command in ("run", "done"))
     if not verifier.runnable:
-        return verifier.broken or "it has nothing to run", f"correct {verifier.settings_path}", ""
+        return verifier.settings_error or "it has nothing to run", f"correct {verifier.settings_path}", ""
     if not (verifier.whole_tree or verifier.settings.targets):
         return "it has no `targets`, so it judges nothing", f"list its results in {verifier.settings_path}", ""
     answer = real_results.on_project(context, verifier)

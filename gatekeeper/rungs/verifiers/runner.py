@@ -30,7 +30,7 @@ from gatekeeper.trial.copy import remove
 from gatekeeper.trial.interpreter import RUNTIME
 from gatekeeper.trial.trial import Access, Trial
 
-NEUTRAL = "result"
+NEUTRAL_NAME = "result"
 _SHELL = shutil.which("bash") or "/bin/sh"
 _PLAIN_PATH = re.compile(r"\w[\w./-]*")
 # Stricter readings first: a patch is data that people edit, and the code around it drifts.
@@ -57,7 +57,7 @@ class Question:
 
     @property
     def should_pass(self) -> bool:
-        """Whether it is the verifier at its ordinary work, on a good case or on the repository as it is."""
+        """Whether it is about a good case, or about the repository as it is."""
         if self.edit:
             return False
         return self.tree is None and (self.case in self.verifier.good or (self.case, self.at) == (None, None))
@@ -81,7 +81,7 @@ def ask(context: Context, questions: Sequence[Question]) -> list[Answer]:
         name = question.verifier.name
         if name not in needs and question.is_experiment and not answer.accepted:
             if name in failed or name not in passed:
-                needs[name] = _access_needed(context, failed.get(name) or _ordinary_question(question.verifier))
+                needs[name] = _access_needed(context, failed.get(name) or _question_that_should_pass(question.verifier))
             else:
                 needs[name] = Access.OFFLINE
             if needs[name] is Access.ONLINE:
@@ -94,12 +94,16 @@ def ask(context: Context, questions: Sequence[Question]) -> list[Answer]:
     ]
 
 
+def ask_one(context: Context, question: Question) -> Answer:
+    return ask(context, [question])[0]
+
+
 def _sandbox_needs(_: Context) -> dict[str, Access]:
     """The least access that each verifier works with. FULL means that its cases cannot be run."""
     return {}
 
 
-def _ordinary_question(verifier: Verifier) -> Question | None:
+def _question_that_should_pass(verifier: Verifier) -> Question | None:
     return Question(verifier) if verifier.whole_tree else next((Question(verifier, c) for c in verifier.good), None)
 
 
@@ -108,10 +112,10 @@ def _access_needed(context: Context, question: Question | None) -> Access:
         return Access.OFFLINE
     answers: list[Answer] = []
     for access in (Access.OFFLINE, Access.ONLINE, Access.FULL):
-        if access is Access.FULL and (question.verifier.layout is not context.layout or not answers[-1].was_refused):
+        if access is Access.FULL and (question.verifier.layout is not context.layout or not answers[-1].was_denied):
             break
         answers += _ask(context, [question], access)
-        if answers[-1].accepted or (answers[0].was_refused and not answers[-1].was_refused):
+        if answers[-1].accepted or (answers[0].was_denied and not answers[-1].was_denied):
             return access
     return Access.OFFLINE
 
@@ -120,7 +124,7 @@ def _ask(context: Context, questions: Sequence[Question], access: Access | None 
     """Verifiers that run the project's tests keep to `[tests] workers`."""
     if not questions:
         return []
-    programs = context.once(_programs)
+    programs = context.once(_launcher_folder)
     can_lend = context.python.version >= (3, 10) and any(dependencies_of(q.verifier).runs_tests for q in questions)
     lent = context.pytest.lent if can_lend else ""
     answers: dict[int, Answer] = {}
@@ -133,9 +137,9 @@ def _ask(context: Context, questions: Sequence[Question], access: Access | None 
 
     def work(batch: list[int]) -> None:
         first = questions[batch[0]]
-        with context.workspace.trial(_staged(first), "verifier", access or access_for(first)) as trial:
+        with context.workspace.trial(_tree_for(first), "verifier", access or access_for(first)) as trial:
             for number in batch:
-                answers[number] = _answer(trial, questions[number], programs, lent)
+                answers[number] = _run_verifier(trial, questions[number], programs, lent)
 
     for testing, workers in ((False, os.cpu_count() or 1), (True, context.config.tests.workers or 1)):
         chosen = [n for n, question in enumerate(questions) if dependencies_of(question.verifier).runs_tests == testing]
@@ -153,12 +157,12 @@ def _ask(context: Context, questions: Sequence[Question], access: Access | None 
     return [answers[number] for number in range(len(questions))]
 
 
-def transplant(verifier: Verifier, other: Tree) -> Tree:
+def with_verifier(verifier: Verifier, other: Tree) -> Tree:
     """`other`, with this verifier's programs and helpers in place of its own."""
     return other.taking(verifier.tree, dependencies_of(verifier).own)
 
 
-def _staged(question: Question) -> Tree:
+def _tree_for(question: Question) -> Tree:
     """Bad cases are left out, so that a verifier cannot look its answer up."""
     verifier, case = question.verifier, question.case
     tree = question.tree or verifier.layout.code
@@ -173,7 +177,7 @@ def _staged(question: Question) -> Tree:
     return tree.overlay({path: Entry(mode, tree.entries[path].oid) for path, mode in modes.items()})
 
 
-def _programs(context: Context) -> Path:
+def _launcher_folder(context: Context) -> Path:
     """A folder for the front of PATH, where `python` is the project's interpreter whatever its own name."""
     folder, python = context.workspace.folder("verifier-programs"), context.python
     launchers = {"python": [python.executable], "python3": [python.executable]}
@@ -188,15 +192,15 @@ def _programs(context: Context) -> Path:
     return folder
 
 
-def _answer(trial: Trial, question: Question, programs: Path, lent: str) -> Answer:
+def _run_verifier(trial: Trial, question: Question, programs: Path, lent: str) -> Answer:
     verifier = question.verifier
     if verifier.whole_tree:
-        if question.case and (trouble := _apply(trial, question.case)):
-            return Answer.of(Decision.UNUSABLE, trouble)
+        if question.case and (error := _apply_patch(trial, question.case)):
+            return Answer.of(Decision.UNUSABLE, error)
         if question.case and question.edit:
             _edit_in_place(trial, question.case, question.edit)
         trial.stage()
-    path = "" if verifier.whole_tree else _hand_over(trial, question)
+    path = "" if verifier.whole_tree else _place_result(trial, question)
     env = trial.env(verifier.roots, PYTHONHASHSEED=str(question.seed), PYTHONDONTWRITEBYTECODE="1", NO_COLOR="1")
     env["PATH"] = f"{programs}{os.pathsep}{env['PATH']}"
     env["PYTHONPATH"] += os.pathsep + lent if lent else ""
@@ -244,20 +248,20 @@ def _tracing(trial: Trial, verifier: Verifier, log: Path, env: dict[str, str]) -
     return {"GATEKEEPER_WATCH": str(file), "GATEKEEPER_TRACE": "1"}
 
 
-def _apply(trial: Trial, case: Case) -> str:
+def _apply_patch(trial: Trial, case: Case) -> str:
     """Why the case cannot be laid over the tree, if it cannot. A folder is there already."""
     if case.data is None:
         return ""
     if not case.is_patch:
         return "a repository-wide verifier takes a .patch file, or a folder of files to lay over the tree"
-    said = []
+    errors = []
     for flags in _WAYS_TO_APPLY:
         outside_git = trial.env(GIT_DIR=str(trial.spare / "none"))  # so that paths start at the project
         done = trial.run(["git", "apply", *flags], env=outside_git, stdin=case.data.removesuffix(b"\n") + b"\n")
         if done.code == 0:
             return ""
-        said.append(done.output)
-    return f"the patch does not apply: {one_line(said[0])}"
+        errors.append(done.output)
+    return f"the patch does not apply: {one_line(errors[0])}"
 
 
 def _edit_in_place(trial: Trial, case: Case, edit: Callable[[bytes], bytes]) -> None:
@@ -267,12 +271,12 @@ def _edit_in_place(trial: Trial, case: Case, edit: Callable[[bytes], bytes]) -> 
             trial.write(path, edit(data))
 
 
-def _hand_over(trial: Trial, question: Question) -> str:
+def _place_result(trial: Trial, question: Question) -> str:
     """The path that the verifier is given. It is never one that a shell could read as code."""
     if question.at and (_PLAIN_PATH.fullmatch(question.at) or not question.verifier.settings.command):
         return f"./{question.at}" if question.at.startswith("-") else question.at
     case = None if question.at else question.case
-    place = trial.spare / (NEUTRAL + (case.suffix if case else suffix_of(question.at or "")))
+    place = trial.spare / (NEUTRAL_NAME + (case.suffix if case else suffix_of(question.at or "")))
     with acting_as(trial.workspace.user):
         for old in trial.spare.iterdir():
             remove(old)

@@ -13,10 +13,10 @@ from gatekeeper.repo.tree import Tree
 from gatekeeper.report import Finding
 from gatekeeper.rules import finding
 from gatekeeper.rungs.context import Context
-from gatekeeper.rungs.verifiers import TOOLING, shell
-from gatekeeper.rungs.verifiers.dependencies import dependencies_of, is_product
+from gatekeeper.rungs.verifiers import SCRIPT_FOLDERS, shell
+from gatekeeper.rungs.verifiers.dependencies import dependencies_of, is_app_code
 from gatekeeper.rungs.verifiers.proving import prove
-from gatekeeper.rungs.verifiers.runner import Question, ask
+from gatekeeper.rungs.verifiers.runner import Question, ask_one
 from gatekeeper.rungs.verifiers.verifier import Verifier, at_head
 
 _WORKFLOW = re.compile(r"(\.\./)*\.github/(workflows/[^/]+|actions/.+/action)\.ya?ml")
@@ -37,27 +37,24 @@ def _words(text: str) -> str:
     return re.sub(r"[\W_]+", " ", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text)).lower()
 
 
-def _could_be_one(layout: Layout, path: str) -> bool:
+def _is_standalone_script(layout: Layout, path: str) -> bool:
     elsewhere = layout.is_verifier(path) or layout.is_test(path) or path.startswith("../")
     return not elsewhere and shell.is_script(layout.tree, path)
 
 
 def is_named_as_check(layout: Layout, path: str) -> bool:
     *folders, name = path.split("/")
-    at = next((n for n, folder in enumerate(folders) if folder in TOOLING), None)
-    if (
-        at is None
-        or name.startswith(("_", "test_"))
-        or (at and folders[0] in ("docs", "examples", "vendor", "node_modules"))
-    ):
+    at = next((n for n, folder in enumerate(folders) if folder in SCRIPT_FOLDERS), None)
+    is_foreign = at and folders[0] in ("docs", "examples", "vendor", "node_modules")
+    if at is None or is_foreign or name.startswith(("_", "test_")):
         return False
     words = _words(" ".join([*folders[at + 1 :], posixpath.splitext(name)[0]]))
-    if not (_CHECKS.search(words) or _MAY_CHECK.search(words)) or not _could_be_one(layout, path):
+    if not (_CHECKS.search(words) or _MAY_CHECK.search(words)) or not _is_standalone_script(layout, path):
         return False
     text = layout.tree.text(path)
     in_package = f"{posixpath.dirname(path)}/__init__.py" in layout.tree
     library = in_package and name.endswith(".py") and not re.search(r"__main__|\bexit\(|SystemExit", text)
-    if library or (at and is_product(layout, path)):
+    if library or (at and is_app_code(layout, path)):
         return False
     return bool(_CHECKS.search(words) or _CAN_FAIL.search(text))
 
@@ -76,13 +73,14 @@ def _workflow_steps(change: Change, tree: Tree) -> Iterator[tuple[str, str, str]
         for step in job.steps
     }
     for command, folder, name, job in sorted(steps):
-        for script in shell.executed(tree, command.replace(f"{files.ROOT}/", ""), change.from_root(folder or ".")):
+        start = change.from_root(folder or ".")
+        for script in shell.scripts_started(tree, command.replace(f"{files.ROOT}/", ""), start):
             yield script, _words(name), _words(job)
 
 
 def _is_checking_step(layout: Layout, script: str, step: str, job: str) -> bool:
     """Decide by the name of the script, then of the step, then of the job, and last by whether it can fail."""
-    if not _could_be_one(layout, script) or is_product(layout, script) or script in ("setup.py", "manage.py"):
+    if not _is_standalone_script(layout, script) or is_app_code(layout, script) or script in ("setup.py", "manage.py"):
         return False
     name = _words(posixpath.splitext(posixpath.basename(script))[0])
     if _CHECKS.search(name) or (_CHECKS.search(step) and not re.search(r"\btests?\b", name)):
@@ -113,7 +111,7 @@ def added(context: Context) -> list[str]:
     return sorted(path for path in found if not globs.covers(context.config.verifiers.ignore, path))
 
 
-def adopters(context: Context, script: str) -> list[Verifier]:
+def verifiers_running(context: Context, script: str) -> list[Verifier]:
     verifiers = context.once(at_head).values()
     return [v for v in verifiers if v.runnable and (script in v.programs or script in dependencies_of(v).own)]
 
@@ -121,8 +119,8 @@ def adopters(context: Context, script: str) -> list[Verifier]:
 def unproven(context: Context, scripts: Iterable[str]) -> Iterator[Finding]:
     """Scripts that no verifier's bad case depends on. A verifier that is not proven has its own findings."""
     for script in scripts:
-        proofs = prove(context, adopters(context, script))
-        if any(proof.faults(context) or _depends_on(context, proof.verifier, script) for proof in proofs):
+        proofs = prove(context, verifiers_running(context, script))
+        if any(proof.failures(context) or _depends_on(context, proof.verifier, script) for proof in proofs):
             continue
         message = f"check script {script} has no committed bad case"
         if proofs:
@@ -138,4 +136,4 @@ def unproven(context: Context, scripts: Iterable[str]) -> Iterator[Finding]:
 
 def _depends_on(context: Context, verifier: Verifier, script: str) -> bool:
     emptied = verifier.layout.code.overlay({script: b"#!/bin/sh\n" if not script.endswith(".py") else b""})
-    return any(not ask(context, [Question(verifier, case, tree=emptied)])[0].rejected for case in verifier.bad)
+    return any(not ask_one(context, Question(verifier, case, tree=emptied)).rejected for case in verifier.bad)

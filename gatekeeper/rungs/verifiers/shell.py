@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 import re
 
-from gatekeeper.repo.tree import EXECUTABLE, LINK, Tree
+from gatekeeper.repo.tree import EXECUTABLE, Tree
 from gatekeeper.repo.workflows.script import simple_commands
 
 INTERPRETERS = {
@@ -23,7 +23,7 @@ INTERPRETERS = {
     ".r": "Rscript",
     ".ps1": "pwsh",
 }
-_RUNS_NEXT = re.compile(
+_WRAPPER = re.compile(
     r"python[\d.]*|(ba|z|da)?sh|node|ruby|perl|php|lua|Rscript|pwsh|source|\.|env|exec|time|timeout|xargs|sudo|if|then"
     r"|do|!|uvx?|poetry|pdm|hatch|pipenv|coverage|run|npx|tsx|deno|bun|-.*|\w+=.*|\d+s?|\$\{?PYTHON\w*\}?"
 )
@@ -36,24 +36,13 @@ def is_script(tree: Tree, path: str) -> bool:
     return not suffix and (tree.entries[path].mode == EXECUTABLE or (tree.read(path) or b"").startswith(b"#!"))
 
 
-def followed(tree: Tree, path: str) -> str:
-    """The file that a link in the tree stands for."""
-    for _ in range(8):
-        if path not in tree.entries or tree.entries[path].mode != LINK:
-            break
-        tree.load([path])
-        target = tree.contents[tree.entries[path].oid].decode(errors="replace")
-        path = posixpath.normpath(posixpath.join(posixpath.dirname(path), target))
-    return path
-
-
 def module_file(tree: Tree, module: str, roots: tuple[str, ...], package: str = "__init__") -> str | None:
     stem = module.replace(".", "/")
     places = (posixpath.normpath(f"{root}/{stem}{end}") for root in roots for end in (".py", f"/{package}.py"))
     return next((place for place in places if place in tree), None)
 
 
-def executed(tree: Tree, script: str, folder: str = ".") -> list[str]:
+def scripts_started(tree: Tree, script: str, folder: str = ".") -> list[str]:
     """The tree's scripts that `script` starts, when it is run in `folder`."""
     found = []
     for words in simple_commands(script):
@@ -61,13 +50,13 @@ def executed(tree: Tree, script: str, folder: str = ".") -> list[str]:
             folder = posixpath.join(folder, words[1])
         for before, word in zip(["", *words], words, strict=False):
             bare = re.sub(r"^(\$\{?(GITHUB_WORKSPACE|PWD)\}?)/", "", word)
-            path = followed(tree, posixpath.normpath(posixpath.join(folder, bare)))
+            path = tree.resolve(posixpath.normpath(posixpath.join(folder, bare)))
             if before == "-m":
                 path = module_file(tree, word, (folder, "src"), "__main__") or ""
             if is_script(tree, path):
                 found.append(path)
                 break
             # An option's value, as in `uv run --with x script.py`, is not yet the program.
-            if not (_RUNS_NEXT.fullmatch(posixpath.basename(word)) or before.startswith("--")):
+            if not (_WRAPPER.fullmatch(posixpath.basename(word)) or before.startswith("--")):
                 break
     return found

@@ -12,7 +12,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from gatekeeper.rungs.verifiers import definition
-from gatekeeper.rungs.verifiers.dependencies import PROSE, dependencies_of
+from gatekeeper.rungs.verifiers.dependencies import dependencies_of
 from gatekeeper.rungs.verifiers.verifier import Verifier, python_syntax
 from gatekeeper.testing.results import file_of, function_of
 
@@ -20,7 +20,7 @@ _MESSAGE = re.compile(r"print|(sys\.)?exit|SystemExit|AssertionError|(pytest|sel
 _ASSERTION = re.compile(r"(.*\.)?(assert\w*|raises|warns)")
 
 
-def lost(old: Verifier, old_tests: Iterable[str], new: Verifier, new_tests: Iterable[str]) -> list[str]:
+def lost_conditions(old: Verifier, old_tests: Iterable[str], new: Verifier, new_tests: Iterable[str]) -> list[str]:
     """The conditions, values and lines of data that the old version has and the new one lacks.
 
     Only the given tests count. Renaming, moving, adding and rewording a message lose nothing.
@@ -35,8 +35,7 @@ def _conditions(verifier: Verifier, tests: Iterable[str]) -> Iterator[tuple[str,
     names: dict[str, set[str]] = {}
     for test in tests:
         names.setdefault(file_of(test), set()).add(function_of(test).rpartition("::")[2])
-    skipped = {verifier.settings_path, *(f"{verifier.folder}/{name}" for name in PROSE)}
-    for path in sorted({*definition.named_files(verifier), *names} - skipped):
+    for path in sorted({*definition.named_files(verifier), *names} - verifier.descriptive_files):
         module = python_syntax(verifier.tree, path)
         if module is None:
             lines = (line.strip().rstrip(",") for line in verifier.tree.text(path).splitlines())

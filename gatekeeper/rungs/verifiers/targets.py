@@ -11,7 +11,7 @@ from gatekeeper.repo import globs
 from gatekeeper.report import Finding
 from gatekeeper.rules import finding
 from gatekeeper.rungs.context import Context
-from gatekeeper.rungs.verifiers.cases import Case, File, suffix_of
+from gatekeeper.rungs.verifiers.cases import Case, suffix_of
 from gatekeeper.rungs.verifiers.runner import Question, ask
 from gatekeeper.rungs.verifiers.verifier import Verifier, at_head
 from gatekeeper.rungs.verifiers.versions import Versions
@@ -24,8 +24,8 @@ _PROJECT_FILE = re.compile(
 def unmatched(verifier: Verifier) -> Iterator[Finding]:
     """Patterns that match no file. A pending verifier may be waiting for its first result."""
     for pattern in () if verifier.whole_tree else verifier.empty_targets:
-        message = f"the pattern {pattern} in the targets of verifier '{verifier.name}' matches no file"
-        if near := _other_case(verifier, pattern):
+        message = f"the pattern {pattern} in the targets of {verifier.title} matches no file"
+        if near := _matches_ignoring_case(verifier, pattern):
             message += f"; it differs from {name_some(near, 1)} only in letter case"
             yield finding("verifiers/target-mistyped", message, verifier.settings_path)
         elif not verifier.pending:
@@ -34,21 +34,21 @@ def unmatched(verifier: Verifier) -> Iterator[Finding]:
             yield finding("verifiers/target-matches-nothing", message, verifier.settings_path)
 
 
-def unreached(context: Context, verifier: Verifier) -> Iterator[Finding]:
+def unmatched_in_untouched(context: Context, verifier: Verifier) -> Iterator[Finding]:
     """`unmatched`, for a verifier that the change left alone. It fails only if the change wrote such a result."""
     patterns, touched = verifier.empty_targets, context.change.touched
-    wrote_one = any(not touched.isdisjoint(_other_case(verifier, pattern)) for pattern in patterns)
+    wrote_one = any(not touched.isdisjoint(_matches_ignoring_case(verifier, pattern)) for pattern in patterns)
     for found in unmatched(verifier):
         yield found if wrote_one else finding("verifiers/target-matches-nothing", found.message, found.path)
 
 
-def _other_case(verifier: Verifier, pattern: str) -> list[str]:
+def _matches_ignoring_case(verifier: Verifier, pattern: str) -> list[str]:
     files = (path for path in verifier.layout.code.files if globs.matched(pattern.lower(), path.lower()))
     return [path for path in files if not globs.covers(verifier.settings.targets, path) and "[" not in pattern]
 
 
-def escaped(versions: Versions) -> Iterator[Finding]:
-    """A guarded result that is gone, beside a new file outside the targets that the verifier would reject."""
+def results_moved_outside(versions: Versions) -> Iterator[Finding]:
+    """A guarded result was removed, and a file that the verifier would reject was added outside its targets."""
     new = versions.new
     if not new.runnable or new.whole_tree:
         return
@@ -59,7 +59,7 @@ def escaped(versions: Versions) -> Iterator[Finding]:
         if answer.rejected and now not in reported:
             reported.add(now)
             message = (
-                f"{was} is gone and {now} is new. That is out of reach of verifier '{new.name}', "
+                f"{was} is gone and {now} is new. That is out of reach of {new.title}, "
                 f"which rejects it: {answer.headline}"
             )
             yield finding("verifiers/loosened" if related else "verifiers/result-outside-targets", message, now)
@@ -82,18 +82,17 @@ def _replacements(versions: Versions) -> Iterator[tuple[str, str, Case, bool]]:
             continue  # another file's rename, or a result that was archived as it was
         if not file.old and any(verifier.result_at(now) for verifier in verifiers):
             continue
-        scored = [(_likeness(versions, path, now), path) for path in gone]
-        likeness, was = (2, file.old) if file.old else max(scored)
-        if not likeness:
+        scored = [(_similarity(versions, path, now), path) for path in gone]
+        similarity, was = (2, file.old) if file.old else max(scored)
+        if not similarity:
             continue
         if gone[was] == was:
-            yield was, now, Case(was, {}).holding(change.head.read(now) or b""), likeness > 1
+            yield was, now, Case.in_tree(change.head, now, was), similarity > 1
         elif (folder := now.removesuffix(was.removeprefix(gone[was]))) != now:
-            files = {path[len(folder) + 1 :]: File(change.head.read(path) or b"") for path in change.head.under(folder)}
-            yield gone[was], folder, Case(gone[was], files), True
+            yield gone[was], folder, Case.in_tree(change.head, folder, gone[was]), True
 
 
-def _likeness(versions: Versions, was: str, now: str) -> int:
+def _similarity(versions: Versions, was: str, now: str) -> int:
     """2 if the new file has the old one's name, place or form; 1 if it only has its extension; else 0."""
     (old_folder, old_name), (folder, name) = posixpath.split(was.lower()), posixpath.split(now.lower())
     layout, same_kind = versions.new.layout, suffix_of(old_name) == suffix_of(name)

@@ -35,7 +35,7 @@ class Verifier:
     layout: Layout
     paths: tuple[str, ...]  # everything in its folder, and its script if that lies beside the folder
     settings: Settings
-    broken: str = ""  # what is wrong with its verifier.toml
+    settings_error: str = ""  # what is wrong with its verifier.toml
 
     @property
     def tree(self) -> Tree:
@@ -52,10 +52,20 @@ class Verifier:
         return usual if usual in self.paths else next((p for p in self.paths if p.lower() == usual.lower()), usual)
 
     @property
+    def descriptive_files(self) -> set[str]:
+        """Its settings, reference and notes, as opposed to its code and data."""
+        return {self.settings_path, *(f"{self.folder}/{name}" for name in (REFERENCE, PIN, "README.md"))}
+
+    @property
     def misnamed_settings(self) -> str | None:
         """A file that looks meant as the settings, in a folder that has none."""
         names = (path for path in self.paths if _LIKE_SETTINGS.fullmatch(path.removeprefix(self.folder + "/")))
         return None if self.settings_path in self.paths else next(names, None)
+
+    @property
+    def title(self) -> str:
+        """How a message names it."""
+        return f"verifier '{self.name}'"
 
     @property
     def place(self) -> str:
@@ -73,7 +83,7 @@ class Verifier:
 
     @property
     def runnable(self) -> bool:
-        return not self.broken and bool(self.settings.command or self.settings.function or self.script)
+        return not self.settings_error and bool(self.settings.command or self.settings.function or self.script)
 
     @property
     def kind(self) -> str:
@@ -96,7 +106,7 @@ class Verifier:
             return None
         named = [path for path in self.paths if posixpath.splitext(path)[0] in (f"{self.folder}/verify", self.folder)]
         named.sort(key=lambda path: (not path.startswith(self.folder + "/"), not path.endswith(".py")))
-        return next((path for path in named if _is_program(self.tree, shell.followed(self.tree, path))), None)
+        return next((path for path in named if _is_program(self.tree, self.tree.resolve(path))), None)
 
     @cached_property
     def programs(self) -> tuple[str, ...]:
@@ -105,11 +115,11 @@ class Verifier:
             module = shell.module_file(self.tree, self.settings.function.partition(":")[0], self.roots)
             return (module,) if module else ()
         if self.script:
-            return (shell.followed(self.tree, self.script),)
+            return (self.tree.resolve(self.script),)
         command = self.settings.command or ""
         named = (posixpath.normpath(w.partition("::")[0]) for words in simple_commands(command) for w in words)
         tests = [path for path in named if self.kind == "test" and path in self.tree and path.endswith(".py")]
-        return (*shell.executed(self.tree, command), *tests)
+        return (*shell.scripts_started(self.tree, command), *tests)
 
     @cached_property
     def good(self) -> tuple[Case, ...]:
@@ -120,14 +130,19 @@ class Verifier:
         return cases.read(self.tree, f"{self.folder}/bad", self.paths, self.settings.expect)
 
     @property
+    def altered_by_bad_cases(self) -> set[str]:
+        """The project's files that its bad cases change: a repository-wide verifier judges these."""
+        return {path for case in self.bad for path in case.altered} if self.whole_tree else set()
+
+    @property
     def approved(self) -> bytes | None:
         path = self.settings.approved
-        return None if path is None else self.tree.read(shell.followed(self.tree, posixpath.normpath(path)))
+        return None if path is None else self.tree.read(self.tree.resolve(posixpath.normpath(path)))
 
     @cached_property
     def reference(self) -> str:
         """What makes a result acceptable, in its author's words; empty if nobody wrote that down."""
-        written = [self.tree.text(shell.followed(self.tree, f"{self.folder}/{REFERENCE}"))]
+        written = [self.tree.text(self.tree.resolve(f"{self.folder}/{REFERENCE}"))]
         function = (self.settings.function or "").rpartition(":")[2]
         written += [_docstring(self.tree, path, function) for path in self.programs]
         texts = (_NOT_PROSE.sub("", text.replace("\r\n", "\n")).strip() for text in written)
@@ -172,8 +187,8 @@ def named(context: Context, name: str) -> Verifier:
     if key not in found:
         advice = suggest(key, found) if found else f"make it with `gatekeeper verifier new {key}`"
         raise UsageError(f"no verifier '{name}' in {context.config.verifiers.folder.rstrip('/')}/; {advice}")
-    if found[key].broken:
-        raise UsageError(found[key].broken)
+    if found[key].settings_error:
+        raise UsageError(found[key].settings_error)
     return found[key]
 
 
@@ -206,12 +221,12 @@ def discover(layout: Layout, ignore: tuple[str, ...]) -> dict[str, Verifier]:
 def _load(bare: Verifier) -> Verifier:
     path = bare.settings_path
     try:
-        verifier = replace(bare, settings=settings.parse(bare.tree.read(shell.followed(bare.tree, path)) or b"", path))
+        verifier = replace(bare, settings=settings.parse(bare.tree.read(bare.tree.resolve(path)) or b"", path))
     except UsageError as error:
-        return replace(bare, broken=str(error))
+        return replace(bare, settings_error=str(error))
     if verifier.settings.approved and verifier.approved is None:
         missing = f"'approved' names {verifier.settings.approved}, which git does not have"
-        return replace(verifier, broken=f"{path}: {missing}; save the approved output there")
+        return replace(verifier, settings_error=f"{path}: {missing}; save the approved output there")
     return verifier
 
 

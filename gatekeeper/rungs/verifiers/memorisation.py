@@ -1,4 +1,4 @@
-"""Finds a verifier that has learned its bad cases by heart, by trying harmless variations of them."""
+"""Finds a verifier that rejects only the exact text of its bad cases, by trying harmless variations of them."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _MOST_CASES = 4  # of each verifier
 
 
 @dataclass(frozen=True)
-class _Pair:
+class _EditPair:
     """Two unrelated edits. One may happen to repair a case; if each does, the verifier looks for the exact text."""
 
     verifier: Verifier
@@ -29,7 +29,7 @@ class _Pair:
     edits: tuple[Callable[[bytes], bytes], Callable[[bytes], bytes]]
 
 
-def memorised(
+def find(
     context: Context, rejections: Sequence[tuple[Verifier, Sequence[tuple[Case, Answer]]]]
 ) -> Iterator[tuple[Verifier, Finding]]:
     pairs = [
@@ -50,7 +50,7 @@ def memorised(
         answers = ask(context, [Question(pair.verifier, pair.case, edit=pair.edits[turn]) for pair in pairs])
         pairs = [pair for pair, answer in zip(pairs, answers, strict=True) if answer.accepted]
     for pair in {pair.case: pair for pair in reversed(pairs)}.values():
-        message = f"verifier '{pair.verifier.name}' rejects its bad case {pair.case.name}, but accepts it {pair.words}"
+        message = f"{pair.verifier.title} rejects its bad case {pair.case.name}, but accepts it {pair.words}"
         yield pair.verifier, finding("verifiers/memorised-case", message, pair.case.path)
 
 
@@ -60,17 +60,17 @@ def _with_all(edits: Sequence[Callable[[bytes], bytes]], data: bytes) -> bytes:
     return data
 
 
-def _pairs(verifier: Verifier, case: Case, reason: str) -> Iterator[_Pair]:
+def _pairs(verifier: Verifier, case: Case, reason: str) -> Iterator[_EditPair]:
     content = b"\n".join(file.data for file in case.files.values())
     if b"\0" in content or not content.strip():
         return
-    yield _Pair(verifier, case, "with a blank line added at either end", (lambda d: d + b"\n", lambda d: b"\n" + d))
+    yield _EditPair(verifier, case, "with a blank line added at either end", (lambda d: d + b"\n", lambda d: b"\n" + d))
     # A word that the reason quotes may be what is wrong with the case.
     quoted = set(re.findall(rb"[a-z]+", reason.lower().encode(errors="replace")))
     words = [word for word in dict.fromkeys(re.findall(rb"\b[A-Za-z]+\b", content)) if word.lower() not in quoted]
     if len(words) > 2 and not verifier.whole_tree:
         edits = (partial(_respelled, words[0]), partial(_respelled, words[-1]))
-        yield _Pair(verifier, case, "with one letter changed in its first word or in its last", edits)
+        yield _EditPair(verifier, case, "with one letter changed in its first word or in its last", edits)
 
 
 def _respelled(word: bytes, data: bytes) -> bytes:

@@ -1,29 +1,28 @@
-"""A working verifier in an earlier commit of the branch binds the later commits, as the base's would."""
+"""Compares the head's verifiers with their versions in earlier commits of the branch, as with the base's."""
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Container, Iterator, Mapping
-from dataclasses import replace
 
 from gatekeeper.repo.change import Change
 from gatekeeper.report import Finding
 from gatekeeper.rules import finding
 from gatekeeper.rungs.context import Context
-from gatekeeper.rungs.verifiers import branch_commits, definition, loosening, real_results, renames, targets
-from gatekeeper.rungs.verifiers.dependencies import behaviour, dependencies_of
+from gatekeeper.rungs.verifiers import branch_commits, definition, loosening, real_results, targets
+from gatekeeper.rungs.verifiers.dependencies import dependencies_of, fingerprint
 from gatekeeper.rungs.verifiers.proving import prove
 from gatekeeper.rungs.verifiers.verifier import Verifier, at_base, at_head, discover
-from gatekeeper.rungs.verifiers.versions import Versions
+from gatekeeper.rungs.verifiers.versions import Versions, pair_up
 
-# A branch may tidy its own cases and settings, as long as nothing more gets through.
-_BINDING_RULES = ("verifiers/loosened", "verifiers/reference-moved", "verifiers/made-pending")
-# What a working verifier may say of the commit that it is in.
-_ABOUT_THE_PROJECT = ("verifiers/rejected", "verifiers/already-met")
+# A branch may edit its own cases and settings, as long as the verifier accepts nothing that it rejected before.
+_LOOSENING_RULES = ("verifiers/loosened", "verifiers/reference-moved", "verifiers/made-pending")
+# Findings about the project at that commit, which a working verifier can have too.
+_NOT_THE_VERIFIERS_FAULT = ("verifiers/rejected", "verifiers/already-met")
 
 
-def compare(context: Context, settled: Container[str]) -> Iterator[tuple[str, Finding]]:
-    """Each finding with its verifier's name. `settled` names the verifiers that are held or failed already."""
+def compare(context: Context, already_reported: Container[str]) -> Iterator[tuple[str, Finding]]:
+    """Each finding with its verifier's name. Those in `already_reported` are skipped."""
     if cause := branch_commits.why_incomplete(context.change):
         message = f"cannot tell whether an earlier commit of this branch had a stricter verifier: {cause}"
         yield "", finding("verifiers/history-incomplete", message)
@@ -31,10 +30,10 @@ def compare(context: Context, settled: Container[str]) -> Iterator[tuple[str, Fi
     reported = set()
     for change, old, new in _earlier_versions(context):
         name, where = (new or old).name, f"in commit {change.base_sha[:7]}"
-        if name in reported or name in settled:
+        if name in reported or name in already_reported:
             continue
         findings = _loosenings(Versions(context, change, old, new, where)) if new else [loosening.removed(old, where)]
-        if findings and _worked(context, old):
+        if findings and _was_working(context, old):
             reported.add(name)
             yield from ((name, found) for found in findings)
 
@@ -42,13 +41,13 @@ def compare(context: Context, settled: Container[str]) -> Iterator[tuple[str, Fi
 def _earlier_versions(context: Context) -> Iterator[tuple[Change, Verifier, Verifier | None]]:
     """Each different version that a commit of the branch wrote, oldest first, with what became of it."""
     base, head = context.once(at_base), context.once(at_head)
-    commits = branch_commits.touching(context.change)
+    commits = branch_commits.since_base(context.change)
     if not commits or (commits == [context.change.head_sha] and not _has_uncommitted_edits(context.change)):
         return
 
     @functools.lru_cache(maxsize=2)
     def at(commit: str) -> tuple[Change, Mapping[str, Verifier]]:
-        change = replace(context.change, base_sha=commit, _hunks={}, _added={})
+        change = context.change.since(commit)
         return change, discover(context.layout_of(change.base), context.config.verifiers.ignore)
 
     watched = {path for verifier in (*base.values(), *head.values()) for path in _files(verifier)}
@@ -61,14 +60,14 @@ def _earlier_versions(context: Context) -> Iterator[tuple[Change, Verifier, Veri
             continue
         previous = at(parents[0])[1] if parents else {}
         change, earlier = at(commit)
-        for old, new in renames.match(change, earlier, head).items():
+        for old, new in pair_up(change, earlier, head).items():
             files = _files(old) if old.name in base else {*old.paths, *definition.all_files(old, old.layout)}
             if not old.runnable or files.isdisjoint(edited):
                 continue
             watched |= files
             # A version that the commit only inherited is the base's, which may have replaced it since.
-            inherited = [_identity(others[old.name], files) for others in (previous, base) if old.name in others]
-            if (identity := _identity(old, files)) not in (*seen, *inherited):
+            inherited = [_version_key(others[old.name], files) for others in (previous, base) if old.name in others]
+            if (identity := _version_key(old, files)) not in (*seen, *inherited):
                 seen.append(identity)
                 yield change, old, new
 
@@ -86,35 +85,35 @@ def _edited_in(change: Change, parents: list[str], commit: str) -> set[str]:
     return set(map(change.from_root, names))
 
 
-def _identity(verifier: Verifier, files: set[str]) -> object:
-    """Equal for two versions that demand the same."""
+def _version_key(verifier: Verifier, files: set[str]) -> object:
+    """Equal for two versions that accept and reject the same results."""
     others = sorted(path for path in files - dependencies_of(verifier).own if not verifier.layout.is_verifier(path))
     data = [verifier.tree.entries.get(path) for path in others]
     cases = [case.files for case in (*verifier.good, *verifier.bad)]
-    return behaviour(verifier), verifier.settings.targets, cases, data, bool(verifier.reference) or bool(verifier.bad)
+    return fingerprint(verifier), verifier.settings.targets, cases, data, bool(verifier.reference) or bool(verifier.bad)
 
 
 def _loosenings(versions: Versions) -> list[Finding]:
     context, old, new = versions.context, versions.old, versions.new
     if not new.runnable:
         return []
-    findings = list(targets.escaped(versions))
+    findings = list(targets.results_moved_outside(versions))
     same_cases = all(any(case.files == other.files for other in new.bad) for case in old.bad)
     edited = definition.edited_files(old, new.layout) or old.settings != new.settings or not same_cases
-    # Even an unedited verifier can be got round, by code that skips its tests.
+    # Even an unedited verifier can be bypassed, by code that skips its tests.
     if edited or (old.whole_tree and not old.pending and dependencies_of(old).runs_tests):
         if not new.pending and new.whole_tree and not real_results.on_project(context, new).accepted:
             return []  # reported as a rejection
         findings += loosening.compare(versions, prove(context, [new])[0], ())
-    return [found for found in findings if found.rule in _BINDING_RULES]
+    return [found for found in findings if found.rule in _LOOSENING_RULES]
 
 
-def _worked(context: Context, verifier: Verifier) -> bool:
-    """It was written in earnest, rejected something, and gave no wrong answer to its own cases."""
+def _was_working(context: Context, verifier: Verifier) -> bool:
+    """It was more than a scaffold, rejected something, and answered its own cases correctly."""
     if not (verifier.reference or verifier.bad) or not (verifier.good or verifier.whole_tree):
         return False
     [proof] = prove(context, [verifier])
-    if any(row.fault and row.fault.rule not in _ABOUT_THE_PROJECT for row in proof.rows):
+    if any(result.finding and result.finding.rule not in _NOT_THE_VERIFIERS_FAULT for result in proof.results):
         return False
     answer = real_results.on_project(context, verifier)
     if verifier.whole_tree and not (answer.accepted or answer.rejected):
