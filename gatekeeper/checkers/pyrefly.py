@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterable
 from types import MappingProxyType
 
@@ -10,6 +11,8 @@ from gatekeeper.checkers.problem import Problem
 from gatekeeper.checkers.type_checker import InstalledTypeChecker, comment_syntax, type_canary
 from gatekeeper.repo.tree import Tree
 from gatekeeper.system.process import Completed
+
+_SEVERITIES = ("error", "warn", "info", "hint", "ignore")
 
 
 class Pyrefly(InstalledTypeChecker):
@@ -26,6 +29,9 @@ class Pyrefly(InstalledTypeChecker):
 
     def parse(self, done: Completed, tree: Tree) -> Iterable[Problem]:
         report, _ = json.JSONDecoder().raw_decode(done.stdout.decode(errors="replace").lstrip())
+        given = re.findall(r"--min-severity[= ](\w+)", " ".join(self.args))
+        lowest = str(given[-1] if given else self.setting(tree, "min-severity") or "error")
+        failing = _SEVERITIES[: _SEVERITIES.index(lowest) + 1]
         for found in report["errors"]:
-            if found.get("severity", "error") == "error":
+            if found.get("severity", "error") in failing:
                 yield Problem(found["path"], found["line"], found["name"], found["concise_description"])

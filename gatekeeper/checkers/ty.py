@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable
+from functools import cached_property
 from types import MappingProxyType
 
 from gatekeeper.checkers.problem import Problem
@@ -33,9 +34,22 @@ class Ty(InstalledTypeChecker):
         return ["check", "--output-format=concise", f"--python={os.path.dirname(os.path.dirname(python))}"]
 
     def parse(self, done: Completed, tree: Tree) -> Iterable[Problem]:
-        found = _LINE.findall(done.output)
-        # Whether a warning fails the check depends on the version and the settings, so go by the exit code.
-        only_warnings_failed = done.code and all(level == "warning" for _, _, level, _, _ in found)
-        for path, line, level, code, message in found:
-            if level == "error" or only_warnings_failed:
+        for path, line, level, code, message in _LINE.findall(done.output):
+            if level == "error" or self._fails_on_warnings(tree):
                 yield Problem(path, int(line), code, message)
+
+    def _fails_on_warnings(self, tree: Tree) -> bool:
+        for argument in reversed(self.args):
+            if argument in ("--error-on-warning", "--exit-zero-on-warning"):
+                return argument == "--error-on-warning"
+            if override := re.search(r"terminal\.error-on-warning\s*=\s*(true|false)", argument):
+                return override[1] == "true"
+        chosen = self.setting(tree, "terminal", "error-on-warning")
+        return self._fails_on_warnings_by_default if chosen is None else bool(chosen)
+
+    @cached_property
+    def _fails_on_warnings_by_default(self) -> bool:
+        """ty changed its default, and added the flag that restores the old one."""
+        with self.trial(self.workspace.change.head) as trial:
+            usage = trial.run([self.program(self.workspace) or self.name, "check", "--help"])
+        return "--exit-zero-on-warning" in usage.output

@@ -80,14 +80,14 @@ class InstalledTypeChecker(Checker):
             env["VIRTUAL_ENV"] = os.path.dirname(self.workspace.python.scripts)
             command = [self.program(self.workspace) or self.name, *self.arguments(python), *self.args]
             done = trial.run(command, env=env)
-            try:
-                found = [
-                    Problem(os.path.relpath(trial.root / p.path, trial.root), p.line, p.code, trial.relative(p.message))
-                    for p in self.parse(done, tree)
-                ]
-            except (ValueError, LookupError, TypeError):
-                found = []
-            output = trial.relative(done.output)
+        try:
+            found = [
+                Problem(os.path.relpath(trial.root / p.path, trial.root), p.line, p.code, trial.relative(p.message))
+                for p in self.parse(done, tree)
+            ]
+        except (ValueError, LookupError, TypeError):
+            found = []
+        output = trial.relative(done.output)
         if done.code not in (0, 1) or (done.code and not found):
             raise GateError(f"{self.name} could not check the project: {one_line(output)}", clip(output))
         covered = self.covered(tree) if not (self._included(tree) or self.args) else None
@@ -117,8 +117,12 @@ class InstalledTypeChecker(Checker):
         is_dependency = problem.code in self.unresolved_import and not (module and module[1] in own)
         return is_dependency or problem.code in self.unused_suppression
 
-    def _included(self, tree: Tree) -> list[str]:
+    def setting(self, tree: Tree, *keys: str) -> object:
+        """The value at that path in the tool's table; None if it is not set."""
         value: object = tool_settings.section(tree, self.settings_files)
-        for key in self.include_key:
+        for key in keys:
             value = value.get(key, value.get(key.replace("-", "_"))) if isinstance(value, dict) else None
-        return tool_settings.words(value)
+        return value
+
+    def _included(self, tree: Tree) -> list[str]:
+        return tool_settings.words(self.setting(tree, *self.include_key))

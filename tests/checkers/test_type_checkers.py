@@ -44,3 +44,24 @@ def test_naming_an_absent_checker_does_not_turn_errors_into_warnings(repo, monke
     monkeypatch.setenv("PATH", "/usr/bin:/bin")
     repo.propose({SOURCE: append(WRONG), "pyproject.toml": "[tool.pyright]\n"})
     assert rules(repo.rung("mypy")) == ["mypy/new"]
+
+
+ASSIGNS = '\n\nsize: int = "big"\n'
+TY_WARNS = '[src]\ninclude = ["cafe"]\n[rules]\ninvalid-assignment = "warn"\n'
+PYREFLY_WARNS = 'project-includes = ["cafe"]\nerrors.bad-assignment = "warn"\n'
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "expected"),
+    [
+        ("ty.toml", TY_WARNS, ["mypy/new"]),
+        ("ty.toml", TY_WARNS + "[terminal]\nerror-on-warning = false\n", []),
+        ("pyrefly.toml", PYREFLY_WARNS + 'min-severity = "warn"\n', ["mypy/new"]),
+        ("pyrefly.toml", PYREFLY_WARNS, []),
+    ],
+)
+def test_the_settings_say_whether_a_warning_counts_whatever_else_a_tree_holds(repo, name, text, expected):
+    base = {"pyproject.toml": "", name: text, "cafe/error.py": WRONG, "cafe/warning.py": ASSIGNS}
+    assert rules(repo.propose({SOURCE: append(ASSIGNS)}, base).rung("mypy")) == expected
+    repo.git("checkout", "main", "--", SOURCE)
+    assert rules(repo.write({"cafe/error.py": ""}).rung("mypy")) == []
