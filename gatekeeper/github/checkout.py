@@ -63,18 +63,21 @@ class Checkout:
         return cls(git, project, git.with_env(**_settings(trusting + signing)), scratch)
 
     def with_current_base(self, subject: Subject) -> Subject:
-        """The subject with the tip of the base branch as its base. The one that GitHub reports can be much older."""
+        """The subject with the test merge's base, or else the base branch's tip. The event's can be much older."""
         if subject.queued or not subject.pull:
             return subject
-        if self._is_test_merge(subject):
-            return replace(subject, base=self._parents("HEAD")[0])
         branch = subject.pull.base_branch
         listed = self._remote("ls-remote", "origin", f"refs/heads/{branch}")
         tips = {ref: oid for oid, _, ref in (line.partition("\t") for line in os.fsdecode(listed.stdout).splitlines())}
         at_hand = filter(None, map(self.git.commit, (f"refs/remotes/origin/{branch}", subject.base)))
-        tip = tips.get(f"refs/heads/{branch}") or next(at_hand, None)
+        parents = self._parents("HEAD")
+        agreed = subject.base if parents == [subject.base, subject.head] else None
+        tip = tips.get(f"refs/heads/{branch}") or agreed or next(at_hand, None)
         if tip is None:
             raise GateError(f"cannot find the tip of the base branch {branch}; {_CANNOT_FETCH}", listed.output)
+        # After a pull request is given another base branch, GitHub can keep the merge into the old one.
+        if parents[1:] == [subject.head] and self._is_on_branch(parents[0], replace(subject, base=tip)):
+            return replace(subject, base=parents[0])
         return replace(subject, base=tip)
 
     def change(self, subject: Subject) -> Change:
@@ -83,7 +86,7 @@ class Checkout:
         self._fetch_files("--no-walk", subject.base, subject.head)
         if subject.queued:
             return self._between(subject.base, subject.head)
-        if self._is_test_merge(subject):
+        if self._parents("HEAD") == [subject.base, subject.head]:  # GitHub's test merge
             return self._between(subject.base, self.git.text("rev-parse", "HEAD"))
         fork_point = self._fork_point(subject)
         if fork_point != subject.base and (merge := self._merge(subject)):
@@ -116,8 +119,17 @@ class Checkout:
             self._remote("lfs", "fetch", "origin", change.base_sha, change.head_sha)
         return not is_cut()
 
-    def _is_test_merge(self, subject: Subject) -> bool:
-        return self._parents("HEAD")[1:] == [subject.head]
+    def _is_on_branch(self, commit: str, subject: Subject) -> bool:
+        """Whether `commit` is the subject's base or one of its ancestors."""
+        if commit == subject.base:
+            return True
+        self._fetch(subject, subject.base)
+        for deeper in ("", *_DEEPER[:-1]):  # past that depth, merging afresh is cheaper and as right
+            if deeper and self._shallow:
+                self._from_origin(deeper, subject.base)
+            if self.git.attempt("merge-base", "--is-ancestor", commit, subject.base).code == 0:
+                return True
+        return False
 
     def _cut_points(self) -> set[str]:
         """The commits whose parents a shallow clone lacks."""

@@ -96,3 +96,25 @@ def test_the_bases_files_in_git_lfs_are_fetched(runner, repo, tmp_path):
     change = prepared(runner, workspace, tmp_path)
     repo.root.rename(repo.root.with_name("gone"))
     assert change.git.text("cat-file", "--filters", f"{change.base_sha}:menu.bin") == "tea"
+
+
+def test_a_test_merge_into_another_branch_is_not_used(runner, repo, tmp_path):
+    main = repo.propose({"cafe/broken.py": "def (:\n"}).git("rev-parse", "main")
+    lower = repo.git("rev-parse", "HEAD")
+    repo.git("checkout", "-qb", "agent/stacked")
+    head = repo.commit({"notes.txt": "a"})
+    runner.open()
+    stale = repo.git("commit-tree", "-p", lower, "-p", head, "-m", "Merge", f"{head}^{{tree}}")
+    repo.git("update-ref", "refs/pull/7/merge", stale)
+    change = prepared(runner, runner.checkout(), tmp_path)
+    assert (change.base_sha, change.touched) == (main, {"cafe/broken.py", "notes.txt"})
+
+
+def test_a_test_merge_is_used_though_the_base_branch_has_moved_on(runner, repo, tmp_path):
+    main = repo.propose(BUG).git("rev-parse", "main")
+    runner.open()
+    repo.git("checkout", "-q", "main")
+    for name in "ab":
+        repo.commit({name: ""})
+    change = prepared(runner, runner.checkout(), tmp_path)
+    assert (change.base_sha, change.head_sha) == (main, repo.git("rev-parse", "refs/pull/7/merge"))
