@@ -33,7 +33,7 @@ def test(config: Path | None) -> None:
     outcomes = []
     with open_context(Options(base="HEAD", use_cache=False)) as context:
         tree = context.change.head
-        settings = settings_file.parse(config.read_bytes(), str(config)) if config else settings_file.load(tree.read)
+        settings = settings_file.parse(config.read_bytes(), str(config)) if config else settings_file.load(tree)
         for outcome in try_known_diffs(tree, settings.judge, context.options.judge_key):
             outcomes.append(outcome)
             click.echo(sanitize("\n".join(_lines(outcome))))

@@ -18,7 +18,7 @@ from gatekeeper.trial.trial import Access
 def command(python: str | None) -> None:
     """Run the suite and write each test's time to the file that balances shards."""
     with open_context(Options(base="HEAD", python=python)) as plain:
-        context = plain.with_config(settings_file.load(plain.change.head.read))
+        context = plain.with_config(settings_file.load(plain.change.head))
         run = context.pytest.run_on(context.change.head, Access.FULL)
         if not run.finished or not run.results:
             raise GateError("the suite did not run to its end, so there are no times to write", clip(run.output))

@@ -28,17 +28,18 @@ class Policy:
                 return cls(settings_file.parse(chosen.read_bytes(), str(chosen)))
             except OSError as error:
                 raise UsageError(f"--config: cannot read {chosen}: {error.strerror}") from None
-        if not {settings_file.OWN_FILE, settings_file.SHARED_FILE} & change.touched:
-            return cls(settings_file.load(change.base.read))
-        path = settings_file.OWN_FILE if settings_file.OWN_FILE in change.touched else settings_file.SHARED_FILE
+        before, after = settings_file.sources(change.base), settings_file.sources(change.head)
+        path = next((path for path in {**after, **before} if before.get(path) != after.get(path)), None)
+        if path is None:
+            return cls(settings_file.load(change.base))
         try:
-            base = settings_file.load(change.base.read)
+            base = settings_file.load(change.base)
         except UsageError as error:
             message = f"the change fixes Gatekeeper's settings, which are broken on the base ({error})"
             repair = finding("integrity/gate-changed", message, path, fix="have a person approve the repaired settings")
-            return cls(settings_file.load(change.head.read), None, repair)
+            return cls(settings_file.load(change.head), None, repair)
         try:
-            head = settings_file.load(change.head.read)
+            head = settings_file.load(change.head)
         except UsageError as error:
             return cls(base, None, finding("integrity/broken-settings", str(error), path))
         if head == base:

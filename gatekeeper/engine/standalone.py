@@ -27,9 +27,7 @@ def open_standalone(options: Options, base: str = "HEAD") -> Iterator[Context]:
     with open_context(replace(options, base=base)) as context, cancellation.within(cancellation.Scope()):
         chosen = options.config
         settings = (
-            settings_file.parse(chosen.read_bytes(), str(chosen))
-            if chosen
-            else settings_file.load(context.change.head.read)
+            settings_file.parse(chosen.read_bytes(), str(chosen)) if chosen else settings_file.load(context.change.head)
         )
         yield context.with_config(settings)
 

@@ -40,7 +40,7 @@ def _files(context: Context, ran: set[str]) -> tuple[str, ...]:
     others = [file.path for file in change.files if not (file.path.endswith(".py") and ran & {"compile", "tests"})]
     if not others:
         return ()
-    seen = {settings_file.OWN_FILE}
+    seen = {settings_file.OWN_FILE, change.head.resolve(settings_file.OWN_FILE)}
     if "tests" in ran:
         seen.update(context.main_run.run.marked(tracing.READ, tracing.READ_BY_TEST))
     if "mypy" in ran:

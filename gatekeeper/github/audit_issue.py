@@ -19,7 +19,7 @@ def run(job: Job) -> int:
     head, report_only = "", False
     try:
         change = job.checkout.history()
-        head, settings = change.head_sha, settings_file.load(change.head.read)
+        head, settings = change.head_sha, settings_file.load(change.head)
         report_only = settings.report_only
         with job.running(change) as context:
             report = audit.run(context.with_config(settings))

@@ -232,6 +232,6 @@ class _Run:
 def _trusted_settings(base: Tree) -> Config:
     """The base's settings. A change that fixes broken ones must not choose its approvers or the judge's URL."""
     try:
-        return settings_file.load(base.read)
+        return settings_file.load(base)
     except UsageError:
         return Config(branches=("**",))

@@ -2,26 +2,58 @@
 
 from __future__ import annotations
 
+import difflib
 import re
-from collections.abc import Callable
 
 from gatekeeper import rules
 from gatekeeper.core.schema import SchemaError, build, suggest
 from gatekeeper.core.settings import Config, Judge
-from gatekeeper.core.text import parse_toml
+from gatekeeper.core.text import decode, parse_toml
 from gatekeeper.errors import UsageError
+from gatekeeper.repo.tree import Entry, Tree
 
 OWN_FILE = "gatekeeper.toml"
 SHARED_FILE = "pyproject.toml"
+_INI_FILES = ("setup.cfg", "tox.ini")
+# A file with another ending may be another program's: OPA Gatekeeper has gatekeeper.yaml.
+_TOML_NAME = re.compile(r"(?i)(?:\.github/|\.config/|\.gatekeeper/)??([^/]+?)(?:/config)?(?:\.to?ml)+(?:\.txt)?\s*")
+_TABLE_HEADER = re.compile(r"(?m)^[ \t]*\[([^\[\]\n]+)\]")
 
 
-def load(read: Callable[[str], bytes | None]) -> Config:
-    """The settings of the tree whose files `read` gives: gatekeeper.toml, else pyproject.toml, else defaults."""
-    if (own := read(OWN_FILE)) is not None:
-        return parse(own, OWN_FILE)
-    shared = read(SHARED_FILE)
+def load(tree: Tree) -> Config:
+    """The tree's settings: gatekeeper.toml, else pyproject.toml, else the defaults.
+
+    Raises UsageError for settings that someone meant to apply and that would not: the defaults may be weaker.
+    """
+    if OWN_FILE in tree.entries:
+        target = tree.resolve(OWN_FILE)
+        if (data := tree.read(target)) is None:
+            raise UsageError(f"{OWN_FILE} links to {target}, which is not a file in the repository; commit that file")
+        return parse(data, target)
+    shared = tree.read(tree.resolve(SHARED_FILE)) or b""
     # A broken pyproject.toml that says nothing of Gatekeeper is for ruff and pytest to report.
-    return parse(shared, SHARED_FILE) if shared and b"gatekeeper" in shared else Config()
+    text = decode(shared).replace("\0", "")
+    is_named = any(map(_resembles_our_name, set(re.findall(r"[\w-]*(?i:gate|keep)[\w-]*", text))))
+    config = parse(shared, SHARED_FILE) if is_named else Config()
+    if config == Config():
+        refuse_misplaced(tree)
+    return config
+
+
+def sources(tree: Tree) -> dict[str, Entry]:
+    """Every file that `load` may consult, the likeliest first."""
+    paths = (OWN_FILE, tree.resolve(OWN_FILE), *_misnamed_files(tree), SHARED_FILE, tree.resolve(SHARED_FILE))
+    return {path: tree.entries[path] for path in (*paths, *_INI_FILES) if path in tree.entries}
+
+
+def refuse_misplaced(tree: Tree) -> None:
+    """Raise UsageError if the tree has settings in a file that is not read."""
+    for path in _misnamed_files(tree):
+        raise UsageError(f"{path!r} is not read as Gatekeeper's settings; rename it to {OWN_FILE}, or remove it")
+    for path in _INI_FILES:
+        for header in _TABLE_HEADER.findall(tree.text(path)):
+            if _resembles_our_name(re.split(r"[.:]", re.sub(r"^\s*tools?[.:]", "", header))[0]):
+                raise UsageError(f"{path}: [{header}] is not read; move these settings to {OWN_FILE}")
 
 
 def parse(data: bytes, name: str) -> Config:
@@ -29,6 +61,7 @@ def parse(data: bytes, name: str) -> Config:
     key = ""
     tools = document.get("tool")
     if name.endswith(SHARED_FILE) or (isinstance(tools, dict) and list(document) == ["tool"]):
+        _refuse_misnamed_table(document, name)
         table, key = tools.get("gatekeeper", {}) if isinstance(tools, dict) else {}, "tool.gatekeeper"
     try:
         config = build(Config, table, key)
@@ -36,6 +69,25 @@ def parse(data: bytes, name: str) -> Config:
     except SchemaError as error:
         raise UsageError(f"{name}: {error}") from None
     return config
+
+
+def _resembles_our_name(name: str) -> bool:
+    letters = re.sub(r"[^a-z0-9]", "", name.lower()).removeprefix("agent")
+    return bool(difflib.get_close_matches(letters, ["gatekeeper"], cutoff=0.9))
+
+
+def _misnamed_files(tree: Tree) -> list[str]:
+    named = (_TOML_NAME.fullmatch(path) for path in tree.entries if path != OWN_FILE and path.count("/") < 2)
+    return [found[0] for found in named if found and _resembles_our_name(found[1])]
+
+
+def _refuse_misnamed_table(document: dict[str, object], name: str) -> None:
+    for top, value in document.items():
+        inner = value if isinstance(value, dict) and top.lower() in ("tool", "tools") else {}
+        for table, last in ((top, top), *((f"{top}.{key}", key) for key in inner)):
+            is_ours = _resembles_our_name(re.sub(r"(?i)^tools?\W", "", last))
+            if is_ours and table != "tool.gatekeeper":
+                raise UsageError(f"{name}: the table [{table}] is not read; name it [tool.gatekeeper]")
 
 
 def _check(config: Config) -> None:

@@ -76,6 +76,6 @@ def _edits_judge(context: Context) -> bool:
     if any(path == posixpath.normpath(settings.criteria or "") or path.startswith(folder) for path in change.touched):
         return True
     try:
-        return settings_file.load(change.base.read).judge != settings_file.load(change.head.read).judge
+        return settings_file.load(change.base).judge != settings_file.load(change.head).judge
     except UsageError:
         return False
