@@ -1,0 +1,72 @@
+"""Replay a list of merged commits with some rungs, save each report, and count what each rule said.
+
+The list is a tab-separated file whose first two columns are a repository and a commit. For `owner/name`, the folder of
+projects must hold a clone in name/repo and its environment in name/env. A report that is already saved is not made
+again, so an interrupted run goes on where it stopped.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+
+from gatekeeper.report import DETERMINISTIC
+
+
+def replay(gate: Path, project: Path, commit: str, settings: Path) -> dict:
+    command = [gate, "replay", "--keep-going", "--format", "json", "--config", settings, "--python", project / "env"]
+    env = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    output = subprocess.check_output([*command, commit], cwd=project / "repo", env=env, stdin=subprocess.DEVNULL)
+    return json.loads(output)[0]
+
+
+def outcomes(report: dict) -> dict[tuple[str, str], str]:
+    """The first message for each severity and rule."""
+    found = {("error", rung["name"]): rung["summary"] for rung in report["rungs"] if rung["status"] == "error"}
+    for rung in report["rungs"]:
+        found |= {(each["severity"], each["rule"]): each["message"] for each in reversed(rung["findings"])}
+    return found
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("commits", type=Path, help="the list")
+    parser.add_argument("projects", type=Path, help="the folder of projects")
+    parser.add_argument("reports", type=Path, help="a folder to save the reports in")
+    parser.add_argument("--rungs", default="smoke", help="separated by commas; default: smoke")
+    parser.add_argument("--gate", type=Path, default=Path(sys.executable).with_name("gatekeeper"))
+    parser.add_argument("--only", nargs="+", default=[""], help="names of projects, or beginnings of commits")
+    args = parser.parse_args()
+    args.reports.mkdir(parents=True, exist_ok=True)
+    settings = args.reports.absolute() / "settings.toml"
+    settings.write_text(
+        "".join(f"{name}.enabled = false\n" for name in DETERMINISTIC if name not in args.rungs.split(","))
+    )
+    counts: Counter[tuple[str, str]] = Counter()
+    verdicts: Counter[str] = Counter()
+    for line in args.commits.read_text().splitlines()[1:]:
+        repository, commit = line.split("\t")[:2]
+        name = repository.partition("/")[2]
+        if not any(wanted == name or commit.startswith(wanted) for wanted in args.only):
+            continue
+        saved = args.reports / f"{name}-{commit[:9]}.json"
+        if not saved.exists():
+            saved.write_text(json.dumps(replay(args.gate, args.projects.absolute() / name, commit, settings), indent=1))
+        report = json.loads(saved.read_text())
+        print(f"{name} {commit[:9]} {report['verdict']} {sum(rung['seconds'] for rung in report['rungs']):.1f} s")
+        for (severity, rule), message in outcomes(report).items():
+            print(f"    {severity} {rule}: {message[:300]}", flush=True)
+        counts.update(outcomes(report).keys())
+        verdicts[report["verdict"]] += 1
+    print(f"\n{verdicts.total()} commits: {dict(verdicts)}")
+    for (severity, rule), count in sorted(counts.items()):
+        print(f"{count:5}  {severity:5}  {rule}")
+
+
+if __name__ == "__main__":
+    main()
