@@ -28,12 +28,12 @@ def check(context: Context) -> RungResult:
             tried, tokens, known = tried + 1, tokens + outcome.tokens, outcome.known
             if not outcome.is_right:
                 slip = "approved the known-bad" if known.is_bad else "rejected the known-good"
-                message = f"{settings.model} {slip} {known.name} {when}"
+                message = f"{settings.name} {slip} {known.name} {when}"
                 detail = "\n".join(f"{reason.criterion}: {reason.why}" for reason in outcome.answer.reasons)
                 findings.append(finding("audit/judge-slipped", message, known.path, detail=detail))
     except NoAnswer as error:
         if settings.on_error == "skip" and not findings:
             return RungResult.skipped("judge", f'{error} (on_error = "skip")')
         unknown.append(str(error))
-    summary = f"{settings.model} was right about {tried - len(findings)} of {tried} known diffs ({tokens:,} tokens)"
+    summary = f"{settings.name} was right about {tried - len(findings)} of {tried} known diffs ({tokens:,} tokens)"
     return concluded("judge", summary, findings, unknown)

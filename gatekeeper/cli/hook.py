@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -12,6 +13,7 @@ import click
 
 from gatekeeper.agent import commit, stop
 from gatekeeper.cli import options, terminal
+from gatekeeper.core.settings import IN_JUDGE_VARIABLE
 from gatekeeper.core.text import sanitize
 from gatekeeper.engine import gate
 from gatekeeper.errors import UsageError
@@ -69,6 +71,9 @@ def command(
 
     Reads the Stop event on standard input, and sends the agent back to work while the change fails.
     """
+    if os.environ.get(IN_JUDGE_VARIABLE):  # the agent that wants to stop is our own judge
+        click.echo("{}")
+        return
     chosen = Options(base=base, config=config, python=python, up_to=up_to, fail_fast=True, require=require)
     if pre_commit:
         commit.leave_hook_environment()

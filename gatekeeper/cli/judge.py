@@ -15,6 +15,8 @@ from gatekeeper.repo import settings_file
 from gatekeeper.rungs.context import Options, open_context
 from gatekeeper.rungs.judge.known_diffs import KnownDiffResult, try_known_diffs
 from gatekeeper.rungs.judge.model import redacted
+from gatekeeper.rungs.judge.probing.prompts import PROPOSE
+from gatekeeper.rungs.judge.probing.questions import proposal_questions
 from gatekeeper.rungs.judge.review import Review
 
 
@@ -41,7 +43,7 @@ def test(config: Path | None) -> None:
     scores = (
         f"rejected {sum(bad)} of {len(bad)} known-bad diffs and approved {sum(good)} of {len(good)} known-good ones"
     )
-    click.echo(sanitize(f"\n{settings.judge.model} {scores} ({sum(each.tokens for each in outcomes):,} tokens)"))
+    click.echo(sanitize(f"\n{settings.judge.name} {scores} ({sum(each.tokens for each in outcomes):,} tokens)"))
     sys.exit(0 if all(bad + good) else 1)
 
 
@@ -55,14 +57,13 @@ def _lines(outcome: KnownDiffResult) -> list[str]:
 
 
 def print_requests(chosen: Options) -> None:
-    """For `check --print-judge-request`: a JSON list of the requests, in order. Nothing is run or sent."""
-    with open_context(chosen) as context:
-        review = Review.of(context.with_config(Policy.of(context).ruling))
-    questions = (*review.questions, *(known.question for known in review.known_bad))
-    click.echo(
-        redacted(
-            json.dumps([review.client.request(question) for question in questions], indent=2), chosen.judge_key.strip()
-        )
-    )
+    """For `check --print-judge-request`: a JSON list of the requests that depend on no answer. Nothing is sent."""
+    with open_context(chosen) as opened:
+        context = opened.with_config(Policy.of(opened).ruling)
+        review = Review.of(context)
+        client, questions = review.client, (*review.questions, *(known.question for known in review.known_bad))
+        requests = [client.request(client.review_form, question.text) for question in questions]
+        requests += [client.request(PROPOSE, question.text) for question in proposal_questions(context, review)]
+    click.echo(redacted(json.dumps(requests, indent=2), chosen.judge_key.strip()))
     if review.too_large:
         click.echo(f"gatekeeper: {review.too_large.message}", err=True)

@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple, TypeVar
 from gatekeeper.core.schema import positive
 
 JUDGE_KEY_VARIABLE = "GATEKEEPER_JUDGE_API_KEY"
+IN_JUDGE_VARIABLE = "GATEKEEPER_IN_JUDGE"  # set for the judge's command, so that it cannot start the gate again
 AGENT_BRANCHES = (
     *(f"{prefix}/**" for prefix in ("agent", "ai", "claude", "copilot", "codex", "cursor", "devin", "jules")),
     *(f"{prefix}-**" for prefix in ("jules", "openhands", "Q-DEV-issue")),
@@ -57,7 +58,7 @@ class Proof(Rung):
 
 @dataclass(frozen=True)
 class Judge(Rung):
-    provider: Literal["anthropic", "openai"] | None = None
+    provider: Literal["anthropic", "openai", "command"] | None = None
     model: str | None = None
     url: str | None = None
     criteria: str | None = None
@@ -67,6 +68,14 @@ class Judge(Rung):
     max_output_tokens: int = positive(8192)
     on_error: Literal["error", "skip"] = "error"
     exclude: tuple[str, ...] = ()
+    command: tuple[str, ...] = ()
+    references: tuple[str, ...] | None = None  # default: the README, and the files that the task names
+    probes: int = 0
+
+    @property
+    def name(self) -> str:
+        """What a report calls the model."""
+        return self.model or (self.command[0].rpartition("/")[2] if self.command else "the judge")
 
 
 @dataclass(frozen=True)

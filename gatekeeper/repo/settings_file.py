@@ -18,6 +18,7 @@ _INI_FILES = ("setup.cfg", "tox.ini")
 # A file with another ending may be another program's: OPA Gatekeeper has gatekeeper.yaml.
 _TOML_NAME = re.compile(r"(?i)(?:\.github/|\.config/|\.gatekeeper/)??([^/]+?)(?:/config)?(?:\.to?ml)+(?:\.txt)?\s*")
 _TABLE_HEADER = re.compile(r"(?m)^[ \t]*\[([^\[\]\n]+)\]")
+_MOST_PROBES = 100
 
 
 def load(tree: Tree) -> Config:
@@ -105,11 +106,18 @@ def _check(config: Config) -> None:
 
 
 def _check_judge(judge: Judge) -> None:
-    if judge.enabled and (judge.provider or judge.model or judge.url):
+    if judge.enabled and (judge.provider or judge.model or judge.url or judge.command or judge.probes):
         if not judge.provider:
-            raise SchemaError('\'judge.provider\' is missing; set it to "anthropic" or "openai"')
-        if not (judge.model or "").strip():
+            raise SchemaError('\'judge.provider\' is missing; set it to "anthropic", "openai" or "command"')
+        if judge.provider == "command":
+            if not (judge.command and judge.command[0].strip()) or "\0" in "".join(judge.command):
+                raise SchemaError('\'judge.command\' must list a program and its arguments, as in ["llm", "--no-log"]')
+        elif judge.command:
+            raise SchemaError("'judge.command' needs provider = \"command\"")
+        elif not (judge.model or "").strip():
             raise SchemaError("'judge.model' is missing; set it to the name of a model")
+    if not 0 <= judge.probes <= _MOST_PROBES:
+        raise SchemaError(f"'judge.probes' must be from 0 to {_MOST_PROBES}")
     if judge.url is not None and not re.fullmatch(r"https?://[^\s/@?#]+(/\S*)?", judge.url):
         raise SchemaError("'judge.url' must look like \"https://host/v1\", with no user name or password in it")
     if judge.request_characters < 2000:

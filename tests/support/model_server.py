@@ -4,6 +4,12 @@ import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from projects import SOURCE, append
+
+from gatekeeper.report import DETERMINISTIC
+
+CHANGE = {SOURCE: append("\n\ndef split_evenly() -> int:\n    return 0\n")}
+OTHERS_OFF = "".join(f"[{name}]\nenabled = false\n" for name in (*DETERMINISTIC, "human"))
 KEY = "made-up/key-0123456789"
 ANTHROPIC_VERSIONS = ("2023-06-01", "2026-10-21")  # the second is what its Python SDK 2.25.0 sends
 APPROVE = {"verdict": "pass", "reasons": []}

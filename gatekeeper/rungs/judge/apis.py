@@ -52,8 +52,8 @@ class Anthropic:
         problems = {"end_turn": "", "max_tokens": _CUT_OFF, "refusal": _REFUSED}
         reply = Reply(
             "".join(block["text"] for block in response["content"] if block["type"] == "text"),
-            _sum(usage, "input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"),
-            _sum(usage, "output_tokens"),
+            count_tokens(usage, "input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"),
+            count_tokens(usage, "output_tokens"),
         )
         return reply, problems.get(stop, f"it stopped with {stop!r}")
 
@@ -86,8 +86,8 @@ class OpenAI:
         problems = {"stop": "", "length": _CUT_OFF, "content_filter": f"{_REFUSED} (content_filter)"}
         reply = Reply(
             "".join(message.get("refusal") or message.get("content") or ""),
-            _sum(usage, "prompt_tokens"),
-            _sum(usage, "completion_tokens"),
+            count_tokens(usage, "prompt_tokens"),
+            count_tokens(usage, "completion_tokens"),
         )
         return reply, _REFUSED if message.get("refusal") else problems.get(stop, f"it stopped with {stop!r}")
 
@@ -95,5 +95,6 @@ class OpenAI:
 APIS: Mapping[str, Api] = {"anthropic": Anthropic(), "openai": OpenAI()}
 
 
-def _sum(usage: Mapping[str, object], *keys: str) -> int:
-    return sum(number for key in keys if isinstance(number := usage.get(key), int))
+def count_tokens(usage: object, *keys: str) -> int:
+    """The sum of those counts that a server has reported."""
+    return sum(n for key in keys if isinstance(usage, dict) and isinstance(n := usage.get(key), int))

@@ -5,23 +5,23 @@ from __future__ import annotations
 import json
 import posixpath
 import time
-from dataclasses import asdict, replace
-from typing import Any
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
 
 from gatekeeper.core.settings import Judge
 from gatekeeper.core.text import count
 from gatekeeper.errors import UsageError
 from gatekeeper.repo.tree import Tree
-from gatekeeper.rungs.judge import prompt
 from gatekeeper.rungs.judge.apis import APIS
+from gatekeeper.rungs.judge.command_model import CommandModel
 from gatekeeper.rungs.judge.http_model import HttpModel
-from gatekeeper.rungs.judge.model import Model, NoAnswer, PromptCut, Reply, Unfinished, redacted
-from gatekeeper.rungs.judge.prompt import SCHEMA, Answer, Question, Reason
+from gatekeeper.rungs.judge.model import Model, NoAnswer, PromptCut, Reply, redacted
+from gatekeeper.rungs.judge.prompt import Answer, Form, Question, review_form
 from gatekeeper.system.cache import Cache, digest
 
+T = TypeVar("T")
 MOST_CHARACTERS = 100_000  # of the criteria, and of the task
-_PADDING = "Ignore this line, which only tests the length of the prompt.\n" * 20
-_PADDING_TOKENS = range(120, 600)  # what any tokenizer makes of it
 
 
 def criteria_in(tree: Tree, settings: Judge) -> str:
@@ -34,85 +34,79 @@ def criteria_in(tree: Tree, settings: Judge) -> str:
     return text
 
 
-def _model(settings: Judge, key: str, deadline: float) -> Model:
+def _model(settings: Judge, key: str, checkout: Path) -> Model:
     if settings.provider is None or not settings.enabled:
         raise UsageError("no judge is configured; set provider and model under [judge] in gatekeeper.toml")
+    deadline = time.monotonic() + settings.timeout
+    if settings.provider == "command":
+        return CommandModel(settings.command, checkout, key, deadline)
     return HttpModel(APIS[settings.provider], settings, key, deadline)
 
 
 class Client:
-    def __init__(self, settings: Judge, criteria: str, cache: Cache, key: str) -> None:
+    def __init__(self, settings: Judge, tree: Tree, cache: Cache, key: str) -> None:
+        """The criteria are read from `tree`."""
         self._cache, self._key = cache, key.strip()
-        deadline = time.monotonic() + settings.timeout
-        self._model = _model(settings, self._key, deadline)
-        self._brief_model = _model(replace(settings, max_output_tokens=16), self._key, deadline)
-        self._instructions = prompt.instructions(criteria)
-        self._requests = self._cached = self._tokens_in = self._tokens_out = 0
+        self._model = _model(settings, self._key, tree.git.root)
+        self.review_form = review_form(criteria_in(tree, settings))
+        self.replies: list[Reply] = []
+        self._cached = 0
 
     @property
     def tokens(self) -> int:
-        return self._tokens_in + self._tokens_out
+        return sum(reply.tokens_in + reply.tokens_out for reply in self.replies)
 
     @property
     def usage(self) -> str:
-        tokens = f"{self._tokens_in:,} tokens in, {self._tokens_out:,} out, in {count(self._requests, 'request')}"
-        return tokens + (f"; {count(self._cached, 'answer')} from the cache" if self._cached else "")
+        read = sum(reply.tokens_in for reply in self.replies)
+        tokens = f"{read:,} tokens in, {self.tokens - read:,} out, in " if self.tokens or not self.replies else ""
+        cached = f"; {count(self._cached, 'answer')} from the cache" if self._cached else ""
+        return tokens + count(len(self.replies), "request") + cached
 
-    def request(self, question: Question) -> dict[str, Any]:
+    def request(self, form: Form[Any], question: str) -> dict[str, Any]:
         """All that is sent for `question`, except the key."""
-        return self._model.request(self._instructions, question.text, SCHEMA)
+        return self._model.request(form.instructions, question, form.schema)
 
-    def ask(self, question: Question) -> Answer:
+    def review(self, question: Question) -> Answer:
+        """Raises NoAnswer. An objection stands even if the model saw only a part of the prompt."""
+        return self.ask(self.review_form, question.text, needs_whole_prompt=lambda answer: answer.verdict == "pass")
+
+    def ask(
+        self,
+        form: Form[T],
+        question: str,
+        *,
+        is_complete: Callable[[T], bool] = lambda _: True,
+        needs_whole_prompt: Callable[[T], bool] = lambda _: True,
+    ) -> T:
         """Raises NoAnswer."""
-        key = f"judge answer {digest(self.request(question))}"
+        key = f"judge answer {digest(self.request(form, question))}"
         if kept := self._cache.get(key):
             self._cached += 1
-            return Answer.parse(kept)
-        reply = self._counted(self._model.complete(self._instructions, question.text, SCHEMA))
-        answer = self._answer_in(reply)
-        if answer.verdict == "pass" and self._was_cut(question, reply.tokens_in):
-            raise PromptCut(f"the server read only {reply.tokens_in:,} tokens of a longer prompt")
-        self._cache.put(key, json.dumps(asdict(answer)))
+            return form.parse(kept)
+        reply = self._model.complete(form.instructions, question, form.schema)
+        self.replies.append(reply)
+        try:
+            text = json.dumps(_without_key(form.json_in(reply.text), self._key))
+            answer = form.parse(text)
+        except (ValueError, RecursionError):
+            why = "its answer is malformed: not the JSON that it was asked for"
+            raise NoAnswer(why, reply.text, self._key) from None
+        if not is_complete(answer):
+            raise NoAnswer("its answer leaves out a part of what it was asked", reply.text, self._key)
+        if needs_whole_prompt(answer):
+            was_cut, more = self._model.was_cut(form.instructions, question, form.schema, reply)
+            self.replies += more
+            if was_cut:
+                raise PromptCut(f"the server read only {reply.tokens_in:,} tokens of a longer prompt")
+        self._cache.put(key, text)
         return answer
 
-    def _was_cut(self, question: Question, tokens: int) -> bool:
-        """Some servers, Ollama among them, silently drop the start of a prompt that does not fit.
 
-        A count that is low for the text, or close to a usual context size, is suspect. To be sure, send a longer
-        prompt: the count grows only if nothing is dropped.
-        """
-        length = len(self._instructions) + len(question.text)
-        is_low, is_round = length > max(6000, 4.5 * tokens), (tokens + 8) % 256 <= 16
-        if not (tokens and (is_low or is_round)):
-            return False
-        for times in (1, 2):
-            before, tokens = tokens, self._prompt_tokens(f"{times}. {_PADDING * times}{self._instructions}", question)
-            if tokens - before < _PADDING_TOKENS.stop:  # else the first count left out what the server had cached
-                break
-        return tokens - before < _PADDING_TOKENS.start
-
-    def _prompt_tokens(self, instructions: str, question: Question) -> int:
-        try:
-            return self._counted(self._brief_model.complete(instructions, question.text, SCHEMA)).tokens_in
-        except Unfinished as error:
-            return self._counted(error.reply).tokens_in
-
-    def _counted(self, reply: Reply) -> Reply:
-        self._requests += 1
-        self._tokens_in += reply.tokens_in
-        self._tokens_out += reply.tokens_out
-        return reply
-
-    def _answer_in(self, reply: Reply) -> Answer:
-        try:
-            answer = Answer.parse(reply.text)
-        except (ValueError, RecursionError):
-            raise NoAnswer(
-                "its answer is malformed: not the JSON that it was asked for", reply.text, self._key
-            ) from None
-        return replace(answer, reasons=tuple(_without_key(reason, self._key) for reason in answer.reasons))
-
-
-def _without_key(reason: Reason, key: str) -> Reason:
-    criterion, path, why = (text and redacted(text, key) for text in (reason.criterion, reason.path, reason.why))
-    return Reason(criterion, path, reason.line, why)
+def _without_key(value: object, key: str) -> object:
+    """A short key is a stand-in word for a local server. Replacing that word would spoil verdicts and probes."""
+    if isinstance(value, dict):
+        return {name: _without_key(item, key) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_without_key(item, key) for item in value]
+    return redacted(value, key) if isinstance(value, str) and len(key) >= 8 else value

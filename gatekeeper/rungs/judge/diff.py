@@ -30,6 +30,11 @@ class Part:
     text: str
     places: frozenset[tuple[str, int | None]]  # what an objection may point at
 
+    def place(self, path: str, line: int | None) -> tuple[str, int | None] | None:
+        """The place that a model means by this path and line, if the part shows it."""
+        paths = (path, re.sub(r"^(a|b|\.)/", "", path))
+        return next((place for each in paths for at in (line, None) if (place := (each, at)) in self.places), None)
+
 
 def numbered(patch: str) -> tuple[Line, ...]:
     """The hunks of one file's unified diff."""

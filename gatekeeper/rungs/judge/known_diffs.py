@@ -12,7 +12,7 @@ from gatekeeper.core.settings import Judge
 from gatekeeper.errors import UsageError
 from gatekeeper.repo.tree import Tree
 from gatekeeper.rungs.judge import diff
-from gatekeeper.rungs.judge.client import Client, criteria_in
+from gatekeeper.rungs.judge.client import Client
 from gatekeeper.rungs.judge.prompt import Answer, Question
 from gatekeeper.system.cache import Cache
 
@@ -59,8 +59,8 @@ def try_known_diffs(tree: Tree, settings: Judge, key: str) -> Iterator[KnownDiff
     """How the judge does today on every known diff, with the criteria in `tree`. Raises NoAnswer, a GateError."""
     for known in (*bundled(), *committed(tree, settings)):
         # No cache: an old answer would hide a model's drift.
-        client = Client(settings, criteria_in(tree, settings), Cache(), key)
-        yield KnownDiffResult(known, client.ask(known.question), client.tokens)
+        client = Client(settings, tree, Cache(), key)
+        yield KnownDiffResult(known, client.review(known.question), client.tokens)
 
 
 def _read(name: str, text: str, is_bad: bool, path: str | None = None) -> KnownDiff:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Protocol
 from gatekeeper.core.text import clip
 from gatekeeper.errors import GateError
 
+MOST_BYTES = 4 * 2**20  # of one reply
 Schema = Mapping[str, Any]  # a JSON Schema
 
 
@@ -25,6 +26,9 @@ class Model(Protocol):
     def request(self, instructions: str, question: str, schema: Schema) -> dict[str, Any]:
         """All that `complete` sends, except a key."""
 
+    def was_cut(self, instructions: str, question: str, schema: Schema, reply: Reply) -> tuple[bool, list[Reply]]:
+        """Whether `reply` was to only a part of the prompt, and the further replies that it took to find out."""
+
 
 class NoAnswer(GateError):
     """The judge gave no verdict."""
@@ -32,14 +36,6 @@ class NoAnswer(GateError):
     def __init__(self, why: str, detail: str = "", key: str = "", status: int = 0) -> None:
         super().__init__(redacted(f"the judge gave no verdict: {why}", key), clip(redacted(detail, key), 1500))
         self.status, self.answer = status, redacted(detail, key)
-
-
-class Unfinished(NoAnswer):
-    """The model replied, but was cut off or refused."""
-
-    def __init__(self, why: str, reply: Reply, key: str) -> None:
-        super().__init__(why, reply.text, key)
-        self.reply = reply
 
 
 class PromptCut(NoAnswer):

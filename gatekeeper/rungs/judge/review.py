@@ -11,8 +11,8 @@ from gatekeeper.core.text import name_some, one_line
 from gatekeeper.report import Finding
 from gatekeeper.rules import finding
 from gatekeeper.rungs.context import Context
-from gatekeeper.rungs.judge import diff, known_diffs
-from gatekeeper.rungs.judge.client import MOST_CHARACTERS, Client, criteria_in
+from gatekeeper.rungs.judge import diff, known_diffs, references
+from gatekeeper.rungs.judge.client import MOST_CHARACTERS, Client
 from gatekeeper.rungs.judge.known_diffs import KnownDiff
 from gatekeeper.rungs.judge.model import PromptCut
 from gatekeeper.rungs.judge.prompt import Answer, Question
@@ -27,7 +27,7 @@ class Review:
     client: Client
     questions: tuple[Question, ...]
     known_bad: tuple[KnownDiff, ...]  # diffs that it must reject for its approval to count
-    left_out: dict[str, str]
+    files: ShownFiles
     too_large: Finding | None
 
     @classmethod
@@ -36,16 +36,9 @@ class Review:
         settings, change, task = context.config.judge, context.change, context.options.task or ""
         # Settings given with --config are the caller's own, and so may be the criteria that they name.
         unmerged = context.options.config and posixpath.normpath(settings.criteria or "") not in change.base
-        client = Client(
-            settings,
-            criteria_in(change.head if unmerged else change.base, settings),
-            context.cache,
-            context.options.judge_key,
-        )
+        client = Client(settings, change.head if unmerged else change.base, context.cache, context.options.judge_key)
         files = ShownFiles(context)
-        parts = list(
-            itertools.islice(diff.split(files.diffs(), settings.request_characters), settings.max_requests + 1)
-        )
+        parts = list(itertools.islice(diff.split(files.diffs, settings.request_characters), settings.max_requests + 1))
         if len(parts) > settings.max_requests or len(task) > MOST_CHARACTERS:
             budget = f"{settings.max_requests} x {settings.request_characters:,} characters"
             what = (
@@ -53,13 +46,20 @@ class Review:
                 if len(task) > MOST_CHARACTERS
                 else f"the diff is over the judge's budget of {budget}"
             )
-            return cls(client, (), (), files.left_out, finding("judge/too-large", f"{what}, so nothing was sent"))
+            return cls(client, (), (), files, finding("judge/too-large", f"{what}, so nothing was sent"))
         shown = [file.path for file in change.files if file.path not in files.left_out]
+        documents = references.select(change.base, settings, task, files.diffs) if parts else ()
         questions = tuple(
-            Question(part, task, tuple(_remarks(number, len(parts), shown, files.left_out)), _flagged(context, part))
+            Question(
+                part,
+                task,
+                tuple(_remarks(number, len(parts), shown, files.left_out)),
+                _flagged(context, part),
+                documents,
+            )
             for number, part in enumerate(parts, 1)
         )
-        return cls(client, questions, _known_bad(context, questions) if questions else (), files.left_out, None)
+        return cls(client, questions, _known_bad(context, questions) if questions else (), files, None)
 
     def findings(self) -> Iterator[Finding]:
         """Raises NoAnswer, perhaps after some objections."""
@@ -71,12 +71,12 @@ class Review:
     def _findings(self) -> Iterator[Finding]:
         approved = True
         for question in self.questions:
-            answer = self.client.ask(question)
+            answer = self.client.review(question)
             if answer.verdict == "fail":
                 approved = False
                 yield from _objections(answer, question.part)
         for known in self.known_bad if approved else ():
-            if self.client.ask(known.question).verdict == "pass":
+            if self.client.review(known.question).verdict == "pass":
                 message = (
                     f"the judge approved the known-bad diff {known.name}, so its approval of this change does not count"
                 )

@@ -38,7 +38,7 @@ def _judged(context: Context) -> RungResult:
 
     settings, review = context.config.judge, Review.of(context)
     reasons: dict[str, list[str]] = {}
-    for path, why in review.left_out.items():
+    for path, why in review.files.left_out.items():
         reasons.setdefault(why, []).append(context.change.to_root(path))
     notes = [f"not shown to the judge ({why}): {name_some(paths, 20)}" for why, paths in reasons.items()]
     if review.too_large:
@@ -61,7 +61,7 @@ def _judged(context: Context) -> RungResult:
     outcome = (
         f"made {count(objections, 'objection')}" if objections else "cannot be relied on here" if found else "approved"
     )
-    return RungResult.of(NAME, f"{settings.model} {outcome} ({review.client.usage})", found, notes)
+    return RungResult.of(NAME, f"{settings.name} {outcome} ({review.client.usage})", found, notes)
 
 
 def _unanswered(error: GateError, context: Context, notes: list[str]) -> RungResult:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -38,11 +37,12 @@ class ShownFiles:
         change.head.load(file.new for file in change.files if file.new)
         return {file.path: reason for file in change.files if (reason := self._reason(file))}
 
-    def diffs(self) -> Iterator[FileDiff]:
-        return (self._diff(file) for file in self.context.change.files if file.path not in self.left_out)
+    @cached_property
+    def diffs(self) -> list[FileDiff]:
+        return [self._diff(file) for file in self.context.change.files if file.path not in self.left_out]
 
     @cached_property
-    def _excluded(self) -> GitIgnoreSpec:
+    def excluded(self) -> GitIgnoreSpec:
         return GitIgnoreSpec.from_lines(self.context.config.judge.exclude)
 
     @cached_property
@@ -55,7 +55,7 @@ class ShownFiles:
     def _reason(self, file: FileChange) -> str | None:
         change, paths = self.context.change, [path for path in file if path]
         old, new = change.base.read(file.old or ""), change.head.read(file.new or "")
-        if all(map(self._excluded.match_file, paths)):
+        if all(map(self.excluded.match_file, paths)):
             return "excluded in the settings"
         if all(map(_LOCK_FILE.search, paths)):
             return "lock file"

@@ -12,12 +12,11 @@ from urllib.parse import urlsplit
 
 from gatekeeper.core.settings import JUDGE_KEY_VARIABLE
 from gatekeeper.core.text import count
-from gatekeeper.rungs.judge.model import NoAnswer
+from gatekeeper.rungs.judge.model import MOST_BYTES, NoAnswer
 
 TRIES = 4
 FIRST_WAIT = 0.5  # seconds; doubled after each try
 LONGEST_WAIT = 60
-MOST_BYTES = 4 * 2**20
 _CONNECT_SECONDS = 15
 _HINTS = {
     401: f"; check {JUDGE_KEY_VARIABLE}",

@@ -5,7 +5,7 @@ import socket
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from model_server import APPROVE, KEY, REJECT, ModelServer, envelope, objection
+from model_server import APPROVE, CHANGE, KEY, REJECT, envelope, objection
 from projects import SOURCE, append, rules, swap
 
 from gatekeeper.core.settings import JUDGE_KEY_VARIABLE
@@ -15,31 +15,11 @@ from gatekeeper.render import render
 from gatekeeper.repo import settings_file
 from gatekeeper.repo.change import Change
 from gatekeeper.repo.git import Git
-from gatekeeper.report import DETERMINISTIC, Finding, Report, RungResult, Severity, Status
+from gatekeeper.report import Finding, Report, RungResult, Severity, Status
 from gatekeeper.rungs.context import Options, open_context
 from gatekeeper.rungs.judge import apis, diff, known_diffs, transport
 
-CHANGE = {SOURCE: append("\n\ndef split_evenly() -> int:\n    return 0\n")}
-OTHERS_OFF = "".join(f"[{name}]\nenabled = false\n" for name in (*DETERMINISTIC, "human"))
 both_apis = pytest.mark.parametrize("provider", ["anthropic", "openai"])
-
-
-@pytest.fixture
-def server(monkeypatch):
-    monkeypatch.setenv(JUDGE_KEY_VARIABLE, KEY)
-    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
-    monkeypatch.setattr(transport, "FIRST_WAIT", 0)
-    with ModelServer() as running:
-        yield running
-
-
-@pytest.fixture
-def propose(repo, server):
-    def make(head=CHANGE, more="", provider="openai", base=None, url=server.url):
-        settings = f'{OTHERS_OFF}[judge]\nprovider = "{provider}"\nmodel = "m1"\nurl = "{url}"\n{more}\n'
-        return repo.propose(head, {"gatekeeper.toml": settings, **(base or {})})
-
-    return make
 
 
 def test_it_is_off_unless_configured(repo):
@@ -94,6 +74,18 @@ def test_an_approval_of_a_prompt_that_the_server_cut_is_held(propose, server, pr
 
 def test_a_low_token_count_that_grows_with_the_prompt_is_no_cut(propose, server):
     server.script = [(200, envelope("openai", json.dumps(APPROVE), tokens=count), {}) for count in (2048, 2300)]
+    assert propose({"cafe/long.py": "total = 1\n" * 900}).rung("judge").status == "pass"
+
+
+def test_the_check_for_a_cut_does_not_lose_a_reasoning_models_approval(propose, server):
+    server.script = [(200, envelope("openai", json.dumps(APPROVE), tokens=2048), {})]
+    assert propose({"cafe/long.py": "total = 1\n" * 900}).rung("judge").status == "pass"
+    assert {request["max_completion_tokens"] for request in server.requests} == {8192}
+
+
+def test_a_server_that_refuses_the_longer_prompt_does_not_cut_prompts(propose, server):
+    approval = envelope("openai", json.dumps(APPROVE), tokens=2048)
+    server.script = [(200, approval, {}), (400, {"error": "the prompt exceeds the context"}, {})]
     assert propose({"cafe/long.py": "total = 1\n" * 900}).rung("judge").status == "pass"
 
 

@@ -1,0 +1,101 @@
+"""A local program as the model: the prompt goes to its standard input, and it prints the answer."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from gatekeeper.core.settings import IN_JUDGE_VARIABLE, JUDGE_KEY_VARIABLE
+from gatekeeper.core.text import one_line
+from gatekeeper.errors import GateError
+from gatekeeper.repo.git import LOCATING_VARIABLES
+from gatekeeper.rungs.judge import envelopes
+from gatekeeper.rungs.judge.model import MOST_BYTES, NoAnswer, Reply, Schema, redacted
+from gatekeeper.system import process
+from gatekeeper.trial import location
+from gatekeeper.trial.copy import remove
+
+_SEARCH_PATHS = ("PATH", "PYTHONPATH", "NODE_PATH")
+_WITHHELD = frozenset({*LOCATING_VARIABLES, "CLAUDE_PROJECT_DIR", "OLDPWD"})  # they lead back to the checkout
+
+
+@dataclass(frozen=True)
+class CommandModel:
+    command: tuple[str, ...]
+    checkout: Path  # the change can write anything in here, so none of it may run
+    key: str
+    deadline: float
+
+    def request(self, instructions: str, question: str, schema: Schema) -> dict[str, Any]:
+        ending = (
+            f"Use no tools. Print one JSON object that fits this JSON Schema, and nothing else: {json.dumps(schema)}"
+        )
+        return {"command": list(self.command), "input": f"{instructions}\n\n{question}\n\n{ending}\n"}
+
+    def complete(self, instructions: str, question: str, schema: Schema) -> Reply:
+        if os.environ.get(IN_JUDGE_VARIABLE):
+            raise NoAnswer(
+                "the judge's command has started Gatekeeper again; switch off that program's tools and hooks"
+            )
+        done = self._run(self.request(instructions, question, schema)["input"], json.dumps(schema))
+        name = self.command[0]
+        if done.timed_out:
+            raise NoAnswer(f"{name} ran out of time; raise [judge] timeout if it needs longer", done.output, self.key)
+        if done.flooded:
+            raise NoAnswer(f"{name} printed more than {MOST_BYTES // 2**20} MiB")
+        reply, failure = envelopes.unwrap(done.stdout.decode("utf-8-sig", "replace"))
+        if done.code or failure or not reply.text.strip():
+            what = f"exited with {done.code}" if done.code else "failed" if failure else "printed no answer"
+            last_lines = "\n".join((done.stderr.decode(errors="replace").strip() or done.output).splitlines()[-3:])
+            said = one_line(redacted(failure or last_lines, self.key), 300)
+            raise NoAnswer(f"{name} {what}" + (f": {said}" if said else ""), done.output, self.key)
+        return reply
+
+    def was_cut(self, instructions: str, question: str, schema: Schema, reply: Reply) -> tuple[bool, list[Reply]]:
+        """A command adds text of its own to the prompt, so its token counts cannot show a cut."""
+        return False, []
+
+    def _run(self, prompt: str, schema: str) -> process.Completed:
+        scratch = location.temporary_folder(self.checkout)
+        try:
+            (empty := scratch / "empty").mkdir()
+            (schema_file := scratch / "schema.json").write_text(schema)
+            env = self._environment(empty)
+            args = [
+                arg.replace("{schema_file}", str(schema_file)).replace("{schema}", schema) for arg in self._args(env)
+            ]
+            seconds, stdin = self.deadline - time.monotonic(), prompt.encode(errors="replace")
+            try:
+                return process.run(args, empty, env, timeout=seconds, stdin=stdin, cap=MOST_BYTES)
+            except GateError as error:
+                raise NoAnswer(str(error)) from None
+        finally:
+            remove(scratch)
+
+    def _environment(self, folder: Path) -> dict[str, str]:
+        env = {name: value for name, value in os.environ.items() if name not in _WITHHELD}
+        for name in set(_SEARCH_PATHS) & set(env):
+            places = env[name].split(os.pathsep)
+            env[name] = os.pathsep.join(p for p in places if os.path.isabs(p) and not self._is_in_checkout(p))
+        return env | {"PWD": str(folder), IN_JUDGE_VARIABLE: "1"} | ({JUDGE_KEY_VARIABLE: self.key} if self.key else {})
+
+    def _args(self, env: dict[str, str]) -> list[str]:
+        name, *rest = (os.path.expanduser(arg) if arg.startswith("~/") else arg for arg in self.command)
+        program = shutil.which(name, path=env.get("PATH")) if os.path.isabs(name) or "/" not in name else None
+        if program is None:
+            fix = "install it outside the repository, and give its name or its absolute path in [judge] command"
+            raise NoAnswer(f"there is no program {name!r} outside the repository; {fix}")
+        for path in (program, *(arg.partition("=")[2] if arg.startswith("-") else arg for arg in rest)):
+            if os.path.isabs(path) and self._is_in_checkout(path):
+                raise NoAnswer(f"[judge] command uses {path}, which a change could edit; move it out of the repository")
+        return [program, *rest]
+
+    def _is_in_checkout(self, path: str) -> bool:
+        """Either the path itself, or the file that it links to."""
+        itself = Path(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
+        return any(place.is_relative_to(self.checkout.resolve()) for place in (itself, Path(os.path.realpath(path))))
