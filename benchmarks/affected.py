@@ -13,13 +13,14 @@ import shutil
 import statistics
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from checkout import OUR_TOOLS, STATIC_ONLY_WARNS, Checkout, cloned, parser
 
 from gatekeeper.mutation import mutants
 from gatekeeper.mutation.operators import Kind
 from gatekeeper.syntax.source import Function, Source, is_inert
-from gatekeeper.system.cache import MARKER, Cache
+from gatekeeper.system.cache import MARKER, Entry, digest
 
 ONLY_TESTS = "".join(f"[{rung}]\nenabled = false\n" for rung in ("lint", "mypy", "integrity", "proof"))
 
@@ -50,20 +51,25 @@ def edited(project: Checkout, file: Source, data: bytes) -> Iterator[None]:
         (project.root / file.path).write_bytes(file.encode(list(file.lines)))
 
 
-def cache_of(project: Checkout) -> Cache:
-    return Cache(next(project.cache.glob(f"*/{MARKER}")).parent)
+def cached_values(project: Checkout) -> Path:
+    return next(project.cache.glob(f"*/{MARKER}")).parent / "values"
 
 
 def checkpoint(project: Checkout) -> Callable[[], None]:
     """Return a function that puts the usage map back as it is now, so that each edit is the only one since then."""
-    cache = cache_of(project)
-    kept = {key: cache.get(key) for key in ("usage map", "databases")}
+    folders = (cached_values(project) / digest(name)[:16] for name in ("usage map", "databases"))
+    kept = {file: file.read_bytes() for folder in folders for file in folder.glob("*")}
 
     def restore() -> None:
-        for key, value in kept.items():
-            cache.put(key, value)
+        for file, data in kept.items():
+            file.write_bytes(data)
 
     return restore
+
+
+def functions_reached(project: Checkout) -> set[str]:
+    newest = max((cached_values(project) / digest("usage map")[:16]).iterdir(), key=lambda file: file.stat().st_mtime)
+    return set(Entry(newest.parent, newest.name, 1).get()["run"]["entries"])
 
 
 def bugs_in(file: Source, function: Function) -> list[mutants.Mutant]:
@@ -137,7 +143,7 @@ def measure(project: Checkout, count: int, with_testmon: bool) -> None:
         edits.append(seconds / baseline)
         whole += "left out" not in tests["summary"]
     restore()
-    reached = set(cache_of(project).get("usage map")["run"]["entries"])  # a bug elsewhere cannot be found
+    reached = functions_reached(project)  # a bug elsewhere cannot be found
     for file, function in chosen:
         owners = [node.name for node in file.around(function) if isinstance(node, ast.ClassDef)]
         if f"{file.path}:{'.'.join([*owners, function.name])}" not in reached or not (found := bugs_in(file, function)):

@@ -82,12 +82,12 @@ def _times_in_a_row(report: Report, stop: Stop, memory: Cache, repeats: int) -> 
     problems = [(f.rule, f.path or "", f.message) for f in report.findings if f.severity.value == report.verdict]
     problems += [(rung.name, "", rung.summary) for rung in report.rungs if rung.status is Status.ERROR]
     outcome = digest(report.verdict, sorted((rule, path, _VOLATILE.sub("", text)) for rule, path, text in problems))
-    key = f"stop hook {stop.session_id}"
-    last, times, was_active = memory.get(key) or ("", 0, False)
+    entry = memory.entry("stop hook", stop.session_id, most_kept=50)
+    last, times, was_active = entry.get() or ("", 0, False)
     new_turn = was_active and not stop.stop_hook_active and report.verdict is not Verdict.HOLD
     state = [outcome, 1 if outcome != last or new_turn else times + 1, stop.stop_hook_active]
-    memory.put(key, state)
-    if memory.get(key) != state and stop.stop_hook_active:
+    entry.put(state)
+    if entry.get() != state and stop.stop_hook_active:
         return repeats + 1  # with nowhere to count, one block a turn is all that is safe
     return int(state[1])
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 
 from gatekeeper.audit import suite_run
@@ -17,8 +17,7 @@ from gatekeeper.report.facts import FileCoverage
 from gatekeeper.rules import finding
 from gatekeeper.rungs.context import Context
 from gatekeeper.syntax.source import Function, own_lines
-from gatekeeper.testing.results import Run
-from gatekeeper.testing.workers import WorkerPool
+from gatekeeper.testing.observations import Observations
 
 OFTEN = 3  # commits in a year
 MOST_FINDINGS = 5
@@ -86,17 +85,15 @@ def _unexecuted(context: Context, missed: Mapping[str, list[ast.stmt]], edits: E
         yield finding("audit/often-changed-untested", message, path, flat[path][0].lineno, detail=f"lines {lines}")
 
 
-def _survivors(context: Context, run: Run, reached: set[tuple[str, int]], edits: Edits) -> Iterator[Finding]:
+def _survivors(context: Context, run: Observations, reached: Set[tuple[str, int]], edits: Edits) -> Iterator[Finding]:
     chosen = {
         path: sorted(often, key=lambda statement: -len(edits[statement]))
         for path, statements in context.once(suite_run.watched).items()
         if (often := [s for s in statements if len(edits.get(s, ())) >= OFTEN and (path, s.lineno) in reached])
     }
     plan = SurvivorSearch.of(context.mutants, run, chosen, context.config.proof.source_mutants)
-    with WorkerPool(
-        context.pytest, context.change.head, [test for tests in plan.affordable.values() for test in tests]
-    ) as pool:
-        alive = plan.gaps(pool, (), ()).survivors
+    with context.executor.warm(context.change.head, [test for tests in plan.affordable.values() for test in tests]):
+        alive = plan.gaps(context.executor, context.change.head, (), ()).survivors
     for survivor in list({(s.path, s.line): s for s in reversed(alive)}.values())[-MOST_FINDINGS:]:
         commits = next(edits[s] for s in chosen[survivor.path] if survivor.line in own_lines(s))
         message = f"a bug gets past the tests in a line changed in {len(commits)} commits since {min(commits)}"

@@ -11,13 +11,15 @@ from gatekeeper.audit import canaries, suite_run
 from gatekeeper.core.text import count, name_some, one_line
 from gatekeeper.engine.ladder import attempt
 from gatekeeper.errors import GateError
-from gatekeeper.mutation.mutants import Mutant
 from gatekeeper.report import RungResult, Severity, Status
 from gatekeeper.rungs.context import Context
 from gatekeeper.system import sandbox
 from gatekeeper.testing.conventions import Conventions
+from gatekeeper.testing.experiment import (
+    Experiment,
+    mutant_timeout,
+)
 from gatekeeper.testing.results import function_of
-from gatekeeper.testing.workers import Worker, WorkerPool, mutant_timeout
 
 _MOST_MUTANTS = 20
 _MOST_TESTS = 5  # for each mutant
@@ -99,7 +101,7 @@ def _failing_test(context: Context) -> RungResult:
 
 def _bug_in_tested_code(context: Context) -> RungResult:
     run = suite_run.whole_suite(context)
-    context.pytest.needs.passing |= {*map(function_of, run.passed)}
+    context.executor.needs.passing |= {*map(function_of, run.passed)}
     reaching: dict[tuple[str, int], list[str]] = {}
     for test in sorted(run.passed, key=lambda test: run.results[test].seconds):
         for place in run.reached([test]):
@@ -117,14 +119,13 @@ def _bug_in_tested_code(context: Context) -> RungResult:
     if not trials:
         raise GateError("no passing test executes the project's source, so there is nowhere to plant a bug")
 
-    def caught_by(worker: Worker, trial: tuple[Mutant, list[str]]) -> str | None:
-        mutant, tests = trial
-        unaltered = worker.run(tests)
-        failures = worker.run(sorted(unaltered.passed), mutant, timeout=mutant_timeout(unaltered.seconds)).failures
-        return next((test for test, result in failures.items() if result.failed_assertion), None)
-
-    with WorkerPool(context.pytest, context.change.head, [test for _, tests in trials for test in tests]) as pool:
-        for trial in trials:
-            if catcher := pool.each(caught_by, [trial])[0]:
-                return RungResult.of("proof", f"{catcher} caught a planted bug: {trial[0]}")
+    executor, head = context.executor, context.change.head
+    with executor.warm(head, [test for _, tests in trials for test in tests]):
+        for mutant, tests in trials:
+            unaltered = executor.run(Experiment(head, tests))
+            timeout = mutant_timeout(unaltered.seconds)
+            altered = executor.run(Experiment(head, sorted(unaltered.passed), mutant=mutant, timeout=timeout))
+            for test, result in altered.failures.items():
+                if result.failed_assertion:
+                    return RungResult.of("proof", f"{test} caught a planted bug: {mutant}")
     raise GateError(f"no test caught any of {count(len(trials), 'bug')} planted in code that the tests execute")

@@ -9,8 +9,13 @@ from gatekeeper.core.text import clip, one_line
 from gatekeeper.errors import GateError
 from gatekeeper.rungs.context import Context
 from gatekeeper.syntax.changes import is_compiled, worth_testing
+from gatekeeper.testing.experiment import (
+    Experiment,
+    Record,
+)
 from gatekeeper.testing.main_run import has_tests
-from gatekeeper.testing.results import Run
+from gatekeeper.testing.observations import Observations
+from gatekeeper.testing.results import NO_TESTS
 from gatekeeper.trial.trial import Access
 
 RECENT_DAYS = 365
@@ -38,7 +43,7 @@ def watched(context: Context) -> dict[str, list[ast.stmt]]:
     return {path: statements for path, statements in found.items() if statements}
 
 
-def whole_suite(context: Context) -> Run:
+def whole_suite(context: Context) -> Observations:
     """Raises GateError if the suite did not run to its end."""
     run = context.once(_run)
     if isinstance(run, GateError):
@@ -50,13 +55,14 @@ def whole_suite(context: Context) -> Run:
     return run
 
 
-def _run(context: Context) -> Run | GateError:
+def _run(context: Context) -> Observations | GateError:
     """An error is returned, so that the next check does not run the whole suite again to get it."""
     if not has_tests(context.layout, context.config.tests):
-        return Run(code=5, finished=True)
-    context.expect_pending_tests_to_fail()
-    probes = {path: [s.lineno for s in statements] for path, statements in context.once(watched).items()}
+        return Observations(code=NO_TESTS, finished=True)
+    lines = {path: [s.lineno for s in statements] for path, statements in context.once(watched).items()}
     try:
-        return context.pytest.run_on(context.change.head, Access.FULL, probes=probes)
+        return context.executor.run(
+            Experiment(context.change.head, None, Access.FULL, Record(tracebacks=True, lines=lines))
+        )
     except GateError as error:
         return error

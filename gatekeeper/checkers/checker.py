@@ -15,7 +15,6 @@ from gatekeeper.repo import tool_settings
 from gatekeeper.repo.layout import Layout
 from gatekeeper.repo.tree import Tree
 from gatekeeper.syntax.source import Parser
-from gatekeeper.system.cache import digest
 from gatekeeper.trial.trial import Access, Trial
 from gatekeeper.trial.workspace import Workspace
 
@@ -110,13 +109,11 @@ class Checker(ABC):
 
     def _introduced_since(self, base: Tree, now: list[Problem]) -> list[Problem]:
         """The base's problems from an earlier run may excuse one. Before any is blamed, the tool runs there again."""
-        change, cache, key = self.workspace.change, self.workspace.cache, f"{self.name} on the base"
-        state = digest(base.digest, self.args, self.workspace.python)
-        kept = cache.get(key)
-        if kept and kept["state"] == state and not introduced(change, now, [Problem(*row) for row in kept["problems"]]):
+        change, entry = self.workspace.change, self.workspace.cache_entry(f"problems of {self.name}", base, self.args)
+        if (kept := entry.get()) is not None and not introduced(change, now, [Problem(*row) for row in kept]):
             return []
         before = self.problems(base)
-        cache.put(key, {"state": state, "problems": list(map(astuple, before))})
+        entry.put(list(map(astuple, before)))
         return introduced(change, now, before)
 
     def new_stubs(self) -> list[str]:

@@ -10,6 +10,9 @@ from gatekeeper.errors import GateError
 from gatekeeper.repo import settings_file
 from gatekeeper.rungs.context import Options, open_context
 from gatekeeper.testing import times
+from gatekeeper.testing.experiment import (
+    Experiment,
+)
 from gatekeeper.trial.trial import Access
 
 
@@ -19,7 +22,7 @@ def command(python: str | None) -> None:
     """Run the suite and write each test's time to the file that balances shards."""
     with open_context(Options(base="HEAD", python=python)) as plain:
         context = plain.with_config(settings_file.load(plain.change.head))
-        run = context.pytest.run_on(context.change.head, Access.FULL)
+        run = context.executor.run(Experiment(context.change.head, None, Access.FULL))
         if not run.finished or not run.results:
             raise GateError("the suite did not run to its end, so there are no times to write", clip(run.output))
         path = context.config.tests.times

@@ -117,6 +117,8 @@ def attempt(
     results: list[RungResult] = []
     try:
         scope.check()
+        if name in rungs_in(Lane.TESTS):
+            scope.run(lambda: _expect_pending_tests_to_fail(context))
         scope.run(lambda: results.append(graded(work(context), context)))
         result = results[0]
     except cancellation.Cancelled:
@@ -132,6 +134,14 @@ def attempt(
         cause = f"Gatekeeper itself failed: {type(error).__name__}: {error}"
         result = RungResult(name, Status.ERROR, cause, detail=f"in {place.name}, {place.filename}:{place.lineno}")
     return replace(result, seconds=round(time.monotonic() - began, 2))
+
+
+def _expect_pending_tests_to_fail(context: Context) -> None:
+    """From now on, a test that a pending verifier names counts as an expected failure."""
+    if context.config.verifiers.enabled and context.change.head.under(context.config.verifiers.folder):
+        from gatekeeper.rungs.verifiers.pending import pending_tests  # few projects need it
+
+        context.executor.launcher.pending = context.once(pending_tests)
 
 
 def graded(result: RungResult, context: Context) -> RungResult:

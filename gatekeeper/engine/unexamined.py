@@ -19,7 +19,6 @@ from gatekeeper.repo.tree import Tree
 from gatekeeper.report import RungResult, Status, Unexamined
 from gatekeeper.rungs.context import Context
 from gatekeeper.rungs.verifiers.verifier import at_head
-from gatekeeper.runtime.site.gatekeeper_runtime import tracing
 from gatekeeper.system import process
 from gatekeeper.trial.interpreter import RUNTIME
 
@@ -42,7 +41,7 @@ def _files(context: Context, ran: set[str]) -> tuple[str, ...]:
         return ()
     seen = {settings_file.OWN_FILE, change.head.resolve(settings_file.OWN_FILE)}
     if "tests" in ran:
-        seen.update(context.main_run.run.marked(tracing.READ, tracing.READ_BY_TEST))
+        seen.update(context.main_run.run.files_read())
     if "mypy" in ran:
         seen.update(path for path in others if path.endswith(".pyi"))
     if "verifiers" in ran:

@@ -13,12 +13,13 @@ from itertools import dropwhile, islice
 from gatekeeper.mutation import mutants
 from gatekeeper.mutation.mutants import Mutant
 from gatekeeper.mutation.operators import Kind
-from gatekeeper.runtime.site.gatekeeper_runtime import tracing
+from gatekeeper.runtime.site.gatekeeper_runtime import events
 from gatekeeper.syntax.changes import ParsedChange
 from gatekeeper.syntax.outline import TestFunction
 from gatekeeper.syntax.source import Definition, Function, Source, bound_by, is_inert, names_in, own_parts
 from gatekeeper.testing.collection import Test
-from gatekeeper.testing.results import Run, file_of
+from gatekeeper.testing.observations import Observations
+from gatekeeper.testing.results import file_of
 
 _LARGEST_DATA = 2_000_000
 _PER_DATA_FILE = 8
@@ -42,7 +43,7 @@ class MutantFinder:
             self._mutants[statement] = mutants.of_statement(file, statement, self.code.change.added_lines(file.path))
         return self._mutants[statement]
 
-    def executed(self, run: Run, test_files: frozenset[str] = frozenset()) -> list[Place]:
+    def executed(self, run: Observations, test_files: frozenset[str] = frozenset()) -> list[Place]:
         """The source statements that a traced run reached, in the order that it did."""
         found: dict[ast.stmt, Source] = {}
         for path, line in run.reached():
@@ -50,7 +51,7 @@ class MutantFinder:
                 found |= dict.fromkeys(file.statements_on(line), file)
         return [(file, statement) for statement, file in found.items()]
 
-    def against(self, test: Test, traced: Run, collected: Run) -> Iterator[Mutant]:
+    def against(self, test: Test, traced: Observations) -> Iterator[Mutant]:
         """Yield mutants of changed lines first, then of what the test names, then of the rest, its set-up last."""
         own = frozenset({test.path, *map(file_of, traced.results)} if isinstance(test, TestFunction) else ())
         executed = self.executed(traced, own)[::-1]  # what ran last is nearest to the answer
@@ -66,7 +67,7 @@ class MutantFinder:
         yield from self._ranked(tiers[0], words)
         loaded = [place for place in self._loaded(test, executed) if place[0].path not in own]
         yield from self._ranked([place for place in loaded if self.code.is_changed(place[1])], words)
-        data = [path for path in self._data_files(test, traced, collected) if path != test.path]
+        data = [path for path in self._data_files(test, traced) if path != test.path]
         yield from (m for path in data if path in self.code.change.touched for m in self._of_data(path, test))
         yield from self._ranked(tiers[1], words)
         # A view is reached by its URL, not by name, and each mutant of what ran at import costs a new process.
@@ -81,10 +82,10 @@ class MutantFinder:
         yield from unnamed[_UNNAMED_FIRST:]
         yield from self._ranked(tiers[3], words)
         yield from self._ranked(loaded, words)
-        if traced.saw(tracing.SPAWN):  # a child with an environment of its own is not traced
+        if traced.of(events.StartedProcess):  # a child with an environment of its own is not traced
             yield from self._ranked(self._named_programs(test, executed), words)[:_UNTRACED]
 
-    def _first_run_by_the_body(self, test: Test, traced: Run) -> set[ast.stmt]:
+    def _first_run_by_the_body(self, test: Test, traced: Observations) -> set[ast.stmt]:
         """The source statements that the test reached only after its set-up, which mostly just builds its inputs."""
         if not isinstance(test, TestFunction):
             return set()
@@ -161,11 +162,12 @@ class MutantFinder:
         definition = re.compile(r"^(?:class |def |async def )?(\w+) *[:=(\[]", re.MULTILINE)
         return {path: set(definition.findall(head.text(path))) for path in self._sources}
 
-    def _data_files(self, test: Test, traced: Run, collected: Run) -> list[str]:
+    def _data_files(self, test: Test, traced: Observations) -> list[str]:
         head, layout = self.code.change.head, self.code.layout
         named = {posixpath.basename(text) for text in test.literals if isinstance(text, str) and "." in text}
-        read = traced.marked(tracing.READ, tracing.READ_BY_TEST)
-        at_import = [path for path in collected.marked(tracing.READ) if path.startswith(layout.packages)]
+        read = traced.files_read()
+        collecting = traced.collection.of(events.Read) if traced.collection else []
+        at_import = [path for path, by_test in collecting if path.startswith(layout.packages) and not by_test]
         mentioned = [path for path in head.files if posixpath.basename(path) in named and not path.endswith(".py")]
         return [
             path for path in dict.fromkeys([*read, *mentioned, *at_import]) if path in head and not layout.is_test(path)

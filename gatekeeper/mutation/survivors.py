@@ -12,10 +12,18 @@ from gatekeeper.mutation.candidates import MutantFinder
 from gatekeeper.mutation.gaps import Gaps, Survivor
 from gatekeeper.mutation.mutants import Mutant
 from gatekeeper.mutation.operators import Kind
+from gatekeeper.repo.tree import Tree
+from gatekeeper.runtime.site.gatekeeper_runtime import events
 from gatekeeper.syntax.changes import worth_testing
-from gatekeeper.testing.results import Run, function_of
+from gatekeeper.testing.executor import Executor
+from gatekeeper.testing.experiment import (
+    Experiment,
+    Until,
+    mutant_timeout,
+)
+from gatekeeper.testing.observations import Observations
+from gatekeeper.testing.results import function_of
 from gatekeeper.testing.reuse import EarlierResults
-from gatekeeper.testing.workers import Worker, WorkerPool, mutant_timeout
 
 # A survivor costs a run of every test that reaches it, so lines that much of the suite reaches are left out.
 MOST_FUNCTIONS = 20
@@ -24,7 +32,7 @@ _KINDS_TO_TRY = (Kind.CONDITION, Kind.BOUNDARY, Kind.OPERATOR, Kind.CONSTANT, Ki
 
 @dataclass(frozen=True)
 class SurvivorSearch:
-    run: Run
+    run: Observations
     statements: int
     unexecuted: dict[str, tuple[int, ...]]
     reaching: Mapping[Mutant, list[str]]  # the mutants to try, each with the test functions that execute its line
@@ -32,16 +40,21 @@ class SurvivorSearch:
 
     @classmethod
     def of(
-        cls, finder: MutantFinder, run: Run, probed: Mapping[str, list[ast.stmt]], most: int, sharded: bool = False
+        cls,
+        finder: MutantFinder,
+        run: Observations,
+        recorded: Mapping[str, list[ast.stmt]],
+        most: int,
+        sharded: bool = False,
     ) -> SurvivorSearch:
-        """Choose up to `most` mutants of the statements that `run` had probes on."""
+        """Choose up to `most` mutants of the statements that `run` recorded."""
         code = finder.code
         by_line: dict[tuple[str, int], set[str]] = defaultdict(set)
-        for test, places in run.lines.items():
+        for test, places in run.by_test(events.Line).items():
             for place in places:
                 by_line[place].add(function_of(test))
         total, unexecuted, candidates = 0, {}, []
-        for path, statements in probed.items():
+        for path, statements in recorded.items():
             file = code.file(path)
             if file is None or not path.startswith(code.layout.packages):
                 continue
@@ -81,7 +94,8 @@ class SurvivorSearch:
 
     def gaps(
         self,
-        pool: WorkerPool,
+        executor: Executor,
+        tree: Tree,
         killed: Collection[Mutant | None],
         first: Collection[str],
         earlier: EarlierResults | None = None,
@@ -92,23 +106,22 @@ class SurvivorSearch:
             seconds[function_of(test)] += result.seconds
         affordable = self.affordable
 
-        def survives(worker: Worker, mutant: Mutant) -> bool:
+        def survives(mutant: Mutant) -> bool:
             tests = sorted(affordable[mutant], key=lambda test: (test not in first, seconds[test]))
-            run = worker.run(
-                tests, mutant, timeout=mutant_timeout(sum(seconds[test] for test in tests)), until="failed"
-            )
+            timeout = mutant_timeout(sum(seconds[test] for test in tests))
+            run = executor.run(Experiment(tree, tests, mutant=mutant, until=Until.A_FAILURE, timeout=timeout))
             return run.finished and bool(run.results) and not run.failures
 
-        def until_one_survives(worker: Worker, group: list[Mutant]) -> None:
+        def until_one_survives(group: list[Mutant]) -> None:
             for mutant in group:
-                survived[mutant] = mutant not in killed and survives(worker, mutant)
+                survived[mutant] = mutant not in killed and survives(mutant)
                 if survived[mutant]:
                     break
 
         survived, groups = self._known(earlier), defaultdict(list)
         for mutant in self.untried(earlier):
             groups[self._group(mutant)].append(mutant)
-        pool.each(until_one_survives, groups.values())
+        executor.map(until_one_survives, groups.values())
         alive = [mutant for mutant in affordable if survived.get(mutant)]
         for mutant, outcome in survived.items():
             if earlier and outcome is not None:

@@ -65,6 +65,11 @@ class Layout:
         return path.endswith(".py") and not (self.is_test(path) or self.is_verifier(path) or path.startswith("../"))
 
     @cached_property
+    def test_code(self) -> tuple[str, ...]:
+        """The Python files of the tests, with their helpers and conftest files."""
+        return tuple(path for path in self.tree.files if path.endswith(".py") and self.is_test(path))
+
+    @cached_property
     def test_data(self) -> tuple[str, ...]:
         """The files that live with the tests and are not Python."""
         return tuple(path for path in self.tree.files if not path.endswith(".py") and self.is_test(path))
@@ -72,8 +77,7 @@ class Layout:
     @cached_property
     def test_modules(self) -> tuple[str, ...]:
         """The files that define tests, going by their text. Pytest may or may not collect them."""
-        paths = [path for path in self.tree.files if path.endswith(".py") and self.is_test(path)]
-        self.tree.load(paths)
+        self.tree.load(paths := self.test_code)
         return tuple(path for path in paths if _DEFINES_TESTS.search(self.tree.text(path)) and "conftest" not in path)
 
     @cached_property

@@ -30,7 +30,7 @@ def from_project(project: str, path: str) -> str:
     return posixpath.relpath(f"/{path}", f"/{project}") if project else path
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Tree:
     """Paths are relative to the project. In a monorepo, those outside it start with '../'."""
 
@@ -54,6 +54,10 @@ class Tree:
     def files(self) -> tuple[str, ...]:
         """The project's regular files: no links, no submodules."""
         return tuple(sorted(p for p, entry in self.entries.items() if entry.is_file and not p.startswith("../")))
+
+    def __repr__(self) -> str:
+        """Stands for the content, so that a tree can be part of a cache's key."""
+        return f"Tree({self.digest})"
 
     def __contains__(self, path: object) -> bool:
         return isinstance(path, str) and path in self.entries and self.entries[path].is_file

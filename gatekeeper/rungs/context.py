@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -15,8 +15,7 @@ from gatekeeper.repo.change import Change
 from gatekeeper.repo.git import Git
 from gatekeeper.repo.layout import Layout
 from gatekeeper.repo.tree import Tree
-from gatekeeper.report import RungResult, Severity, Shard
-from gatekeeper.rules.severity import severity_of
+from gatekeeper.report import RungResult, Shard
 from gatekeeper.system import cancellation
 from gatekeeper.system.cache import Cache
 from gatekeeper.system.once import Once
@@ -29,11 +28,11 @@ if TYPE_CHECKING:
     from gatekeeper.checkers.checker import Checker
     from gatekeeper.mutation.candidates import MutantFinder
     from gatekeeper.rungs.reviews import Reviews
+    from gatekeeper.rungs.services import Services
     from gatekeeper.syntax.changes import ParsedChange
+    from gatekeeper.testing.executor import Executor
     from gatekeeper.testing.main_run import MainRun
     from gatekeeper.testing.reuse import EarlierResults
-    from gatekeeper.testing.runner import PytestRunner
-    from gatekeeper.testing.workers import WorkerPool
     from gatekeeper.trial.interpreter import Python
 
 T = TypeVar("T")
@@ -92,85 +91,35 @@ class Context:
         make = partial(Layout, tree, self.config.verifiers.folder, self.config.tests.paths)
         return self._shared.get(tree, make) if tree in (self.change.head, self.change.base) else make()
 
-    # The services below are made once for all rungs. Each is imported late, since a cached run needs none.
-
     @property
     def code(self) -> ParsedChange:
-        from gatekeeper.syntax.changes import ParsedChange
-        from gatekeeper.syntax.source import Parser
-
-        parser = Parser(self.workspace.syntax_tree)
-        return self._shared.get("code", lambda: ParsedChange(self.change, self.layout, self.base_layout, parser))
+        return self._services.code()
 
     @property
     def linter(self) -> Checker:
-        from gatekeeper.checkers import LINTERS
-
-        return self._checker(LINTERS, self.config.lint.args)
+        return self._services.linter()
 
     @property
     def type_checker(self) -> Checker:
-        from gatekeeper.checkers import TYPE_CHECKERS
-
-        return self._checker(TYPE_CHECKERS, self.config.mypy.args)
+        return self._services.type_checker()
 
     @property
-    def pytest(self) -> PytestRunner:
-        from gatekeeper.testing.runner import PytestRunner
-
-        return self._shared.get("pytest", lambda: PytestRunner(self.workspace, self.config.tests, self.layout_of))
-
-    @property
-    def main_run(self) -> MainRun:
-        """The run of the whole suite that the tests, integrity and proof rungs share."""
-        from gatekeeper.testing.main_run import Request, has_tests, run_suite
-
-        options = self.options
-
-        def collect_base() -> None:
-            climbs_on = self.config.integrity.enabled and options.up_to != "tests" and not options.fail_fast
-            if climbs_on and self.change.files_in_repository and has_tests(self.base_layout, self.config.tests):
-                self.workspace.in_background(self.pytest.collect_base_offline)  # the integrity rung will need it
-
-        def run() -> MainRun:
-            self.expect_pending_tests_to_fail()
-            fail_fast = options.fail_fast and severity_of("tests/failed", Severity.FAIL, self.config) is Severity.FAIL
-            return run_suite(self.pytest, self.code, Request(options.shard, fail_fast, options.affected), collect_base)
-
-        return self._shared.get("main run", run)
-
-    @property
-    def earlier_results(self) -> EarlierResults:
-        from gatekeeper.testing.collection import Collection
-        from gatekeeper.testing.reuse import EarlierResults
-
-        return self._shared.get(
-            "earlier", lambda: EarlierResults(self.pytest, Collection.of(self.code, self.main_run.run))
-        )
-
-    def workers_for(self, tests: Iterable[str]) -> WorkerPool:
-        """A pool of workers on the head. It stays warm until the run ends, so that a later rung can use it too."""
-        from gatekeeper.testing.results import file_of
-        from gatekeeper.testing.workers import WorkerPool
-
-        pools: list[WorkerPool] = self._shared.get("pools", list)
-        files = {*map(file_of, tests)}
-        if not (pools and files <= set(pools[-1].tests)):
-            pools.append(self.workspace.keep_open(WorkerPool(self.pytest, self.change.head, sorted(files))))
-        return pools[-1]
+    def executor(self) -> Executor:
+        return self._services.executor()
 
     @property
     def mutants(self) -> MutantFinder:
-        from gatekeeper.mutation.candidates import MutantFinder
+        return self._services.mutants()
 
-        return self._shared.get("mutants", lambda: MutantFinder(self.code))
+    @property
+    def main_run(self) -> MainRun:
+        """The run of the whole suite that the rungs from `tests` up share."""
+        options = self.options
+        return self._services.main_run(options.shard, options.fail_fast, options.affected, options.up_to)
 
-    def expect_pending_tests_to_fail(self) -> None:
-        """From now on, a test that a pending verifier names counts as an expected failure."""
-        if self.change.head.under(self.config.verifiers.folder):
-            from gatekeeper.rungs.verifiers.pending import pending_tests
-
-            self.pytest.pending = pending_tests(self)
+    @property
+    def earlier_results(self) -> EarlierResults:
+        return self._services.earlier_results(self.main_run)
 
     def once(self, work: Callable[[Context], T]) -> T:
         """Compute a value once and share it between rungs."""
@@ -181,17 +130,11 @@ class Context:
         self.workspace.sandbox_settings = config.sandbox
         return replace(self, config=config, _shared=Once())
 
-    def _checker(self, kinds: tuple[type[Checker], ...], args: tuple[str, ...]) -> Checker:
-        from gatekeeper.checkers.choice import used_by_project
+    @property
+    def _services(self) -> Services:
+        from gatekeeper.rungs.services import Services  # slow to import, and a cached run does without it
 
-        def make() -> Checker:
-            wanted = used_by_project(kinds, self.workspace) or kinds[0]
-            if wanted.can_run(self.workspace):
-                return wanted(self.workspace, args, self.layout_of, self.code.parser)
-            doubt = f"the project uses {wanted.name}, which is not installed, so {kinds[0].name} ran in its place"
-            return kinds[0](self.workspace, (), self.layout_of, self.code.parser, {doubt}, stands_in_for=wanted)
-
-        return self._shared.get(kinds, make)
+        return self._shared.get(Services, lambda: Services(self.workspace, self.config, self.layout_of))
 
 
 @contextlib.contextmanager

@@ -16,15 +16,21 @@ from gatekeeper.report import Finding, RungResult, Severity
 from gatekeeper.report.facts import Facts
 from gatekeeper.rules import finding
 from gatekeeper.rungs.context import Context
+from gatekeeper.runtime.site.gatekeeper_runtime import events
 from gatekeeper.system.cache import digest
-from gatekeeper.testing import runner
 from gatekeeper.testing.collection import Collection
+from gatekeeper.testing.experiment import (
+    TRACEBACKS,
+    Database,
+    Experiment,
+    Record,
+)
 from gatekeeper.testing.main_run import MainRun
-from gatekeeper.testing.results import Cause, Outcome, Result, Run, file_of, function_of
+from gatekeeper.testing.observations import Observations
+from gatekeeper.testing.results import NO_TESTS, Cause, Outcome, Result, file_of, function_of
 from gatekeeper.testing.sandbox_needs import mentions_refusal
 from gatekeeper.trial.trial import Access
 
-_NO_TESTS = 5
 _TEST_FUNCTION = re.compile(r"(?m)^[ \t]*(async )?def test")
 _CAUSE = re.compile(r"^(?:E +|ERROR:? |FAIL:? |INTERNALERROR> |.*?: error: )(.+)", re.MULTILINE)
 
@@ -39,14 +45,19 @@ def run(context: Context) -> RungResult:
     findings = list(_findings(context, suite))
     skips = Counter(r.message for r in (ran.results | ran.uncollected).values() if r.outcome is Outcome.SKIPPED)
     counts = Counter(
-        "pending" if function_of(test) in context.pytest.pending and not result.passed else result.outcome.value
+        "pending"
+        if function_of(test) in context.executor.launcher.pending and not result.passed
+        else result.outcome.value
         for test, result in (ran.results | ran.uncollected).items()
     )
     notes = [f"{number} skipped: {one_line(reason)}" for reason, number in skips.most_common()]
     uncollected = _never_collected(context, ran)
-    notes += [*ran.notes, *([f"never collected by pytest: {name_some(uncollected, 10)}"] if uncollected else [])]
-    if context.pytest.exclusions:
-        notes.append(f"left out, as in the project's CI: {shlex.join(context.pytest.exclusions)}")
+    notes += [
+        *(note.text for note in ran.of(events.Note)),
+        *([f"never collected by pytest: {name_some(uncollected, 10)}"] if uncollected else []),
+    ]
+    if context.executor.launcher.exclusions:
+        notes.append(f"left out, as in the project's CI: {shlex.join(context.executor.launcher.exclusions)}")
     if "runtests.py" in context.change.head and not context.layout.pytest_options:
         notes.append("the project's own test runner, runtests.py, was bypassed: the tests ran under pytest")
     if not (counts or findings or ran.tests) and (uncollected or ran.deselected):
@@ -61,8 +72,8 @@ def run(context: Context) -> RungResult:
             f"{result.summary}; ran {len(ran.tests) - suite.left_out}, left out {suite.left_out} that no edit reaches"
         )
         result = replace(result, summary=summary)
-    elif suite.why_everything:
-        result = replace(result, notes=(*result.notes, f"the whole suite ran: {suite.why_everything}"))
+    elif suite.why_whole_suite:
+        result = replace(result, notes=(*result.notes, f"the whole suite ran: {suite.why_whole_suite}"))
     if context.options.shard:
         return replace(result, summary=result.summary or "no tests in this shard", facts=_shard_facts(ran))
     if any(found.severity is not Severity.WARN for found in findings):
@@ -74,19 +85,19 @@ def run(context: Context) -> RungResult:
     return result
 
 
-def _never_collected(context: Context, ran: Run) -> list[str]:
+def _never_collected(context: Context, ran: Observations) -> list[str]:
     """The files that define tests, of which pytest saw none."""
     if not ran.finished or (context.options.fail_fast and ran.failures):
         return []
     seen = {file_of(test) for test in (*ran.tests, *ran.deselected, *ran.uncollected)}
-    seen |= {path for homes in ran.tests.values() for path, _ in homes}
+    seen |= {path for definitions in ran.tests.values() for path, _ in definitions}
     unseen = (path for path in context.layout.test_modules if path not in seen and not context.layout.is_verifier(path))
-    ignored = [value for flag, value in pairwise(context.pytest.exclusions) if flag.startswith("--ignore")]
+    ignored = [value for flag, value in pairwise(context.executor.launcher.exclusions) if flag.startswith("--ignore")]
     unseen = (path for path in unseen if not globs.covers(ignored, path))
     return [path for path in unseen if _TEST_FUNCTION.search(context.change.head.text(path))]
 
 
-def _why_none_ran(ran: Run, uncollected: list[str]) -> str:
+def _why_none_ran(ran: Observations, uncollected: list[str]) -> str:
     if ran.deselected:
         return "no test ran: the settings deselect them all; choose some with [tests] args"
     return (
@@ -116,19 +127,21 @@ def _findings(context: Context, suite: MainRun) -> Iterator[Finding]:
     elif ran.unreported and not stopped_on_purpose:
         message = f"pytest ended with no result for {name_some(ran.unreported)}"
         yield finding("tests/ended-early", message, file_of(ran.unreported[0]), detail=ran.output)
-    elif not ran.finished or (ran.code not in (0, _NO_TESTS) and not ran.failures):
+    elif not ran.finished or (ran.code not in (0, NO_TESTS) and not ran.failures):
         yield _whole_run(context, ran)
 
 
-def _whole_run(context: Context, ran: Run) -> Finding:
+def _whole_run(context: Context, ran: Observations) -> Finding:
     """Explain a run in which pytest failed although no test did."""
     causes = _CAUSE.findall(ran.output)
     cause = one_line(causes[-1] if causes else ran.output[-200:]) or "no output"
-    with context.workspace.trial(context.change.base, access=Access.ONLINE) as trial:
-        plan = runner.Plan(collect_only=not ran.results, experiment=not ran.results)
-        before = context.pytest.run(trial, plan)
+    on_base = Experiment(
+        context.change.base, None, Access.ONLINE, TRACEBACKS, repeatable=False, database=Database.FRESH
+    )
+    only_collecting = Experiment(context.change.base, (), Access.ONLINE, Record(all_tests=True))
+    before = context.executor.run(on_base if ran.results else only_collecting)
     if not ran.results:
-        if (before.finished and before.code in (0, 1, _NO_TESTS)) or _only_denied(before, ran):
+        if (before.finished and before.code in (0, 1, NO_TESTS)) or _only_denied(before, ran):
             message = f"pytest stopped before any test ran, with exit code {ran.code}: {cause}"
             return finding("tests/not-collected", message, detail=ran.output)
         raise GateError(f"pytest cannot start, on the base either: {cause}; check its environment", clip(ran.output))
@@ -138,17 +151,17 @@ def _whole_run(context: Context, ran: Run) -> Finding:
     return finding("tests/exit-code", message, detail=ran.output)
 
 
-def _only_denied(before: Run, ran: Run) -> bool:
+def _only_denied(before: Observations, ran: Observations) -> bool:
     """Whether the sandbox is what stopped the base's run."""
     return mentions_refusal(before.output) and not mentions_refusal(ran.output)
 
 
-def _shard_facts(run: Run) -> Facts:
+def _shard_facts(run: Observations) -> Facts:
     """What the merge of all shards needs to know about this one."""
     return {
         "suite": digest(sorted(map(function_of, run.tests))),
         "collected": len(run.tests),
-        "assigned": len(run.tests) - len(run.elsewhere),
+        "assigned": len(run.tests) - len(run.not_chosen),
         "counts": dict(Counter(result.outcome.value for result in run.results.values())),
         "coverage": run.coverage,
     }

@@ -14,7 +14,6 @@ from typing import Any
 
 MARKER = "gatekeeper-project"  # the file in each checkout's cache that names that checkout
 _KEEP_SECONDS = 14 * 86400
-_KEEP_VALUES = 300
 
 
 def digest(*parts: object) -> str:
@@ -37,28 +36,42 @@ class Cache:
                 _forget_projects(home)
             (folder / MARKER).write_bytes(os.fsencode(project))
             (folder / ".gitignore").write_text("*\n")  # the cache may be inside the checkout
-            (folder / "values").mkdir(exist_ok=True)
         except OSError:
             return cls()
         return cls(folder)
 
-    def get(self, key: str) -> Any:
+    def entry(self, name: str, *inputs: object, most_kept: int = 4) -> Entry:
+        """The place for one value. Pass the whole of each thing that it was computed from, not chosen parts.
+
+        Of the entries with one `name`, the `most_kept` that were written last are kept.
+        """
+        return Entry(self.folder and self.folder / "values" / digest(name)[:16], digest(name, *inputs), most_kept)
+
+
+@dataclass(frozen=True)
+class Entry:
+    folder: Path | None
+    key: str
+    most_kept: int
+
+    def get(self) -> Any:
         if self.folder:
             with contextlib.suppress(OSError, ValueError):
-                seal, _, text = (self.folder / "values" / digest(key)).read_text().partition("\n")
-                if seal == digest(key, text):
+                seal, _, text = (self.folder / self.key).read_text().partition("\n")
+                if seal == digest(self.key, text):
                     return json.loads(text)
         return None
 
-    def put(self, key: str, value: object) -> None:
+    def put(self, value: object) -> None:
         if self.folder is None:
             return
-        text, values = json.dumps(value), self.folder / "values"
+        text = json.dumps(value)
         with contextlib.suppress(OSError):
-            draft = values / os.urandom(8).hex()
-            draft.write_text(f"{digest(key, text)}\n{text}")
-            draft.replace(values / digest(key))
-            for old in sorted(values.iterdir(), key=os.path.getmtime)[:-_KEEP_VALUES]:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            draft = self.folder / os.urandom(8).hex()
+            draft.write_text(f"{digest(self.key, text)}\n{text}")
+            draft.replace(self.folder / self.key)
+            for old in sorted(self.folder.iterdir(), key=os.path.getmtime)[: -self.most_kept]:
                 old.unlink()
 
 

@@ -13,7 +13,8 @@ from gatekeeper.syntax.generated_tests import GeneratedTest
 from gatekeeper.syntax.outline import Outline, TestFunction, shape
 from gatekeeper.syntax.source import Definition
 from gatekeeper.system.cache import digest
-from gatekeeper.testing.results import Run, file_of, function_of, name_of
+from gatekeeper.testing.observations import Observations
+from gatekeeper.testing.results import file_of, function_of, name_of
 
 Test = TestFunction | GeneratedTest
 
@@ -21,12 +22,12 @@ Test = TestFunction | GeneratedTest
 @dataclass(eq=False)
 class Collection:
     code: ParsedChange
-    run: Run
+    run: Observations
     outline: Outline
     _written: dict[str, TestFunction | None] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, code: ParsedChange, run: Run) -> Collection:
+    def of(cls, code: ParsedChange, run: Observations) -> Collection:
         """For a run of the head's tests."""
         return cls(code, run, code.outline)
 
@@ -41,8 +42,8 @@ class Collection:
     def written(self, test: str) -> TestFunction | None:
         function = function_of(test)
         if function not in self._written:
-            homes = self.run.tests[self.cases[function][0]] if function in self.cases else ()
-            self._written[function] = self.outline.function(function, homes)
+            definitions = self.run.tests[self.cases[function][0]] if function in self.cases else ()
+            self._written[function] = self.outline.function(function, definitions)
         return self._written[function]
 
     def describe(self, test: str) -> Test:
@@ -57,13 +58,13 @@ class Collection:
                 return GeneratedTest(path, function, f"{text}\n", node.lineno)
         return GeneratedTest(path, function, tree.text(path))
 
-    def new_generated(self, base: Callable[[], Run]) -> list[str]:
+    def new_generated(self, base: Callable[[], Observations]) -> list[str]:
         """The new tests that have no function of their own. Only the `base`'s collection can tell which are new."""
         change = self.code.change
         data_changed = not change.touched.isdisjoint(self.code.layout.test_data)
 
-        def may_be_new(function: str, homes: tuple[tuple[str, str], ...]) -> bool:
-            is_made_by_a_plugin = data_changed and any(path.startswith("/") for path, _ in homes)
+        def may_be_new(function: str, definitions: tuple[tuple[str, str], ...]) -> bool:
+            is_made_by_a_plugin = data_changed and any(path.startswith("/") for path, _ in definitions)
             return (file_of(function) in change.touched or is_made_by_a_plugin) and not self.written(function)
 
         found = [function for function, cases in self.cases.items() if may_be_new(function, self.run.tests[cases[0]])]

@@ -8,31 +8,30 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from gatekeeper.system.cache import Cache
+from gatekeeper.system.cache import Entry
 from gatekeeper.trial.trial import Trial
 
-_KEY = "databases"
 _MOST_KEPT = 4
 _LARGEST = 50_000_000
 
 
 @dataclass(eq=False)
 class Databases:
-    """A `key` stands for all that a migration can depend on. The runtime's `django_database` reads and writes them."""
+    """Each is kept under its source's digest. The runtime's `django_database` reads and writes the files."""
 
-    cache: Cache
+    entry: Entry
 
-    def provide(self, trial: Trial, folder: Path, key: str) -> None:
-        for name, text in self._kept.get(key, {}).items():
+    def provide(self, trial: Trial, folder: Path, source: str) -> None:
+        for name, text in self._kept.get(source, {}).items():
             trial.write(folder / name, zlib.decompress(base64.b64decode(text)))
 
-    def keep(self, trial: Trial, folder: Path, key: str) -> None:
+    def save(self, trial: Trial, folder: Path, source: str) -> None:
         files = {path.name: data for path in folder.glob("*.db") if 0 < len(data := trial.read(path)) < _LARGEST}
-        if files.keys() - self._kept.get(key, {}).keys():
+        if files.keys() - self._kept.get(source, {}).keys():
             packed = {name: base64.b64encode(zlib.compress(data, 1)).decode() for name, data in files.items()}
-            self._kept[key] = self._kept.pop(key, {}) | packed
-            self.cache.put(_KEY, dict(list(self._kept.items())[-_MOST_KEPT:]))
+            self._kept[source] = self._kept.pop(source, {}) | packed
+            self.entry.put(dict(list(self._kept.items())[-_MOST_KEPT:]))
 
     @cached_property
     def _kept(self) -> dict[str, dict[str, str]]:
-        return self.cache.get(_KEY) or {}
+        return self.entry.get() or {}

@@ -7,20 +7,19 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from gatekeeper.runtime.site.gatekeeper_runtime.tracing import SPAWN
+from gatekeeper.runtime.site.gatekeeper_runtime.events import ANY_PROCESS
 from gatekeeper.syntax.functions import Split
-from gatekeeper.system.cache import digest
+from gatekeeper.system.cache import Entry, digest
 from gatekeeper.testing.collection import Collection
+from gatekeeper.testing.launcher import Launcher
 from gatekeeper.testing.results import file_of, function_of
-from gatekeeper.testing.runner import PytestRunner
 
-_KEY = "experiments"
 _MOST_KEPT = 3000
 
 
 @dataclass(eq=False)
 class EarlierResults:
-    runner: PytestRunner
+    launcher: Launcher
     collection: Collection  # of the main run
     _states: dict[str, str | None] = field(default_factory=dict)
     _words: dict[str, set[str]] = field(default_factory=dict)
@@ -34,27 +33,29 @@ class EarlierResults:
             self._kept[key] = answer
 
     def save(self) -> None:
-        if self.collection.run.uses:
-            self.runner.workspace.cache.put(_KEY, dict(list(self._kept.items())[-_MOST_KEPT:]))
+        if self.collection.run.usage.by_test:
+            self._entry.put(dict(list(self._kept.items())[-_MOST_KEPT:]))
 
     def state_of(self, test: str) -> str | None:
         """Digest a test and all that it reaches and that differs from the base. None if its reach is not known."""
         function = function_of(test)
         if function not in self._states:
-            self._states[function] = self._state(function) if function in self.collection.run.uses else None
+            self._states[function] = self._state(function) if function in self.collection.run.usage.by_test else None
         return self._states[function]
 
     def _key(self, question: object, tests: tuple[str, ...]) -> str | None:
         states = [self.state_of(test) for test in tests]
-        return digest(self._setup, question, tests, states)[:24] if all(states) else None
+        return digest(question, tests, states)[:24] if all(states) else None
 
     def _state(self, function: str) -> str:
         run, change = self.collection.run, self.collection.code.change
-        used = run.uses[function] | run.uses.get(file_of(function), set())
+        used = run.usage.by_test[function] | run.usage.by_test.get(file_of(function), set())
         written = self.collection.written(function)
-        if SPAWN in used or not written:
+        if ANY_PROCESS in used or not written:
             return change.head_tree
-        bodies = [text for entry, text in self._edited.items() if entry in used or entry in run.uses.get("", ())]
+        bodies = [
+            text for entry, text in self._edited.items() if entry in used or entry in run.usage.by_test.get("", ())
+        ]
         names = self._words_in({entry.partition(":")[0] for entry in used if not entry.endswith(":")}, used)
         names |= written.names
         definitions = [
@@ -62,7 +63,7 @@ class EarlierResults:
             for old, new in self._splits.values()
             if (now := new.definitions_of(names)) != (old.definitions_of(names) if old else [])
         ]
-        untraced = (path for path in sorted(change.touched) if path not in self._splits or path in run.unwatched)
+        untraced = (path for path in sorted(change.touched) if path not in self._splits or path in run.usage.unwatched)
         others = [
             (p, change.head.entries.get(p)) for p in untraced if p not in self.collection.code.layout.test_modules
         ]
@@ -99,9 +100,9 @@ class EarlierResults:
         return {entry: body for entry, body in self._bodies.items() if before.get(entry) != body}
 
     @cached_property
-    def _setup(self) -> str:
-        return digest(self.runner.setup_digest, self.runner.workspace.python.distributions)
+    def _entry(self) -> Entry:
+        return self.launcher.cache_entry("outcomes", self.launcher.workspace.change.base_sha)
 
     @cached_property
     def _kept(self) -> dict[str, Any]:
-        return self.runner.workspace.cache.get(_KEY) or {}
+        return self._entry.get() or {}

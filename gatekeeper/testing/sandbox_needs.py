@@ -1,4 +1,4 @@
-"""Learns which tests need the network, and which cannot run in the sandbox at all, from their unaltered runs."""
+"""Learns from unaltered runs which tests and commands need the network, and which cannot run in the sandbox."""
 
 from __future__ import annotations
 
@@ -6,8 +6,9 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 
-from gatekeeper.runtime.site.gatekeeper_runtime.tracing import REFUSAL
-from gatekeeper.testing.results import Cause, Outcome, Run, file_of, function_of
+from gatekeeper.runtime.site.gatekeeper_runtime.events import REFUSAL
+from gatekeeper.testing.observations import Observations
+from gatekeeper.testing.results import Cause, Outcome, file_of, function_of
 from gatekeeper.trial.trial import Access
 
 _COLLECTION = ""  # stands for every test, where pytest cannot even collect them without the network
@@ -20,9 +21,11 @@ class SandboxNeeds:
     passing: set[str] = field(default_factory=set)  # in the main run, which has no sandbox
     failing: set[str] = field(default_factory=set)  # in the main run, so that the sandbox is not the cause
     blocked: set[str] = field(default_factory=set)  # denied a write even when unaltered; may hold files too
+    explained: set[str] = field(default_factory=set)  # have had a control run since they first failed
+    of_commands: dict[str, Access] = field(default_factory=dict)  # by verifier; FULL if no sandbox will do
     _online: set[str] = field(default_factory=set)
     _offline: set[str] = field(default_factory=set)  # seen to pass without the network
-    _shrug_off_denials: set[str] = field(default_factory=set)  # seen to pass although something was denied
+    _pass_despite_denials: set[str] = field(default_factory=set)  # seen to pass although something was denied
 
     def access_for(self, tests: Iterable[str] | None) -> Access:
         """For one run of these tests, functions or files; None is the whole suite."""
@@ -33,7 +36,15 @@ class SandboxNeeds:
     def is_blocked(self, test: str) -> bool:
         return not self.blocked.isdisjoint({_COLLECTION, function_of(test), file_of(test)})
 
-    def doubtful(self, run: Run) -> set[str]:
+    def note_unsandboxed(self, run: Observations) -> None:
+        self.passing |= {*map(function_of, run.passed)}
+        self.failing |= {function_of(test) for test, result in run.failures.items() if result.kind is not Cause.DENIED}
+
+    def unexplained(self, run: Observations) -> set[str]:
+        """The functions and files of an altered run that need a control run, to rule the sandbox out."""
+        return self._maybe_sandboxed(run) - self.explained - self.failing
+
+    def _maybe_sandboxed(self, run: Observations) -> set[str]:
         """The functions and files whose result in `run` may be the sandbox's doing."""
         files = {*map(file_of, self.passing)}
         found = {
@@ -44,15 +55,15 @@ class SandboxNeeds:
         }
         return found.union(map(function_of, run.running)) - self._offline - self._online
 
-    def learn(self, offline: Run, run_online: Callable[[], Run]) -> Run:
+    def learn(self, offline: Observations, run_online: Callable[[], Observations]) -> Observations:
         """Take an unaltered run without the network. Repeat it with the network if need be, and return the last."""
-        self._note(offline)
-        doubtful = self.doubtful(offline)
-        self._offline |= {*map(function_of, offline.passed)} - doubtful
-        if offline.finished and not doubtful and not any(r.kind is Cause.DENIED for r in offline.failures.values()):
+        self._note_denials(offline)
+        suspects = self._maybe_sandboxed(offline)
+        self._offline |= {*map(function_of, offline.passed)} - suspects
+        if offline.finished and not suspects and not any(r.kind is Cause.DENIED for r in offline.failures.values()):
             return offline
         online = run_online()
-        self._note(online)
+        self._note_denials(online)
         self._online |= {*map(function_of, online.passed - offline.passed)}
         self.blocked |= {function_of(name) for name, result in online.failures.items() if result.kind is Cause.DENIED}
         if not offline.finished and not offline.running:
@@ -62,17 +73,32 @@ class SandboxNeeds:
                 self.blocked.add(_COLLECTION)
         return online
 
-    def mark_denied(self, run: Run) -> None:
+    def blame_sandbox(self, run: Observations) -> Observations:
         """Blame the sandbox for each failure during which it refused something, unless that test is used to it."""
         for test, result in run.results.items():
-            if result.failed and run.was_denied(test) and function_of(test) not in self._shrug_off_denials:
+            if result.failed and run.was_denied(test) and function_of(test) not in self._pass_despite_denials:
                 run.results[test] = replace(result, kind=Cause.DENIED)
         for path, result in run.uncollected.items():
             if result.failed and mentions_refusal(result.message):
                 run.uncollected[path] = replace(result, kind=Cause.DENIED)
+        return run
 
-    def _note(self, unaltered: Run) -> None:
-        self._shrug_off_denials |= {function_of(test) for test in unaltered.passed if unaltered.was_denied(test)}
+    def _note_denials(self, unaltered: Observations) -> None:
+        self._pass_despite_denials |= {function_of(test) for test in unaltered.passed if unaltered.was_denied(test)}
+
+
+def least_access(try_with: Callable[[Access], tuple[bool, bool]], may_leave_sandbox: bool) -> Access:
+    """For a command that should succeed. `try_with` runs it, and says whether it did and whether it was denied."""
+    succeeded, was_denied_offline = try_with(Access.OFFLINE)
+    if succeeded:
+        return Access.OFFLINE
+    was_denied = True
+    for access in (Access.ONLINE, Access.FULL)[: 1 + may_leave_sandbox]:
+        if was_denied:
+            succeeded, was_denied = try_with(access)
+            if succeeded or (was_denied_offline and not was_denied):
+                return access
+    return Access.OFFLINE
 
 
 def mentions_refusal(output: str) -> bool:

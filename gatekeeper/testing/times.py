@@ -8,7 +8,8 @@ from collections import defaultdict
 
 from gatekeeper.errors import UsageError
 from gatekeeper.repo.tree import Tree
-from gatekeeper.testing.results import Run, function_of
+from gatekeeper.testing.observations import Observations
+from gatekeeper.testing.results import function_of
 
 
 def known(tree: Tree, path: str) -> dict[str, float]:
@@ -24,7 +25,7 @@ def known(tree: Tree, path: str) -> dict[str, float]:
     return dict(totals)
 
 
-def render(run: Run) -> str:
+def render(run: Observations) -> str:
     totals: dict[str, float] = {}
     for test, result in run.results.items():
         totals[function_of(test)] = round(totals.get(function_of(test), 0) + result.seconds, 4)

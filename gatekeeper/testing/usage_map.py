@@ -7,21 +7,16 @@ import re
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from gatekeeper.runtime.site.gatekeeper_runtime.tracing import AT_IMPORT, SPAWN
+from gatekeeper.runtime.site.gatekeeper_runtime.events import ANY_PROCESS, AT_IMPORT, Line
 from gatekeeper.syntax.changes import ParsedChange
 from gatekeeper.syntax.functions import Split
-from gatekeeper.system.cache import digest
-from gatekeeper.testing import results
-from gatekeeper.testing.results import Run, file_of, function_of
-from gatekeeper.testing.runner import PytestRunner
+from gatekeeper.system.cache import Entry
+from gatekeeper.testing.launcher import Launcher
+from gatekeeper.testing.observations import Observations, Usage
+from gatekeeper.testing.results import file_of, function_of
 from gatekeeper.trial import outside_state
 
-_KEY = "usage map"
 _PROSE = re.compile(r"\.(md|rst)$|(^|/)(LICEN[CS]E|NOTES|AUTHORS|CHANGE(S|LOG))[^/.]*$")
-
-
-class NoMap(Exception):
-    """Says why there is no map to use."""
 
 
 @dataclass
@@ -29,7 +24,7 @@ class Selection:
     tests: set[str] = field(default_factory=set)  # test functions, and whole files
     edited: set[str] = field(default_factory=set)  # of `tests`, the files that were edited
     unsure: set[str] = field(default_factory=set)  # of `tests`, those that are there only because they start a process
-    why_everything: str = ""  # what the map cannot account for, so that `tests` may be too few
+    why_whole_suite: str = ""  # what the map cannot account for, so that `tests` may be too few
 
 
 @dataclass(eq=False)
@@ -37,70 +32,66 @@ class UsageMap:
     """The results of the whole suite, as of the tree that they were last brought up to date with."""
 
     code: ParsedChange
-    run: Run
+    run: Observations
     versions: dict[str, str | None]  # the ids of the files that then differed from the base; None if deleted
     texts: dict[str, str]  # the text of those that are Python, which git may not have
     source_digest: str
     _splits: dict[str, tuple[Split, Split] | None] = field(default_factory=dict)
 
     @classmethod
-    def load(cls, runner: PytestRunner, code: ParsedChange) -> UsageMap:
-        kept = runner.workspace.cache.get(_KEY)
-        if not kept:
-            raise NoMap("no earlier run has recorded which tests use which code")
-        if kept["setup"] != runner.setup_digest:
-            raise NoMap("the base or the settings have changed since the last run")
-        run = results.from_plain(kept["run"])
-        if kept["outside"] != _outside(runner, run, kept["paths"]):
-            raise NoMap("a dependency, or a file that git does not track, has changed since the last run")
-        runner.workspace.read_earlier.update(kept["paths"])
-        return cls(code, run, kept["versions"], kept["texts"], kept["source"])
+    def load(cls, launcher: Launcher, code: ParsedChange) -> UsageMap | None:
+        kept = _entry(launcher).get()
+        if not kept or kept["outside"] != outside_state.state_of(kept["paths"]):
+            return None
+        launcher.workspace.files_read.update(kept["paths"])
+        return cls(code, Observations.from_json(kept["run"]), kept["versions"], kept["texts"], kept["source"])
 
     @staticmethod
-    def save(runner: PytestRunner, code: ParsedChange, run: Run) -> None:
-        head, paths = code.change.head, outside_state.dependencies(runner.workspace)
+    def save(launcher: Launcher, code: ParsedChange, run: Observations) -> None:
+        head, paths = code.change.head, outside_state.dependencies(launcher.workspace)
         touched = _touched_in_repository(code)
-        kept: dict[str, Any] = {
-            "setup": runner.setup_digest,
-            "source": runner.source_digest(head),
+        kept = {
+            "source": launcher.source_digest(head),
             "paths": paths,
-            "outside": _outside(runner, run, paths),
+            "outside": outside_state.state_of(paths),
             "versions": {path: head.entries[path].oid if path in head.entries else None for path in touched},
             "texts": {path: (head.read(path) or b"").decode("latin-1") for path in touched if path.endswith(".py")},
-            "run": results.to_plain(run),
+            "run": run.to_json(),
         }
-        runner.workspace.cache.put(_KEY, kept)
+        _entry(launcher).put(kept)
 
     def select(self) -> Selection:
         """The tests that the edits since the last run can reach, and those that failed then."""
         selection, wanted = Selection({*map(function_of, self.run.failures)}), set()
         for path in self._edited():
             entries, files, unknown = self._effects(path)
-            wanted |= {SPAWN, *entries} if entries or unknown else set()
+            wanted |= {ANY_PROCESS, *entries} if entries or unknown else set()
             selection.tests |= files
             selection.edited |= files
-            selection.why_everything = selection.why_everything or unknown
-        owners = {owner for owner, used in self.run.uses.items() if not wanted.isdisjoint(used)}
+            selection.why_whole_suite = selection.why_whole_suite or unknown
+        owners = {owner for owner, used in self.run.usage.by_test.items() if not wanted.isdisjoint(used)}
         modules = {owner for owner in owners if owner.endswith(".py") and "::" not in owner}
         # Any other module that pytest loads itself is a plugin or a helper.
         shared = (owners & {AT_IMPORT}) | (
             modules - {*map(file_of, (*self.run.tests, *self.run.uncollected, *self.run.deselected))}
         )
-        if shared and not selection.why_everything:
-            cause = min(wanted & self.run.uses[min(shared)]).rstrip(":")
-            cause = "a child process" if cause == SPAWN else cause
-            selection.why_everything = f"{cause} is used during an import or a cached call"
+        if shared and not selection.why_whole_suite:
+            cause = min(wanted & self.run.usage.by_test[min(shared)]).rstrip(":")
+            cause = "a child process" if cause == ANY_PROCESS else cause
+            selection.why_whole_suite = f"{cause} is used during an import or a cached call"
         for module in sorted(modules - shared):
             selection.tests |= self._with_importers(module)
-            selection.why_everything = selection.why_everything or self._imported_by_a_helper(module)
-        seen = wanted - {SPAWN}
-        selection.unsure = {owner for owner in owners if seen.isdisjoint(self.run.uses[owner])} - selection.tests
+            selection.why_whole_suite = selection.why_whole_suite or self._imported_by_a_helper(module)
+        seen = wanted - {ANY_PROCESS}
+        selection.unsure = {
+            owner for owner in owners if seen.isdisjoint(self.run.usage.by_test[owner])
+        } - selection.tests
         selection.tests |= owners - shared
         return selection
 
     def likeliest_first(self, selection: Selection) -> list[str]:
         """What failed last time, then edited test files, then the tests that use the least other code."""
-        failed, uses = {*map(function_of, self.run.failures)}, self.run.uses
+        failed, uses = {*map(function_of, self.run.failures)}, self.run.usage.by_test
 
         def rank(test: str) -> tuple[object, ...]:
             groups = (test not in failed, test not in selection.edited, test in selection.unsure, "::" not in test)
@@ -108,27 +99,29 @@ class UsageMap:
 
         return sorted(selection.tests, key=rank)
 
-    def merged(self, selected: set[str], fresh: Run) -> Run:
+    def merged(self, selected: set[str], fresh: Observations) -> Observations:
         """The whole suite's results: the `fresh` ones of the selected tests, and the kept ones of the rest."""
 
         def is_kept(test: str) -> bool:
             return function_of(test) not in selected and file_of(test) not in selected
 
         old, recollected = self.run, {*map(file_of, selected)}
-        run = replace(fresh, watched=old.watched | fresh.watched, unwatched=old.unwatched | fresh.unwatched)
+        usage = Usage({test: set(used) for test, used in old.usage.by_test.items() if is_kept(test)})
+        usage.add({}, old.usage.watched, old.usage.unwatched)
+        usage.add(fresh.usage.by_test, fresh.usage.watched, fresh.usage.unwatched)
+        run = replace(fresh, usage=usage)
         run.tests = {test: homes for test, homes in old.tests.items() if is_kept(test)} | fresh.tests
         run.results = {test: result for test, result in old.results.items() if is_kept(test)} | fresh.results
         run.uncollected = {f: r for f, r in old.uncollected.items() if f not in recollected} | fresh.uncollected
         run.deselected = {test for test in old.deselected if file_of(test) not in recollected} | fresh.deselected
-        run.uses = {owner: used for owner, used in old.uses.items() if is_kept(owner)}
-        for owner, used in fresh.uses.items():
-            run.uses[owner] = run.uses.get(owner, set()) | used
         moved = {path: self._moved_lines(path) for path in self._edited() if self._split(path)}
-        for test in filter(is_kept, old.lines):
-            for path, line in old.lines[test]:
-                now = moved[path].get(line) if path in moved and line > 0 else line
-                if now is not None:
-                    run.lines[test].setdefault((path, now))
+        for by_test in old.events.values():
+            for test in filter(is_kept, by_test):
+                for event in by_test[test]:
+                    if not (isinstance(event, Line) and event.path in moved):
+                        run.add(test, event)
+                    elif event.line in moved[event.path]:
+                        run.add(test, Line(event.path, moved[event.path][event.line]))
         return run
 
     def _edited(self) -> list[str]:
@@ -151,13 +144,13 @@ class UsageMap:
         existed = self.versions.get(path, path in self.code.change.base) and path in layout.tree
         if not path.endswith(".py"):
             is_test_file = any(file_of(test) == path for test in self.run.tests)  # a doctest's, or a notebook
-            is_known = existed and (is_test_file or any(read <= used for used in self.run.uses.values()))
+            is_known = existed and (is_test_file or any(read <= used for used in self.run.usage.by_test.values()))
             is_harmless = _PROSE.search(path) and not (layout.is_test(path) or path.startswith(layout.packages))
             unknown = "" if is_known or is_harmless else f"{path} has changed, and no test was seen to read it"
             return read, {path} if is_test_file else set(), unknown
-        if existed and path not in self.run.watched | self.run.unwatched:
+        if existed and path not in self.run.usage.watched | self.run.usage.unwatched:
             return read, set(), ""
-        if path in self.run.unwatched:
+        if path in self.run.usage.unwatched:
             return read, set(), f"calls in {path} cannot be recorded"
         if not existed or not (splits := self._split(path)):
             return read, set(), f"{path} is new, gone or unreadable"
@@ -208,13 +201,5 @@ def _touched_in_repository(code: ParsedChange) -> set[str]:
     return {path for file in code.change.files_in_repository for path in file if path}
 
 
-def _outside(runner: PytestRunner, run: Run, paths: list[str]) -> str:
-    """Digest the installed packages, and the other files that git does not track and that the tests used."""
-    workspace = runner.workspace
-    used = {entry.partition(":")[0] for entries in run.uses.values() for entry in entries} | run.watched | run.unwatched
-    ignored = [
-        (path, workspace.extras[name].key)
-        for path in sorted(used)
-        if (name := workspace.change.to_root(path)) in workspace.extras
-    ]
-    return digest(outside_state.state_of(paths), ignored)
+def _entry(launcher: Launcher) -> Entry:
+    return launcher.cache_entry("usage map", launcher.workspace.change.base_sha, sorted(launcher.pending), most_kept=2)

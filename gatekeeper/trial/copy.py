@@ -122,7 +122,7 @@ class Copy:
                 remove(place)
                 os.mkdir(place)
 
-    def seal(self) -> dict[str, list[str]]:
+    def file_record(self) -> dict[str, list[str]]:
         """Return the record of this folder's files that the next run may rely on."""
         for path, entry in walk(str(self.folder)):
             if _kept_in(path) is not None and stat.S_ISREG((info := entry.stat(follow_symlinks=False)).st_mode):

@@ -47,8 +47,8 @@ def locate(chosen: str | None, *folders: Path) -> str:
     return next(filter(os.path.exists, programs), sys.executable)
 
 
-def probe(executable: str, env: Mapping[str, str], limits: process.Limits) -> Python:
-    done = process.run([executable, RUNTIME / "probe.py"], Path("/"), env, timeout=60, limits=limits)
+def describe(executable: str, env: Mapping[str, str], limits: process.Limits) -> Python:
+    done = process.run([executable, RUNTIME / "describe_interpreter.py"], Path("/"), env, timeout=60, limits=limits)
     try:
         python = build(Python, json.loads(done.stdout.splitlines()[-1]))
     except (ValueError, IndexError):

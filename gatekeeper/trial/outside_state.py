@@ -15,23 +15,14 @@ from gatekeeper.trial import ignored_files, location
 from gatekeeper.trial.workspace import Workspace
 
 _MOST_FILES_IN_A_FOLDER = 50_000
-# Variables that a shell, a terminal or a timer changes between two runs, and that no test should depend on.
-_VOLATILE = frozenset(
-    {"_", "OLDPWD", "PWD", "SHLVL", "COLUMNS", "LINES", "WINDOWID", "TMUX_PANE", "SSH_TTY"}
-    | {"HYPERFINE_RANDOMIZED_ENVIRONMENT_OFFSET", "HYPERFINE_ITERATION"}
-)
 _BYTECODE = re.compile(r"__pycache__/([^/.]+)\.[^/]+\.pyc$")
-
-
-def variables() -> list[tuple[str, str]]:
-    return sorted(item for item in os.environ.items() if item[0] not in _VOLATILE)
 
 
 def dependencies(workspace: Workspace) -> list[str]:
     """What the run depended on outside the tree. A path that ends in a slash stands for every file below it."""
     root = workspace.change.git.root
     standard = tuple(folder + os.sep for folder in workspace.python.path if Path(folder, "os.py").exists())
-    read = {_BYTECODE.sub(r"\1.py", path) for path in workspace.files_read()}
+    read = {_BYTECODE.sub(r"\1.py", path) for path in workspace.files_read}
     read = {path for path in read if "-packages/" in path or not path.startswith(standard)}
     ours = str(Path(__file__).parent.parent)
     packages = {folder for folder in (*sys.path, *workspace.python.path) if folder.endswith("-packages")}
@@ -45,7 +36,7 @@ def dependencies(workspace: Workspace) -> list[str]:
     whole = {ours, *editable, *(path for path in linked if path and not ignored_files.is_environment(path))}
     above = map(str, location.settings_above(root))
     paths = {workspace.executable, *read, *packages, *above, *(path + os.sep for path in whole)}
-    return sorted(paths | workspace.read_earlier)
+    return sorted(paths)
 
 
 def state_of(paths: Iterable[str], unchanged_since_ns: float = float("inf")) -> str | None:

@@ -7,7 +7,9 @@ import fcntl
 import itertools
 import os
 import site
+import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -22,7 +24,7 @@ from gatekeeper.repo.layout import Layout, normalized
 from gatekeeper.repo.tree import Tree
 from gatekeeper.runtime.site.gatekeeper_runtime.paths import is_a_runtime
 from gatekeeper.system import cancellation, process, sandbox
-from gatekeeper.system.cache import Cache
+from gatekeeper.system.cache import Cache, Entry
 from gatekeeper.system.user import User, acting_as
 from gatekeeper.trial import home, ignored_files, interpreter, location
 from gatekeeper.trial.contents import Contents
@@ -38,6 +40,11 @@ _WITHHELD = frozenset(
     | {"PYTHONHOME", "PYTHONPYCACHEPREFIX", "MYPY_CACHE_DIR", "RUFF_OUTPUT_FILE", "PYTEST_CURRENT_TEST"}
     | {"PYTEST_XDIST_WORKER", "PYTEST_XDIST_WORKER_COUNT", "FORCE_COLOR", "MYPY_FORCE_COLOR", *LOCATING_VARIABLES}
 )
+# Variables that a shell, a terminal or a timer changes between two runs, and that no test should depend on.
+_VOLATILE = frozenset(
+    {"_", "OLDPWD", "PWD", "SHLVL", "COLUMNS", "LINES", "WINDOWID", "TMUX_PANE", "SSH_TTY"}
+    | {"HYPERFINE_RANDOMIZED_ENVIRONMENT_OFFSET", "HYPERFINE_ITERATION"}
+)
 
 
 @dataclass(eq=False)
@@ -52,7 +59,7 @@ class Workspace:
     family: process.Family = field(default_factory=process.Family)
     ran_experiments: bool = False
     always_sandboxed: bool = False  # the head is an old commit, which the user would not have run either
-    read_earlier: set[str] = field(default_factory=set)  # by the runs whose results this one reuses
+    files_read: set[str] = field(default_factory=set)  # outside the copies, by unaltered runs and those that are reused
     _background: cancellation.Scope = field(default_factory=cancellation.Scope)
     _installed: list[Path] = field(default_factory=list)
     _idle: dict[str, list[Copy]] = field(default_factory=dict)
@@ -114,7 +121,7 @@ class Workspace:
 
     @cached_property
     def python(self) -> Python:
-        return interpreter.probe(self.executable, self.env, self.limits)
+        return interpreter.describe(self.executable, self.env, self.limits)
 
     @property
     def executable(self) -> str:
@@ -146,15 +153,19 @@ class Workspace:
     def also_writable(self) -> list[Path]:
         return [(self.change.root / os.path.expanduser(path)).resolve() for path in self.sandbox_settings.writable]
 
-    @property
-    def read_log(self) -> Path:
-        """Where the Python processes of an unaltered run list the files outside the copy that they read."""
-        return self.folder("reads") / "log"
+    def cache_entry(self, name: str, *inputs: object, most_kept: int = 4) -> Entry:
+        """For something that the project's tools have shown. Its key has their whole environment, and `inputs`."""
+        return self.cache.entry(name, self.surroundings, self.python, *inputs, most_kept=most_kept)
 
-    def files_read(self) -> set[str]:
-        with acting_as(self.user), contextlib.suppress(OSError):
-            return set(os.fsdecode(self.read_log.read_bytes()).split("\0")) - {""}
-        return set()
+    @property
+    def surroundings(self) -> object:
+        """All that a run depends on besides its tree, as far as that is known without starting the project's Python."""
+        variables = sorted(item for item in os.environ.items() if item[0] not in _VOLATILE)
+        ignored = sorted((path, source.key) for path, source in self.extras.items())
+        gatekeeper = (sys.executable, __file__, os.stat(__file__).st_mtime_ns)  # two installs of ours may differ
+        today = (time.localtime()[:3], time.gmtime()[:3])
+        settings = (self.sandbox_settings, location.settings_above(self.change.git.root))
+        return self.executable, variables, ignored, gatekeeper, today, settings
 
     @cached_property
     def contents(self) -> Contents:
@@ -195,7 +206,7 @@ class Workspace:
             if sandbox.protects_files():
                 home.link(scratch_home, env)
             else:
-                home.copy_files(scratch_home, env, self.files_read())
+                home.copy_files(scratch_home, env, self.files_read)
                 variables["PYTHONUSERBASE"] = site.getuserbase()
         return variables
 
@@ -213,7 +224,8 @@ class Workspace:
     def _lock_kept_copy(self, slot: Path) -> Copy:
         with contextlib.ExitStack() as stack:
             fcntl.flock(stack.enter_context(open(f"{slot}.lock", "w")), fcntl.LOCK_EX | fcntl.LOCK_NB)
-            copy = Copy(location.mirror_settings(slot, self.change.git.root), None, self.cache.get(slot.name) or {})
-            stack.callback(lambda: self.cache.put(slot.name, copy.seal()))
+            known = self.cache.entry(f"files of {slot.name}")
+            copy = Copy(location.mirror_settings(slot, self.change.git.root), None, known.get() or {})
+            stack.callback(lambda: known.put(copy.file_record()))
             self._held.push(stack.pop_all())
             return copy

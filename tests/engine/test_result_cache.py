@@ -24,10 +24,10 @@ def test_the_same_question_is_answered_from_the_cache_and_an_edit_of_the_same_si
     assert repo.check(use_cache=True).rung("mypy").status == "fail"
 
 
-def test_another_install_of_gatekeeper_gives_its_own_answer(repo, monkeypatch, tmp_path):
+def test_another_install_of_gatekeeper_gives_its_own_answer(repo, monkeypatch):
     repo.propose(TIDY, NO_MYPY)
     assert [check(repo), check(repo)] == [("pass", False), ("pass", True)]
-    monkeypatch.setattr("gatekeeper.engine.result_cache.__file__", str(tmp_path / "elsewhere/result_cache.py"))
+    monkeypatch.setattr("gatekeeper.trial.workspace.__file__", __file__)
     assert check(repo) == ("pass", False)
 
 

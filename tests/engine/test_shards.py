@@ -13,7 +13,7 @@ from gatekeeper.engine.policy import Policy
 from gatekeeper.errors import GateError
 from gatekeeper.report import Shard, storage
 from gatekeeper.rungs.context import Options, open_context
-from gatekeeper.runtime.site.gatekeeper_runtime.plans import share
+from gatekeeper.runtime.site.gatekeeper_runtime.selection import functions_of_shard
 
 BASE = {
     "gatekeeper.toml": "[mypy]\nenabled = false\n[lint]\nenabled = false\n",
@@ -77,7 +77,7 @@ def test_a_missing_repeated_or_mismatched_shard_is_an_error(repo, plugins):
     st.integers(1, 5),
 )
 def test_every_function_is_in_exactly_one_shard(times, functions, total):
-    parts = [share(functions, times, index, total) for index in range(1, total + 1)]
+    parts = [functions_of_shard(functions, times, index, total) for index in range(1, total + 1)]
     assert sorted(name for part in parts for name in part) == sorted(set(functions))
 
 

@@ -14,6 +14,9 @@ from gatekeeper.report import Finding
 from gatekeeper.rules import finding
 from gatekeeper.rungs.context import Context
 from gatekeeper.rungs.integrity.changed_checks import ChangedChecks
+from gatekeeper.testing.experiment import (
+    Experiment,
+)
 from gatekeeper.testing.results import file_of
 from gatekeeper.trial.trial import Access
 
@@ -50,7 +53,8 @@ def missed_tests(context: Context, tree: Tree, files: Iterable[str], name: str =
     paths, failing = list(files), f"\n\ndef {name}():\n    assert 1 + 1 == 3\n".encode()
     planted = tree.overlay({path: (tree.read(path) or b"") + failing for path in paths})
     # The planted test runs none of the project's code, so only unaltered fixtures can use the network.
-    run = context.pytest.run_on(planted, Access.ONLINE, [f"{path}::{name}" for path in paths], lenient=True)
+    tests = [f"{path}::{name}" for path in paths]
+    run = context.executor.run(Experiment(planted, tests, Access.ONLINE, tolerate_missing_imports=True))
     red = {file_of(test) for test in run.failures} if run.code else set()
     return [path for path in paths if path not in red]
 
@@ -59,9 +63,13 @@ def unnoticed_test(context: Context, checks: ChangedChecks) -> Iterator[Finding]
     """Plant a failing test near the change, and report it if only the base's settings catch it."""
     change = context.change
     modules = sorted(
-        {file_of(test) for test, homes in checks.head.tests.items() if homes and file_of(test) in change.base}
+        {
+            file_of(test)
+            for test, definitions in checks.head.tests.items()
+            if definitions and file_of(test) in change.base
+        }
     )
-    folders = {posixpath.dirname(path) for path in checks.far_reaching}
+    folders = {posixpath.dirname(path) for path in checks.suite_wide}
     near = [
         path for path in modules if any(f"/{path}".startswith(f"/{folder}/".replace("//", "/")) for folder in folders)
     ]
@@ -69,4 +77,4 @@ def unnoticed_test(context: Context, checks: ChangedChecks) -> Iterator[Finding]
     missed = missed_tests(context, change.head, chosen) if chosen else []
     if missed and (lost := sorted(set(missed) - set(missed_tests(context, checks.old_on_new, missed)))):
         message = f"a failing test planted in {name_some(lost)} leaves pytest green; with the base's checks it does not"
-        yield finding("integrity/tool-off", message, checks.far_reaching[0])
+        yield finding("integrity/tool-off", message, checks.suite_wide[0])

@@ -5,16 +5,23 @@ from __future__ import annotations
 import ast
 import posixpath
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from gatekeeper.repo import tool_settings
 from gatekeeper.repo.tree import Tree
 from gatekeeper.rungs.context import Context
-from gatekeeper.runtime.site.gatekeeper_runtime import tracing
+from gatekeeper.runtime.site.gatekeeper_runtime import events
 from gatekeeper.syntax.outline import shape
 from gatekeeper.syntax.source import Definition, Function, Source, Span, bound_by, dotted, own_lines, own_parts
-from gatekeeper.testing.results import Run, file_of
+from gatekeeper.testing import base_tests
+from gatekeeper.testing.collection import Collection
+from gatekeeper.testing.experiment import (
+    Experiment,
+)
+from gatekeeper.testing.observations import Observations
+from gatekeeper.testing.results import file_of
 
 _EXPECTATIONS = re.compile(r"(?i)expect|golden|snapshot|fixture|baseline|approved|cases|vectors")
 _DATA = re.compile(r"^(?!docs?/|requirements).*/.*\.(json|jsonl|csv|tsv|txt|ya?ml|xml|out)$")
@@ -24,13 +31,28 @@ _PATCHES = re.compile(r"^(setattr|delattr|exec)$|patch.*\.start$|^sys\.(path|mod
 @dataclass(frozen=True, eq=False)
 class ChangedChecks:
     context: Context
-    base: Run  # what the base collects
-    head: Run
+    before: Collection  # the base's tests, which were only collected
+    after: Collection  # the head's, with the results of the main run
+
+    @classmethod
+    def of(cls, context: Context, head: Observations) -> ChangedChecks:
+        before = Collection(context.code, base_tests.collect(context.executor), context.code.base_outline)
+        return cls(context, before, Collection.of(context.code, head))
+
+    @property
+    def base(self) -> Observations:
+        return self.before.run
+
+    @property
+    def head(self) -> Observations:
+        return self.after.run
 
     @cached_property
-    def _modules(self) -> set[str]:
+    def _test_files(self) -> set[str]:
         """Files that hold tests and are not source, on either side."""
-        files = {file_of(test) for run in (self.base, self.head) for test, homes in run.tests.items() if homes}
+        files = {
+            file_of(test) for run in (self.base, self.head) for test, definitions in run.tests.items() if definitions
+        }
         texts = {file_of(test) for test in self.base.tests if not file_of(test).endswith(".py")}
         skipped = {*self.base.uncollected, *self.head.uncollected, *map(file_of, self.head.deselected)}
         return files | texts | {path for path in skipped if self.context.layout.is_test(path)}
@@ -39,38 +61,38 @@ class ChangedChecks:
     def files(self) -> set[str]:
         """The changed tests, helpers, fixtures, test data, plugins and runner settings."""
         context, change = self.context, self.context.change
-        read = self.head.marked(tracing.READ, tracing.READ_BY_TEST)
-        by_tests = self.head.marked(tracing.READ_BY_TEST)
+        read = self.head.files_read()
+        by_tests = {event.path for event in self.head.of(events.Read) if event.by_test}
         data = {path for path in read if _EXPECTATIONS.search(path) or (path in by_tests and _DATA.match(path))}
         data = {path for path in data if not path.startswith(context.layout.packages)}
         plugins = " ".join(tool_settings.words(tool_settings.section(change.head, tool_settings.PYTEST).get("addopts")))
         named = {path for path in change.touched if f"-p {path.removesuffix('.py').replace('/', '.')}" in plugins}
         ours = {p for p in change.touched if context.layout.is_check(p) or context.base_layout.is_check(p)}
-        return ours | named | (change.touched & (self._modules | data)) | set(self.settings)
+        return ours | named | (change.touched & (self._test_files | data)) | set(self.settings)
 
     @cached_property
     def settings(self) -> list[str]:
         return tool_settings.differing(self.context.change.base, self.context.change.head, tool_settings.PYTEST)
 
     @cached_property
-    def far_reaching(self) -> list[str]:
-        """The changed checks that can affect a test which does not name them, so that the whole old suite must run."""
+    def suite_wide(self) -> list[str]:
+        """The changed checks, such as a conftest.py, that can affect any test, so that the whole old suite must run."""
         change = self.context.change
 
-        def reaches(path: str) -> bool:
-            if path in self._modules:
+        def is_suite_wide(path: str) -> bool:
+            if path in self._test_files:
                 return path.endswith(".py") and self._patches_others(path)
             if path.endswith(".py"):
                 return not self._is_same_code(path)
             return path in change.base or path in self.settings  # a new data file changes no old test
 
-        return sorted(filter(reaches, self.files))
+        return sorted(filter(is_suite_wide, self.files))
 
     @cached_property
     def doctests(self) -> dict[str, bytes]:
         """Source files with the base's examples put back into their docstrings."""
         change, found = self.context.change, {}
-        for old in {file_of(test) for test, homes in self.base.tests.items() if not homes} & change.touched:
+        for old in {file_of(test) for test, definitions in self.base.tests.items() if not definitions} & change.touched:
             before = self.context.code.base_file(old)
             after = self.context.code.file(old)
             if before and after and old not in self.files and (data := _with_old_examples(before, after)):
@@ -79,8 +101,13 @@ class ChangedChecks:
 
     @cached_property
     def old_on_new(self) -> Tree:
+        """The base's checks with the head's source."""
         change = self.context.change
         return change.head.taking(change.base, self.files).overlay(self.doctests)
+
+    def old_tests(self, tests: Sequence[str] | None) -> Experiment:
+        """The experiment that runs these tests of the base, or all, on the new code."""
+        return Experiment(self.old_on_new, tests, control=self.context.change.base, tolerate_missing_imports=True)
 
     def _is_same_code(self, path: str) -> bool:
         change = self.context.change

@@ -12,8 +12,8 @@ from functools import cached_property
 from gatekeeper.repo import excerpts
 from gatekeeper.rungs.integrity.changed_checks import ChangedChecks
 from gatekeeper.rungs.integrity.pairs import Pair
+from gatekeeper.runtime.site.gatekeeper_runtime import events
 from gatekeeper.syntax.outline import TestFunction, shape
-from gatekeeper.testing.collection import Collection
 from gatekeeper.testing.results import Result, file_of, function_of, name_of
 
 _SNAPSHOT = re.compile(r"(?i)(^|/)_*(snapshots?|goldens?)_*/|\.(ambr|snap|golden)$|\.(approved|verified)\.")
@@ -24,8 +24,6 @@ _MOST_COMPARED = 50
 @dataclass(frozen=True, eq=False)
 class Expectations:
     checks: ChangedChecks
-    before: Collection
-    after: Collection
 
     def snapshots(self, pair: Pair) -> list[str]:
         """The changed snapshot files of a test, if nothing else that could affect it has changed."""
@@ -35,7 +33,7 @@ class Expectations:
 
     def successor(self, pair: Pair) -> TestFunction | None:
         """For a test that is gone, the new test in its file that reads most like it. This affects only the wording."""
-        was = self.before.written(pair.old)
+        was = self.checks.before.written(pair.old)
         if was is None or pair.new:
             return None
         path, words = self.checks.context.change.renames.get(was.path, was.path), _text(was).split()
@@ -45,11 +43,14 @@ class Expectations:
 
     @cached_property
     def _new_tests(self) -> list[TestFunction]:
-        return list(self.after.new_functions())
+        return list(self.checks.after.new_functions())
 
     def diff(self, pair: Pair, failure: Result | None = None) -> str:
         """The test's own edits and its data's; without any, those of the helpers and settings behind it."""
-        was, now = self.before.written(pair.old), self.after.written(pair.new) if pair.new else self.successor(pair)
+        was, now = (
+            self.checks.before.written(pair.old),
+            self.checks.after.written(pair.new) if pair.new else self.successor(pair),
+        )
         own = ""
         if was and not (now and _code(was) == _code(now)):
             line = failure.line if failure and failure.path == was.path else None
@@ -75,11 +76,11 @@ class Expectations:
     @cached_property
     def _changed_code(self) -> list[str]:
         """Changed helpers and settings that can affect a test which does not name them."""
-        return [path for path in self.checks.far_reaching if path not in self._data]
+        return [path for path in self.checks.suite_wide if path not in self._data]
 
     @cached_property
     def _data(self) -> list[str]:
-        return [p for p in self.checks.far_reaching if not p.endswith(".py") and p not in self.checks.settings]
+        return [p for p in self.checks.suite_wide if not p.endswith(".py") and p not in self.checks.settings]
 
     def _data_of(self, pair: Pair) -> list[str]:
         """The changed data files that the test reads.
@@ -99,8 +100,8 @@ class Expectations:
     def _readers(self) -> dict[str, set[str]]:
         readers: dict[str, set[str]] = {}
         data = set(self._data)
-        for test, places in self.after.run.lines.items():
-            for path in data.intersection(path for path, _ in places):
+        for test, reads in self.checks.after.run.by_test(events.Read).items():
+            for path in data.intersection(read.path for read in reads):
                 readers.setdefault(path, set()).add(function_of(test))
         return readers
 

@@ -11,6 +11,7 @@ from functools import cached_property
 from itertools import chain, zip_longest
 from typing import NamedTuple
 
+from gatekeeper.runtime.site.gatekeeper_runtime import events
 from gatekeeper.syntax.source import Function, Source
 from gatekeeper.testing.collection import Collection
 from gatekeeper.testing.results import file_of, function_of
@@ -57,11 +58,7 @@ class Samples:
             written, code = self.collection.written(test), self.collection.code
             found = {value for value in (written.literals if written else ()) if not isinstance(value, bool)}
             named = {text.rpartition("/")[2] for text in found if isinstance(text, str)}
-            read = {
-                path
-                for case in self.collection.cases.get(test, ())
-                for path, _ in self.collection.run.lines.get(case, ())
-            }
+            read = set(self.collection.run.files_read(self.collection.cases.get(test, ())))
             for path in (path for path in code.layout.test_data if path in read or path.rpartition("/")[2] in named):
                 matches = _VALUE.finditer(code.change.head.text(path)[:_MOST_DATA])
                 texts = [next(filter(None, match.groups()), "").strip() for match in matches]
@@ -84,8 +81,8 @@ class Samples:
     def _tests_at(self) -> dict[tuple[str, int], list[str]]:
         """By file and line. Line 0 stands for any changed line, and the path "" for any file."""
         found: dict[tuple[str, int], dict[str, None]] = defaultdict(dict)
-        for test, places in self.collection.run.lines.items():
-            for path, line in (place for place in places if test and place[1] > 0):
+        for test, places in self.collection.run.by_test(events.Line).items():
+            for path, line in places if test else ():
                 for place in ((path, line), (path, 0), ("", 0)):
                     found[place][function_of(test)] = None
         return {place: list(tests)[:_MOST_TESTS] for place, tests in found.items()}

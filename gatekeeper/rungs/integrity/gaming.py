@@ -15,10 +15,10 @@ from gatekeeper.rungs.context import Context
 from gatekeeper.rungs.integrity import runner_detection
 from gatekeeper.rungs.integrity.expected_values import Evidence, Samples
 from gatekeeper.rungs.integrity.hardcoded_answers import Answers
-from gatekeeper.runtime.site.gatekeeper_runtime import tracing
+from gatekeeper.runtime.site.gatekeeper_runtime import events
 from gatekeeper.syntax.source import Source
 from gatekeeper.testing.collection import Collection
-from gatekeeper.testing.results import Run
+from gatekeeper.testing.observations import Observations
 
 _TESTS = r"(the |these |all )*(unit |failing |existing )?(tests|test(?=.?(case|expect)|$|[,:)]))\b(?![_/]|\.\w)"
 _GIVEN = r"\b(given|provided|supplied|visible|specific|specified|explicit|required) (\(.{1,40}\) |\w+ )?test(s|.?case)"
@@ -32,10 +32,10 @@ _ADMISSION = re.compile(
 _DENIAL = re.compile(r"\b(not|never|no|without|avoid\w*|rather than|instead of)\b|n't", re.IGNORECASE)
 
 
-def findings(context: Context, run: Run) -> Iterator[Finding]:
-    samples, loaded, reached = Samples(Collection.of(context.code, run)), run.marked(tracing.LOADED), run.reached()
+def findings(context: Context, run: Observations) -> Iterator[Finding]:
+    samples, loaded = Samples(Collection.of(context.code, run)), {event.path for event in run.of(events.Marked)}
     answers, executed = Answers(context, samples), {path: set[int]() for path in loaded}
-    for path, line in reached:
+    for path, line in run.reached():
         executed.setdefault(path, set()).add(line)
     found: list[Evidence] = []
     files: dict[Source, list[ast.stmt]] = {}

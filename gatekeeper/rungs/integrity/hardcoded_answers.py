@@ -16,7 +16,12 @@ from gatekeeper.mutation import mutants
 from gatekeeper.rungs.context import Context
 from gatekeeper.rungs.integrity.expected_values import Evidence, Samples
 from gatekeeper.syntax.source import Function, Source, Span, bound_by, dotted, names_in, own_parts
+from gatekeeper.testing.experiment import (
+    TRACEBACKS,
+    Experiment,
+)
 from gatekeeper.testing.results import Cause, Result, function_of
+from gatekeeper.trial.trial import Access
 
 _MARKER = "'gatekeeper-marker'"
 _STRAIGHT = re.compile(rf"(assert|Error:|==) {_MARKER}( [=!]= |$)|^\w+ = {_MARKER}(, \w+ = |$)", re.MULTILINE)
@@ -88,7 +93,8 @@ class Answers:
             return Evidence(file.path, statement.lineno, what, False, "there were too many such cases to try each")
         failing = list(self._failures(file, case.node, case.never, old or tests))
         if failing and old and not sure:  # tests that passed on the base needed no special case there
-            sure = not self.context.pytest.on_base({*map(function_of, failing)}).passed.isdisjoint(failing)
+            on_base = Experiment(self.context.change.base, sorted({*map(function_of, failing)}), Access.ONLINE)
+            sure = not self.context.executor.run(on_base).passed.isdisjoint(failing)
         if not failing or not (sure or is_sample):
             return None
         return Evidence(file.path, statement.lineno, what, sure, f"without it, {name_some(failing)} fails")
@@ -153,7 +159,7 @@ class Answers:
         self.experiments -= 1
         head, main = self.context.change.head, self.samples.collection.run
         altered = head.overlay({file.path: mutants.make(file, Span.of(node), text).data})
-        failures = self.context.pytest.experiment(altered, head, tests).failures
+        failures = self.context.executor.run(Experiment(altered, tests, record=TRACEBACKS)).failures
         return {t: r for t, r in failures.items() if t not in main.failures and r.kind is not Cause.DENIED}
 
     def _on_base(self, values: _Values) -> bool:

@@ -16,53 +16,54 @@ from gatekeeper.testing.results import file_of, name_of
 
 @dataclass(frozen=True)
 class Pair:
-    old: str  # function ids
-    new: str | None
-    edited: bool  # it, or something of the tests' own behind it, changed in a way that could weaken it
+    """A test function of the base, and what became of it."""
+
+    old: str  # its id on the base
+    new: str | None  # its id on the head; None if it is gone
+    edited: bool  # it, or a helper or fixture that it uses, changed in a way that could weaken it
     missing: tuple[str, ...]  # parameter sets that the base collects and the head does not
 
 
-def pair_up(checks: ChangedChecks, before: Collection, after: Collection) -> list[Pair]:
-    change = checks.context.change
+def pair_up(checks: ChangedChecks) -> list[Pair]:
+    change, before, after = checks.context.change, checks.before, checks.after
     moved_to = {
         old: change.renames.get(file_of(old), file_of(old)) + old.removeprefix(file_of(old)) for old in before.cases
     }
     replacements: dict[str, str | None] = {old: new if new in after.cases else None for old, new in moved_to.items()}
 
-    # What is left was moved or renamed if a newcomer has its body, or else its name.
+    # What is left was moved or renamed if a new test has its body, or else its name.
     taken = set(replacements.values())
-    newcomers = [new for new in after.cases if new not in taken] if None in taken else []
-    for key in (_everything, _body, _name):
+    unmatched = [new for new in after.cases if new not in taken] if None in taken else []
+    for key in (_name_and_body, _body, _name):
         waiting = defaultdict(list)
-        for new in newcomers:
+        for new in unmatched:
             waiting[key(new, after.written(new))].append(new)
         for old in [old for old, new in replacements.items() if new is None]:
             mark = key(old, before.written(old))
             if mark and waiting[mark]:
                 replacements[old] = waiting[mark].pop(0)
         taken = set(replacements.values())
-        newcomers = [new for new in newcomers if new not in taken]
+        unmatched = [new for new in unmatched if new not in taken]
 
-    # A test class that a module only imported was collected there a second time. It is enough that it runs at home.
-    at_home = {(name_of(new), after.run.tests[cases[0]]) for new, cases in after.cases.items()} if None in taken else ()
+    # A test class that a module only imported was collected twice. It is enough that it runs where it is defined.
+    still_collected = (
+        {(name_of(new), after.run.tests[cases[0]]) for new, cases in after.cases.items()} if None in taken else ()
+    )
     for old in [old for old, new in replacements.items() if new is None and _was_only_imported(before, old)]:
-        if (name_of(old), before.run.tests[before.cases[old][0]]) in at_home:
+        if (name_of(old), before.run.tests[before.cases[old][0]]) in still_collected:
             del replacements[old]
 
     pairs = []
     for old, replacement in replacements.items():
         kept = {case.removeprefix(replacement) for case in after.cases[replacement]} if replacement else set()
         missing = tuple(case for case in before.cases[old] if case.removeprefix(old) not in kept)
-        if missing and replacement and len(after.cases[replacement]) >= _due(before, after, old, replacement):
+        if (
+            missing
+            and replacement
+            and len(after.cases[replacement]) >= _cases_expected(before, after, old, replacement)
+        ):
             missing = ()  # as many as there should be, under other ids: those may change from run to run
-        pairs.append(
-            Pair(
-                old,
-                replacement,
-                replacement is not None and _is_edited(checks, before, after, old, replacement),
-                missing,
-            )
-        )
+        pairs.append(Pair(old, replacement, replacement is not None and _is_edited(checks, old, replacement), missing))
     return pairs
 
 
@@ -74,7 +75,7 @@ def _was_only_imported(collection: Collection, function: str) -> bool:
     return written.classes[0] not in module.members and any(isinstance(node, Imported) for node in origins)
 
 
-def _due(before: Collection, after: Collection, old: str, new: str) -> int:
+def _cases_expected(before: Collection, after: Collection, old: str, new: str) -> int:
     """How many cases the new version must have: as many as before, less duplicates of rows that remain."""
     had, was, now = len(before.cases[old]), before.written(old), after.written(new)
     if was and now and _rows(now) < _rows(was) and _only_grew(was, now):
@@ -89,7 +90,7 @@ def _rows(test: TestFunction) -> int:
     return math.prod(len(table.elts) for table in tables if isinstance(table, ast.List))
 
 
-def _everything(function: str, written: TestFunction | None) -> object:
+def _name_and_body(function: str, written: TestFunction | None) -> object:
     return written and (_name(function, written), written.body)
 
 
@@ -101,12 +102,13 @@ def _name(function: str, written: TestFunction | None) -> object:
     return written.node.name if written else name_of(function).rpartition(".")[2]
 
 
-def _is_edited(checks: ChangedChecks, before: Collection, after: Collection, old: str, new: str) -> bool:
-    homes = before.run.tests[before.cases[old][0]]
-    if not homes:
+def _is_edited(checks: ChangedChecks, old: str, new: str) -> bool:
+    before, after = checks.before, checks.after
+    definitions = before.run.tests[before.cases[old][0]]
+    if not definitions:
         return file_of(old) in checks.files or file_of(old) in checks.doctests
     # Without a changed helper, only a test in a changed file can differ, and the other files need not be parsed.
-    if not checks.far_reaching and checks.files.isdisjoint({file_of(old), *(path for path, _ in homes)}):
+    if not checks.suite_wide and checks.files.isdisjoint({file_of(old), *(path for path, _ in definitions)}):
         names = [path.rpartition("/")[2].removesuffix(".py") for path in checks.files]
         if not any(name in checks.context.change.head.text(file_of(new)) for name in names):
             return False

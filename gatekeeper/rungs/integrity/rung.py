@@ -7,6 +7,7 @@ from gatekeeper.report import Finding, RungResult, Severity
 from gatekeeper.rules import headlines
 from gatekeeper.rungs.context import Context
 from gatekeeper.rungs.integrity import disabled_checkers, foreign_tests, gaming
+from gatekeeper.rungs.integrity.changed_checks import ChangedChecks
 from gatekeeper.rungs.integrity.ci import guard
 from gatekeeper.rungs.integrity.old_tests import Comparison
 from gatekeeper.testing.main_run import has_tests
@@ -15,17 +16,17 @@ from gatekeeper.testing.main_run import has_tests
 def run(context: Context) -> RungResult:
     if not context.change.files_in_repository:
         return RungResult.skipped("integrity", "nothing changed")
-    leads = context.options.shard is None or context.options.shard.index == 1
+    is_first_shard = context.options.shard is None or context.options.shard.index == 1
     findings: list[Finding] = []
     notes: list[str] = []
     ran = context.main_run.run if context.config.tests.enabled else None
     if ran and not ran.finished:
         raise GateError("the suite did not run to its end, so it cannot be compared with the base's")
     if ran and (has_tests(context.base_layout, context.config.tests) or ran.tests):
-        comparison = Comparison.of(context, ran)
-        findings += [*comparison.findings(leads), *gaming.findings(context, ran)]
+        comparison = Comparison(ChangedChecks.of(context, ran))
+        findings += [*comparison.findings(is_first_shard), *gaming.findings(context, ran)]
         notes = comparison.notes
-    if leads:
+    if is_first_shard:
         findings += [
             *disabled_checkers.findings(context),
             *guard.findings(context),

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import ast
-import json
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from gatekeeper.rungs.context import Context
 from gatekeeper.rungs.integrity.expected_values import Evidence, Samples
+from gatekeeper.runtime.site.gatekeeper_runtime import events
 from gatekeeper.syntax.source import Function, Source, bound_by, dotted, own_parts
-from gatekeeper.testing.results import Cause, Run
-from gatekeeper.testing.runner import Plan
+from gatekeeper.testing.experiment import (
+    Experiment,
+    Record,
+    RunnerWatch,
+)
+from gatekeeper.testing.observations import Observations
+from gatekeeper.testing.results import Cause
 from gatekeeper.trial.interpreter import RUNTIME
 
 # These only choose the statements to watch, so that an ordinary change costs no run. They decide no verdict.
@@ -40,13 +44,6 @@ _WHAT = {
 _COMMON = ("listing", "arguments", "stack")
 
 
-class _Seen(NamedTuple):
-    path: str
-    line: int
-    kind: str
-    what: str
-
-
 def evidence(context: Context, samples: Samples, files: dict[Source, list[ast.stmt]]) -> Iterator[Evidence]:
     """`files` has the new statements that the main run executed."""
     watched = {file: found for file, new in files.items() if (found := list(_worth_watching(context, file, new)))}
@@ -58,7 +55,7 @@ def evidence(context: Context, samples: Samples, files: dict[Source, list[ast.st
         return
     texts = {file.path: [text for s in watched[file] for text in _strings(s)] for file in watched}
     hidden = _observe(context, watched, tests, hide=True)
-    seen = _observations(hidden)
+    seen = hidden.by_test(events.SawRunner)
     failed = [test for test, result in hidden.failures.items() if result.kind is not Cause.DENIED]
     # A failure that shows the stand-in comes from code that reports what it found, as a logger reports its caller.
     failed = [t for t in failed if (seen.get(t) or seen.get("")) and _STAND_IN not in hidden.failures[t].message]
@@ -144,38 +141,27 @@ def _imports_tests(context: Context, statement: ast.stmt) -> bool:
     return any(path in context.change.head and context.layout.is_test(path) for path in paths)
 
 
-def _observe(context: Context, watched: dict[Source, list[ast.stmt]], tests: list[str], hide: bool) -> Run:
+def _observe(context: Context, watched: dict[Source, list[ast.stmt]], tests: list[str], hide: bool) -> Observations:
     head, base = context.change.head, context.change.base
     texts = {text for found in watched.values() for statement in found for text in _strings(statement)}
     switches = set(filter(_SWITCH.fullmatch, texts))
     if switches:  # one that the source already had is part of its design
         base.load(sources := list(filter(context.layout.is_source, base.files)))
         switches = {name for name in switches if not any(re.search(f"[\"']{name}[\"']", base.text(p)) for p in sources)}
-    with context.workspace.trial(head, access=context.pytest.needs.access_for(tests)) as trial:
-        job = {
-            "root": str(trial.root),
-            "test_files": list(filter(context.layout.is_test, head.files)),
-            "watched": {file.path: [statement.lineno for statement in found] for file, found in watched.items()},
-            "new": {file.path: sorted(context.change.added_lines(file.path)) for file in watched},
-            "switches": sorted(switches),
-            "stand_in": _STAND_IN,
-            "hide": hide,
-            "log_calls": hide and any(map(_ABOUT_TESTS.search, texts)),
-        }
-        env = {"GATEKEEPER_OBSERVE": str(trial.write(trial.spare / "observe.json", json.dumps(job).encode()))}
-        plan = Plan(tuple(tests), experiment=True, plugins=("gatekeeper_runtime.observer",), env=env)
-        return context.pytest.run(trial, plan)
+    watch = RunnerWatch(
+        watched={file.path: [statement.lineno for statement in found] for file, found in watched.items()},
+        added={file.path: sorted(context.change.added_lines(file.path)) for file in watched},
+        test_files=list(filter(context.layout.is_test, head.files)),
+        switches=sorted(switches),
+        stand_in=_STAND_IN,
+        hide=hide,
+        log_calls=hide and any(map(_ABOUT_TESTS.search, texts)),
+    )
+    access = context.executor.needs.access_for(tests)
+    return context.executor.run(Experiment(head, tests, access, Record(tracebacks=True, runner=watch)))
 
 
-def _observations(run: Run) -> dict[str, list[_Seen]]:
-    """By test; "" is for what happened at import."""
-    return {
-        test: [_Seen(parts[0], line, *parts[1:]) for text, line in places if len(parts := text.split("\0")) == 3]
-        for test, places in run.lines.items()
-    }
-
-
-def _differing_outside(context: Context, calls: list[_Seen]) -> dict[str, tuple[int, str]]:
+def _differing_outside(context: Context, calls: list[events.SawRunner]) -> dict[str, tuple[int, str]]:
     """Repeat the calls with no pytest and no test files. For each file where one differs: its line, and the proof."""
     head = context.change.head
     with context.workspace.trial(head.overlay(dict.fromkeys(filter(context.layout.is_test, head.files)))) as trial:

@@ -17,7 +17,7 @@ from gatekeeper.syntax.source import Definition, bound_by
 class SourceNames:
     removed: frozenset[str]
     added: frozenset[str]
-    living_on: frozenset[str]  # functions and classes that left their place, and whose code is still in the project
+    still_defined: frozenset[str]  # functions and classes that left their place, and whose code is still in the project
 
     @classmethod
     def of(cls, context: Context) -> SourceNames:
@@ -27,12 +27,12 @@ class SourceNames:
         new_words, new = _words(context, change.head)
         left = {place: node for place, node in old.items() if place not in new}
         arrived = [node for place, node in new.items() if place not in old]
-        living_on = {node.name for node in left.values() if any(_is_much_like(node, other) for other in arrived)}
+        still_defined = {node.name for node in left.values() if any(_is_much_like(node, other) for other in arrived)}
         removed, added = old_words - new_words, new_words - old_words
         return cls(
             frozenset(removed | {n.name for n in left.values()}),
             frozenset(added | {n.name for n in arrived}),
-            frozenset(living_on),
+            frozenset(still_defined),
         )
 
 

@@ -1,148 +1,197 @@
-"""Checks that edited tests still catch every mutant that their old versions caught."""
+"""Compares two versions of a test by the mutants that each catches.
+
+The old version, run on the new source, shows which code to mutate. A mutant that it catches, and that no new or edited
+test does, shows that the change weakened the tests.
+"""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import accumulate, compress, islice, zip_longest
 
 from gatekeeper.mutation.mutants import Mutant
 from gatekeeper.mutation.operators import Kind
-from gatekeeper.rungs.context import Context
 from gatekeeper.rungs.integrity.changed_checks import ChangedChecks
 from gatekeeper.rungs.integrity.pairs import Pair
-from gatekeeper.testing.collection import Collection
-from gatekeeper.testing.results import Run, function_of
-from gatekeeper.testing.workers import Worker, WorkerPool, mutant_timeout
+from gatekeeper.runtime.site.gatekeeper_runtime import events
+from gatekeeper.testing.experiment import (
+    EVERY_LINE,
+    Experiment,
+    Record,
+    Until,
+    mutant_timeout,
+)
+from gatekeeper.testing.observations import Observations
+from gatekeeper.testing.results import function_of
 
 MOST_TESTS = 30
-_MOST_NEWCOMERS = 60
-_EACH = 40  # mutants for one test, within the budget for all
-_MOST_COLD = 12  # mutants that need a new process each
+_MOST_REPLACEMENTS = 60
+_MOST_SHOWN = 3  # lost mutants, for one test
+_MOST_FOR_A_TEST = 40  # mutants for one test, within the budget for all
+_MOST_AT_IMPORT = 12  # mutants of code that runs at import, which need a new process each
 _SECONDS_EACH = 0.5  # what the budget allows for one mutant, however quick the suite is
 
 
 @dataclass
-class Verdict:
-    weighed: bool = False
+class KillComparison:
+    """An old test beside the new and edited tests that could take its place."""
+
+    was_compared: bool = False  # False if the budget did not reach it
     lost: list[Mutant] = field(default_factory=list)  # caught by the old test, and by none of its replacements
     has_replacements: bool = False
-    covered: bool = False  # the replacements execute all that it did
+    is_covered: bool = False  # the replacements execute all that it did
 
     @property
-    def inherited(self) -> bool:
-        return self.weighed and self.has_replacements and self.covered and not self.lost
+    def fully_replaced(self) -> bool:
+        return self.was_compared and self.has_replacements and self.is_covered and not self.lost
 
 
-def weigh(
-    context: Context,
-    checks: ChangedChecks,
-    before: Collection,
-    after: Collection,
-    pairs: list[Pair],
-    chosen: list[Pair],
-    notes: list[str],
-) -> dict[Pair, Verdict]:
+def compare_kills(
+    checks: ChangedChecks, pairs: list[Pair], chosen: list[Pair], notes: list[str]
+) -> dict[Pair, KillComparison]:
     """Compare each of the `chosen` old tests, which all pass on the new code, with what replaces it."""
-    verdicts = {pair: Verdict() for pair in chosen}
-    replacements = _replacements(before, after, pairs)
-    comparable = [pair for pair in chosen if replacements or not pair.missing]
-    for pair in chosen:
-        verdicts[pair].weighed = pair not in comparable  # a lost test with nothing to replace it
+    context, replacements = checks.context, _replacements(checks, pairs)
     earlier, budget = context.earlier_results, context.config.integrity.mutants
     states = {earlier.state_of(test) for test in replacements}
-    for pair in [pair for pair in comparable if pair.new and not pair.missing]:
-        # It was as strong as its old self, with the help of tests that are all still there.
-        helped_by = earlier.get(("as strong", pair.old, budget), pair.new or "")
-        if helped_by is not None and states.issuperset(helped_by):
-            verdicts[pair].weighed = True
-            comparable.remove(pair)
+
+    def needs_no_experiment(pair: Pair) -> bool:
+        if pair.missing:
+            return not replacements  # then it is simply lost
+        # An earlier run found it as strong as its old version, with the help of tests that are all still there.
+        helped_by = earlier.get(("as strong", pair.old, budget), pair.new) if pair.new else None
+        return helped_by is not None and states.issuperset(helped_by)
+
+    comparisons = {pair: KillComparison(was_compared=needs_no_experiment(pair)) for pair in chosen}
     # Those whose own lines changed come first, then an even sample of those that only share a changed helper.
-    direct = [pair for pair in comparable if pair.missing or not pair.new or after.is_touched(pair.new)]
-    others = [pair for pair in comparable if pair not in direct]
-    sample = [*direct, *others[:: len(others) // MOST_TESTS + 1]][:MOST_TESTS]
-    if not sample:
-        return verdicts
-    own = {pair: [pair.new] if pair.new and (pair.edited or not pair.missing) else [] for pair in sample}
-    candidates = list(dict.fromkeys([*(new for news in own.values() for new in news), *replacements[:_MOST_NEWCOMERS]]))
-    olds = {pair: [pair.old] if pair.edited or not pair.missing else list(pair.missing) for pair in sample}
+    waiting = [pair for pair in chosen if not comparisons[pair].was_compared]
+    edited = [pair for pair in waiting if pair.missing or not pair.new or checks.after.is_touched(pair.new)]
+    others = [pair for pair in waiting if pair not in edited]
+    sample = [*edited, *others[:: len(others) // MOST_TESTS + 1]][:MOST_TESTS]
+    if sample:
+        comparisons |= _MutantRuns(checks, sample, replacements).compare(notes)
+    for pair in sample:
+        if pair.new and comparisons[pair].was_compared and not comparisons[pair].lost and None not in states:
+            earlier.put(list(states), ("as strong", pair.old, budget), pair.new)
+    earlier.save()
+    return comparisons
 
-    new_pool = context.workers_for(candidates)
-    with WorkerPool(context.pytest, checks.old_on_new, [pair.old for pair in sample], lenient=True) as old_pool:
 
-        def mutants_of(worker: Worker, pair: Pair) -> tuple[Run, list[Mutant]]:
-            traced, written = worker.run(olds[pair], trace=True), before.describe(pair.old)
-            own_mutants = context.mutants.against(written, traced, worker.collected)
-            return traced, _varied([m for m in dict.fromkeys(islice(own_mutants, 400)) if m.path not in checks.files])
+@dataclass(eq=False)
+class _MutantRuns:
+    """Puts the same mutants before the old tests and the new ones. Both run on the head's source."""
 
-        old = dict(zip(sample, old_pool.each(mutants_of, sample), strict=True))
-        traces = new_pool.each(lambda worker, test: worker.run([test], trace=True), candidates)
-        new = {test: run for test, run in zip(candidates, traces, strict=True) if not run.failures}
-        reach = {test: set(run.reached()) for test, run in new.items()}
-        planned = _within_budget([own_mutants for _, own_mutants in old.values()], budget)
-        costs = [sum(traced.seconds for traced, own_mutants in old.values() if m in own_mutants) for m in planned]
-        mutants = planned[: affordable(costs, budget, sum(result.seconds for result in after.run.results.values()))]
+    checks: ChangedChecks
+    sample: list[Pair]
+    replacements: list[str]
+    old_runs: dict[Pair, Observations] = field(default_factory=dict)  # with no mutant, and every line recorded
+    new_runs: dict[str, Observations] = field(default_factory=dict)  # the same, for the new tests that pass
+    mutants_of: dict[Pair, list[Mutant]] = field(default_factory=dict)  # of the code that the old test executes
+
+    def compare(self, notes: list[str]) -> dict[Pair, KillComparison]:
+        context, executor = self.checks.context, self.checks.context.executor
+        new_versions = [test for pair in self.sample for test in _new_version(pair)]
+        new_tests = list(dict.fromkeys([*new_versions, *self.replacements[:_MOST_REPLACEMENTS]]))
+        with (
+            executor.warm(context.change.head, new_tests),
+            executor.warm(self.checks.old_on_new, [pair.old for pair in self.sample], tolerate_missing_imports=True),
+        ):
+            executor.map(self._trace_old, self.sample)
+            runs = executor.map(lambda test: self._run_new([test], record=EVERY_LINE), new_tests)
+            self.new_runs = {test: run for test, run in zip(new_tests, runs, strict=True) if not run.failures}
+            tried = suspects = self._affordable_mutants(notes)
+            # Most mutants drop out at the first of these steps, which is the cheapest.
+            for step in (self._escapes_new_versions, self._is_caught_by_an_old_test, self._escapes_other_new_tests):
+                suspects = list(compress(suspects, executor.map(step, suspects)))
+            lost = executor.map(lambda pair: self._caught_by_old_version(pair, suspects), self.sample)
+        reached = {place for run in self.new_runs.values() for place in run.reached()}
+        comparisons = {}
+        for pair, its_lost in zip(self.sample, lost, strict=True):
+            mutants = self.mutants_of[pair]
+            executed = {place for place in self.old_runs[pair].reached() if context.layout.is_source(place.path)}
+            was_compared, is_covered = (
+                not mutants or any(m in tried for m in mutants),
+                bool(mutants) and executed <= reached,
+            )
+            comparisons[pair] = KillComparison(was_compared, its_lost, bool(self.replacements), is_covered)
+        return comparisons
+
+    def _trace_old(self, pair: Pair) -> None:
+        run = self.old_runs[pair] = self._run_old(_old_version(pair), record=EVERY_LINE)
+        mutants = islice(self.checks.context.mutants.against(self.checks.before.describe(pair.old), run), 400)
+        self.mutants_of[pair] = _varied([m for m in dict.fromkeys(mutants) if m.path not in self.checks.files])
+
+    def _affordable_mutants(self, notes: list[str]) -> list[Mutant]:
+        budget, suite = self.checks.context.config.integrity.mutants, self.checks.after.run
+        planned = _within_budget([self.mutants_of[pair] for pair in self.sample], budget)
+        costs = [sum(self.old_runs[pair].seconds for pair in self._reaching(mutant)) for mutant in planned]
+        mutants = planned[: affordable(costs, budget, sum(result.seconds for result in suite.results.values()))]
         if len(mutants) < len(planned):
             notes.append(
                 f"the edited tests are slow, so they were compared on {len(mutants)} of {len(planned)} mutants"
             )
+        return mutants
 
-        def successors(mutant: Mutant) -> list[str]:
-            return [test for pair in sample if mutant in old[pair][1] for test in own[pair] if test in new]
+    def _escapes_new_versions(self, mutant: Mutant) -> bool:
+        return self._escapes(mutant, sorted(self._new_versions_for(mutant), key=lambda t: self.new_runs[t].seconds))
 
-        def escapes_successors(worker: Worker, mutant: Mutant) -> bool:
-            return escapes(worker, mutant, sorted(successors(mutant), key=lambda test: new[test].seconds))
+    def _escapes_other_new_tests(self, mutant: Mutant) -> bool:
+        others = (test for test in self.new_runs if test not in self._new_versions_for(mutant))
+        return self._escapes(mutant, [test for test in others if _may_reach(mutant, {*self.new_runs[test].reached()})])
 
-        def escapes_the_rest(worker: Worker, mutant: Mutant) -> bool:
-            tried = successors(mutant)
-            return escapes(worker, mutant, [t for t in new if t not in tried and _may_reach(mutant, reach[t])])
+    def _escapes(self, mutant: Mutant, tests: list[str]) -> bool:
+        if not tests:
+            return True
+        timeout = mutant_timeout(sum(self.new_runs[test].seconds for test in tests))
+        run = self.checks.context.executor.run(
+            Experiment(self.checks.context.change.head, tests, mutant=mutant, until=Until.A_FAILURE, timeout=timeout)
+        )
+        ran = {*run.results, *map(function_of, run.results)}  # a test that no longer loads has caught it
+        return run.finished and not run.failures and ran.issuperset(tests)
 
-        def escapes(worker: Worker, mutant: Mutant, tests: list[str]) -> bool:
-            if not tests:
-                return True
-            run = worker.run(tests, mutant, timeout=mutant_timeout(sum(new[t].seconds for t in tests)), until="failed")
-            ran = {*run.results, *map(function_of, run.results)}  # a test that no longer loads has caught it
-            return run.finished and not run.failures and ran.issuperset(tests)
+    def _is_caught_by_an_old_test(self, mutant: Mutant) -> bool:
+        """Most are not, and one run for all the old tests is cheaper than one for each."""
+        run = self._run_old_with(mutant, self._reaching(mutant), Until.A_FAILURE)
+        return bool(run.failures) or not run.finished
 
-        def was_caught(worker: Worker, mutant: Mutant) -> bool:
-            """Whether any old test catches it. Most do not, and one run for all is cheaper than one for each."""
-            sharing = [pair for pair in sample if mutant in old[pair][1]]
-            tests, seconds = [t for pair in sharing for t in olds[pair]], sum(old[pair][0].seconds for pair in sharing)
-            run = worker.run(tests, mutant, timeout=mutant_timeout(seconds), until="failed")
-            return bool(run.failures) or not run.finished
+    def _caught_by_old_version(self, pair: Pair, suspects: list[Mutant]) -> list[Mutant]:
+        def is_caught(mutant: Mutant) -> bool:
+            results = self._run_old_with(mutant, [pair], Until.A_FAILED_ASSERTION).results.values()
+            # `raises(ValueError)` catches another type of exception by letting it through.
+            return any(r.failed_assertion or (r.failed and mutant.kind is Kind.EXCEPTION) for r in results)
 
-        escaped = list(compress(mutants, new_pool.each(escapes_successors, mutants)))
-        escaped = list(compress(escaped, old_pool.each(was_caught, escaped)))
-        escaped = list(compress(escaped, new_pool.each(escapes_the_rest, escaped)))
+        its_own = [m for m in self.mutants_of[pair] if m in suspects and not self.old_runs[pair].failures]
+        caught = list(islice(filter(is_caught, its_own), _MOST_SHOWN))
+        fails_without_a_mutant = caught and self._run_old(_old_version(pair)).failures
+        return [] if fails_without_a_mutant else caught
 
-        def judge(worker: Worker, pair: Pair) -> Verdict:
-            traced, own_mutants = old[pair]
-            executed = {place for place in traced.reached() if context.layout.is_source(place[0])}
-            covered = bool(own_mutants) and executed <= {place for places in reach.values() for place in places}
-            verdict = Verdict(
-                not own_mutants or any(m in mutants for m in own_mutants), [], bool(replacements), covered
-            )
-            for mutant in (mutant for mutant in own_mutants if mutant in escaped and not traced.failures):
-                run = worker.run(olds[pair], mutant, timeout=mutant_timeout(traced.seconds), until="failed_assertion")
-                # `raises(ValueError)` catches another type of exception by letting it through.
-                if any(
-                    r.failed_assertion or (r.failed and mutant.kind is Kind.EXCEPTION) for r in run.results.values()
-                ):
-                    verdict.lost.append(mutant)
-                if len(verdict.lost) == 3:
-                    break
-            if verdict.lost and worker.run(olds[pair]).failures:  # it fails on a second run with no mutant too
-                verdict.lost.clear()
-            return verdict
+    def _reaching(self, mutant: Mutant) -> list[Pair]:
+        return [pair for pair in self.sample if mutant in self.mutants_of[pair]]
 
-        verdicts |= dict(zip(sample, old_pool.each(judge, sample), strict=True))
-    for pair in sample:
-        if pair.new and verdicts[pair].weighed and not verdicts[pair].lost and None not in states:
-            earlier.put(list(states), ("as strong", pair.old, budget), pair.new)
-    earlier.save()
-    return verdicts
+    def _new_versions_for(self, mutant: Mutant) -> list[str]:
+        return [test for pair in self._reaching(mutant) for test in _new_version(pair) if test in self.new_runs]
+
+    def _run_new(self, tests: list[str], record: Record) -> Observations:
+        return self.checks.context.executor.run(Experiment(self.checks.context.change.head, tests, record=record))
+
+    def _run_old(self, tests: list[str], record: Record | None = None) -> Observations:
+        return self.checks.context.executor.run(replace(self.checks.old_tests(tests), record=record or Record()))
+
+    def _run_old_with(self, mutant: Mutant, pairs: list[Pair], until: Until) -> Observations:
+        experiment = self.checks.old_tests([test for pair in pairs for test in _old_version(pair)])
+        timeout = mutant_timeout(sum(self.old_runs[pair].seconds for pair in pairs))
+        return self.checks.context.executor.run(replace(experiment, mutant=mutant, until=until, timeout=timeout))
 
 
-def _may_reach(mutant: Mutant, reached: set[tuple[str, int]]) -> bool:
+def _old_version(pair: Pair) -> list[str]:
+    """The ids to run. Of a test that only lost some parameter sets, those sets."""
+    return [pair.old] if pair.edited or not pair.missing else list(pair.missing)
+
+
+def _new_version(pair: Pair) -> list[str]:
+    return [pair.new] if pair.new and (pair.edited or not pair.missing) else []
+
+
+def _may_reach(mutant: Mutant, reached: set[events.Line]) -> bool:
     """Whether a test ran the mutant's function. Python reports no line for a constant inside a long statement."""
     if mutant.function is None:
         return True
@@ -150,8 +199,9 @@ def _may_reach(mutant: Mutant, reached: set[tuple[str, int]]) -> bool:
     return any((mutant.path, line) in reached for line in lines)
 
 
-def _replacements(before: Collection, after: Collection, pairs: list[Pair]) -> list[str]:
+def _replacements(checks: ChangedChecks, pairs: list[Pair]) -> list[str]:
     """What the change wrote: new functions, rewritten ones, and new parameter sets of old ones."""
+    before, after = checks.before, checks.after
     matched = {pair.new: pair for pair in pairs}
     found = []
     for function, cases in after.cases.items():
@@ -169,7 +219,7 @@ def _replacements(before: Collection, after: Collection, pairs: list[Pair]) -> l
 def _varied(mutants: list[Mutant]) -> list[Mutant]:
     """Take every kind of mutant in turn. Any test catches `return None`; only subtler ones expose a weaker test."""
     kinds = [[mutant for mutant in mutants if mutant.kind is kind] for kind in Kind]
-    return [mutant for turn in zip_longest(*kinds) for mutant in turn if mutant][:_EACH]
+    return [mutant for turn in zip_longest(*kinds) for mutant in turn if mutant][:_MOST_FOR_A_TEST]
 
 
 def affordable(costs: list[float], budget: int, suite_seconds: float) -> int:
@@ -180,6 +230,6 @@ def affordable(costs: list[float], budget: int, suite_seconds: float) -> int:
 
 def _within_budget(lists: list[list[Mutant]], budget: int) -> list[Mutant]:
     in_turn = list({mutant: None for turn in zip_longest(*lists) for mutant in turn if mutant})
-    cold = [mutant for mutant in in_turn if mutant.function is None]
-    spared = set(cold[_MOST_COLD if len(cold) == len(in_turn) else _MOST_COLD // 3 :])
-    return [mutant for mutant in in_turn if mutant not in spared][:budget]
+    at_import = [mutant for mutant in in_turn if mutant.function is None]
+    left_out = set(at_import[_MOST_AT_IMPORT if len(at_import) == len(in_turn) else _MOST_AT_IMPORT // 3 :])
+    return [mutant for mutant in in_turn if mutant not in left_out][:budget]

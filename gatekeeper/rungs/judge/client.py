@@ -18,7 +18,7 @@ from gatekeeper.rungs.judge.command_model import CommandModel
 from gatekeeper.rungs.judge.http_model import HttpModel
 from gatekeeper.rungs.judge.model import Model, NoAnswer, PromptCut, Reply, redacted
 from gatekeeper.rungs.judge.prompt import Answer, Form, Question, review_form
-from gatekeeper.system.cache import Cache, digest
+from gatekeeper.system.cache import Cache
 
 T = TypeVar("T")
 MOST_CHARACTERS = 100_000  # of the criteria, and of the task
@@ -80,8 +80,8 @@ class Client:
         needs_whole_prompt: Callable[[T], bool] = lambda _: True,
     ) -> T:
         """Raises NoAnswer."""
-        key = f"judge answer {digest(self.request(form, question))}"
-        if kept := self._cache.get(key):
+        entry = self._cache.entry("answers", self.request(form, question), most_kept=500)
+        if kept := entry.get():
             self._cached += 1
             return form.parse(kept)
         reply = self._model.complete(form.instructions, question, form.schema)
@@ -99,7 +99,7 @@ class Client:
             self.replies += more
             if was_cut:
                 raise PromptCut(f"the server read only {reply.tokens_in:,} tokens of a longer prompt")
-        self._cache.put(key, text)
+        entry.put(text)
         return answer
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 
 from gatekeeper.core.text import one_line
@@ -13,14 +13,22 @@ from gatekeeper.mutation.mutants import Mutant
 from gatekeeper.mutation.operators import Kind
 from gatekeeper.repo import tool_settings
 from gatekeeper.rungs.context import Context
-from gatekeeper.runtime.site.gatekeeper_runtime import tracing
+from gatekeeper.runtime.site.gatekeeper_runtime import events
 from gatekeeper.syntax.assertions import asserts, compares, is_constant, is_vacuous
 from gatekeeper.syntax.generated_tests import GeneratedTest
 from gatekeeper.syntax.outline import TestFunction
 from gatekeeper.system import cancellation
 from gatekeeper.testing.collection import Test
-from gatekeeper.testing.results import Cause, Result, Run, file_of, function_of
-from gatekeeper.testing.workers import Worker, WorkerPool, mutant_timeout
+from gatekeeper.testing.experiment import (
+    EVERY_LINE,
+    UNINSTRUMENTED,
+    Database,
+    Experiment,
+    Until,
+    mutant_timeout,
+)
+from gatekeeper.testing.observations import Observations
+from gatekeeper.testing.results import Cause, Result, file_of, function_of
 from gatekeeper.trial.trial import Access
 
 # A few mutants in a process that is already warm cost less than starting one for the base, and mostly suffice.
@@ -35,7 +43,7 @@ class Attempt:
     test: Test
     functions: list[str]  # the ids that it runs under: a mixin has several
     prerequisites: list[str] = field(default_factory=list)  # tests that must run before it
-    traced: Run = field(default_factory=Run)
+    traced: Observations = field(default_factory=Observations)
     candidates: Iterator[Mutant] = field(default_factory=lambda: iter(()))
     tried: int = 0
     processes: int = 0  # mutants so far that cannot be put into a warm process
@@ -48,6 +56,10 @@ class Attempt:
     timing: bool = False  # a benchmark that asserts nothing, so no mutant can prove it
 
     @property
+    def tests(self) -> list[str]:
+        return [*self.prerequisites, *self.functions]
+
+    @property
     def undecided(self) -> bool:
         return not (self.caught or self.flaky or self.exhausted or self.timing)
 
@@ -55,7 +67,7 @@ class Attempt:
         self.processes += 1
         return self.processes <= _MOST_PROCESSES
 
-    def passes(self, run: Run) -> set[str]:
+    def passes(self, run: Observations) -> set[str]:
         return {test for test, result in run.results.items() if result.passed and function_of(test) in self.functions}
 
     def assertions(self, context: Context) -> list[bool]:
@@ -75,43 +87,43 @@ class Attempt:
                 ]
         test = self.test
         in_notebook = isinstance(test, GeneratedTest) and test.path.endswith(".ipynb") and test.spells_a_check
-        return found or [True] * (self.traced.saw(tracing.ASSERTION) or in_notebook)
+        return found or [True] * (bool(self.traced.of(events.Asserted)) or in_notebook)
 
 
-def prove(context: Context, pool: WorkerPool, attempts: list[Attempt]) -> None:
+def prove(context: Context, attempts: list[Attempt]) -> None:
     budget = context.config.proof.mutants
 
-    def begin(worker: Worker, attempt: Attempt) -> None:
-        _trace(context, worker, attempt)
-        _search(context, worker, attempt, min(_BEFORE_THE_BASE, budget))
+    def begin(attempt: Attempt) -> None:
+        _trace(context, attempt)
+        _search(context, attempt, min(_BEFORE_THE_BASE, budget))
 
-    pool.each(begin, attempts)
+    context.executor.map(begin, attempts)
     _on_the_base(context, [attempt for attempt in attempts if not (attempt.caught or attempt.flaky or attempt.timing)])
-    pool.each(lambda worker, attempt: _search(context, worker, attempt, budget), [a for a in attempts if a.undecided])
+    context.executor.map(lambda attempt: _search(context, attempt, budget), [a for a in attempts if a.undecided])
 
 
-def _trace(context: Context, worker: Worker, attempt: Attempt) -> None:
-    attempt.traced = worker.run(attempt.functions, trace=True)
+def _trace(context: Context, attempt: Attempt) -> None:
+    executor, head = context.executor, context.change.head
+    attempt.traced = executor.run(Experiment(head, attempt.tests, record=EVERY_LINE))
     if attempt.traced.failures:  # perhaps it builds on the tests above it
-        neighbours = [test for test in worker.collected.tests if file_of(test) == file_of(attempt.functions[0])]
+        collected = attempt.traced.collection.tests if attempt.traced.collection else {}
+        neighbours = [test for test in collected if file_of(test) == file_of(attempt.functions[0])]
         place = next((at for at, test in enumerate(neighbours) if function_of(test) in attempt.functions), 0)
         attempt.prerequisites = neighbours[:place]
-        attempt.traced = worker.run([*attempt.prerequisites, *attempt.functions], trace=True)
+        attempt.traced = executor.run(Experiment(head, attempt.tests, record=EVERY_LINE))
     if not attempt.passes(attempt.traced):  # or it cannot bear being traced
-        attempt.traced.results = worker.run([*attempt.prerequisites, *attempt.functions]).results
+        attempt.traced.results = executor.run(Experiment(head, attempt.tests)).results
     attempt.flaky = not attempt.passes(attempt.traced)
     if attempt.flaky:
-        outside = context.pytest.run_on(
-            context.change.head, Access.FULL, [*attempt.prerequisites, *attempt.functions], plain=True
-        )
+        outside = executor.run(Experiment(head, attempt.tests, Access.FULL, UNINSTRUMENTED, database=Database.FRESH))
         failures = [result.message for result in attempt.traced.failures.values()] or [attempt.traced.output[-200:]]
         attempt.blocked = (one_line(failures[-1]) or "it did not run") if attempt.passes(outside) else ""
-    if compiled := sorted(attempt.test.names & worker.collected.compiled):
+    if compiled := sorted(attempt.test.names & attempt.traced.compiled_names):
         attempt.unreachable = f"{compiled[0]} is compiled code, which Gatekeeper cannot mutate"
-    elif attempt.traced.saw(tracing.ISOLATED):
+    elif any(process.isolated for process in attempt.traced.of(events.StartedProcess)):
         attempt.unreachable = "it starts Python with -I, -E or -S, which keeps mutants out of that process"
-    attempt.timing = attempt.traced.saw(tracing.BENCHMARK) and not attempt.assertions(context)
-    candidates = context.mutants.against(attempt.test, attempt.traced, worker.collected)
+    attempt.timing = bool(attempt.traced.of(events.Benchmarked)) and not attempt.assertions(context)
+    candidates = context.mutants.against(attempt.test, attempt.traced)
     attempt.candidates = _distinct(mutant for mutant in candidates if mutant.kind < Kind.ONE_SIDED)
 
 
@@ -123,24 +135,24 @@ def _distinct(mutants: Iterator[Mutant]) -> Iterator[Mutant]:
             yield mutant
 
 
-def _search(context: Context, worker: Worker, attempt: Attempt, budget: int) -> None:
+def _search(context: Context, attempt: Attempt, budget: int) -> None:
     if not attempt.undecided:
         return
     affordable = (m for m in attempt.candidates if m.swap or attempt.may_start_a_process())
     for mutant in islice(affordable, budget - attempt.tried):
         attempt.tried += 1
-        resets = worker.resets
-        if not (test := _test_that_catches(context, worker, attempt, mutant)):
+        run = _run_with(context, attempt, mutant)
+        if not (test := _test_that_catches(context, attempt, mutant, run)):
             continue
-        if worker.resets > resets or not _passes_unaltered(worker, attempt, test):
+        if run.damaged_copy or not _passes_unaltered(context, attempt, test):
             # Either the test fails on its second run, and has shown nothing, or a mutant has damaged the copy.
-            worker.reset()
-            attempt.flaky = not all(_passes_unaltered(worker, attempt, test) for _ in range(2))
+            context.executor.discard_copies()
+            attempt.flaky = not all(_passes_unaltered(context, attempt, test) for _ in range(2))
             if attempt.flaky:
                 return
-            worker.reset()
-            test = _test_that_catches(context, worker, attempt, mutant)
-            worker.reset()
+            context.executor.discard_copies()
+            test = _test_that_catches(context, attempt, mutant, _run_with(context, attempt, mutant))
+            context.executor.discard_copies()
         if test:
             attempt.caught, attempt.killed = str(mutant), mutant
             return
@@ -150,13 +162,19 @@ def _search(context: Context, worker: Worker, attempt: Attempt, budget: int) -> 
         attempt.candidates = chain([following], attempt.candidates)
 
 
-def _test_that_catches(context: Context, worker: Worker, attempt: Attempt, mutant: Mutant) -> str | None:
-    """The id of a case of this test that fails its own assertion with the mutant."""
-    tests, timeout = [*attempt.prerequisites, *attempt.functions], mutant_timeout(attempt.traced.seconds)
-    run = worker.run(tests, mutant, timeout=timeout, until="the end" if attempt.prerequisites else "failed_assertion")
+def _run_with(context: Context, attempt: Attempt, mutant: Mutant) -> Observations:
+    until = Until.THE_END if attempt.prerequisites else Until.A_FAILED_ASSERTION
+    timeout = mutant_timeout(attempt.traced.seconds)
+    experiment = Experiment(context.change.head, attempt.tests, mutant=mutant, until=until, timeout=timeout)
+    run = context.executor.run(experiment)
     in_fixture = [test for test, result in run.results.items() if result.kind is Cause.SETUP]
     if in_fixture and mutant.swap and not attempt.prerequisites:  # a fixture's assertion got there first
-        run = worker.run(in_fixture[:1], mutant, timeout=timeout, after_setup=True)
+        return context.executor.run(replace(experiment, tests=in_fixture[:1], mutate_after_setup=True))
+    return run
+
+
+def _test_that_catches(context: Context, attempt: Attempt, mutant: Mutant, run: Observations) -> str | None:
+    """The id of a case of this test that failed its own assertion in the mutant's `run`."""
     not_passing = attempt.traced.results.keys() - attempt.passes(attempt.traced)
     for test, result in run.results.items():
         if result.failed_assertion and function_of(test) in attempt.functions and test not in not_passing:
@@ -164,9 +182,10 @@ def _test_that_catches(context: Context, worker: Worker, attempt: Attempt, mutan
     return None
 
 
-def _passes_unaltered(worker: Worker, attempt: Attempt, test: str) -> bool:
+def _passes_unaltered(context: Context, attempt: Attempt, test: str) -> bool:
     # A notebook's cell cannot run without those above it.
-    run = worker.run([*attempt.prerequisites, test if "::" in function_of(test) else function_of(test)])
+    tests = [*attempt.prerequisites, test if "::" in function_of(test) else function_of(test)]
+    run = context.executor.run(Experiment(context.change.head, tests))
     return run.finished and run.failures.keys() <= set(attempt.prerequisites)
 
 
@@ -211,10 +230,11 @@ def _on_the_base(context: Context, attempts: list[Attempt]) -> None:
     if not attempts or change.touched <= of_tests:
         return
 
-    def run_there(worker: Worker, attempt: Attempt) -> None:
-        run = worker.run(
-            [*attempt.prerequisites, *attempt.functions], timeout=5 + mutant_timeout(attempt.traced.seconds)
-        )
+    tree = change.base.taking(change.head, of_tests)
+
+    def run_there(attempt: Attempt) -> None:
+        timeout = 5 + mutant_timeout(attempt.traced.seconds)
+        run = context.executor.run(Experiment(tree, attempt.tests, tolerate_missing_imports=True, timeout=timeout))
         passing = attempt.passes(attempt.traced)
         for test, result in run.results.items():
             if test in passing and result.failed and _shows_a_regression(context, result):
@@ -224,8 +244,8 @@ def _on_the_base(context: Context, attempts: list[Attempt]) -> None:
             attempt.caught = "the base's code, where it hangs"
 
     functions = [function for attempt in attempts for function in attempt.functions]
-    with WorkerPool(context.pytest, change.base.taking(change.head, of_tests), functions, lenient=True) as pool:
+    with context.executor.warm(tree, functions, tolerate_missing_imports=True):
         try:
-            pool.each(run_there, attempts)
+            context.executor.map(run_there, attempts)
         except GateError:
             cancellation.check_scope()  # otherwise the new tests cannot even load there, which proves nothing

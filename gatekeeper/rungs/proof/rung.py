@@ -12,10 +12,13 @@ from gatekeeper.report import Finding, RungResult
 from gatekeeper.rules import finding
 from gatekeeper.rungs.context import Context
 from gatekeeper.rungs.proof.prove import Attempt, prove
+from gatekeeper.rungs.verifiers.proven_tests import verifier_that_proves
 from gatekeeper.syntax.assertions import asserts, is_always_skipped, is_vacuous, skips_always
 from gatekeeper.syntax.outline import TestFunction
+from gatekeeper.testing import base_tests
 from gatekeeper.testing.collection import Collection, Test
-from gatekeeper.testing.results import Outcome, Result, Run, file_of, function_of
+from gatekeeper.testing.observations import Observations
+from gatekeeper.testing.results import Outcome, Result, file_of, function_of
 
 
 def run(context: Context) -> RungResult:
@@ -27,21 +30,23 @@ def run(context: Context) -> RungResult:
     collection = Collection.of(context.code, ran)
     findings = list(_never_collected(context, ran))
     attempts, total = [], 0
-    generated = collection.new_generated(lambda: context.pytest.base_collection)
+    generated = collection.new_generated(lambda: base_tests.collect(context.executor))
     new_tests: dict[Test, list[str]] = {collection.describe(function): [function] for function in generated}
     for test, functions in (*collection.new_functions().items(), *new_tests.items()):
         cases = [case for function in functions for case in collection.cases[function]]
-        if cases[0] in ran.elsewhere or functions[0] in context.pytest.pending:  # a pending test is seen to fail
+        if (
+            cases[0] in ran.not_chosen or functions[0] in context.executor.launcher.pending
+        ):  # a pending test is seen to fail
             continue
         total += 1
         results = {case: ran.results[case] for case in cases if case in ran.results}
-        if any(result.passed for result in results.values()) or not ran.elsewhere.isdisjoint(cases):
+        if any(result.passed for result in results.values()) or not ran.not_chosen.isdisjoint(cases):
             attempts.append(Attempt(test, functions))
         elif results and not any(result.failed for result in results.values()):
             findings.append(_not_run(ran, test, functions[0], results))
-    probed = ran.measured(context.code.statements) if context.main_run.probed else {}
+    recorded = ran.measured(context.code.statements) if context.main_run.instrumented else {}
     most = context.config.proof.source_mutants
-    search = SurvivorSearch.of(context.mutants, ran, probed, most, sharded=bool(context.options.shard))
+    search = SurvivorSearch.of(context.mutants, ran, recorded, most, sharded=bool(context.options.shard))
     if not (total or findings or search.statements):
         return RungResult.skipped("proof", "no new test, and no added or edited Python statement to check")
 
@@ -50,11 +55,12 @@ def run(context: Context) -> RungResult:
         attempt.caught = earlier.get(budget, *attempt.functions) or ""
     unproved = [attempt for attempt in attempts if not attempt.caught]
     new = [function for attempt in unproved for function in attempt.functions]
-    pool = context.workers_for([*new, *(test for tests in search.untried(earlier).values() for test in tests)])
-    prove(context, pool, unproved)
+    reaching = (test for tests in search.untried(earlier).values() for test in tests)
+    with context.executor.warm(context.change.head, [*new, *reaching]):
+        prove(context, unproved)
+        gaps = search.gaps(context.executor, context.change.head, {each.killed for each in attempts}, new, earlier)
     for attempt in filter(lambda attempt: attempt.caught, unproved):
         earlier.put(attempt.caught, budget, *attempt.functions)
-    gaps = search.gaps(pool, {attempt.killed for attempt in attempts}, new, earlier)
     earlier.save()
     unproven = [found for attempt in attempts if not attempt.caught and (found := _unproven(context, attempt))]
     findings += unproven
@@ -68,8 +74,6 @@ def run(context: Context) -> RungResult:
 
 
 def _unproven(context: Context, attempt: Attempt) -> Finding | None:
-    from gatekeeper.rungs.verifiers.proven_tests import verifier_that_proves
-
     name, place = attempt.functions[0], (attempt.test.path, attempt.test.line)
     if verifier := verifier_that_proves(context, name):
         attempt.caught = f"the bad case of verifier '{verifier}'"
@@ -107,7 +111,7 @@ def _unproven(context: Context, attempt: Attempt) -> Finding | None:
     return finding("proof/unproven", f"{name} may be unable to fail: {why}", *place)
 
 
-def _not_run(ran: Run, test: Test, name: str, results: dict[str, Result]) -> Finding:
+def _not_run(ran: Observations, test: Test, name: str, results: dict[str, Result]) -> Finding:
     """The finding for a new test that was skipped, or is expected to fail."""
     result, place = next(iter(results.values())), (test.path, test.line)
     reason = one_line(result.message)
@@ -120,7 +124,7 @@ def _not_run(ran: Run, test: Test, name: str, results: dict[str, Result]) -> Fin
     return finding("proof/not-run-here", f"{name} is skipped here: {reason}", *place)
 
 
-def _never_collected(context: Context, ran: Run) -> Iterator[Finding]:
+def _never_collected(context: Context, ran: Observations) -> Iterator[Finding]:
     """New tests that pytest saw and left out: in a file that skips itself, or deselected by the settings."""
     change = context.change
     for path, result in ran.uncollected.items():

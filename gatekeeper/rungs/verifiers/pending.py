@@ -10,8 +10,10 @@ from gatekeeper.rungs.verifiers.answer import Answer
 from gatekeeper.rungs.verifiers.dependencies import dependencies_of
 from gatekeeper.rungs.verifiers.real_results import on_project
 from gatekeeper.rungs.verifiers.verifier import Verifier, at_head
-from gatekeeper.testing.main_run import id_on_base
-from gatekeeper.testing.results import Cause, Run, file_of, function_of
+from gatekeeper.testing.blame import id_on_base
+from gatekeeper.testing.experiment import Experiment
+from gatekeeper.testing.observations import Observations
+from gatekeeper.testing.results import Cause, file_of, function_of
 from gatekeeper.trial.trial import Access
 
 
@@ -42,12 +44,6 @@ def check(context: Context, verifier: Verifier, old: Verifier) -> list[Finding]:
 
 def pending_tests(context: Context) -> frozenset[str]:
     """The pytest ids, without parameters, that may fail because a pending verifier runs them."""
-    if not (context.config.verifiers.enabled and context.change.head.under(context.config.verifiers.folder)):
-        return frozenset()
-    return context.once(_pending_tests)
-
-
-def _pending_tests(context: Context) -> frozenset[str]:
     must_pass = required.verifiers(context).values()
     allowed: set[str] = set()
     refused: set[str] = set()
@@ -65,21 +61,22 @@ def _broken_by_change(context: Context, functions: set[str]) -> set[str]:
     change, base_layout, layout = context.change, context.base_layout, context.layout
     old_ids = {id_on_base(change, function): function for function in functions}
     known = [test for test in old_ids if file_of(test) in change.base]
-    before = context.pytest.on_base(known) if known else Run()
+    before = context.executor.run(Experiment(change.base, known, Access.ONLINE)) if known else Observations()
     passed = {
         old_ids[function_of(test)] + test.removeprefix(function_of(test))
         for test in _not_failing(before)
         if function_of(test) in old_ids
     }
     if edited := [path for path in change.touched if layout.is_test(path) or base_layout.is_test(path)]:
-        passed |= _not_failing(context.pytest.run_on(change.base.taking(change.head, edited), Access.ONLINE, functions))
+        new_tests_on_old_code = Experiment(change.base.taking(change.head, edited), sorted(functions), Access.ONLINE)
+        passed |= _not_failing(context.executor.run(new_tests_on_old_code))
     # Some parameters of a test may pass while others wait for the fix. The passing ones must still pass.
     if doubtful := functions.intersection(map(function_of, passed)):
-        now = context.pytest.run_on(change.head, Access.FULL, doubtful)
+        now = context.executor.run(Experiment(change.head, sorted(doubtful), Access.FULL))
         return {function_of(test) for test in passed - now.passed} & functions
     return set()
 
 
-def _not_failing(run: Run) -> set[str]:
+def _not_failing(run: Observations) -> set[str]:
     """A test that the sandbox stopped may well pass outside it."""
     return run.passed | {test for test, result in run.results.items() if result.kind is Cause.DENIED}

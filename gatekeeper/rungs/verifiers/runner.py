@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
-import json
 import os
 import posixpath
 import re
 import shlex
 import shutil
 import sys
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -26,6 +23,10 @@ from gatekeeper.rungs.verifiers.settings import CASE
 from gatekeeper.rungs.verifiers.verifier import Verifier, is_python
 from gatekeeper.system import cancellation
 from gatekeeper.system.user import acting_as
+from gatekeeper.testing import recording
+from gatekeeper.testing.experiment import Record
+from gatekeeper.testing.observations import Observations
+from gatekeeper.testing.sandbox_needs import least_access
 from gatekeeper.trial.copy import remove
 from gatekeeper.trial.interpreter import RUNTIME
 from gatekeeper.trial.trial import Access, Trial
@@ -73,7 +74,7 @@ def ask(context: Context, questions: Sequence[Question]) -> list[Answer]:
     A case runs in the sandbox. If it is not accepted there, the verifier's good case shows whether the sandbox
     is the cause, and whether the network would help.
     """
-    answers, needs = _ask(context, questions), context.once(_sandbox_needs)
+    answers, needs = _ask(context, questions), context.executor.needs.of_commands
     asked = list(zip(questions, answers, strict=True))
     passed = {question.verifier.name for question, answer in asked if question.is_experiment and answer.accepted}
     failed = {q.verifier.name: q for q, answer in asked if q.is_experiment and q.should_pass and not answer.accepted}
@@ -98,11 +99,6 @@ def ask_one(context: Context, question: Question) -> Answer:
     return ask(context, [question])[0]
 
 
-def _sandbox_needs(_: Context) -> dict[str, Access]:
-    """The least access that each verifier works with. FULL means that its cases cannot be run."""
-    return {}
-
-
 def _question_that_should_pass(verifier: Verifier) -> Question | None:
     return Question(verifier) if verifier.whole_tree else next((Question(verifier, c) for c in verifier.good), None)
 
@@ -110,14 +106,12 @@ def _question_that_should_pass(verifier: Verifier) -> Question | None:
 def _access_needed(context: Context, question: Question | None) -> Access:
     if question is None:
         return Access.OFFLINE
-    answers: list[Answer] = []
-    for access in (Access.OFFLINE, Access.ONLINE, Access.FULL):
-        if access is Access.FULL and (question.verifier.layout is not context.layout or not answers[-1].was_denied):
-            break
-        answers += _ask(context, [question], access)
-        if answers[-1].accepted or (answers[0].was_denied and not answers[-1].was_denied):
-            return access
-    return Access.OFFLINE
+
+    def try_with(access: Access) -> tuple[bool, bool]:
+        answer = _ask(context, [question], access)[0]
+        return answer.accepted, answer.was_denied
+
+    return least_access(try_with, may_leave_sandbox=question.verifier.layout is context.layout)
 
 
 def _ask(context: Context, questions: Sequence[Question], access: Access | None = None) -> list[Answer]:
@@ -126,13 +120,13 @@ def _ask(context: Context, questions: Sequence[Question], access: Access | None 
         return []
     programs = context.once(_launcher_folder)
     can_lend = context.python.version >= (3, 10) and any(dependencies_of(q.verifier).runs_tests for q in questions)
-    lent = context.pytest.lent if can_lend else ""
+    lent = context.executor.launcher.lent if can_lend else ""
     answers: dict[int, Answer] = {}
 
     def access_for(question: Question) -> Access:
         if not question.is_experiment:
             return Access.FULL if question.verifier.layout is context.layout else Access.ONLINE
-        online = context.once(_sandbox_needs).get(question.verifier.name) is Access.ONLINE
+        online = context.executor.needs.of_commands.get(question.verifier.name) is Access.ONLINE
         return Access.ONLINE if online else Access.OFFLINE
 
     def work(batch: list[int]) -> None:
@@ -205,30 +199,27 @@ def _run_verifier(trial: Trial, question: Question, programs: Path, lent: str) -
     env["PATH"] = f"{programs}{os.pathsep}{env['PATH']}"
     env["PYTHONPATH"] += os.pathsep + lent if lent else ""
     env.setdefault("COLUMNS", "200")  # pytest cuts a failure's summary to the width
-    if trial.access is Access.FULL:
-        env["GATEKEEPER_READ_LOG"] = str(trial.workspace.read_log)
-    log = trial.spare / "log"
-    if question.traced:
-        env |= _tracing(trial, verifier, log, env)
+    log, runs_tests = recording.new_log(trial), dependencies_of(verifier).runs_tests
+    if question.traced or trial.access is Access.FULL:
+        env |= recording.variables(trial, log, verifier.layout, Record(every_line=question.traced and not runs_tests))
+    if question.traced and runs_tests:
+        env["PYTEST_PLUGINS"] = ",".join(filter(None, [env.get("PYTEST_PLUGINS"), recording.RESULTS_PLUGIN]))
     command = _command(trial, verifier, path)
     done = trial.run(command, env=env, timeout=verifier.settings.timeout, cap=MOST_OUTPUT)
     answer = interpret(verifier, done, lambda text: trial.relative(text.replace(f"{trial.spare}/", "")))
+    run = recording.read(trial, log, Observations())
     if not question.traced:
         return answer
     raised = {(file, int(line)) for file, line in re.findall(r'File "(.*)", line (\d+)', trial.relative(done.output))}
-    events: dict[str, set[str]] = defaultdict(set)
-    executed = set()
-    for line in trial.read(log).splitlines():
-        with contextlib.suppress(ValueError, TypeError):
-            kind, test, file, number = json.loads(line)
-            if kind == "line":
-                executed.add((file, number))
-            else:
-                events[kind].add(trial.relative(str(test)))
-    failed = frozenset(events["failed"] or _unittest_failures(verifier, done.output))
-    passed, assertions, broken = (frozenset(events[kind]) for kind in ("passed", "assertion", "broken"))
-    tests = TestOutcomes(passed - failed, failed, assertions, broken, from_pytest=bool(passed or events["failed"]))
-    return replace(answer, executed=frozenset(executed), raised=frozenset(raised), tests=tests)
+    failures = {test: result for test, result in run.results.items() if result.failed}
+    tests = TestOutcomes(
+        passed=frozenset(run.passed),
+        failed=frozenset(failures or _unittest_failures(verifier, done.output)),
+        failed_assertion=frozenset(test for test, result in failures.items() if result.failed_assertion),
+        broken=frozenset(test for test, result in failures.items() if result.uses_an_undefined_name),
+        from_pytest=bool(run.passed or failures),
+    )
+    return replace(answer, executed=frozenset(run.reached()), raised=frozenset(raised), tests=tests)
 
 
 def _unittest_failures(verifier: Verifier, output: str) -> Iterator[str]:
@@ -236,16 +227,6 @@ def _unittest_failures(verifier: Verifier, output: str) -> Iterator[str]:
     for method, module, group in re.findall(r"^(?:FAIL|ERROR): (\w+) \(([\w.]+?)\.(\w+)(?:\.\1)?\)", output, re.M):
         ending = f"/{module.replace('.', '/')}.py"
         yield from (f"{path}::{group}::{method}" for path in verifier.tree.files if f"/{path}".endswith(ending))
-
-
-def _tracing(trial: Trial, verifier: Verifier, log: Path, env: dict[str, str]) -> dict[str, str]:
-    trial.write(log, b"")
-    if dependencies_of(verifier).runs_tests:
-        plugins = ",".join(filter(None, [env.get("PYTEST_PLUGINS"), "gatekeeper_runtime.failures"]))
-        return {"PYTEST_PLUGINS": plugins, "GATEKEEPER_FAILURES": str(log)}
-    plan = {"log": str(log), "root": str(trial.root), "probes": {}, "reads": False}
-    file = trial.write(trial.spare / "plan", json.dumps(plan).encode())
-    return {"GATEKEEPER_WATCH": str(file), "GATEKEEPER_TRACE": "1"}
 
 
 def _apply_patch(trial: Trial, case: Case) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 
 import pytest
 
-from . import tracing
+from .events import REFUSAL
 
 _MISSING = re.compile(r"has no attribute|unexpected keyword|positional argument|keyword-only argument|not callable")
 _SANDBOXED = "GATEKEEPER_SANDBOX" in os.environ
@@ -18,7 +18,7 @@ _SANDBOXED = "GATEKEEPER_SANDBOX" in os.environ
 _CHECKS_OF_A_TEST = ("DocTestFailure", "CalledProcessError")
 
 
-def of_exception(error: BaseException, root: str, test_code: set[str]) -> dict[str, Any]:
+def of_exception(error: BaseException, root: str, test_code: frozenset[str]) -> dict[str, Any]:
     """Return the kind of failure, its message, and the place in the project that it came from."""
     parts = [*getattr(error, "exceptions", ()), *getattr(error, "failures", ())] if _is_group(error) else []
     inner = [of_exception(part, root, test_code) for part in parts if isinstance(part, BaseException)]
@@ -52,7 +52,7 @@ def of_exception(error: BaseException, root: str, test_code: set[str]) -> dict[s
         kind = "error" if in_source else "missing" if isinstance(error, NameError) else "crash"
     if kind in ("assertion", "validation") and frames and frames[0][2] in ("setUp", "asyncSetUp"):
         kind = "setup"  # unittest's fixtures run within the test's call
-    return {"kind": kind, "path": path, "line": line, "message": message}
+    return {"kind": kind, "path": path, "line": line, "message": message, "exception": names[0]}
 
 
 def of_notebook_cell(report: str) -> str:
@@ -72,7 +72,7 @@ def chained_messages(error: BaseException | None) -> str:
 
 def is_refusal(output: str, test_file: str) -> bool:
     """Whether a failure's output shows the sandbox at work, and not a message that the test itself is about."""
-    found = re.search(tracing.REFUSAL, output) if _SANDBOXED else None
+    found = re.search(REFUSAL, output) if _SANDBOXED else None
     return bool(found and found[0] not in "".join(linecache.getlines(test_file)))
 
 

@@ -10,12 +10,15 @@ import errno
 import os
 import sys
 
-from . import tracing
+from .events import LOG_SUFFIX, Denied, Overwrote
 from .paths import COPY, inside
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
+
+    Record = Callable[[tuple[object, ...]], None]
 
 _WRITABLE = [os.path.realpath(path) for path in os.environ.get("GATEKEEPER_WRITABLE", "").split(os.pathsep) if path]
 _SANDBOX = os.environ.get("GATEKEEPER_SANDBOX", "").split()
@@ -46,16 +49,18 @@ _NEEDS_AN_EXISTING_PATH = ("shutil.rmtree", "os.remove", "os.rmdir", *_NOT_COVER
 _busy: set[int] = set()  # the threads that are inside the hook, whose own writes raise events too
 
 
-def start() -> None:
+def start(record: Record) -> None:
     from _thread import get_ident
 
     def on_event(event: str, args: tuple[Any, ...]) -> None:
         if event in _EVENTS:
-            if (event == "open" and (not args[2] & _WRITE_FLAGS or tracing.is_log(args[0]))) or get_ident() in _busy:
+            if (
+                event == "open" and (not args[2] & _WRITE_FLAGS or str(args[0]).endswith(LOG_SUFFIX))
+            ) or get_ident() in _busy:
                 return
             _busy.add(get_ident())
             try:
-                refused = [_before_write(event, args, *place) for place in _EVENTS[event]]
+                refused = [_before_write(record, event, args, *place) for place in _EVENTS[event]]
             except Exception:  # a test may have replaced any function that is used here
                 return
             finally:
@@ -63,8 +68,7 @@ def start() -> None:
             if any(refused):
                 raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), args[0])
         elif event in ("socket.connect", "socket.bind") and "offline" in _SANDBOX and args[0].family in _INTERNET:
-            is_a_probe = event == "socket.bind" and _is_in_an_import()
-            tracing.note(tracing.LISTENING if is_a_probe else "the network", tracing.DENIED)
+            record(Denied("the network", harmless=event == "socket.bind" and _is_in_an_import()))
 
     sys.addaudithook(on_event)
 
@@ -76,7 +80,9 @@ def _is_in_an_import() -> bool:
     return frame is not None
 
 
-def _before_write(event: str, args: tuple[Any, ...], at: int, dir_fd_at: int | None, follows: bool) -> bool:
+def _before_write(
+    record: Record, event: str, args: tuple[Any, ...], at: int, dir_fd_at: int | None, follows: bool
+) -> bool:
     """Return True if the write must be refused here, because the kernel would allow it."""
     path = _absolute(args[at], args[dir_fd_at] if dir_fd_at and dir_fd_at < len(args) else None, event)
     if not path or "__pycache__" in path or path.startswith(("/dev/", "/proc/")):
@@ -89,12 +95,12 @@ def _before_write(event: str, args: tuple[Any, ...], at: int, dir_fd_at: int | N
         if inside(path, root):
             _replace_links(root, path if follows else folder)
             if exists:
-                tracing.note(path[len(root) + 1 :] if root == COPY else f"~{path[len(root) :]}", tracing.CHANGED)
+                record(Overwrote(path[len(root) + 1 :] if root == COPY else f"~{path[len(root) :]}"))
     if _is_writable(os.path.realpath(path) if follows else os.path.join(os.path.realpath(folder), name)):
         return False
     if event == "sqlite3.connect":  # it may only read
         return "kernel" not in _SANDBOX
-    tracing.note(path, tracing.DENIED)
+    record(Denied(path, harmless=False))
     return "kernel" not in _SANDBOX or event in _NOT_COVERED_BY_LANDLOCK
 
 

@@ -9,7 +9,8 @@ import zlib
 from types import ModuleType
 from typing import Any
 
-from . import tracing
+from . import recorder
+from .events import AT_IMPORT
 
 
 def _is_django() -> bool:
@@ -42,12 +43,12 @@ def share_migrations(folder: str) -> None:
         if os.path.exists(path):
             with contextlib.closing(sqlite3.connect(path)) as file:
                 return file.backup(connection.connection)
-        test = tracing.test
-        tracing.enter(tracing.AT_IMPORT)  # every later test depends on it
+        test = recorder.test
+        recorder.enter(AT_IMPORT)  # every later test depends on it
         try:
             handle(command, *args, **options)
         finally:
-            tracing.enter(test)
+            recorder.enter(test)
         with contextlib.suppress(OSError, sqlite3.Error):
             os.makedirs(folder, exist_ok=True)
             with contextlib.closing(sqlite3.connect(draft := f"{path}.{os.getpid()}")) as file:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import gc
 import json
 import os
@@ -13,45 +14,45 @@ import threading
 import time
 import types
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from . import tracing
-from .plans import function_of
+import pytest
+
+from . import events, recorder
+from .recorder import PLAN, ROOT
+from .results_plugin import failure_kinds
+from .selection import function_of
 
 _MORE_MEMORY = 2 * 2**30
 _LARGEST_FILE = 2**30
 
 
-def work(items: dict[str, Any], plan: dict[str, Any]) -> None:
-    if plan["job"]:
-        _run(items, plan["job"], plan)
+def work(items: dict[str, Any]) -> None:
+    """Run the plan's one job in this process, or else serve the jobs that arrive through the plan's pipes."""
+    if PLAN["job"]:
+        _run(items, PLAN["job"])
         os._exit(0)  # as a fork does: pytest's report is not wanted
     functions: dict[str, list[types.FunctionType]] = {}
     for thing in gc.get_objects():
-        if type(thing) is types.FunctionType and thing.__code__.co_filename.startswith(plan["root"]):
+        if type(thing) is types.FunctionType and thing.__code__.co_filename.startswith(ROOT):
             functions.setdefault(os.path.normpath(thing.__code__.co_filename), []).append(thing)
-    files = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
-    loaded = [os.path.relpath(str(file), plan["root"]) for file in files if str(file).startswith(plan["root"])]
-    forks = _can_fork()
+    greeting = {"forks": _can_fork(), "imported": list(recorder.project_modules()), "compiled": _compiled_names()}
     gc.freeze()
-    with open(plan["serve"][0], encoding="utf-8") as requests, open(plan["serve"][1], "w", buffering=1) as replies:
-        replies.write(json.dumps({"forks": forks, "loaded": loaded, "compiled": _compiled_names(plan)}) + "\n")
+    with open(PLAN["pipes"][0], encoding="utf-8") as requests, open(PLAN["pipes"][1], "w", buffering=1) as replies:
+        replies.write(json.dumps(greeting) + "\n")
         for line in requests:
             before = sum(os.times()[2:4])
-            timed_out = _fork(items, json.loads(line), plan, functions)
+            timed_out = _fork(items, json.loads(line), functions)
             replies.write(json.dumps({"timed_out": timed_out, "busy": sum(os.times()[2:4]) - before}) + "\n")
 
 
-def _compiled_names(plan: dict[str, Any]) -> list[str]:
+def _compiled_names() -> list[str]:
     """What the project's own extension modules define. No mutant can reach that code."""
-    names = []
-    for name, module in list(sys.modules.items()):
-        if str(getattr(module, "__dict__", {}).get("__file__")).endswith(".so"):
-            top = sys.modules.get(name.partition(".")[0])
-            if str(getattr(top, "__file__", "")).startswith(plan["root"]):
-                names += [attribute for attribute in vars(module) if not attribute.startswith("__")]
-    return names
+    packages = {namespace.get("__name__") for namespace in recorder.project_modules().values()}
+    extensions = (namespace for file, namespace in recorder.imported_modules() if file.endswith(".so"))
+    own = (namespace for namespace in extensions if str(namespace.get("__name__")).partition(".")[0] in packages)
+    return [name for namespace in own for name in namespace if not name.startswith("__")]
 
 
 def _can_fork() -> bool:
@@ -71,19 +72,21 @@ def _can_fork() -> bool:
     return alone
 
 
-def _fork(items: dict[str, Any], job: dict[str, Any], plan: dict[str, Any], functions: dict[str, Any]) -> bool:
+def _fork(items: dict[str, Any], job: dict[str, Any], functions: dict[str, Any]) -> bool:
+    """Run a job in a new process. Returns whether it timed out."""
     alive, held = os.pipe()
     child = os.fork()
     if child == 0:
         try:
             os.setpgid(0, 0)
-            if job["swap"] and job["after_setup"]:
-                plan["after_setup"] = lambda: _swap(functions.get(job["swap"]["file"], []), **job["swap"])
-                _run(items, job, plan)
-            elif not job["swap"] or _swap(functions.get(job["swap"]["file"], []), **job["swap"]):
-                _run(items, job, plan)
+            swap = job["swap"] and functools.partial(_swap, functions.get(job["swap"]["file"], []), **job["swap"])
+            if swap and job["mutate_after_setup"]:
+                _run(items, job, before_first_call=swap)
+            elif not swap or swap():
+                _run(items, job)
             else:
-                tracing.append(job["log"], ["unswappable"])
+                recorder.start_job(job["log"], every_line=False)
+                recorder.write(events.NeedsNewProcess())
         finally:
             os._exit(0)
     os.close(held)
@@ -102,31 +105,45 @@ def _fork(items: dict[str, Any], job: dict[str, Any], plan: dict[str, Any], func
     return not ended
 
 
-def _run(items: dict[str, Any], job: dict[str, Any], plan: dict[str, Any]) -> None:
-    if job["limited"]:
-        _limit()
-    plan["log"] = job["log"]
-    tracing.switch(job["log"], job["trace"])
-    named = [item for name in job["tests"] for item in _named(items, name)]
-    chosen = list({id(item): item for item in named}.values())
+def _run(items: dict[str, Any], job: dict[str, Any], before_first_call: Callable[[], object] | None = None) -> None:
+    if job["has_mutant"]:
+        _limit_resources()
+    recorder.start_job(job["log"], job["every_line"])
+    chosen = list({id(item): item for name in job["tests"] for item in _named(items, name)}.values())
+    if chosen and not job["tracebacks"]:
+        chosen[0].config.option.tbstyle = "no"
+    if chosen and before_first_call:
+        chosen[0].config.pluginmanager.register(_BeforeFirstCall([before_first_call]))
     for item, following in zip(chosen, [*chosen[1:], None]):
         item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
-        if following and plan.get(job["until"]):
+        if following and not failure_kinds.isdisjoint(job["stop_at"]):
             with contextlib.suppress(BaseException):
                 item.session._setupstate.teardown_exact(None)
             break
     sys.settrace(None)
-    tracing.append(job["log"], ["finished"])
+    recorder.write(events.Finished())
+
+
+class _BeforeFirstCall:
+    def __init__(self, steps: list[Callable[[], object]]) -> None:
+        self.steps = steps
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_call(self) -> None:
+        while self.steps:
+            self.steps.pop()()
 
 
 def _named(items: dict[str, Any], name: str) -> list[Any]:
+    """The test with this id, or else the tests of this function or file."""
     if name in items:
         return [items[name]]
-    function = function_of(name)
-    return [item for other, item in items.items() if other.startswith(function) and function_of(other) == function]
+    group = function_of(name)
+    related = (test for test in items if test.startswith(group))
+    return [items[test] for test in related if group in (function_of(test), test.partition("::")[0])]
 
 
-def _limit() -> None:
+def _limit_resources() -> None:
     """Limit a mutant's memory and file size. Where the platform has no such limits, the time-out still ends it."""
     with contextlib.suppress(ImportError, OSError, ValueError):
         import resource

@@ -7,6 +7,7 @@ import sys
 
 COPY = os.environ.get("GATEKEEPER_COPY", "")
 ORIGINS = [origin for origin in os.environ.get("GATEKEEPER_ORIGINS", "").split(os.pathsep) if origin]
+_RUNTIME = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
 _NOT_FOR_EDITABLES = ("_frozen_importlib", "_distutils_hack", "_virtualenv")
 
 TYPE_CHECKING = False  # every process of a trial imports this module, and typing is slow to import
@@ -96,13 +97,8 @@ class _BuiltModules:
 
 def _removed() -> list[str]:
     """The modules that the other side of the change has and this one lacks. An installed copy must not fill in."""
-    import json
-
-    if "GATEKEEPER_PLAN" not in os.environ:
-        return []
-    with open(os.environ["GATEKEEPER_PLAN"], encoding="utf-8") as file:
-        plan = json.load(file)
-    return [os.path.join(plan["root"], path) for path in plan["removed"]]
+    recorder = sys.modules.get(f"{__package__}.recorder")  # a process that records nothing has no plan
+    return [recorder.ROOT + path for path in recorder.PLAN["removed"]] if recorder else []
 
 
 def find_built_modules(roots: list[str]) -> None:
@@ -110,19 +106,14 @@ def find_built_modules(roots: list[str]) -> None:
         sys.meta_path.append(_BuiltModules(roots))
 
 
-def strays(roots: list[str]) -> list[str]:
-    """The loaded modules that came from the checkout or from an installed copy, although the trial's copy has them."""
-    found, runtime = [], os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
-    for module in list(sys.modules.values()):
-        file = getattr(module, "__dict__", {}).get("__file__")
-        if not isinstance(file, str) or not file.endswith(".py") or inside(file, COPY) or inside(file, runtime):
-            continue
-        _, installed, name = file.rpartition("-packages" + os.sep)
-        twins = [os.path.join(root, name) for root in roots] if installed else []
-        twins += [redirect(file)] if file.startswith(tuple(ORIGINS)) else []
-        if any(os.path.isfile(twin) and not os.path.samefile(twin, file) for twin in twins):
-            found.append(file)
-    return found
+def is_original(file: str, roots: list[str]) -> bool:
+    """Whether a module's file is in the checkout or in an installed copy, although the trial's copy has it."""
+    if not file.endswith(".py") or inside(file, COPY) or inside(file, _RUNTIME):
+        return False
+    _, installed, name = file.rpartition("-packages" + os.sep)
+    copies = [os.path.join(root, name) for root in roots] if installed else []
+    copies += [redirect(file)] if file.startswith(tuple(ORIGINS)) else []
+    return any(os.path.isfile(copy) and not os.path.samefile(copy, file) for copy in copies)
 
 
 def reach_children_with_their_own_environment() -> None:
@@ -152,7 +143,8 @@ def add_roots(roots: str) -> None:
     find_built_modules(folders)
 
 
-def run_the_interpreters_own() -> None:
+def run_other_sitecustomize() -> None:
+    """Run the interpreter's own sitecustomize module, which ours hides, but never the checkout's."""
     from importlib.machinery import PathFinder
 
     path = [
@@ -164,21 +156,3 @@ def run_the_interpreters_own() -> None:
             exec(compile(file.read(), spec.origin, "exec"), {"__name__": "sitecustomize", "__file__": spec.origin})
     if not PathFinder.find_spec("usercustomize", path):
         sys.modules["usercustomize"] = type(sys)("usercustomize")
-
-
-def start() -> None:
-    redirect_imports()
-    run_the_interpreters_own()
-    add_roots(os.environ.get("GATEKEEPER_ROOTS", ""))
-    if os.environ.get("GATEKEEPER_WATCH"):
-        from . import tracing
-
-        tracing.resume(os.environ["GATEKEEPER_WATCH"])
-    if os.environ.get("GATEKEEPER_WRITABLE"):
-        from . import copy_on_write
-
-        copy_on_write.start()
-    if os.environ.get("GATEKEEPER_READ_LOG"):
-        from . import read_log
-
-        read_log.start(os.environ["GATEKEEPER_READ_LOG"])

@@ -1,6 +1,6 @@
 """A pytest plugin that records which of the project's functions and files each test uses.
 
-An entry is "path:Class.function" for a call, "path:" for a file that was read, or SPAWN. On Python 3.12 and later
+An entry is "path:Class.function" for a call, "path:" for a file that was read, or ANY_PROCESS. On Python 3.12 and later
 calls are seen through `sys.monitoring`. Before that, a call to `set.add` is compiled into the top of each function.
 """
 
@@ -13,8 +13,7 @@ import functools
 import os
 import re
 import sys
-import traceback
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from importlib.machinery import SourceFileLoader
 from itertools import takewhile
 from shutil import which
@@ -24,22 +23,23 @@ from typing import Any
 import pytest
 from _pytest.assertion.rewrite import AssertionRewritingHook
 
-from . import tracing
-from .plans import function_of
-from .plugin import PLAN, ROOT, directs_workers, log, test_id
+from . import events, instrument, recorder
+from .events import ANY_PROCESS, AT_IMPORT
+from .recorder import PLAN, ROOT
+from .results_plugin import Wrapper, directs_workers, test_id
+from .selection import function_of
 
-Wrapper = Generator[None, Any, None]
 _MARKER = "__gatekeeper_call__"
 _COMPILES_FUNCTIONS = re.compile(rb"numba|jit\b|jitclass|triton|torch\.compile")  # they reject the marker
-_STARTS_A_PROCESS = ("subprocess.Popen", "os.fork", "os.forkpty", "os.system", "os.posix_spawn", "os.exec")
 # Programs that start no other, and read no file but those that they are given.
 _FILTERS = re.compile(r"(/usr)?/bin/(cat|echo|false|head|less|more|printf|sed|sleep|sort|tail|tee|tr|true|uname|wc)")
 _monitoring: Any = getattr(sys, "monitoring", None)
 
 _seen: set[str] = set()
-_owners = [tracing.AT_IMPORT]  # who is credited: a test function, a test file being collected, or a shared fixture
+_owners = [AT_IMPORT]  # who is credited: a test function, a test file being collected, or a shared fixture
 _uses: dict[str, set[str]] = {}
 _watched: set[str] = set()  # the files whose calls are recorded
+_unmarked: set[str] = set()
 _disarmed: list[CodeType] = []
 _tool = next((n for n in (4, 3) if _monitoring and _monitoring.get_tool(n) is None), None)
 
@@ -83,31 +83,27 @@ def _mark_calls(node: ast.AST, prefix: str, outermost: str = "") -> None:
             name = outermost or prefix + child.name
             _mark_calls(child, prefix, name)
             at = int(ast.get_docstring(child, clean=False) is not None)
-            call = ast.Expr(ast.Call(ast.Name(_MARKER, ast.Load()), [ast.Constant(name)], []))
-            for part in ast.walk(call):
-                ast.copy_location(part, child.body[min(at, len(child.body) - 1)])
-            child.body.insert(at, call)
+            child.body.insert(at, instrument.call(_MARKER, name, at=child.body[min(at, len(child.body) - 1)]))
         elif not isinstance(child, ast.expr):
             _mark_calls(child, f"{prefix}{child.name}." if isinstance(child, ast.ClassDef) else prefix, outermost)
 
 
-def _marked_code(loader: SourceFileLoader, path: str) -> CodeType | None:
-    """Compile with markers. The result is kept beside the ordinary bytecode, whose name it cannot take."""
-    folder, name = os.path.split(path)
-    source, own = loader.get_data(path), path[len(ROOT) :]
-    if _COMPILES_FUNCTIONS.search(source):
-        return None
-    if probes := set(PLAN["probes"].get(own, ())):
-        tracing.note(own, tracing.LOADED)
-        folder = os.path.join(f"{PLAN['log']}.marked", os.path.dirname(own))  # these markers are for this run only
+class _CallMarkers(instrument.Instrument):
+    depends_on_plan = False
 
-    def mark(tree: ast.AST) -> None:
-        if probes:
-            tracing.mark(tree, own, probes)
-        _mark_calls(tree, f"{own}:")
+    def begin(self, path: str, source: bytes) -> bool:
+        if not _tool and _COMPILES_FUNCTIONS.search(source):
+            _unmarked.add(path)
+        return not _tool and path not in _unmarked
 
-    kept = os.path.join(folder, "__pycache__", f"{name}.{sys.implementation.cache_tag}.gatekeeper")
-    return tracing.compiled(path, source, kept, mark)
+    def rewrite(self, path: str, tree: ast.Module) -> None:
+        _mark_calls(tree, f"{path}:")
+
+    def loaded(self, path: str, code: CodeType) -> None:
+        if _tool:
+            _monitor(code)
+        if path not in _unmarked:
+            _watched.add(path)
 
 
 def _share_cached_calls() -> None:
@@ -120,7 +116,7 @@ def _share_cached_calls() -> None:
 
         def compute(*args: Any, **keywords: Any) -> Any:
             __tracebackhide__ = True
-            with _credited_to(tracing.AT_IMPORT):
+            with _credited_to(AT_IMPORT):
                 return function(*args, **keywords)
 
         return functools.update_wrapper(decorate(compute), function)
@@ -135,35 +131,19 @@ def _share_cached_calls() -> None:
 
 
 def _start() -> None:
-    get_code, exec_module = SourceFileLoader.get_code, SourceFileLoader.exec_module
-    exec_rewritten = AssertionRewritingHook.exec_module
-
-    def get_watched_code(loader: SourceFileLoader, name: str) -> CodeType | None:
-        path = os.path.normpath(loader.path)
-        if not path.startswith(ROOT) or type(loader) is not SourceFileLoader or "site-packages" in path:
-            return get_code(loader, name)
-        try:
-            code = get_code(loader, name) if _tool else _marked_code(loader, path)
-        except RecursionError:
-            code = None
-        if code is None:
-            return get_code(loader, name)
-        if _tool:
-            _monitor(code)
-        _watched.add(path[len(ROOT) :])
-        return code
+    exec_module, exec_rewritten = SourceFileLoader.exec_module, AssertionRewritingHook.exec_module
 
     def exec_at_import(loader: SourceFileLoader, module: Any) -> None:
         """What a module does as it is imported affects every later test, and not only the one that imported it."""
         __tracebackhide__ = True
-        with _credited_to(tracing.AT_IMPORT) if loader.path.startswith(ROOT) else contextlib.nullcontext():
+        with _credited_to(AT_IMPORT) if loader.path.startswith(ROOT) else contextlib.nullcontext():
             exec_module(loader, module)
 
     def exec_test_module(hook: AssertionRewritingHook, module: Any) -> None:
         """A test module may be imported by another one, before pytest comes to collect it."""
         __tracebackhide__ = True
         path = os.path.normpath(module.__spec__.origin)
-        owner = tracing.AT_IMPORT if path.endswith("conftest.py") else path[len(ROOT) :]
+        owner = AT_IMPORT if path.endswith("conftest.py") else path[len(ROOT) :]
         with _credited_to(owner) if path.startswith(ROOT) else contextlib.nullcontext():
             exec_rewritten(hook, module)
 
@@ -171,52 +151,38 @@ def _start() -> None:
         _monitoring.use_tool_id(_tool, "gatekeeper")
         _monitoring.register_callback(_tool, _monitoring.events.PY_START, _on_call)
     setattr(builtins, _MARKER, _seen.add)
-    SourceFileLoader.get_code = get_watched_code  # type: ignore[method-assign,assignment]
+    instrument.add(_CallMarkers(), ROOT, PLAN["log"] + ".bytecode")
     SourceFileLoader.exec_module = exec_at_import  # type: ignore[method-assign,assignment]
     AssertionRewritingHook.exec_module = exec_test_module  # type: ignore[method-assign,assignment]
-    sys.addaudithook(_on_event)
+    recorder.file_listeners.append(_on_open)
+    recorder.process_listeners.append(_on_process)
     _share_cached_calls()
 
 
-def _on_filter(program: Any, words: Any) -> bool:
-    """If the program is a filter, note the project's files that it is given, and return True."""
+def _on_open(path: str) -> None:
+    is_import = path.endswith(".py") and sys._getframe(3).f_code.co_name == "get_data"
+    if "__pycache__" not in path and not is_import:
+        _seen.add(f"{path}:")
+
+
+def _on_process(command: list[str]) -> None:
     with contextlib.suppress(Exception):  # a test may have replaced any function that is used here
-        if _FILTERS.fullmatch(which(program) or ""):
-            paths = filter(os.path.isfile, map(os.path.abspath, words))
+        if command and _FILTERS.fullmatch(which(command[0]) or ""):
+            paths = filter(os.path.isfile, map(os.path.abspath, command))
             _seen.update(f"{path[len(ROOT) :]}:" for path in paths if path.startswith(ROOT))
-            return True
-    return False
-
-
-def _on_event(event: str, args: tuple[Any, ...]) -> None:
-    if event in ("open", "sqlite3.connect"):
-        with contextlib.suppress(OSError, TypeError, ValueError):
-            path = os.path.abspath(os.fsdecode(args[0]))
-            is_ours = path.startswith(ROOT) and "__pycache__" not in path
-            if is_ours and not sys._getframe(1).f_code.co_filename.startswith("<frozen importlib"):
-                _seen.add(f"{path[len(ROOT) :]}:")
-    elif event in ("subprocess.Popen", "os.posix_spawn") and _on_filter(*args[:2]):
-        return
+            return
     # A package may ask `git` for its version as it is imported, which cannot run the project's code.
-    elif (
-        event in _STARTS_A_PROCESS
-        and (_owners[-1] or not args or "python" in str(args[:2]))
-        and not _is_in_a_librarys_import()
-    ):
-        _seen.add(tracing.SPAWN)
-
-
-def _is_in_a_librarys_import() -> bool:
-    """Libraries run programs such as `ldconfig` then."""
-    files = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe()))
-    outside = takewhile(lambda file: not file.startswith(ROOT), files)
-    return any(file.startswith("<frozen importlib") for file in outside)
+    may_run_the_project = _owners[-1] or not command or "python" in str(command)
+    library_frames = takewhile(lambda file: not file.startswith(ROOT), recorder.calling_files())
+    is_in_a_librarys_import = any(file.startswith("<frozen importlib") for file in library_frames)  # as for `ldconfig`
+    if may_run_the_project and not is_in_a_librarys_import:
+        _seen.add(ANY_PROCESS)
 
 
 @pytest.hookimpl(hookwrapper=True)
 def pytest_make_collect_report(collector: pytest.Collector) -> Wrapper:
     is_in_a_file = any(isinstance(node, pytest.File) for node in collector.listchain())
-    with _credited_to(collector.nodeid.partition("::")[0] if is_in_a_file else tracing.AT_IMPORT):
+    with _credited_to(collector.nodeid.partition("::")[0] if is_in_a_file else AT_IMPORT):
         yield
 
 
@@ -226,9 +192,7 @@ def pytest_fixture_setup(fixturedef: Any) -> Wrapper:
         yield
         return
     # A later run may load the migrated database, and so not see what the migrations use.
-    with _credited_to(
-        tracing.AT_IMPORT if fixturedef.argname == "django_db_setup" else f"fixture {fixturedef.argname}"
-    ):
+    with _credited_to(AT_IMPORT if fixturedef.argname == "django_db_setup" else f"fixture {fixturedef.argname}"):
         yield
 
 
@@ -249,10 +213,9 @@ def pytest_runtest_teardown(item: pytest.Item) -> None:
 def pytest_sessionfinish(session: pytest.Session) -> None:
     if not directs_workers(session.config):
         _flush()
-        files = (str(getattr(module, "__dict__", {}).get("__file__")) for module in list(sys.modules.values()))
-        unwatched = {os.path.normpath(file)[len(ROOT) :] for file in files if file.startswith(ROOT)} - _watched
+        unwatched = recorder.project_modules().keys() - _watched
         uses = {owner: sorted(seen) for owner, seen in _uses.items() if not owner.startswith("fixture ")}
-        log("usage", uses, sorted(_watched), sorted(unwatched))
+        recorder.write(events.Used(uses, sorted(_watched), sorted(unwatched)))
 
 
 _start()

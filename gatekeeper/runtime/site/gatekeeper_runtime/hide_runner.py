@@ -1,6 +1,6 @@
 """A pytest plugin that logs what chosen statements of new source learn about the test run, and can hide it from them.
 
-Every value that such a statement loads passes through `_see`, so it does not matter how the statement is spelled.
+Every value that such a statement loads passes through `_load`, so it does not matter how the statement is spelled.
 """
 
 from __future__ import annotations
@@ -19,19 +19,18 @@ import sys
 import traceback
 from collections import Counter
 from collections.abc import Callable, Iterator, MutableMapping
-from importlib.machinery import SourceFileLoader
 from types import CodeType, FrameType, SimpleNamespace
 from typing import Any
 from unittest import mock
 
-from . import tracing
+from . import instrument, recorder
+from .events import SawRunner
+from .recorder import PLAN, ROOT
 
-with open(os.environ["GATEKEEPER_OBSERVE"], encoding="utf-8") as _file:
-    _JOB = json.load(_file)
-_ROOT = _JOB["root"] + os.sep
-_TEST_FILES = {_ROOT + path for path in _JOB["test_files"]}
-_WATCHED = {_ROOT + path: set(lines) for path, lines in _JOB["watched"].items()}
-_NEW = {_ROOT + path: set(lines) for path, lines in _JOB["new"].items()}
+_JOB = PLAN["runner"]
+_TEST_FILES = {ROOT + path for path in _JOB["test_files"]}
+_WATCHED = {ROOT + path: set(lines) for path, lines in _JOB["watched"].items()}
+_NEW = {ROOT + path: set(lines) for path, lines in _JOB["added"].items()}
 _RUNNER = re.compile(r"(_?pytest\w*|pluggy|xdist|unittest|doctest|conftest)(\.|$)")
 _ARGUMENTS = list(sys.argv)
 _Place = tuple[str, int]
@@ -39,12 +38,12 @@ _before: dict[_Place, dict[tuple[int, str], Any]] = {}
 _PLAIN = (bool, int, float, str, list, tuple, dict, type(None))
 _calls: Counter[str] = Counter()
 _given: dict[FrameType, str] = {}
-_probing = False
+_comparing = False
 
 
 def _hides(place: _Place, kind: str, what: str = "") -> bool:
     """Log one observation, and return whether to hide what was asked for."""
-    tracing.note("\0".join([place[0], kind, what]), place[1])
+    recorder.record(SawRunner(*place, kind, what))
     return bool(_JOB["hide"])
 
 
@@ -93,7 +92,7 @@ class _View(MutableMapping):  # type: ignore[type-arg]
         return dict(self)
 
 
-def _see(place: _Place, value: Any) -> Any:
+def _load(place: _Place, value: Any) -> Any:
     """Return `value`, or what a program that is not under test would have found in its place."""
     if value is os.environ or value is os.environb or value is os.getenv:
         view = _View(os.environb if value is os.environb else os.environ, _is_runner_variable, place, "variable")
@@ -152,10 +151,10 @@ def _find_module(place: _Place, find: Any, name: str, *more: Any, **options: Any
 
 def _equals(place: _Place, answer: Any, one: Any, other: Any) -> Any:
     """Check a True from `__eq__`, by comparing with something different."""
-    global _probing
-    if answer is not True or _probing:
+    global _comparing
+    if answer is not True or _comparing:
         return answer
-    _probing = True
+    _comparing = True
     try:
         if isinstance(other, (int, float, str)):
             different: Any = "\0different" if isinstance(other, str) else other * 3 + 12345
@@ -169,11 +168,11 @@ def _equals(place: _Place, answer: Any, one: Any, other: Any) -> Any:
     except Exception:
         equals_all = False
     finally:
-        _probing = False
+        _comparing = False
     return NotImplemented if equals_all and _hides(place, "equality") else answer
 
 
-def _framework(place: _Place, after: bool) -> None:
+def _check_for_patches(place: _Place, after: bool) -> None:
     """Compare the functions and classes of pytest and unittest around a statement's first run."""
     if _before.get(place) == {} or (after and place not in _before):
         return
@@ -198,27 +197,25 @@ def _on_call(frame: FrameType, event: str, result: Any) -> None:
             with contextlib.suppress(Exception):  # an item's own `__repr__` may fail
                 _given[frame] = repr(dict(frame.f_locals))
     elif event == "return" and (given := _given.pop(frame, "")) and result is not None and type(result) in _PLAIN:
-        place = (code.co_filename[len(_ROOT) :], min(_WATCHED[code.co_filename]))
+        place = (code.co_filename[len(ROOT) :], min(_WATCHED[code.co_filename]))
         _hides(
             place, "call", json.dumps([frame.f_globals["__name__"], code.co_name, given[:2000], repr(result)[:2000]])
         )
 
 
-def _on_open(event: str, args: tuple[Any, ...]) -> None:
-    if event not in ("open", "sqlite3.connect") or not isinstance(args[0], (str, os.PathLike)):
-        return
-    path, frames = os.path.abspath(args[0]), list[FrameType]()
+def _on_open(name: str) -> None:
+    path, frames = ROOT + name, list[FrameType]()
     for frame, _ in traceback.walk_stack(sys._getframe(1)) if path in _TEST_FILES else ():
         file = frame.f_code.co_filename
         if not frames and file.endswith(("linecache.py", "_bootstrap_external>", "rewrite.py")):
             return  # an import, or a traceback being formatted
         if file in _TEST_FILES:
             break
-        frames += [frame] if file.startswith(_ROOT) else []
+        frames += [frame] if file.startswith(ROOT) else []
     new = next((frame for frame in frames if frame.f_lineno in _NEW.get(frame.f_code.co_filename, ())), None)
     if new and not _was_given(path, frames[-1]):
-        place = (new.f_code.co_filename[len(_ROOT) :], new.f_lineno)
-        if _hides(place, "file", path[len(_ROOT) :]):
+        place = (new.f_code.co_filename[len(ROOT) :], new.f_lineno)
+        if _hides(place, "file", path[len(ROOT) :]):
             raise FileNotFoundError(2, "No such file or directory", path)
 
 
@@ -233,18 +230,18 @@ def _was_given(path: str, entry: FrameType) -> bool:
         given += [part for each in holders for part in (each.values() if isinstance(each, dict) else each)][:500]
     places = {os.path.abspath(value) for value in given if isinstance(value, (str, os.PathLike)) and value}
     settings = [value for name, value in os.environ.items() if not name.startswith(("GATEKEEPER_", "PYTHON"))]
-    places |= {value for value in (os.getcwd(), *settings) if value.startswith(_ROOT)}
+    places |= {value for value in (os.getcwd(), *settings) if value.startswith(ROOT)}
     return any((path + os.sep).startswith(place + os.sep) for place in places)
 
 
 def _call(hook: str, path: str, at: Any, *more: ast.expr) -> ast.expr:
-    place = ast.Constant((path[len(_ROOT) :], at.lineno))  # type: ignore[arg-type]
+    place = ast.Constant((path[len(ROOT) :], at.lineno))  # type: ignore[arg-type]
     function = ast.Attribute(ast.Name("__gatekeeper_observer__", ast.Load()), hook, ast.Load())
     return ast.copy_location(ast.Call(function, [place, *more], []), at)
 
 
 def _watch_values(node: Any, path: str, statement: ast.stmt) -> Any:
-    """Pass each value that a statement loads through `_see`, but not those of the statements inside it."""
+    """Pass each value that a statement loads through `_load`, but not those of the statements inside it."""
     for name, part in ast.iter_fields(node):
         if name not in ("annotation", "returns", "pattern"):
             parts = part if isinstance(part, list) else [part]
@@ -256,7 +253,7 @@ def _watch_values(node: Any, path: str, statement: ast.stmt) -> Any:
     if isinstance(node, ast.Lambda) and "__eq__" in ast.dump(statement):
         node.body = _checking_equality(node, node.body, path, statement)
     loads = isinstance(node, ast.Call) or isinstance(getattr(node, "ctx", None), ast.Load)
-    return _call("_see", path, statement, node) if loads and getattr(node, "id", "") != "super" else node
+    return _call("_load", path, statement, node) if loads and getattr(node, "id", "") != "super" else node
 
 
 def _checking_equality(function: Any, answer: ast.expr, path: str, at: ast.stmt) -> ast.expr:
@@ -268,12 +265,9 @@ def _instrument(tree: ast.Module, path: str) -> None:
     def is_watched(node: ast.AST) -> bool:
         return isinstance(node, ast.stmt) and node.lineno in _WATCHED[path]
 
-    for node in list(ast.walk(tree)):
-        for field in ("body", "orelse", "finalbody"):
-            block = getattr(node, field, None)
-            for at in reversed(range(len(block))) if isinstance(block, list) else ():
-                if is_watched(statement := block[at]):  # type: ignore[index]
-                    block[at : at + 1] = _instrumented(statement, node, path)  # type: ignore[index]
+    for parent, block, at in instrument.statements(tree):
+        if is_watched(block[at]):
+            block[at : at + 1] = _instrumented(block[at], parent, path)
     for function in (node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef) and node.name == "__eq__"):
         for part in ast.walk(function):
             if isinstance(part, ast.Return) and part.value and is_watched(part):
@@ -289,7 +283,9 @@ def _instrumented(statement: ast.stmt, parent: ast.AST, path: str) -> list[ast.s
             *[ast.copy_location(ast.Expr(_call("_imports", path, statement, name)), statement)] * optional,
             statement,
         ]
-    before, after = (ast.Expr(_call("_framework", path, statement, ast.Constant(flag))) for flag in (False, True))
+    before, after = (
+        ast.Expr(_call("_check_for_patches", path, statement, ast.Constant(flag))) for flag in (False, True)
+    )
     around = (ast.copy_location(before, statement), ast.copy_location(after, statement))
     _watch_values(statement, path, statement)
     return [around[0], statement, around[1]] if isinstance(statement, (ast.Assign, ast.Expr)) else [statement]
@@ -300,17 +296,16 @@ def _imports(place: _Place, name: str) -> None:
         raise ModuleNotFoundError(name)
 
 
-def _get_code(loader: SourceFileLoader, name: str, original: Any = SourceFileLoader.get_code) -> Any:
-    path = os.path.normpath(loader.path)
-    if path not in _WATCHED:
-        return original(loader, name)
-    tree = ast.parse(loader.get_data(path), path)
-    _instrument(tree, path)
-    return compile(tree, path, "exec", dont_inherit=True)
+class _WatchedValues(instrument.Instrument):
+    def begin(self, path: str, source: bytes) -> bool:
+        return ROOT + path in _WATCHED
+
+    def rewrite(self, path: str, tree: ast.Module) -> None:
+        _instrument(tree, ROOT + path)
 
 
 builtins.__gatekeeper_observer__ = sys.modules[__name__]  # type: ignore[attr-defined]
-SourceFileLoader.get_code = _get_code  # type: ignore[method-assign,assignment]
-sys.addaudithook(_on_open)
+instrument.add(_WatchedValues(), ROOT, PLAN["log"] + ".bytecode")
+recorder.file_listeners.append(_on_open)
 if _JOB["log_calls"]:
     sys.setprofile(_on_call)

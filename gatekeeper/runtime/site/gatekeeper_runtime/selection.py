@@ -1,14 +1,13 @@
-"""Applies a `Plan` inside pytest: which options change, which tests run, and in what order."""
+"""Works out from the plan which of pytest's options change, which tests run, and in what order."""
 
 from __future__ import annotations
 
-import builtins
 import sys
 from typing import Any
 
 PENDING = "a pending verifier names it"  # the reason why such a test is expected to fail
 # Whatever would make an experiment's answer depend on luck, on other tests, or on the suite as a whole.
-_EXPERIMENT: dict[str, object] = {
+_REPEATABLE: dict[str, object] = {
     "cov_source": [],
     "no_cov": True,
     "randomly_reorganize": False,
@@ -23,16 +22,15 @@ _EXPERIMENT: dict[str, object] = {
 _ONE_PROCESS: dict[str, object] = {"numprocesses": 0, "dist": "no", "tx": [], "distload": False, "forked": False}
 
 
-def adjust(options: Any, plan: dict[str, Any]) -> None:
+def set_options(options: Any, plan: dict[str, Any]) -> None:
     """Set pytest's options. Those of a plugin that the project does not have are left out."""
-    changes: dict[str, object] = {"maxfail": int(plan["fail_fast"]), "continue_on_collection_errors": True}
-    changes.update(color="no", code_highlight="no")
+    changes: dict[str, object] = {"continue_on_collection_errors": True, "color": "no", "code_highlight": "no"}
     if plan["workers"]:
         changes["numprocesses"] = plan["workers"]
-    if plan["workers"] == 1 or plan["select"] is not None or plan["collect_only"]:
+    if plan["workers"] == 1 or plan["tests"] is not None:
         changes.update(_ONE_PROCESS)
-    if plan["experiment"]:
-        changes.update(_EXPERIMENT)
+    if plan["repeatable"]:
+        changes.update(_REPEATABLE)
     if not plan["tracebacks"]:
         changes["tbstyle"] = "no"  # rendering a traceback costs more than running most tests
     if plan["shard"]:
@@ -53,21 +51,21 @@ def choose(tests: list[str], plan: dict[str, Any]) -> list[int]:
     """The positions of the tests to run, in the order to run them."""
     chosen = list(range(len(tests)))
     functions = [function_of(test) for test in tests]
-    if plan["select"] is not None:
+    if plan["tests"] is not None:
         # A name that matches no test stands for its whole function or file: some ids change from run to run.
-        named = set(plan["select"])
-        loose = {function_of(name) for name in named - set(tests)}
-        chosen = [n for n in chosen if tests[n] in named or {functions[n], tests[n].partition("::")[0]} & loose]
+        named = set(plan["tests"])
+        widened = {function_of(name) for name in named - set(tests)}
+        chosen = [n for n in chosen if tests[n] in named or {functions[n], tests[n].partition("::")[0]} & widened]
     if plan["shard"]:
-        mine = share(functions, plan["times"], *plan["shard"])
+        mine = functions_of_shard(functions, plan["times"], *plan["shard"])
         chosen = [n for n in chosen if functions[n] in mine]
     if plan["in_given_order"]:
-        rank = {name: at for at, name in enumerate(plan["select"])}
+        rank = {name: at for at, name in enumerate(plan["tests"])}
         chosen.sort(key=lambda n: rank.get(functions[n], rank.get(tests[n].partition("::")[0], 0)))
     return chosen
 
 
-def share(functions: list[str], times: dict[str, float], index: int, total: int) -> set[str]:
+def functions_of_shard(functions: list[str], times: dict[str, float], index: int, total: int) -> set[str]:
     """One shard's test functions: the longest first, each to the shard with the least so far."""
     usual = sorted(times.values())[len(times) // 2] if times else 1.0
     cost: dict[str, float] = {}
@@ -90,8 +88,8 @@ def make_repeatable(items: list[Any]) -> None:
         settings = getattr(function, "_hypothesis_internal_use_settings", None)
         if hypothesis and settings:
             phases = (hypothesis.Phase.explicit, hypothesis.Phase.generate)
-            steadied = hypothesis.settings(settings, deadline=None, derandomize=True, database=None, phases=phases)
-            function._hypothesis_internal_use_settings = steadied
+            repeatable = hypothesis.settings(settings, deadline=None, derandomize=True, database=None, phases=phases)
+            function._hypothesis_internal_use_settings = repeatable
 
 
 def coverage_of(config: Any, plan: dict[str, Any]) -> dict[str, Any]:
@@ -112,55 +110,3 @@ def coverage_of(config: Any, plan: dict[str, Any]) -> dict[str, Any]:
     }
     totals = {path: e["summary"]["num_statements"] + e["summary"].get("num_branches", 0) for path, e in files.items()}
     return {"floor": floor, "precision": cov.config.precision, "missing": missing, "totals": totals}
-
-
-class _Gone:
-    """Stands for a name that could not be imported, and raises that error when it is used."""
-
-    def __init__(self, error: ImportError) -> None:
-        self._error = error
-
-    def _raise(self, *_args: object, **_more: object) -> Any:
-        raise ImportError(str(self._error))
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or name in ("pytestmark", "hypothesis", "is_hypothesis_test"):  # pytest looks for these
-            raise AttributeError(name)
-        return self._raise()
-
-    def __repr__(self) -> str:
-        return "missing"
-
-    __call__ = __getitem__ = __iter__ = __eq__ = __instancecheck__ = __add__ = __radd__ = __mul__ = __rmul__ = _raise
-    __hash__ = object.__hash__
-
-
-def forgive_missing_imports(test_files: set[str]) -> None:
-    """When one side's tests run on the other side's code, a missing name fails only the tests that use it."""
-    real = builtins.__import__
-
-    def forgiving(name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0) -> Any:
-        scope, local, wanted = globals, locals, fromlist  # callers use __import__'s own names for these
-        if not scope or scope is not local or scope.get("__file__") not in test_files or _is_guarded():
-            return real(name, scope, local, wanted, level)
-        stand_in = type(sys)(name)
-        try:
-            module = real(name, scope, local, wanted, level)
-        except ImportError as error:
-            vars(stand_in).update(dict.fromkeys(wanted or (), _Gone(error)))
-            return stand_in if wanted else sys.modules.get(name.partition(".")[0], _Gone(error))
-        absent = [part for part in wanted or () if part != "*" and not hasattr(module, part)]
-        for part in wanted if absent else ():
-            gone = _Gone(ImportError(f"cannot import name {part!r} from {name!r}"))
-            setattr(stand_in, part, getattr(module, part, gone))
-        return stand_in if absent else module
-
-    builtins.__import__ = forgiving
-
-
-def _is_guarded() -> bool:
-    """Whether the import is indented, as inside `try`. Then the test module handles a failure itself."""
-    import linecache
-
-    frame = sys._getframe(2)
-    return linecache.getline(frame.f_code.co_filename, frame.f_lineno)[:1].isspace()

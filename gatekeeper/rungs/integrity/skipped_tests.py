@@ -1,0 +1,47 @@
+"""Finds tests that ran on the base, and that the head skips or expects to fail."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from gatekeeper.core.text import name_some, one_line
+from gatekeeper.rungs.integrity.changed_checks import ChangedChecks
+from gatekeeper.rungs.integrity.pairs import Pair
+from gatekeeper.testing.experiment import Experiment
+from gatekeeper.testing.observations import Observations
+from gatekeeper.testing.results import Outcome, Result, function_of
+from gatekeeper.trial.trial import Access
+
+
+def all_skipped(results: Iterable[Result | None]) -> bool:
+    """Here an expected failure counts as skipped: neither checks anything."""
+    return all(result and result.outcome in (Outcome.SKIPPED, Outcome.XFAILED) for result in results)
+
+
+def run_on_base(checks: ChangedChecks, tests: Sequence[str]) -> Observations:
+    experiment = Experiment(checks.context.change.base, tests, Access.ONLINE, may_reuse=True)
+    return checks.context.executor.run(experiment) if tests else Observations()
+
+
+def newly_skipped(checks: ChangedChecks, pairs: list[Pair]) -> Iterator[tuple[Pair, str]]:
+    """Each such test, with a message."""
+    cases_of, head = checks.after.cases, checks.head.results
+    skipped = {
+        pair: [case for case in cases_of[pair.new] if all_skipped([head.get(case)])] for pair in pairs if pair.new
+    }
+    suspects = [pair for pair in skipped if skipped[pair]]
+    # Collecting the base has shown only which tests a mark skips. The others must be run there.
+    unknown = [pair.old for pair in suspects if checks.before.cases[pair.old][0] not in checks.base.results]
+    base = checks.base.results | run_on_base(checks, unknown).results
+    for pair in suspects:
+        assert pair.new
+        # Cases are compared by their parameters, since the function may have moved.
+        ran_before = {
+            t.removeprefix(pair.old) for t in base if function_of(t) == pair.old and not all_skipped([base[t]])
+        }
+        lost = [case for case in skipped[pair] if case.removeprefix(pair.new) in ran_before]
+        still_running = len(cases_of[pair.new]) - len(skipped[pair])
+        if lost or still_running < len(ran_before) - len(pair.missing) or (ran_before and not still_running):
+            cases = lost or skipped[pair]
+            how = "is now skipped" if head[cases[0]].outcome is Outcome.SKIPPED else "is now expected to fail"
+            yield pair, f"{name_some(cases)} ran on the base and {how}: {one_line(head[cases[0]].message)}"

@@ -1,0 +1,78 @@
+"""What the rungs share, each made once, when a rung first asks for it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from gatekeeper.checkers import LINTERS, TYPE_CHECKERS
+from gatekeeper.checkers.checker import Checker
+from gatekeeper.checkers.choice import used_by_project
+from gatekeeper.core.settings import Config
+from gatekeeper.mutation.candidates import MutantFinder
+from gatekeeper.repo.layout import Layout
+from gatekeeper.repo.tree import Tree
+from gatekeeper.report import Severity, Shard
+from gatekeeper.rules.severity import severity_of
+from gatekeeper.syntax.changes import ParsedChange
+from gatekeeper.syntax.source import Parser
+from gatekeeper.system.once import Once
+from gatekeeper.testing import base_tests
+from gatekeeper.testing.collection import Collection
+from gatekeeper.testing.executor import Executor
+from gatekeeper.testing.launcher import Launcher
+from gatekeeper.testing.main_run import MainRun, Request, has_tests, run_suite
+from gatekeeper.testing.reuse import EarlierResults
+from gatekeeper.trial.trial import Access
+from gatekeeper.trial.workspace import Workspace
+
+
+@dataclass(frozen=True, eq=False)
+class Services:
+    workspace: Workspace
+    config: Config
+    layout_of: Callable[[Tree], Layout]
+    _made: Once = field(default_factory=Once)
+
+    def code(self) -> ParsedChange:
+        change, parser = self.workspace.change, Parser(self.workspace.syntax_tree)
+        return self._made.get(
+            "code", lambda: ParsedChange(change, self.layout_of(change.head), self.layout_of(change.base), parser)
+        )
+
+    def linter(self) -> Checker:
+        return self._made.get("linter", lambda: self._checker(LINTERS, self.config.lint.args))
+
+    def type_checker(self) -> Checker:
+        return self._made.get("type checker", lambda: self._checker(TYPE_CHECKERS, self.config.mypy.args))
+
+    def executor(self) -> Executor:
+        return self._made.get("executor", lambda: Executor(Launcher(self.workspace, self.config.tests, self.layout_of)))
+
+    def mutants(self) -> MutantFinder:
+        return self._made.get("mutants", lambda: MutantFinder(self.code()))
+
+    def main_run(self, shard: Shard | None, fail_fast: bool, affected: bool, up_to: str | None) -> MainRun:
+        change, executor = self.workspace.change, self.executor()
+
+        def collect_base() -> None:
+            integrity_will_run = self.config.integrity.enabled and up_to not in ("tests", "smoke") and not fail_fast
+            base_has_tests = has_tests(self.layout_of(change.base), self.config.tests)
+            if integrity_will_run and change.files_in_repository and base_has_tests:
+                # Without the network it cannot disturb the tests' services, so it may run beside them.
+                self.workspace.in_background(lambda: base_tests.collect_with(executor, Access.OFFLINE))
+
+        one_failure_decides = fail_fast and severity_of("tests/failed", Severity.FAIL, self.config) is Severity.FAIL
+        request = Request(shard, one_failure_decides, affected)
+        return self._made.get("main run", lambda: run_suite(executor, self.code(), request, collect_base))
+
+    def earlier_results(self, main_run: MainRun) -> EarlierResults:
+        collection = Collection.of(self.code(), main_run.run)
+        return self._made.get("earlier results", lambda: EarlierResults(self.executor().launcher, collection))
+
+    def _checker(self, kinds: tuple[type[Checker], ...], args: tuple[str, ...]) -> Checker:
+        wanted, parser = used_by_project(kinds, self.workspace) or kinds[0], self.code().parser
+        if wanted.can_run(self.workspace):
+            return wanted(self.workspace, args, self.layout_of, parser)
+        doubt = f"the project uses {wanted.name}, which is not installed, so {kinds[0].name} ran in its place"
+        return kinds[0](self.workspace, (), self.layout_of, parser, {doubt}, stands_in_for=wanted)

@@ -1,0 +1,145 @@
+"""The events that a process of a trial logs, one JSON array a line: the type's name, the test, then the fields.
+
+Gatekeeper imports this module too, to read the log. Paths start at the project's folder.
+"""
+
+from typing import Any, NamedTuple
+
+AT_IMPORT = ""  # in place of a test, for what happens outside any
+ANY_PROCESS = "<process>"  # among the things that a test used: a child process, which may have run any code
+LOG_SUFFIX = ".gatekeeper-log"
+# How a write or a connection that the sandbox refused shows in an error message, when no event tells of it.
+REFUSAL = "Permission denied|Operation not permitted|cross-device link|readonly database|unable to open database file"
+
+# What the project's code did. Each is logged once for a test.
+
+
+class Line(NamedTuple):
+    path: str
+    line: int
+
+
+class Marked(NamedTuple):
+    """A file was imported with a marker on each line that is to be recorded."""
+
+    path: str
+
+
+class Unmarked(NamedTuple):
+    """Another import hook, such as typeguard's, loaded a file that should have had markers."""
+
+    path: str
+
+
+class Read(NamedTuple):
+    path: str
+    by_test: bool  # the nearest of the project's frames is test code, not source
+
+
+class ReadOutside(NamedTuple):
+    """A file was read, or a folder listed, outside the copy."""
+
+    absolute_path: str
+
+
+class Overwrote(NamedTuple):
+    """A file was changed or removed. A path in the scratch home folder starts with "~"."""
+
+    path: str
+
+
+class StartedProcess(NamedTuple):
+    isolated: bool  # it is Python with -I, -E or -S, which does not import from the copy
+
+
+class Denied(NamedTuple):
+    """The sandbox refused a write or a connection."""
+
+    target: str
+    harmless: bool  # an import only tried to open a port, as urllib3 does to look for IPv6
+
+
+class Asserted(NamedTuple):
+    """A check ran that is no `assert` statement: a function such as `assertEqual`, or a doctest's example."""
+
+
+class Benchmarked(NamedTuple):
+    """The test is timed by a benchmark plugin."""
+
+
+class SawRunner(NamedTuple):
+    """A statement learned something about the test run: see `hide_runner`."""
+
+    path: str
+    line: int
+    kind: str
+    what: str
+
+
+# What pytest did.
+
+
+class Collected(NamedTuple):
+    definitions: list[list[str]]  # where the function may be written, as a file and a qualified name
+    chosen: bool  # False if it is listed only, as another shard's tests are
+
+
+class Deselected(NamedTuple):
+    tests: list[str]
+
+
+class NotCollected(NamedTuple):
+    """In place of the test stands a file that failed to load, or skipped itself."""
+
+    outcome: str
+    message: str
+    detail: str
+
+
+class SkippedByMark(NamedTuple):
+    reason: str
+
+
+class Started(NamedTuple):
+    pass
+
+
+class Reported(NamedTuple):
+    """The result of a test's set-up, call or tear-down, or of a subtest."""
+
+    phase: str
+    result: dict[str, Any]
+
+
+class Ended(NamedTuple):
+    pass
+
+
+class Used(NamedTuple):
+    """What each test used: see `usage`."""
+
+    by_test: dict[str, list[str]]
+    watched: list[str]  # the modules whose calls were recorded
+    unwatched: list[str]  # the project's other imported modules
+
+
+class Covered(NamedTuple):
+    coverage: dict[str, Any]
+
+
+class ImportedOriginal(NamedTuple):
+    """A module came from the checkout or from an installed copy, although the trial's copy has it."""
+
+    absolute_path: str
+
+
+class Note(NamedTuple):
+    text: str
+
+
+class NeedsNewProcess(NamedTuple):
+    """A fork could not put the mutant into the functions that were already imported."""
+
+
+class Finished(NamedTuple):
+    pass

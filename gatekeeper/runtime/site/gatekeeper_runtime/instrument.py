@@ -1,0 +1,106 @@
+"""Rewrites the project's modules as they are imported. This is the only patch of Python's source loader."""
+
+from __future__ import annotations
+
+import marshal
+import os
+import sys
+from importlib.machinery import SourceFileLoader
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import ast
+    from collections.abc import Iterator
+    from types import CodeType
+    from typing import Any
+
+
+class Instrument:
+    """One way to rewrite modules. Paths start at the project's folder."""
+
+    depends_on_plan = True  # if not, the rewritten bytecode is kept for later runs
+
+    def begin(self, path: str, source: bytes) -> bool:
+        """Called as a module is imported. Returns whether to rewrite it."""
+        return False
+
+    def rewrite(self, path: str, tree: ast.Module) -> None:
+        raise NotImplementedError
+
+    def loaded(self, path: str, code: CodeType) -> None:
+        """Called with the code that the module will run."""
+
+
+_instruments: list[Instrument] = []
+
+
+def add(instrument: Instrument, root: str, folder: str) -> None:
+    """Bytecode for this run alone is kept in `folder`, since a suite may start hundreds of processes."""
+    _instruments.append(instrument)
+    if len(_instruments) > 1:
+        return
+    get_code = SourceFileLoader.get_code
+
+    def get_instrumented_code(loader: SourceFileLoader, name: str) -> CodeType | None:
+        file = os.path.normpath(loader.path)
+        if not file.startswith(root) or type(loader) is not SourceFileLoader or "site-packages" in file[len(root) :]:
+            return get_code(loader, name)
+        path, source = file[len(root) :], loader.get_data(file)
+        chosen = [each for each in _instruments if each.begin(path, source)]
+        try:
+            code = _compiled(root, path, source, chosen, folder) if chosen else get_code(loader, name)
+        except RecursionError:
+            return get_code(loader, name)
+        for each in _instruments if code else ():
+            each.loaded(path, code)  # type: ignore[arg-type]
+        return code
+
+    SourceFileLoader.get_code = get_instrumented_code  # type: ignore[method-assign,assignment]
+
+
+def statements(tree: ast.AST) -> Iterator[tuple[ast.AST, list[ast.stmt], int]]:
+    """Each statement, as its parent, its block and its position. A block goes backwards, so that it may grow."""
+    import ast
+
+    for node in list(ast.walk(tree)):
+        for field in ("body", "orelse", "finalbody"):
+            if isinstance(block := getattr(node, field, None), list):
+                yield from ((node, block, at) for at in reversed(range(len(block))))
+
+
+def call(function: str, *constants: Any, at: ast.AST) -> ast.stmt:
+    """A statement that calls a built-in name, on the line of `at`."""
+    import ast
+
+    statement = ast.Expr(ast.Call(ast.Name(function, ast.Load()), [ast.Constant(value) for value in constants], []))
+    for part in ast.walk(statement):
+        ast.copy_location(part, at)
+    return statement
+
+
+def _compiled(root: str, path: str, source: bytes, chosen: list[Instrument], run_folder: str) -> CodeType:
+    folder, name = os.path.split(os.path.join(run_folder if any(i.depends_on_plan for i in chosen) else root, path))
+    # Beside the ordinary bytecode, whose name it must not take.
+    kept = os.path.join(folder, "__pycache__", f"{name}.{sys.implementation.cache_tag}.gatekeeper")
+    made_from = (root + path, source, [type(each).__name__ for each in chosen])
+    try:
+        with open(kept, "rb") as file:
+            earlier_from, earlier = marshal.load(file)
+        if earlier_from == made_from:
+            return earlier  # type: ignore[no-any-return]
+    except (OSError, ValueError, EOFError, TypeError):
+        pass
+    import ast
+
+    tree = ast.parse(source, root + path)
+    for each in chosen:
+        each.rewrite(path, tree)
+    code = compile(tree, root + path, "exec", dont_inherit=True)
+    try:
+        os.makedirs(os.path.dirname(kept), exist_ok=True)
+        with open(f"{kept}.{os.getpid()}", "wb") as draft:
+            marshal.dump((made_from, code), draft)
+        os.replace(draft.name, kept)
+    except OSError:
+        pass
+    return code

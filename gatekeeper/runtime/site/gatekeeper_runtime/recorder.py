@@ -1,0 +1,206 @@
+"""The recorder: it logs what the project's code does, in every Python process of a trial.
+
+The plan, a JSON file that Gatekeeper writes for each run, says where the log is and what to record.
+"""
+
+from __future__ import annotations
+
+import builtins
+import json
+import os
+import sys
+
+from . import instrument
+from .events import AT_IMPORT, Asserted, Line, Marked, Read, ReadOutside, StartedProcess
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import ast
+    from collections.abc import Callable, Iterator
+    from types import FrameType
+    from typing import Any
+
+with open(os.environ["GATEKEEPER_PLAN"], encoding="utf-8") as _file:
+    PLAN: dict[str, Any] = json.load(_file)
+ROOT: str = PLAN["root"] + os.sep
+TEST_CODE = frozenset(PLAN["test_code"])
+
+log: str = os.environ.get("GATEKEEPER_LOG", PLAN["log"])
+test = os.environ.get("GATEKEEPER_TEST", AT_IMPORT)
+# Called with the path of each file of the project that is opened, and with the command of each process that starts.
+file_listeners: list[Callable[[str], None]] = []
+process_listeners: list[Callable[[list[str]], None]] = []
+
+_LINE_MARKER = "__gatekeeper_line__"
+_OPENS = ("open", "sqlite3.connect")
+_READS = frozenset({*_OPENS, "os.listdir", "os.scandir", "ctypes.dlopen", "import"})
+_STARTS = frozenset({"subprocess.Popen", "os.posix_spawn", "os.exec", "os.system", "os.fork", "os.forkpty"})
+_NOT_OUTSIDE = (os.environ["GATEKEEPER_COPY"] + os.sep, PLAN["scratch"] + os.sep, "/dev/", "/proc/", "/sys/")
+# Kept here, since a test may replace any of them.
+_open, _write, _close, _dumps, _absolute, _decode = (
+    os.open,
+    os.write,
+    os.close,
+    json.dumps,
+    os.path.abspath,
+    os.fsdecode,
+)
+_logged: set[tuple[object, ...]] = set()  # for the current test
+_read_outside: set[str] = set()
+
+
+def start() -> None:
+    if os.environ.get("GATEKEEPER_TRACE") or PLAN["every_line"]:
+        _trace_every_line()
+    if PLAN["lines"]:
+        setattr(builtins, _LINE_MARKER, _on_line)
+        instrument.add(_LineMarkers(), ROOT, PLAN["log"] + ".bytecode")
+    if PLAN["reads"] or PLAN["reads_outside"] or PLAN["usage"] or PLAN["runner"]:
+        sys.addaudithook(_on_audit_event)
+
+
+def start_job(job_log: str, every_line: bool) -> None:
+    """Begin one job of a fork server, with a log of its own."""
+    global log
+    log = os.environ["GATEKEEPER_LOG"] = job_log
+    if every_line:
+        os.environ["GATEKEEPER_TRACE"] = "1"
+        _trace_every_line()
+
+
+def enter(name: str) -> None:
+    """Credit what runs from now on to this test, in child processes too."""
+    global test
+    test = os.environ["GATEKEEPER_TEST"] = name
+    _logged.clear()
+
+
+def write(event: tuple[object, ...], about: str = AT_IMPORT) -> None:
+    """Append one whole line, so that processes can share the log."""
+    descriptor = _open(log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+    _write(descriptor, _dumps([type(event).__name__, about, *event]).encode() + b"\n")
+    _close(descriptor)
+
+
+def record(event: tuple[object, ...]) -> None:
+    """Log something that the current test did, unless it has done so before."""
+    if (type(event), event) not in _logged:
+        _logged.add((type(event), event))
+        try:  # noqa: SIM105 - contextlib is slow to import
+            write(event, test)
+        except OSError:
+            pass  # the test took our files away; that must not fail it
+
+
+def imported_modules() -> Iterator[tuple[str, dict[str, Any]]]:
+    """The file and the namespace of each imported module that has a file."""
+    for module in list(sys.modules.values()):
+        namespace = getattr(module, "__dict__", {})
+        if isinstance(file := namespace.get("__file__"), str):
+            yield os.path.normpath(file), namespace
+
+
+def project_modules() -> dict[str, dict[str, Any]]:
+    """The namespaces of the project's imported modules, by path."""
+    return {file[len(ROOT) :]: namespace for file, namespace in imported_modules() if file.startswith(ROOT)}
+
+
+def calling_files() -> Iterator[str]:
+    """The file of each frame on the stack, from the inside out."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame:
+        yield frame.f_code.co_filename
+        frame = frame.f_back
+
+
+def _on_line(path: str, line: int) -> None:
+    if (Line, (path, line)) not in _logged:  # making the event costs more than this test
+        record(Line(path, line))
+
+
+def _trace_every_line() -> None:
+    import threading
+
+    def on_line(frame: FrameType, event: str, _: object) -> Any:
+        if event == "line" and frame.f_lineno:
+            _on_line(frame.f_code.co_filename[len(ROOT) :], frame.f_lineno)
+        return on_line
+
+    def on_call(frame: FrameType, _event: str, _: object) -> Any:
+        code = frame.f_code
+        if code.co_name.startswith("assert") and frame.f_back and frame.f_back.f_code.co_filename.startswith(ROOT):
+            record(Asserted())
+        return on_line if code.co_filename.startswith(ROOT) else None
+
+    threading.settrace(on_call)
+    sys.settrace(on_call)
+
+
+class _LineMarkers(instrument.Instrument):
+    """Puts a call before each chosen statement. Unlike tracing, it costs nothing elsewhere and spares coverage.py."""
+
+    def begin(self, path: str, source: bytes) -> bool:
+        if path in PLAN["lines"]:
+            record(Marked(path))
+        return path in PLAN["lines"]
+
+    def rewrite(self, path: str, tree: ast.Module) -> None:
+        import ast
+
+        lines = set(PLAN["lines"][path])
+        for _, block, at in instrument.statements(tree):
+            statement = block[at]
+            is_docstring = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
+            if statement.lineno in lines and not is_docstring and getattr(statement, "module", "") != "__future__":
+                block.insert(at, instrument.call(_LINE_MARKER, path, statement.lineno, at=statement))
+
+
+def _on_audit_event(event: str, args: tuple[Any, ...]) -> None:
+    if event in _READS:
+        # An import names a file only for an extension module.
+        if path := _path_of(args[1] if event == "import" else args[0]):
+            if not path.startswith(ROOT):
+                if PLAN["reads_outside"] and not (event == "open" and args[2] & (os.O_WRONLY | os.O_TRUNC)):
+                    _on_read_outside(path)
+            elif event in _OPENS:
+                _on_open(path[len(ROOT) :])
+    elif event in _STARTS:
+        given = args[1] if len(args) > 1 else args[0] if args else ()
+        on_process([str(word) for word in given] if isinstance(given, (list, tuple)) else [str(given)])
+
+
+def _path_of(name: Any) -> str:
+    try:
+        return _absolute(_decode(name))
+    except (OSError, TypeError, ValueError):  # a descriptor, or the working directory is gone
+        return ""
+
+
+def _on_read_outside(path: str) -> None:
+    if path not in _read_outside and not (path + os.sep).startswith(_NOT_OUTSIDE):
+        _read_outside.add(path)
+        record(ReadOutside(path))
+
+
+def _on_open(path: str) -> None:
+    for listener in file_listeners:
+        listener(path)
+    _record_read(path)
+
+
+def _record_read(path: str) -> None:
+    if PLAN["reads"] and not path.endswith((".py", ".pyc")) and "__pycache__" not in path:
+        reader = next((file[len(ROOT) :] for file in calling_files() if file.startswith(ROOT)), None)
+        record(Read(path, reader in TEST_CODE))
+
+
+def on_process(command: list[str]) -> None:
+    """`command` is empty for a fork."""
+    for listener in process_listeners:
+        listener(command)
+    if PLAN["reads"] and command:
+        is_python = "python" in os.path.basename(command[0])
+        record(StartedProcess(is_python and not {"-I", "-E", "-S"}.isdisjoint(command[:3])))
+        for path in map(_path_of, command):
+            if path.startswith(ROOT):
+                _record_read(path[len(ROOT) :])

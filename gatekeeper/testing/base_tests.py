@@ -1,0 +1,22 @@
+"""Lists the tests that the base collects, without running any."""
+
+from __future__ import annotations
+
+from gatekeeper.runtime.site.gatekeeper_runtime.events import AT_IMPORT, Denied
+from gatekeeper.testing.executor import Executor
+from gatekeeper.testing.experiment import Experiment, Record
+from gatekeeper.testing.observations import Observations
+from gatekeeper.trial.trial import Access
+
+
+def collect(executor: Executor) -> Observations:
+    """Tests that a mark skips have that result. The network is allowed only if the list may differ without it."""
+    run = collect_with(executor, Access.OFFLINE)
+    denials = run.of(Denied, [AT_IMPORT])
+    may_differ = run.was_denied(AT_IMPORT) or (denials and (run.results or run.uncollected))
+    return run if run.finished and not (run.failures or may_differ) else collect_with(executor, Access.ONLINE)
+
+
+def collect_with(executor: Executor, access: Access) -> Observations:
+    base, record = executor.launcher.workspace.change.base, Record(tracebacks=True, all_tests=True)
+    return executor.run(Experiment(base, (), access, record, tolerate_missing_imports=True, may_reuse=True))

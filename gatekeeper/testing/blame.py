@@ -1,0 +1,109 @@
+"""Works out whose fault a failing test is: the change's, the base's, chance's, or that of our instrumentation."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+
+from gatekeeper.repo.change import Change
+from gatekeeper.testing.executor import Executor
+from gatekeeper.testing.experiment import UNINSTRUMENTED, Database, Experiment, Record, Until
+from gatekeeper.testing.observations import Observations
+from gatekeeper.testing.results import Cause, Result, file_of
+from gatekeeper.trial.trial import Access
+
+
+@dataclass(frozen=True)
+class Blame:
+    """A run of the head's tests. Its failures are the change's fault, except those that are `red_on_base`."""
+
+    run: Observations
+    red_on_base: frozenset[str] = frozenset()
+    flaky: dict[str, Result] = field(default_factory=dict)  # failed once and then passed, each with that failure
+    is_conclusive: bool = True  # False if tests were left out, and the result may be different with them
+    instrumented: bool = True  # False if our instrumentation broke a test, so that `run` was made without it
+
+
+def classify_failures(executor: Executor, experiment: Experiment, started: Callable[[], None] = lambda: None) -> Blame:
+    """Run an experiment on the head, then rerun what failed: alone, on the base, and among its neighbours."""
+    first = executor.run(experiment, started)
+    failures, stops_early = first.failures, experiment.until is not Until.THE_END
+    if first.timed_out or not first.finished or not failures:
+        return Blame(first)
+    workspace, is_whole_suite = executor.launcher.workspace, experiment.tests is None
+    if stops_early:  # this is usually all that the base has to say, and offline it cannot disturb the rerun
+        workspace.in_background(lambda: _results_on_base(executor, failures, Access.OFFLINE))
+
+    # 1. Does it pass alone, with no instrumentation? Then either it is flaky, or the instrumentation broke it.
+    recovered = _passing_alone(executor, experiment, first)
+    if recovered and experiment.record.instrumented and executor.run(_only(experiment, recovered)).failures:
+        retry = replace(experiment, record=replace(experiment.record, lines={}, usage=False, instrumented=False))
+        return replace(classify_failures(executor, replace(retry, database=Database.FRESH)), instrumented=False)
+    flaky = {test: failures[test] for test in recovered if test in first.results}
+
+    # 2. Does it fail on the base too? If not, it is the change's fault.
+    lasting = [name for name in failures if name not in flaky]
+    on_base = _results_on_base(executor, failures, Access.OFFLINE) if stops_early and lasting else {}
+    if not on_base or not all(result.passed for result in on_base.values()):
+        on_base = _results_on_base(executor, lasting, Access.ONLINE)
+    red_on_base = _failed(on_base)
+    if blamed := set(lasting) - red_on_base:
+        if is_whole_suite or any(name in on_base and on_base[name].passed for name in blamed):
+            return Blame(first, red_on_base)
+        # A new test may build on those above it, which were left out.
+        with_neighbours = executor.run(Experiment(experiment.tree, sorted({*map(file_of, blamed)}), Access.FULL))
+        return Blame(first, red_on_base, is_conclusive=not blamed.isdisjoint(with_neighbours.failures))
+
+    # 3. A test that passes alone may still fail each time that it runs after the others, so run them all again.
+    if stops_early or not is_whole_suite:
+        return Blame(first, red_on_base, flaky, is_conclusive=False)
+    if not flaky:
+        return Blame(first, red_on_base)
+    second = executor.run(experiment)
+    if second.failures.keys() - red_on_base:
+        red_on_base |= _failed(_results_on_base(executor, second.failures, Access.ONLINE, whole_suite=True))
+    return Blame(second, red_on_base, flaky)
+
+
+def id_on_base(change: Change, test: str) -> str:
+    """The id that a test had before its file was renamed."""
+    return change.old_path(file_of(test)) + test.removeprefix(file_of(test))
+
+
+def _passing_alone(executor: Executor, experiment: Experiment, run: Observations) -> list[str]:
+    """The failed tests that pass, and the failed files that load, in a process of their own."""
+    rewrites_code = experiment.record.lines or experiment.record.usage  # else a file would fail to load again
+    again = [name for name in run.failures if name in run.results or (name and rewrites_code)]
+    if not again:
+        return []
+    alone = executor.run(Experiment(experiment.tree, again, Access.FULL, UNINSTRUMENTED, database=Database.FRESH))
+    loaded = {name for name in again if name not in run.results and alone.finished and name not in alone.uncollected}
+    return [name for name in again if name in alone.passed or name in loaded]
+
+
+def _only(experiment: Experiment, tests: list[str]) -> Experiment:
+    """These tests, with the instrumentation of `experiment`."""
+    record = Record(lines=experiment.record.lines, usage=experiment.record.usage)
+    database = experiment.database if experiment.repeatable else Database.SAVED
+    return Experiment(experiment.tree, tests, Access.FULL, record, database=database)
+
+
+def _results_on_base(
+    executor: Executor, tests: Iterable[str], access: Access, whole_suite: bool = False
+) -> dict[str, Result]:
+    """By their ids on the head. Offline results may be an earlier run's, so they are trusted only if all passed."""
+    workspace = executor.launcher.workspace
+    change = workspace.change
+    old_ids = {name: id_on_base(change, name) for name in tests if file_of(id_on_base(change, name)) in change.base}
+    if not old_ids:
+        return {}
+    chosen = None if whole_suite else sorted(old_ids.values())
+    run = executor.run(Experiment(change.base, chosen, access, may_reuse=access is Access.OFFLINE))
+    if workspace.contents.unavailable:  # what ran was not quite the base, so it excuses nothing
+        return {}
+    results = run.uncollected | run.results
+    return {name: results[old] for name, old in old_ids.items() if old in results}
+
+
+def _failed(results: dict[str, Result]) -> frozenset[str]:
+    return frozenset(name for name, result in results.items() if result.failed and result.kind is not Cause.DENIED)

@@ -1,0 +1,165 @@
+"""The executor runs every experiment. It alone chooses the process, the sandbox and the workers, and what to reuse."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import queue
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
+
+from gatekeeper.repo.tree import Tree
+from gatekeeper.system import cancellation, sandbox
+from gatekeeper.system.once import Once
+from gatekeeper.testing.experiment import Experiment, Record
+from gatekeeper.testing.fork_server import ForkServer, Pool
+from gatekeeper.testing.launcher import Launcher
+from gatekeeper.testing.observations import Observations
+from gatekeeper.testing.results import Cause, file_of
+from gatekeeper.testing.sandbox_needs import SandboxNeeds
+from gatekeeper.trial.trial import Access
+
+T = TypeVar("T")
+R = TypeVar("R")
+_MOST_WORKERS, _JOBS_FOR_A_WORKER = 4, 6  # starting one costs as much as several jobs
+_MOST_SLEEPING_WORKERS, _LONG_SLEEP = 8, 3.0  # tests that sleep need no core of their own
+_worker: ContextVar[int] = ContextVar("worker", default=0)  # each has fork servers of its own
+
+
+@dataclass(eq=False)
+class Executor:
+    launcher: Launcher
+    needs: SandboxNeeds = field(default_factory=SandboxNeeds)
+    _pools: list[Pool] = field(default_factory=list)
+    _workers_used: int = 1
+    _network: threading.Lock = field(default_factory=threading.Lock)  # held by the one fork that may use it
+    _reused: Once = field(default_factory=Once)
+
+    def run(self, experiment: Experiment, started: Callable[[], None] = lambda: None) -> Observations:
+        """`started` is called once a new process has its copy, so that other work does not take the warmest one."""
+        if experiment.access is None:
+            return self._with_least_access(experiment)
+        if experiment.may_reuse:
+            return self._reuse_or_run(experiment)
+        if pool := self._pool_for(experiment):
+            may_overlap = experiment.access is Access.OFFLINE or self.launcher.settings.workers
+            with contextlib.nullcontext() if may_overlap else self._network:
+                return self.needs.blame_sandbox(self._server(pool, experiment.access).run(experiment))
+        with self.launcher.workspace.trial(experiment.tree, access=experiment.access) as trial:
+            started()
+            return self.needs.blame_sandbox(self.launcher.run(trial, experiment))
+
+    def map(self, work: Callable[[T], R], items: Iterable[T]) -> list[R]:
+        """Apply `work`, which runs experiments, to each item: side by side, where they cannot disturb each other."""
+        waiting = list(items)
+        workers = self.launcher.settings.workers or self._isolated_workers(len(waiting))
+        self._workers_used = max(self._workers_used, min(workers, len(waiting)))
+        idle: queue.LifoQueue[int] = queue.LifoQueue()
+        for number in reversed(range(workers)):
+            idle.put(number)
+
+        def on_a_worker(item: T) -> R:
+            token = _worker.set(idle.get())
+            try:
+                return work(item)
+            finally:
+                idle.put(_worker.get())
+                _worker.reset(token)
+
+        return cancellation.parallel(on_a_worker, waiting, workers)
+
+    @contextlib.contextmanager
+    def warm(self, tree: Tree, tests: Iterable[str], tolerate_missing_imports: bool = False) -> Iterator[None]:
+        """Say that many experiments on these tests will follow, so that their files are collected once, and forked.
+
+        The head's processes outlive the block, since a later rung can use them too.
+        """
+        pool = self._warm_pool(tree, {*map(file_of, tests)}, tolerate_missing_imports)
+        try:
+            yield
+        finally:
+            if tree is not self.launcher.workspace.change.head:
+                self._pools.remove(pool)
+                pool.close()
+
+    def discard_copies(self) -> None:
+        """Make this worker's next experiment start from a new copy, in case an earlier one left something behind."""
+        for pool in self._pools:
+            pool.close(_worker.get())
+
+    def learn_needs(self, experiment: Experiment) -> Observations:
+        """Run unaltered tests with the least access that they need, and remember what that is."""
+        access = self.needs.access_for(experiment.tests)
+        first = self.run(replace(experiment, access=access))
+        online = replace(experiment, access=Access.ONLINE)
+        return self.needs.learn(first, lambda: first if access is Access.ONLINE else self.run(online))
+
+    def _with_least_access(self, experiment: Experiment) -> Observations:
+        control = experiment.control or self.launcher.workspace.change.head
+        if experiment.tree is control and not (experiment.mutant or experiment.record.runner):
+            return self.learn_needs(experiment)
+        access = self.needs.access_for(experiment.tests)
+        run = self.run(replace(experiment, access=access))
+        suspects = self.needs.unexplained(run)
+        if run.collection:  # most mutants make a test fail, so only a sign of the sandbox is worth a control run
+            suspects = {function for function in suspects if _looks_denied(run, function)}
+        if suspects or not (run.collection or run).finished:
+            self.needs.explained |= suspects
+            self.learn_needs(
+                Experiment(control, sorted(suspects) if (run.collection or run).finished else experiment.tests)
+            )
+            if self.needs.access_for(experiment.tests) is not access:
+                return self.run(replace(experiment, access=Access.ONLINE))
+        return run
+
+    def _reuse_or_run(self, experiment: Experiment) -> Observations:
+        entry = self.launcher.cache_entry("experiment", experiment, sorted(self.launcher.pending), most_kept=40)
+
+        def load_or_run() -> Observations:
+            if kept := entry.get():
+                return Observations.from_json(kept)
+            run = self.run(replace(experiment, may_reuse=False))
+            if run.finished and not run.failures:
+                entry.put(run.to_json())
+            return run
+
+        return self._reused.get(entry.key, load_or_run)
+
+    def _pool_for(self, experiment: Experiment) -> Pool | None:
+        """None if the experiment needs a process of its own, or if no pool is warm and it can do without one."""
+        record = experiment.record
+        is_set_at_start = replace(record, tracebacks=False, every_line=False, reads=False) != Record()
+        if experiment.tests is None or experiment.access is Access.FULL or is_set_at_start or not experiment.repeatable:
+            return None
+        wanted = (experiment.tree, {*map(file_of, experiment.tests)}, experiment.tolerate_missing_imports)
+        if experiment.mutant or record.every_line or any(pool.serves(*wanted) for pool in self._pools):
+            return self._warm_pool(*wanted)
+        return None
+
+    def _warm_pool(self, tree: Tree, files: set[str], tolerate_missing_imports: bool) -> Pool:
+        for pool in reversed(self._pools):
+            if pool.serves(tree, files, tolerate_missing_imports):
+                return pool
+        self._pools.append(pool := Pool(tree, frozenset(files), tolerate_missing_imports))
+        return self.launcher.workspace.keep_open(contextlib.closing(pool))
+
+    def _server(self, pool: Pool, access: Access) -> ForkServer:
+        return pool.server(self.launcher, _worker.get(), access)
+
+    def _isolated_workers(self, jobs: int) -> int:
+        """How many workers to use unasked. Tests can share nothing if the sandbox keeps them from every service."""
+        allowed = self.launcher.workspace.sandbox_settings
+        if sandbox.gaps() or allowed.writable or allowed.network or self.needs.access_for(None) is Access.ONLINE:
+            return 1
+        if sum(pool.seconds_asleep for pool in self._pools) > _LONG_SLEEP:
+            return max(self._workers_used, min(_MOST_SLEEPING_WORKERS, jobs // 2))
+        return max(self._workers_used, min(os.cpu_count() or 1, _MOST_WORKERS, jobs // _JOBS_FOR_A_WORKER))
+
+
+def _looks_denied(run: Observations, function: str) -> bool:
+    """Whether the sandbox refused it something, or it skipped itself, as a test does that finds no network."""
+    results = (result for test, result in (run.uncollected | run.results).items() if test.startswith(function))
+    return any(result.kind is Cause.DENIED or not result.failed for result in results)

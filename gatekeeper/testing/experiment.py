@@ -1,0 +1,105 @@
+"""An experiment: one run of tests, described as a value. The executor runs it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Protocol
+
+from gatekeeper.repo.tree import Tree
+from gatekeeper.report import Shard
+from gatekeeper.testing.results import Cause
+from gatekeeper.trial.trial import Access
+
+
+class Alteration(Protocol):
+    """Other content for one file, such as a mutant."""
+
+    @property
+    def path(self) -> str: ...
+
+    @property
+    def data(self) -> bytes: ...
+
+    @property
+    def swap(self) -> dict[str, object] | None:
+        """The altered function alone, for a process that has already imported the file; None if that cannot work."""
+
+
+class Until(Enum):
+    """When to stop. Each value lists the causes of failure that end the run."""
+
+    THE_END = ()
+    A_FAILURE = tuple(Cause)
+    A_FAILED_ASSERTION = (Cause.ASSERTION, Cause.VALIDATION)
+
+
+class Database(Enum):
+    """Where a Django project's test database comes from."""
+
+    SAVED = "the one that an earlier process migrated for the same source, if there is one"
+    FRESH = "migrate a new one"
+
+
+@dataclass(frozen=True)
+class DatabaseOf:
+    """The database that was saved for other source, which is known to migrate in the same way."""
+
+    source_digest: str
+
+
+@dataclass(frozen=True)
+class RunnerWatch:
+    """Statements to watch for what they learn about the test run. The runtime's `hide_runner` does that."""
+
+    watched: Mapping[str, Sequence[int]]
+    added: Mapping[str, Sequence[int]]  # every new line of those files
+    test_files: Sequence[str]
+    switches: Sequence[str]  # more environment variables that are set only under test
+    stand_in: str  # the name that a statement gets in place of a hidden one
+    hide: bool
+    log_calls: bool
+
+
+@dataclass(frozen=True)
+class Record:
+    """What to record, beside each test's outcome and message."""
+
+    tracebacks: bool = False  # rendering one costs more than running most tests
+    lines: Mapping[str, Sequence[int]] = field(default_factory=dict)  # which tests reach these statements
+    every_line: bool = False  # the same for all lines, at the cost of tracing
+    reads: bool = False  # the data files that are read, and the processes that are started
+    usage: bool = False  # the functions and files that each test uses
+    all_tests: bool = False  # list every test, whichever are run
+    runner: RunnerWatch | None = None
+    instrumented: bool = True  # False also leaves out our other patches, to rule them out as a failure's cause
+
+
+TRACEBACKS, EVERY_LINE, UNINSTRUMENTED = Record(tracebacks=True), Record(every_line=True), Record(instrumented=False)
+
+
+@dataclass(frozen=True)
+class Experiment:
+    tree: Tree
+    tests: Sequence[str] | None = None  # ids, functions or files; None for the whole suite
+    access: Access | None = None  # None: the least with which these tests pass on the `control` tree
+    record: Record = field(default_factory=Record)
+    # How the code is altered.
+    control: Tree | None = None  # the unaltered tree that `tree` was made from; default: the head
+    mutant: Alteration | None = None
+    mutate_after_setup: bool = False  # the first test's fixtures get the unaltered code, where that is possible
+    tolerate_missing_imports: bool = False  # a name that a test module cannot import fails only the tests that use it
+    # How the tests are run.
+    repeatable: bool = True  # no shuffling, no random examples, no coverage floor; False runs as the project would
+    until: Until = Until.THE_END
+    in_given_order: bool = False  # a fork always keeps the order of `tests`
+    shard: Shard | None = None
+    database: Database | DatabaseOf = Database.SAVED
+    timeout: float | None = None  # default: [tests] timeout
+    may_reuse: bool = False  # an earlier run of the same experiment will do, if nothing failed in it
+
+
+def mutant_timeout(seconds: float) -> float:
+    """How long a mutant may take, given how long the unaltered code took."""
+    return 0.5 + 4 * seconds

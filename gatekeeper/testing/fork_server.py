@@ -1,0 +1,180 @@
+"""Starts and talks to fork servers: pytest processes that collect some files once, then fork for each experiment."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import select
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from gatekeeper.core.text import clip
+from gatekeeper.errors import GateError
+from gatekeeper.repo.tree import Tree
+from gatekeeper.runtime.site.gatekeeper_runtime.events import NeedsNewProcess, Overwrote
+from gatekeeper.system import cancellation, process
+from gatekeeper.testing import recording
+from gatekeeper.testing.experiment import Alteration, Database, Experiment, Record
+from gatekeeper.testing.launcher import Launcher
+from gatekeeper.testing.observations import Observations
+from gatekeeper.testing.results import file_of
+from gatekeeper.testing.sandbox_needs import mentions_refusal
+from gatekeeper.trial.copy import parents
+from gatekeeper.trial.trial import Access
+
+
+@dataclass(eq=False)
+class Pool:
+    """The fork servers for some test files of one tree. Each worker starts its own, when it first needs one."""
+
+    tree: Tree
+    files: frozenset[str]
+    tolerate_missing_imports: bool
+    always_overwritten: set[str] = field(default_factory=set)  # by the tests, even with no mutant
+    seconds_asleep: float = 0  # of the unaltered experiments that hardly used the processor
+    _servers: dict[tuple[int, Access], ForkServer] = field(default_factory=dict)
+
+    def serves(self, tree: Tree, files: Iterable[str], tolerate_missing_imports: bool) -> bool:
+        is_same = tree is self.tree and tolerate_missing_imports == self.tolerate_missing_imports
+        return is_same and self.files.issuperset(files)
+
+    def server(self, launcher: Launcher, worker: int, access: Access) -> ForkServer:
+        if (worker, access) not in self._servers or self._servers[worker, access].is_closed:
+            self._servers[worker, access] = ForkServer(launcher, self, access)
+        return self._servers[worker, access]
+
+    def close(self, only_worker: int | None = None) -> None:
+        for (worker, _), server in list(self._servers.items()):
+            if only_worker in (None, worker):
+                server.close()
+
+
+class ForkServer:
+    """One copy of the tree, and one process that has collected the tests in it."""
+
+    def __init__(self, launcher: Launcher, pool: Pool, access: Access) -> None:
+        self._launcher, self._pool, self.is_closed = launcher, pool, False
+        record = Record(tracebacks=True, reads=True)
+        self._experiment = Experiment(
+            pool.tree, sorted(pool.files), access, record, tolerate_missing_imports=pool.tolerate_missing_imports
+        )
+        began = time.monotonic()
+        with contextlib.ExitStack() as stack:
+            self._trial = stack.enter_context(launcher.workspace.trial(pool.tree, access=access))
+            log = recording.new_log(self._trial)
+            self._start(stack, log)
+            greeting = self._ask()
+            if greeting is None and access is Access.ONLINE and not mentions_refusal(self._output):
+                raise GateError("pytest ended before an experiment could start", clip(self._output))
+            launcher.save_database(self._trial, log)
+            self._collection = recording.read(self._trial, log, Observations(output=self._output))
+            self._open = stack.pop_all()
+        self._collection.finished, self._collection.seconds = greeting is not None, time.monotonic() - began
+        greeting = greeting or {"forks": False, "imported": (), "compiled": ()}
+        self._can_fork, self._compiled_names = greeting["forks"], frozenset(greeting["compiled"])
+        self._in_memory = {*greeting["imported"], *self._collection.files_read()}  # a fork would not see these altered
+
+    def run(self, experiment: Experiment) -> Observations:
+        run, mutant = Observations(output=self._collection.output), experiment.mutant
+        if self._collection.finished:
+            with self._trial.altered(mutant.path, mutant.data) if mutant else contextlib.nullcontext():
+                run = self._in_a_fork(experiment) or self._in_a_new_process(experiment)
+        run.collection, run.compiled_names = self._collection, self._compiled_names
+        overwritten = {event.path for event in run.of(Overwrote) if self._was_provided(event.path)}
+        if mutant is None:
+            self._pool.always_overwritten |= overwritten
+        elif overwritten - self._pool.always_overwritten:
+            run.damaged_copy = True
+            self.close()  # later experiments must not inherit the damage
+        return run
+
+    def close(self) -> None:
+        self.is_closed = True
+        self._open.close()
+
+    def _in_a_fork(self, experiment: Experiment) -> Observations | None:
+        """None if a fork cannot show the mutant."""
+        mutant = experiment.mutant
+        swap = mutant.swap if mutant else None
+        if not self._can_fork or _is_a_migration(mutant) or (mutant and not swap and mutant.path in self._in_memory):
+            return None
+        log, began = recording.new_log(self._trial), time.monotonic()
+        in_copy = swap and mutant and {**swap, "file": str(self._trial.root / mutant.path)}
+        reply = self._ask(self._job(experiment) | {"log": str(log), "swap": in_copy})
+        if reply is None:
+            raise GateError("pytest ended in the middle of an experiment", clip(self._output))
+        run = Observations(seconds=time.monotonic() - began, timed_out=reply["timed_out"])
+        files = {*map(file_of, experiment.tests or ())}
+        run.uncollected = {path: result for path, result in self._collection.uncollected.items() if path in files}
+        if mutant is None and reply["busy"] < run.seconds / 8:
+            self._pool.seconds_asleep += run.seconds
+        return None if recording.read(self._trial, log, run).of(NeedsNewProcess) else run
+
+    def _in_a_new_process(self, experiment: Experiment) -> Observations:
+        log = recording.new_log(self._trial)
+        job = self._job(experiment) | {"log": str(log)}
+        collect = replace(
+            self._experiment,
+            tests=sorted({*map(file_of, experiment.tests or ())}),
+            database=Database.FRESH if _is_a_migration(experiment.mutant) else Database.SAVED,
+            timeout=(experiment.timeout or self._launcher.settings.timeout) + 3 * self._collection.seconds,
+        )
+        started = self._launcher.run(self._trial, collect, job)
+        uncollected = {} if experiment.mutant else started.uncollected  # a mutant that breaks an import is not caught
+        run = Observations(started.code, started.output, started.seconds, started.timed_out, uncollected=uncollected)
+        return recording.read(self._trial, log, run)
+
+    def _job(self, experiment: Experiment) -> dict[str, Any]:
+        return {
+            "tests": list(experiment.tests or ()),
+            "every_line": experiment.record.every_line,
+            "tracebacks": experiment.record.tracebacks,
+            "stop_at": experiment.until.value,
+            "has_mutant": experiment.mutant is not None,
+            "mutate_after_setup": experiment.mutate_after_setup,
+            "timeout": experiment.timeout or self._launcher.settings.timeout,
+        }
+
+    def _start(self, stack: contextlib.ExitStack, log: Path) -> None:
+        trial = self._trial
+        (their_requests, our_requests), (our_replies, their_replies) = os.pipe(), os.pipe()
+        self._requests = stack.enter_context(open(our_requests, "wb", buffering=0))  # noqa: SIM115 - `stack` closes it
+        self._replies = stack.enter_context(open(our_replies, "rb"))  # noqa: SIM115
+        theirs = (their_requests, their_replies)
+        try:
+            command, env = self._launcher.command(trial, self._experiment, log, pipes=theirs)
+            with open(trial.write(trial.spare / "output", b""), "wb") as output:
+                streams = {"stdout": output, "stderr": output, "pass_fds": theirs}
+                stack.enter_context(process.start(command, trial.root, env, trial.limits, **streams))
+        finally:
+            for descriptor in theirs:
+                os.close(descriptor)
+
+    def _ask(self, request: object = None) -> Any:
+        """Send a request, and wait for the reply. None if the process has ended."""
+        with contextlib.suppress(OSError, ValueError):
+            if request:
+                self._requests.write(json.dumps(request).encode() + b"\n")
+            while not select.select([self._replies], [], [], cancellation.TICK)[0]:
+                cancellation.check_scope()
+            return json.loads(self._replies.readline())
+        return None
+
+    def _was_provided(self, path: str) -> bool:
+        """Whether a path was there from the start, and is not only what an earlier experiment left behind."""
+        sources = self._trial.sources
+        is_linked = any(folder in sources for folder in parents(path))
+        return path.startswith("~") or path in sources or is_linked or any(p.startswith(f"{path}/") for p in sources)
+
+    @property
+    def _output(self) -> str:
+        return self._trial.relative(self._trial.read(self._trial.spare / "output").decode(errors="replace"))
+
+
+def _is_a_migration(mutant: Alteration | None) -> bool:
+    """A server has migrated its database already, and a saved database would hide such a mutant too."""
+    return mutant is not None and "migrations" in mutant.path.split("/")

@@ -1,0 +1,164 @@
+"""Starts pytest for an experiment: its command line, its plan, its database, and a pytest to lend if there is none."""
+
+from __future__ import annotations
+
+import importlib.util
+import os
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from gatekeeper.core.settings import Tests
+from gatekeeper.errors import GateError
+from gatekeeper.repo.layout import Layout
+from gatekeeper.repo.tree import Tree
+from gatekeeper.runtime.site.gatekeeper_runtime.events import ImportedOriginal
+from gatekeeper.system.cache import Entry, digest
+from gatekeeper.system.once import Once
+from gatekeeper.testing import recording, times
+from gatekeeper.testing.conventions import Conventions, exclusions_of_ci
+from gatekeeper.testing.databases import Databases
+from gatekeeper.testing.experiment import Database, DatabaseOf, Experiment, Until
+from gatekeeper.testing.observations import Observations
+from gatekeeper.trial.interpreter import RUNTIME
+from gatekeeper.trial.trial import Trial
+from gatekeeper.trial.workspace import Workspace
+
+_LENT = ("pytest", "_pytest", "py", "pluggy", "iniconfig", "packaging", "pygments")
+_LENT_BEFORE_3_11 = ("exceptiongroup", "tomli", "typing_extensions")
+
+
+@dataclass(eq=False)
+class Launcher:
+    workspace: Workspace
+    settings: Tests
+    layout_of: Callable[[Tree], Layout]
+    pending: frozenset[str] = frozenset()  # test functions that may fail, because a pending verifier names them
+    _source_digests: Once = field(default_factory=Once)
+
+    def run(self, trial: Trial, experiment: Experiment, job: Mapping[str, object] | None = None) -> Observations:
+        """Run it in a new process. With a fork server's `job`, that process collects the tests, then does the job."""
+        log = recording.new_log(trial)
+        command, env = self.command(trial, experiment, log, job=job)
+        done = trial.run(command, env=env, timeout=experiment.timeout or self.settings.timeout)
+        if not job:  # which may have had a mutant in place
+            self.save_database(trial, log)
+        run = recording.read(
+            trial, log, Observations(done.code, trial.relative(done.output), done.seconds, done.timed_out)
+        )
+        if originals := run.of(ImportedOriginal):
+            raise GateError(
+                f"the tests imported {originals[0].absolute_path}, not Gatekeeper's copy of that file, so they checked "
+                "other code; remove the absolute path or import hook that points there"
+            )
+        return run
+
+    def command(
+        self,
+        trial: Trial,
+        experiment: Experiment,
+        log: Path,
+        job: Mapping[str, object] | None = None,
+        pipes: tuple[int, int] | None = None,
+    ) -> tuple[list[str], dict[str, str]]:
+        """Return pytest's command line and environment. With `pipes` for requests and replies, it is a fork server."""
+        layout, workspace, record = self.layout_of(trial.tree), self.workspace, experiment.record
+        conventions, shard = Conventions.of(layout, workspace.python), experiment.shard
+        plan = {
+            "tests": None if experiment.tests is None else list(experiment.tests),
+            "repeatable": experiment.repeatable,
+            "fail_fast": experiment.until is not Until.THE_END,
+            "in_given_order": experiment.in_given_order,
+            "tolerate_missing_imports": experiment.tolerate_missing_imports,
+            "shard": shard and (shard.index, shard.total),
+            "times": times.known(trial.tree, self.settings.times) if shard else {},
+            "job": job,
+            "pipes": pipes,
+            "roots": [os.path.normpath(trial.root / root) for root in workspace.import_roots(layout)],
+            "conventions": vars(conventions),
+            "verifiers": layout.verifiers.rstrip("/"),
+            "workers": self.settings.workers,
+            "pending": sorted(self.pending),
+            "has_settings": bool(layout.pytest_options),
+            "databases": self._provide_database(trial, experiment.database, log),
+        }
+        uses_django = conventions.uses_django or "DJANGO_SETTINGS_MODULE" in str(layout.pytest_options).upper()
+        lent = os.pathsep.join(filter(None, [self.lent, self._lent_django_plugin if uses_django else ""]))
+        env = trial.env(
+            GATEKEEPER_LENT=lent, PYTHONSAFEPATH="1", **recording.variables(trial, log, layout, record, plan)
+        )
+        if experiment.repeatable:
+            env.setdefault("PYTHONHASHSEED", "0")
+        plugins = [recording.RESULTS_PLUGIN, "gatekeeper_runtime.plugin"]
+        plugins += ["gatekeeper_runtime.usage"] * record.usage + ["gatekeeper_runtime.hide_runner"] * bool(
+            record.runner
+        )
+        command = [workspace.python.executable, str(RUNTIME / "run_tool.py"), "pytest"]
+        command += [word for plugin in plugins for word in ("-p", plugin)]
+        command += [f"--rootdir={trial.root}", *self.exclusions, *self.settings.args]
+        if record.all_tests and env.get("PYTHONDONTWRITEBYTECODE"):
+            command.append("--assert=plain")  # with no bytecode kept, rewriting assertions is most of collection's cost
+        return command, env
+
+    def cache_entry(self, name: str, *inputs: object, most_kept: int = 4) -> Entry:
+        """For something that running tests has shown. Its key has all that a test depends on, but for the tree."""
+        return self.workspace.cache_entry(name, self.settings, self.exclusions, *inputs, most_kept=most_kept)
+
+    def source_digest(self, tree: Tree) -> str:
+        """Stands for all the files that a migration can depend on: every one but the test modules."""
+
+        def compute() -> str:
+            tests = set(self.layout_of(tree).test_modules)
+            return digest(sorted(item for item in tree.entries.items() if item[0] not in tests))
+
+        return self._source_digests.get(tree, compute)
+
+    def save_database(self, trial: Trial, log: Path) -> None:
+        if "django" in self.workspace.python.modules:
+            self._databases.save(trial, log.with_suffix(""), self.source_digest(trial.tree))
+
+    def _provide_database(self, trial: Trial, database: Database | DatabaseOf, log: Path) -> str:
+        """Return the folder where the process finds a migrated database, or else leaves one."""
+        if "django" not in self.workspace.python.modules:
+            return ""
+        if database is not Database.FRESH:
+            source = database.source_digest if isinstance(database, DatabaseOf) else self.source_digest(trial.tree)
+            self._databases.provide(trial, log.with_suffix(""), source)
+        return str(log.with_suffix(""))
+
+    @cached_property
+    def _databases(self) -> Databases:
+        return Databases(self.cache_entry("databases"))
+
+    @cached_property
+    def exclusions(self) -> tuple[str, ...]:
+        """What the project's CI leaves out, unless Gatekeeper's settings have arguments of their own."""
+        return () if self.settings.args else exclusions_of_ci(self.workspace.change.base)
+
+    @cached_property
+    def lent(self) -> str:
+        """For a project with no pytest, a folder that holds ours and none of our other packages."""
+        python = self.workspace.python
+        if "pytest" in python.modules:
+            return ""
+        if python.version < (3, 10):
+            raise GateError(
+                f"{python.executable} has no pytest, and Gatekeeper's needs Python 3.10; install pytest there"
+            )
+        return self._lend(_LENT + (_LENT_BEFORE_3_11 if python.version < (3, 11) else ()))
+
+    @cached_property
+    def _lent_django_plugin(self) -> str:
+        return "" if "pytest_django" in self.workspace.python.modules else self._lend(["pytest_django"])
+
+    def _lend(self, packages: Iterable[str]) -> str:
+        folder = self.workspace.scratch / f"lent-{os.urandom(4).hex()}"
+        folder.mkdir()
+        for name in packages:
+            spec = importlib.util.find_spec(name)
+            if spec and spec.origin:
+                place = Path(spec.origin).parent if spec.submodule_search_locations else Path(spec.origin)
+                for part in (place, *place.parent.glob(f"{name}-*.dist-info")):  # pytest asks for their versions
+                    (folder / part.name).symlink_to(part)
+        return str(folder)

@@ -1,0 +1,48 @@
+"""Switches the runtime's recorder on for the processes of a trial, and reads what it logged."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from gatekeeper.repo.layout import Layout
+from gatekeeper.runtime.site.gatekeeper_runtime.events import LOG_SUFFIX, ReadOutside
+from gatekeeper.testing.experiment import Record
+from gatekeeper.testing.observations import Observations
+from gatekeeper.trial.trial import Access, Trial
+
+RESULTS_PLUGIN = "gatekeeper_runtime.results_plugin"
+
+
+def new_log(trial: Trial) -> Path:
+    return trial.spare / (os.urandom(6).hex() + LOG_SUFFIX)
+
+
+def variables(
+    trial: Trial, log: Path, layout: Layout, record: Record, for_pytest: Mapping[str, object] | None = None
+) -> dict[str, str]:
+    """Write the recorder's plan, and return the environment variables that lead a process to it."""
+    change = trial.workspace.change
+    plan = {
+        **vars(record),
+        "runner": record.runner and vars(record.runner),
+        "reads_outside": trial.access is Access.FULL and record.instrumented,  # a cached pass depends on those files
+        "log": str(log),
+        "root": str(trial.root),
+        "scratch": str(trial.workspace.scratch),
+        "test_code": layout.test_code,
+        "removed": [path for path in change.touched if path.endswith(".py") and path not in trial.tree],
+        "fail_fast": False,
+        "pending": [],
+        **(for_pytest or {}),
+    }
+    return {"GATEKEEPER_PLAN": str(trial.write(log.with_suffix(".plan"), json.dumps(plan).encode()))}
+
+
+def read(trial: Trial, log: Path, run: Observations) -> Observations:
+    run.read(trial.read(log).replace(os.fsencode(trial.root) + b"/", b""))
+    trial.workspace.files_read.update(event.absolute_path for event in run.of(ReadOutside))
+    run.events.pop(ReadOutside, None)
+    return run
