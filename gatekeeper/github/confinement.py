@@ -72,12 +72,12 @@ def _unprivileged(python: str) -> User | None:
             tempfile.TemporaryFile().close()
     except OSError:
         tempfile.tempdir = "/tmp"
-    reads = f"open({str(RUNTIME / 'probe.py')!r}).close()"
-    probes = ([sys.executable, "-I", "-c", f"import click; {reads}"], [python, "-I", "-c", reads])
+    reads = f"open({str(RUNTIME / 'describe_interpreter.py')!r}).close()"
+    commands = ([sys.executable, "-I", "-c", f"import click; {reads}"], [python, "-I", "-c", reads])
     for user in (User(), User(reads_all=True)):
         with contextlib.suppress(GateError):
             if all(
-                process.run(probe, Path("/"), limits=process.Limits(user), timeout=60).code == 0 for probe in probes
+                process.run(args, Path("/"), limits=process.Limits(user), timeout=60).code == 0 for args in commands
             ):
                 return user
     return None
