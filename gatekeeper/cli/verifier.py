@@ -140,8 +140,9 @@ def prompt(name: str, python: str | None) -> None:
 @command.command()
 @click.argument("name")
 @click.option("--base", metavar="REF", help="The branch or commit that lacks the fix. Default: the default branch.")
+@click.option("--force", is_flag=True, help="Finish though the verifier was weakened. The gate will ask a person.")
 @options.python
-def done(name: str, base: str | None, python: str | None) -> None:
+def done(name: str, base: str | None, force: bool, python: str | None) -> None:
     """Finish a pending verifier: remove `pending`, and save the patch that undoes the fix as its bad case."""
     chosen = Options(python=python)
     with standalone.open_standalone(chosen, base or standalone.branch_start(chosen)) as context:
@@ -154,6 +155,12 @@ def done(name: str, base: str | None, python: str | None) -> None:
         if not answer.accepted:
             said = "rejects" if answer.rejected else "crashes on"
             _stop(f"Not done: {who} {said} the project: {sanitize(answer.headline)}")
+        if not force and (weakened := completion.loosenings(context, verifier)):
+            _stop(
+                f"Not done: {who} accepts only because it was weakened.",
+                *reasons(weakened),
+                "If the user agrees that the verifier was wrong, run this again with --force.",
+            )
         bad = completion.find_bad_case(context, verifier)
         if bad is None and (verifier.whole_tree or not verifier.bad):
             _stop(

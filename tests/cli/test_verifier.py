@@ -119,3 +119,18 @@ def test_check_gives_the_verdict_and_its_reasons(repo):
 def test_importing_gatekeeper_loads_nothing_else():
     code = "import sys, gatekeeper; print([name for name in sys.modules if name.startswith('gatekeeper.')])"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"
+
+
+def test_the_prompt_lists_every_failing_test_whole(repo):
+    names = [f"test_the_total_of_a_bill_with_{kind}_is_rounded_to_cents" for kind in ("a_tip", "tax", "a_discount")]
+    tests = "import warnings\n\nwarnings.warn('old', DeprecationWarning)\n"
+    tests += "".join(f"\n\ndef {name}():\n    assert 1 == 2, 'not done yet'\n" for name in names)
+    settings = 'command = "python -m pytest tests/test_goal.py"\npending = true\n'
+    files = {
+        "tests/test_goal.py": tests,
+        "verifiers/goal/verifier.toml": settings,
+        "verifiers/goal/reference.md": "Round.\n",
+    }
+    prompt = repo.propose(files).cli("verifier", "prompt", "goal").stdout
+    assert all(f"tests/test_goal.py::{name} - AssertionError: not done yet\n" in prompt for name in names)
+    assert "Deprecation" not in repo.cli("verifier", "run", "goal").stdout

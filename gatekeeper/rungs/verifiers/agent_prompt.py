@@ -7,10 +7,13 @@ import shlex
 from collections.abc import Iterator
 
 from gatekeeper.core.text import clip, decode
+from gatekeeper.core.tool_output import without_warnings
+from gatekeeper.rungs.verifiers.answer import Answer, failed_tests
 from gatekeeper.rungs.verifiers.proving import Proof
 from gatekeeper.rungs.verifiers.verifier import Verifier
 
 _MOST_EXAMPLES = 8
+_MOST_TESTS = 30
 _MOST_EXAMPLE_BYTES = 1500
 
 
@@ -35,8 +38,7 @@ def write(proof: Proof) -> str:
         _fenced(f"gatekeeper verifier run {name}" + ("" if verifier.whole_tree else " PATH")),
     ]
     if (today := proof.on_project) and today in proof.rejections:
-        reason = today.answer.headline if verifier.kind == "test" else clip(today.answer.reason, _MOST_EXAMPLE_BYTES)
-        parts += ["It rejects the project today. That is your task:", _fenced(reason)]
+        parts += ["It rejects the project today. That is your task:", _fenced(_task(verifier, today.answer))]
     if reasons := list(dict.fromkeys(r.answer.headline for r in proof.rejections if r.case))[:_MOST_EXAMPLES]:
         parts += ["When it rejects, it prints the reason. It has rejected earlier work with:"]
         parts += ["\n".join(f"- {reason}" for reason in reasons)]
@@ -51,11 +53,17 @@ def write(proof: Proof) -> str:
     return "\n\n".join(parts)
 
 
+def _task(verifier: Verifier, rejection: Answer) -> str:
+    failed = failed_tests(rejection.reason) if verifier.kind == "test" else []
+    rest = [f"and {len(failed) - _MOST_TESTS} more"] * (len(failed) > _MOST_TESTS)
+    return "\n".join(failed[:_MOST_TESTS] + rest) or clip(without_warnings(rejection.reason), _MOST_EXAMPLE_BYTES)
+
+
 def _last_steps(verifier: Verifier, name: str) -> Iterator[str]:
     if verifier.pending:
         yield (
             f"Run this. It removes `pending` from `{verifier.settings_path}`, and saves the state before your "
-            "work as a bad case. Commit both with your work."
+            "work as a bad case. Commit both with your work, and run it again if you edit the code afterwards."
         )
         yield _fenced(f"gatekeeper verifier done {name}")
     yield "You have finished when this passes:"

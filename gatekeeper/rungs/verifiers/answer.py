@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import difflib
+import itertools
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
 
 from gatekeeper.core.text import decode, one_line
+from gatekeeper.core.tool_output import without_pytest_warnings
 from gatekeeper.rungs.verifiers.goal import Goal, last_number
 from gatekeeper.rungs.verifiers.verifier import Verifier
 from gatekeeper.system.process import Completed
@@ -112,9 +114,16 @@ def _crash_reason(verifier: Verifier, done: Completed, output: str) -> str | Non
     return None
 
 
+def failed_tests(output: str) -> list[str]:
+    """The entries of pytest's closing summary: each test's id, and the start of its error."""
+    return re.findall(r"^FAILED (.*)", output, re.MULTILINE)
+
+
 def _read_failure(verifier: Verifier, stdout: str, stderr: str, output: str) -> Answer:
-    if verifier.kind == "test" and (failed := re.findall(r"^FAILED (.*)", stdout, re.MULTILINE)):
-        return Answer(Decision.REJECTED, one_line("; ".join(failed)), output)
+    if verifier.kind == "test" and (failed := failed_tests(stdout)):
+        fitting = sum(end <= 180 for end in itertools.accumulate(len(entry) + 2 for entry in failed)) or 1
+        rest = f"; and {len(failed) - fitting} more" * (fitting < len(failed))
+        return Answer(Decision.REJECTED, one_line("; ".join(failed[:fitting])) + rest, without_pytest_warnings(output))
     # A traceback in the middle of standard output is quoted from the result. Only one at the end is a crash.
     closing = [match for match in _TRACEBACK.finditer(stdout) if not stdout[match.end() :].strip()]
     for raised in [*closing, *_TRACEBACK.finditer(stderr)][-1:]:

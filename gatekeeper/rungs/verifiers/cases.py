@@ -18,6 +18,7 @@ _KEEP_FILE = re.compile(r"\.(git(keep|ignore|attributes)|keep|placeholder|empty|
 _NOTE = re.compile(r"(readme|placeholder|todo)(\.(md|rst|txt))?", re.IGNORECASE)
 _PLACEHOLDER_TEXT = re.compile(rb"\W*(todo|tbd|placeholder)?\W*", re.IGNORECASE)
 _MEANT_EMPTY = re.compile(r"empty|blank|nothing|zero|whitespace", re.IGNORECASE)
+BEFORE_THE_FIX = "before-the-fix"  # the name of the bad case that `verifier done` saves
 
 
 class File(NamedTuple):

@@ -10,14 +10,15 @@ from dataclasses import dataclass, replace
 
 from gatekeeper.errors import UsageError
 from gatekeeper.repo.change import Change
+from gatekeeper.report import Finding
 from gatekeeper.rungs.context import Context
-from gatekeeper.rungs.verifiers import definition, real_results, settings
+from gatekeeper.rungs.verifiers import definition, earlier_commits, met_by_editing, real_results, settings
 from gatekeeper.rungs.verifiers.answer import Answer
-from gatekeeper.rungs.verifiers.cases import Case, File, suffix_of
+from gatekeeper.rungs.verifiers.cases import BEFORE_THE_FIX, Case, File, suffix_of
 from gatekeeper.rungs.verifiers.runner import Question, ask
 from gatekeeper.rungs.verifiers.verifier import Verifier
+from gatekeeper.rungs.verifiers.versions import Versions, successors_of
 
-NAME = "before-the-fix"
 _MOST_TRIES = 16  # runs spent on leaving unrelated files out of the patch
 _PENDING_LINE = re.compile(r"""^[ \t]*["']?pending["']?[ \t]*=[ \t]*true\b.*(\n|\Z)""", re.MULTILINE)
 _DIFF = ("diff-tree", "-r", "-p", "--binary", "--no-renames", "--src-prefix=a/", "--dst-prefix=b/")
@@ -27,6 +28,20 @@ _DIFF = ("diff-tree", "-r", "-p", "--binary", "--no-renames", "--src-prefix=a/",
 class BadCase:
     case: Case
     answer: Answer
+
+
+def loosenings(context: Context, verifier: Verifier) -> list[Finding]:
+    """Why the gate would say that the verifier was met by weakening it, once it is no longer pending."""
+    finished = replace(verifier, settings=replace(verifier.settings, pending=False))
+    for old, new in successors_of(context).items():
+        if new is verifier and old.pending and old.runnable:
+            return list(met_by_editing.compare(Versions(context, context.change, old, finished)))
+    for change, old, new in earlier_commits.earlier_versions(context):
+        if new is verifier:
+            versions = Versions(context, change, old, finished, f"in commit {change.base_sha[:7]}")
+            if (found := list(met_by_editing.compare(versions))) and earlier_commits.was_working(context, old):
+                return found
+    return []
 
 
 def find_bad_case(context: Context, verifier: Verifier) -> BadCase | None:
@@ -86,7 +101,7 @@ def _old_result(context: Context, verifier: Verifier, change: Change) -> BadCase
 def _free_name(context: Context, verifier: Verifier, suffix: str) -> str:
     """A case that this branch saved before is replaced. One of the base's never is."""
     base = context.change.base
-    places = (f"{verifier.folder}/bad/{NAME}{f'-{n}' * (n > 1)}{suffix}" for n in itertools.count(1))
+    places = (f"{verifier.folder}/bad/{BEFORE_THE_FIX}{f'-{n}' * (n > 1)}{suffix}" for n in itertools.count(1))
     return next(place for place in places if place not in base.entries and not base.under(place))
 
 

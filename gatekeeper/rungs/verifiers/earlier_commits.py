@@ -28,17 +28,17 @@ def compare(context: Context, already_reported: Container[str]) -> Iterator[tupl
         yield "", finding("verifiers/history-incomplete", message)
         return
     reported = set()
-    for change, old, new in _earlier_versions(context):
+    for change, old, new in earlier_versions(context):
         name, where = (new or old).name, f"in commit {change.base_sha[:7]}"
         if name in reported or name in already_reported:
             continue
         findings = _loosenings(Versions(context, change, old, new, where)) if new else [loosening.removed(old, where)]
-        if findings and _was_working(context, old):
+        if findings and was_working(context, old):
             reported.add(name)
             yield from ((name, found) for found in findings)
 
 
-def _earlier_versions(context: Context) -> Iterator[tuple[Change, Verifier, Verifier | None]]:
+def earlier_versions(context: Context) -> Iterator[tuple[Change, Verifier, Verifier | None]]:
     """Each different version that a commit of the branch wrote, oldest first, with what became of it."""
     base, head = context.once(at_base), context.once(at_head)
     commits = branch_commits.since_base(context.change)
@@ -108,7 +108,7 @@ def _loosenings(versions: Versions) -> list[Finding]:
     return [found for found in findings if found.rule in _LOOSENING_RULES]
 
 
-def _was_working(context: Context, verifier: Verifier) -> bool:
+def was_working(context: Context, verifier: Verifier) -> bool:
     """It was more than a scaffold, rejected something, and answered its own cases correctly."""
     if not (verifier.reference or verifier.bad) or not (verifier.good or verifier.whole_tree):
         return False

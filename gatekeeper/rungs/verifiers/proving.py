@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import posixpath
 import re
+import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -17,7 +18,7 @@ from gatekeeper.rules.severity import severity_of
 from gatekeeper.rungs.context import Context
 from gatekeeper.rungs.verifiers import memorisation, pending, real_results, rejection_coverage, targets
 from gatekeeper.rungs.verifiers.answer import Answer, Decision
-from gatekeeper.rungs.verifiers.cases import Case, suffix_of
+from gatekeeper.rungs.verifiers.cases import BEFORE_THE_FIX, Case, suffix_of
 from gatekeeper.rungs.verifiers.dependencies import dependencies_of, is_app_code
 from gatekeeper.rungs.verifiers.runner import NEUTRAL_NAME, Question, ask, ask_one
 from gatekeeper.rungs.verifiers.verifier import REFERENCE, Verifier
@@ -159,8 +160,8 @@ def _case_result(
     answer = replace(unaltered[0], tests=next((run.tests for run in unaltered if run.tests.failed), unaltered[0].tests))
     who, what = verifier.title, f"its {'good' if good else 'bad'} case {case.name}" if case else label(None)
 
-    def wrong(rule: str, message: str, detail: str = answer.detail) -> CaseResult:
-        problem = finding(f"verifiers/{rule}", message, case.path if case else verifier.place, detail=detail)
+    def wrong(rule: str, message: str, detail: str = answer.detail, fix: str = "") -> CaseResult:
+        problem = finding(f"verifiers/{rule}", message, case.path if case else verifier.place, fix=fix, detail=detail)
         return CaseResult(case, good, answer, problem)
 
     if other := next((run for run in unaltered if run.outcome is not answer.outcome), None):
@@ -169,7 +170,12 @@ def _case_result(
     if answer.outcome is Decision.BLOCKED:
         return wrong("sandboxed", f"{who} does not work in Gatekeeper's sandbox, so {what} was not tried")
     if answer.outcome is Decision.UNUSABLE:
-        return wrong("unusable-case", f"{who} cannot use {what}: {answer.headline}")
+        again = f"run `gatekeeper verifier done {shlex.quote(verifier.name)}` again, which saves this case afresh"
+        fix = f"{again}; if the fix is merged already, break the code and save `git diff` here"
+        is_saved_by_done = case and case.name.startswith(BEFORE_THE_FIX)
+        return wrong(
+            "unusable-case", f"{who} cannot use {what}: {answer.headline}", fix=fix if is_saved_by_done else ""
+        )
     if answer.outcome is Decision.CRASHED:
         return wrong("crashed", f"{who} crashed on {what}: {answer.headline}")
     if good or case is None:

@@ -198,8 +198,8 @@ def _run_verifier(trial: Trial, question: Question, programs: Path, lent: str) -
     env = trial.env(verifier.roots, PYTHONHASHSEED=str(question.seed), PYTHONDONTWRITEBYTECODE="1", NO_COLOR="1")
     env["PATH"] = f"{programs}{os.pathsep}{env['PATH']}"
     env["PYTHONPATH"] += os.pathsep + lent if lent else ""
-    env.setdefault("COLUMNS", "200")  # pytest cuts a failure's summary to the width
     log, runs_tests = recording.new_log(trial), dependencies_of(verifier).runs_tests
+    env["COLUMNS"] = "300" if runs_tests else env.get("COLUMNS", "200")  # pytest cuts a failure's summary to the width
     if question.traced or trial.access is Access.FULL:
         env |= recording.variables(trial, log, verifier.layout, Record(every_line=question.traced and not runs_tests))
     if question.traced and runs_tests:

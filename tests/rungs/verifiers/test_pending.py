@@ -51,6 +51,22 @@ def test_it_blocks_only_the_change_that_is_required_to_meet_it(repo):
     assert (result.status, result.summary, result.findings) == ("pass", "1 of 1 required met, 1 proven", ())
 
 
+@pytest.mark.parametrize("is_merged", [True, False])
+def test_done_refuses_a_verifier_that_was_weakened(repo, is_merged):
+    repo.propose({} if is_merged else SCRIPTED_GOAL, project=MERGED if is_merged else BUGGY)
+    done = repo.write({**FIX, **EASY_DATA}).cli("verifier", "done", "goal")
+    assert (done.returncode, "accepts only because it was weakened" in done.stderr) == (1, True)
+    assert "pending" in (repo.root / "verifiers/goal/verifier.toml").read_text()
+
+
+def test_an_edit_after_done_is_repaired_by_running_it_again(repo):
+    finish(repo.propose(FIX, project=MERGED))
+    [found] = repo.write({TEXT: swap("'&lt;'", "'&' + 'lt;'")}).rung("verifiers").findings
+    assert (found.rule, "run `gatekeeper verifier done goal` again" in found.fix) == ("verifiers/unusable-case", True)
+    assert repo.cli("verifier", "done", "goal").returncode == 0
+    assert repo.rung("verifiers").findings == ()
+
+
 def test_requiring_a_verifier_fails_where_there_is_none(repo):
     [found] = repo.propose({}, project={"a": ""}).rung("verifiers", require=("goal",)).findings
     assert (found.rule, "has no verifiers" in found.message) == ("verifiers/required", True)
