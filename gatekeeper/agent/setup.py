@@ -1,18 +1,18 @@
-"""Adds the Stop hook and the notes for agents, for `gatekeeper init`. Each file keeps what it already holds."""
+"""Adds the end-of-turn hook and the notes for agents, for `gatekeeper init`. Each file keeps what it already holds."""
 
 from __future__ import annotations
 
 import codecs
 import json
 import re
+import shlex
 from pathlib import Path
 
+from gatekeeper.agent.adapters import Adapter, Claude
 from gatekeeper.core.text import decode
 from gatekeeper.errors import UsageError
 
-SETTINGS = ".claude/settings.json"
 NOTES = "AGENTS.md"
-_HOOK = {"type": "command", "command": "gatekeeper hook", "timeout": 1800}
 _RUNS_HOOK = re.compile(r"""\bgatekeeper["']?\s+hook\b""")
 _MARK = "<!-- gatekeeper -->"
 _NOTES = f"""\
@@ -27,28 +27,34 @@ _NOTES = f"""\
 """
 
 
-def add_stop_hook(root: Path) -> str:
-    """Make `gatekeeper hook` a Claude Code Stop hook of the project at `root`."""
-    path = root / SETTINGS
-    text = decode(_read(path, SETTINGS))
+def add_stop_hook(root: Path, project: str, adapter: Adapter) -> str:
+    """Make `gatekeeper hook` the agent's end-of-turn hook, for one project of the repository at `root`."""
+    name, event = adapter.hooks_file, adapter.event
+    words = ["gatekeeper", "hook", *(() if isinstance(adapter, Claude) else ("--agent", adapter.name))]
+    is_shared = adapter.read_from_repository_root and project  # one file then lists the hooks of all projects
+    entry = adapter.entry(shlex.join([*words, "--project", project] if is_shared else words))
+    path = root / ("" if is_shared else project) / name
+    text = decode(_read(path, name))
     try:
         settings = json.loads(text.strip() or "{}")
     except (ValueError, RecursionError) as error:
-        raise UsageError(f"{SETTINGS}: not valid JSON: {error}; correct it and run this again") from None
+        by_hand = f"correct it and run this again, or add {json.dumps(entry)} to hooks.{event} yourself"
+        raise UsageError(f"{name}: not valid JSON: {error}; {by_hand}") from None
+    if isinstance(settings, dict):
+        settings = {**adapter.file_defaults, **settings}
     hooks = settings.setdefault("hooks", {}) if isinstance(settings, dict) else None
-    stop = hooks.setdefault("Stop", []) if isinstance(hooks, dict) else None
-    if not isinstance(stop, list):
-        raise UsageError(
-            f'{SETTINGS}: expected the shape {{"hooks": {{"Stop": [...]}}}}; correct it and run this again'
-        )
-    if _RUNS_HOOK.search(json.dumps(stop).replace("\\", "")):
-        return f"{SETTINGS} already has the Stop hook"
-    stop.append({"hooks": [_HOOK]})
+    listed = hooks.setdefault(event, []) if isinstance(hooks, dict) else None
+    if not isinstance(listed, list):
+        shape = f'{{"hooks": {{"{event}": [...]}}}}'
+        raise UsageError(f"{name}: expected the shape {shape}; correct it and run this again")
+    if entry in listed or (not is_shared and _RUNS_HOOK.search(json.dumps(listed).replace("\\", ""))):
+        return f"{name} already has the {event} hook"
+    listed.append(entry)
     indent = re.search(r"^[ \t]+(?=\S)", text, re.MULTILINE)
     written = json.dumps(settings, indent=indent[0] if indent else 2, ensure_ascii=False) + "\n"
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(written.replace("\n", _newline(text)).encode(errors="backslashreplace"))
-    return f"added the Stop hook to {SETTINGS}"
+    return f"added the {event} hook to {name}"
 
 
 def add_agents_notes(root: Path) -> str:

@@ -1,109 +1,122 @@
-"""Answers Claude Code's Stop hook: it tells an agent that wants to end its turn whether it may."""
+"""Decides whether an agent that wants to end its turn may do so, whichever agent it is."""
 
 from __future__ import annotations
 
-import json
 import re
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
 
-import click
-
-from gatekeeper.core.schema import SchemaError, build
-from gatekeeper.core.text import decode, one_line, sanitize
-from gatekeeper.errors import UsageError
-from gatekeeper.render.presentation import tidied
-from gatekeeper.render.text import quoted, reasons
-from gatekeeper.report import Report, Status, Verdict
+from gatekeeper.agent.message import brief
+from gatekeeper.report import APPROVALS, Finding, Report, Severity, Status, Verdict
 from gatekeeper.system.cache import Cache, digest
 
-MOST_INPUT = 16 * 2**20
-MOST_REASON = 4000  # characters; it is read on every turn, and the client cuts it at 10,000
-# What differs between two reports of one failure: addresses, temporary folders, values, times.
-_VOLATILE = re.compile(r"0x[0-9a-f]+|\bgk-\w+|\b\d+(\.\d+)?s?\b")
+# Not every agent limits its loop, and one that trades each failure for another never repeats itself.
+MOST_ROUNDS = 8
+MOST_CONVERSATIONS = 50
+# The warnings that the author can clear, and that a reviewer would ask about.
+_FOR_THE_AGENT = ("proof/unproven", "proof/out-of-budget", "proof/not-executed", "integrity/suppression")
+# What differs between two reports of one failure: addresses, temporary folders, values, times, lists of lines.
+_VOLATILE = re.compile(r"0x[0-9a-f]+|\bgk-\w+|\b\d+([-.,] ?\d+)*s?\b")
+
+_FAILED = "Gatekeeper: fail. Fix this before you finish, without weakening any check."
+_UNDECIDED = "Gatekeeper could not decide. If your change is the cause, fix it; if not, say so."
+_HELD = "Gatekeeper: hold. A person must decide on this change; it needs an approval to merge."
+_HELD_FOR_THE_AGENT = (
+    "Gatekeeper: hold. This needs a person's approval to merge. If you did not mean it, undo it. "
+    "If you did, leave it, and explain it to the user in your last message."
+)
+_WARNED = (
+    "Gatekeeper: pass, with warnings that you can clear. Fix those that belong to your task, "
+    "and tell the user of any that you leave. They will not be sent again."
+)
 
 
 @dataclass(frozen=True)
 class Stop:
-    """The hook's standard input."""
+    """The end of an agent's turn."""
 
     cwd: str = "."
     session_id: str = ""
-    stop_hook_active: bool = False  # a hook has already made this turn go on
-
-    @classmethod
-    def parse(cls, data: bytes) -> Stop:
-        if len(data) > MOST_INPUT:
-            raise UsageError(f"the hook's input is over {MOST_INPUT // 2**20} MB; pass it a Stop event")
-        try:
-            return build(cls, json.loads(decode(data).strip() or "{}"), strict=False)
-        except (SchemaError, ValueError, RecursionError) as error:
-            raise UsageError(f"standard input is not a Stop event in JSON: {error}") from None
-
-    @property
-    def folder(self) -> Path:
-        return Path(self.cwd).absolute()
+    continued: bool = False  # a hook has already made this turn go on
+    aborted: bool = False  # by the user, or by an error of the agent's own
 
 
 @dataclass(frozen=True)
 class Decision:
-    """What the hook wants, whichever agent asked. With no message, the agent stops in silence."""
+    """With no message, the agent stops in silence."""
 
     send_back: bool = False  # the agent must go on working
     message: str = ""  # for the agent if it is sent back, otherwise for the person
 
 
-def decide(report: Report, stop: Stop, memory: Cache, repeats: int) -> Decision:
-    times = _times_in_a_row(report, stop, memory, repeats)
-    if report.verdict is Verdict.PASS:
-        return Decision()
-    if report.verdict is Verdict.HOLD:
-        held = "Gatekeeper: hold. A person must decide on this change; it needs an approval to merge."
-        return Decision(message=_brief(held, report) if times == 1 else "")
-    if report.verdict is Verdict.ERROR:
-        opening, allowed = "Gatekeeper could not decide. If your change is the cause, fix it; if not, say so.", 1
+@dataclass
+class _Session:
+    """What the hook remembers of one conversation."""
+
+    outcome: str = ""  # a digest of the last report
+    times: int = 0  # how often in a row that outcome was seen
+    rounds: int = 0  # how often in a row the agent was sent back, for any reason
+    continued: bool = False
+    sent: list[str] = field(default_factory=list)  # digests of the holds and warnings that the agent has heard of
+    shown: str = ""  # the last hold that the person was told of
+
+
+def decide(report: Report, stop: Stop, memory: Cache, repeats: int, only_failures: bool = False) -> Decision:
+    entry = memory.entry("conversation", stop.session_id, most_kept=MOST_CONVERSATIONS)
+    session = _Session(**entry.get() or {})
+    outcome = _outcome(report)
+    if session.continued and not stop.continued:  # a new turn
+        session.times = session.rounds = 0
+    session.times = session.times + 1 if outcome == session.outcome else 1
+    session.outcome, session.continued = outcome, stop.continued
+    entry.put(asdict(session))
+    # With nowhere to count, one round a turn is all that is safe.
+    can_count = entry.get() == asdict(session)
+    may_go_on = session.rounds < max(MOST_ROUNDS, repeats) if can_count else not stop.continued
+    if report.verdict in (Verdict.FAIL, Verdict.ERROR):
+        decision = _on_failure(report, session, may_go_on, repeats)
     else:
-        opening, allowed = "Gatekeeper: fail. Fix this before you finish, without weakening any check.", repeats
-    if times <= allowed:
-        return Decision(True, _brief(opening, report))
-    stuck = f"Gatekeeper: the same {report.verdict} again, so the loop ends here. The change does not pass."
-    return Decision(message=_brief(stuck, report))
+        decision = _on_hold_or_pass(report, session, may_go_on and not only_failures)
+    session.rounds = session.rounds + 1 if decision.send_back else 0
+    entry.put(asdict(session))
+    return decision
 
 
-def reply(decision: Decision) -> dict[str, str]:
-    """The decision as Claude Code reads it."""
-    if decision.send_back:
-        return {"decision": "block", "reason": decision.message}
-    return {"systemMessage": decision.message} if decision.message else {}
+def _on_failure(report: Report, session: _Session, may_go_on: bool, repeats: int) -> Decision:
+    opening, allowed = (_FAILED, repeats) if report.verdict is Verdict.FAIL else (_UNDECIDED, 1)
+    if may_go_on and session.times <= allowed:
+        return Decision(True, brief(opening, report, _deciding(report)))
+    again = f"the same {report.verdict} again" if session.times > 1 else f"one more {report.verdict}"
+    stuck = f"Gatekeeper: {again}, so the loop ends here. The change does not pass."
+    return Decision(message=brief(stuck, report, _deciding(report)))
 
 
-def _times_in_a_row(report: Report, stop: Stop, memory: Cache, repeats: int) -> int:
-    """How often this session has now seen this outcome without another in between."""
-    problems = [(f.rule, f.path or "", f.message) for f in report.findings if f.severity.value == report.verdict]
-    problems += [(rung.name, "", rung.summary) for rung in report.rungs if rung.status is Status.ERROR]
-    outcome = digest(report.verdict, sorted((rule, path, _VOLATILE.sub("", text)) for rule, path, text in problems))
-    entry = memory.entry("stop hook", stop.session_id, most_kept=50)
-    last, times, was_active = entry.get() or ("", 0, False)
-    new_turn = was_active and not stop.stop_hook_active and report.verdict is not Verdict.HOLD
-    state = [outcome, 1 if outcome != last or new_turn else times + 1, stop.stop_hook_active]
-    entry.put(state)
-    if entry.get() != state and stop.stop_hook_active:
-        return repeats + 1  # with nowhere to count, one block a turn is all that is safe
-    return int(state[1])
+def _on_hold_or_pass(report: Report, session: _Session, may_go_on: bool) -> Decision:
+    news = [found for found in _for_the_agent(report) if _identity(found) not in session.sent]
+    if news and may_go_on:
+        session.sent += map(_identity, news)
+        is_held = any(found.severity is Severity.HOLD for found in news)
+        return Decision(True, brief(_HELD_FOR_THE_AGENT if is_held else _WARNED, report, news))
+    is_new, session.shown = session.shown != session.outcome, session.outcome
+    return Decision(message=brief(_HELD, report, _deciding(report)) if is_new and _deciding(report) else "")
 
 
-def _brief(opening: str, report: Report) -> str:
-    """The findings that decide the verdict, lowest rung first."""
-    lines = [opening]
-    for rung in tidied(report).rungs:
-        if rung.status.value == report.verdict:
-            deciding = (finding for finding in rung.findings if finding.severity.value == report.verdict)
-            lines += [
-                sanitize(one_line(f"{rung.name}: {rung.summary}")),
-                *reasons(deciding, 5, 2),
-                *quoted(rung.detail),
-            ]
-    text = click.unstyle("\n".join(lines))
-    if len(text) > MOST_REASON:
-        text = text[:MOST_REASON].rpartition("\n")[0] + "\n..."
-    return f"{text}\n`gatekeeper check` shows the whole report."
+def _deciding(report: Report) -> list[Finding]:
+    return [found for found in report.findings if found.severity.value == report.verdict]
+
+
+def _for_the_agent(report: Report) -> Iterable[Finding]:
+    """A missing approval is not the agent's doing, and neither is anything in a tree that it has not changed."""
+    findings = (found for rung in report.rungs if rung.name not in APPROVALS for found in rung.findings)
+    return () if report.unchanged else (f for f in findings if f.severity is Severity.HOLD or f.rule in _FOR_THE_AGENT)
+
+
+def _identity(found: Finding) -> str:
+    # There is one finding of unexecuted code for each file, and its wording follows the lines that are left.
+    wording = "" if found.rule == "proof/not-executed" else _VOLATILE.sub("", found.message)
+    return digest(found.rule, found.path, wording)[:16]
+
+
+def _outcome(report: Report) -> str:
+    errors = [(rung.name, _VOLATILE.sub("", rung.summary)) for rung in report.rungs if rung.status is Status.ERROR]
+    return digest(report.verdict, sorted(map(_identity, _deciding(report))), errors)

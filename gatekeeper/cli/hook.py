@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import sys
 from dataclasses import replace
@@ -11,12 +10,14 @@ from typing import NoReturn
 
 import click
 
-from gatekeeper.agent import commit, stop
+from gatekeeper.agent import commit, stop, twin_hooks
+from gatekeeper.agent.adapters import ADAPTERS, MOST_INPUT, read_event
 from gatekeeper.cli import options, terminal
 from gatekeeper.core.settings import IN_JUDGE_VARIABLE
 from gatekeeper.core.text import sanitize
 from gatekeeper.engine import gate
 from gatekeeper.errors import UsageError
+from gatekeeper.repo.change import project_of
 from gatekeeper.repo.git import Git
 from gatekeeper.report import DETERMINISTIC, LADDER, Verdict
 from gatekeeper.rungs.context import Options
@@ -45,6 +46,7 @@ def _refuse(message: str) -> NoReturn:
 
 
 @click.command("hook", cls=_Hook)
+@click.option("--agent", type=click.Choice(ADAPTERS), default="claude", help="Whose hook this is. Default: claude.")
 @options.base
 @click.option("--up-to", type=click.Choice(LADDER), default=DETERMINISTIC[-1], metavar="RUNG", help="Default: proof.")
 @click.option("--repeats", type=click.IntRange(1), default=3, help="How often one failure may block. Default: 3.")
@@ -53,23 +55,26 @@ def _refuse(message: str) -> NoReturn:
     "--pre-commit", is_flag=True, help="Serve as a pre-commit hook: print the report, and let a hold through."
 )
 @click.option("--all-tests", is_flag=True, help="Run the whole suite, not only the tests that the edits can reach.")
+@click.option("--only-failures", is_flag=True, help="Never send the agent back for a hold or a warning.")
 @options.require
 @options.config
 @options.python
 def command(
+    agent: str,
     base: str | None,
     up_to: str,
     repeats: int,
     project: str | None,
     pre_commit: bool,
     all_tests: bool,
+    only_failures: bool,
     require: tuple[str, ...],
     config: Path | None,
     python: str | None,
 ) -> None:
-    """Serve as Claude Code's Stop hook, or as a pre-commit hook.
+    """Serve as a coding agent's end-of-turn hook, or as a pre-commit hook.
 
-    Reads the Stop event on standard input, and sends the agent back to work while the change fails.
+    Reads the agent's event on standard input, and sends the agent back to work while the change fails.
     """
     if os.environ.get(IN_JUDGE_VARIABLE):  # the agent that wants to stop is our own judge
         click.echo("{}")
@@ -80,12 +85,19 @@ def command(
         report = gate.check(commit.with_reachable_base(_located(chosen, Path.cwd(), project)))
         terminal.show(report)
         sys.exit(0 if report.verdict is Verdict.HOLD else report.verdict.exit_code)
-    chosen = replace(chosen, affected=not all_tests)
-    event = stop.Stop.parse(b"" if sys.stdin.isatty() else sys.stdin.buffer.read(stop.MOST_INPUT + 1))
-    report = gate.check(_located(chosen, event.folder, project))
-    decision = stop.decide(report, event, Cache.of(Git.find(event.folder).root / report.project), repeats)
-    if reply := stop.reply(decision):
-        click.echo(json.dumps(reply))
+    adapter, decision = ADAPTERS[agent], stop.Decision()
+    event = read_event(adapter, b"" if sys.stdin.isatty() else sys.stdin.buffer.read(MOST_INPUT + 1))
+    if not event.aborted:
+        chosen = _located(replace(chosen, affected=not all_tests), Path(event.cwd).absolute(), project)
+        root = Git.find(chosen.directory).root
+        memory = Cache.of(root / project_of(chosen.directory, root))
+        with twin_hooks.taking_turns(adapter, event, memory) as is_unanswered:
+            if is_unanswered:
+                decision = stop.decide(gate.check(chosen), event, memory, repeats, only_failures)
+    if decision.message and not (decision.send_back or adapter.can_tell_the_person):
+        click.echo(decision.message, err=True)  # the agent's log of hooks keeps it
+    if reply := adapter.reply(decision):
+        click.echo(reply)
 
 
 def _located(chosen: Options, folder: Path, project: str | None) -> Options:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import click
 
+from gatekeeper.agent.adapters import ADAPTERS
 from gatekeeper.agent.setup import add_agents_notes, add_stop_hook
 from gatekeeper.core.text import decode
 from gatekeeper.errors import UsageError
@@ -45,7 +46,14 @@ mode = "request"  # or "require", "off"
     "--forks/--no-forks", default=True, help="Write the workflow that publishes the verdict for forks (default)."
 )
 @click.option("--shards", type=click.IntRange(1, MOST_SHARDS), default=1, help="Spread the tests over this many jobs.")
-@click.option("--hook", is_flag=True, help="Add a Claude Code Stop hook to .claude/settings.json.")
+@click.option("--hook", is_flag=True, help="Run the gate whenever a coding agent is about to stop.")
+@click.option(
+    "--agent",
+    "agents",
+    type=click.Choice(ADAPTERS),
+    multiple=True,
+    help="Whose hook; may be repeated. Default: claude.",
+)
 @click.option("--agents-md", is_flag=True, help="Add a few lines on the gate to AGENTS.md.")
 @click.option("--action", metavar="USES", help="Where the action is: OWNER/NAME@REF, or docker://IMAGE.")
 @click.option("--force", is_flag=True, help="Replace workflow files of the same names.")
@@ -56,6 +64,7 @@ def command(
     forks: bool,
     shards: int,
     hook: bool,
+    agents: tuple[str, ...],
     agents_md: bool,
     action: str | None,
     force: bool,
@@ -67,6 +76,8 @@ def command(
     uses = action or Origin.installed().action
     if not _USES.fullmatch(uses):
         raise UsageError(f"--action must be OWNER/NAME@REF, docker://IMAGE or ./PATH, not {uses!r}")
+    if agents and not hook:
+        raise UsageError("--agent says whose hook to add; pass --hook too")
     root = Git.find(Path.cwd()).root
     project = project_of(Path.cwd(), root)
     all_branches = _offer(all_branches, "An agent can leave no mark. Gate every pull request, not only marked ones?")
@@ -75,15 +86,18 @@ def command(
     said = [_write(root, *file, force) for file in Workflows(uses, project, shards, forks, bool(audit)).files().items()]
     said.append(_configure(root / project, {_EVERY_BRANCH: bool(all_branches), _REPORT_ONLY: report_only}))
     click.echo("\n".join(said))
-    for wanted, add in ((hook, add_stop_hook), (agents_md, add_agents_notes)):
-        if wanted:
-            click.echo(add(root / project))
+    adapters = [ADAPTERS[name] for name in agents or ("claude",) if hook]
+    for adapter in adapters:
+        click.echo(add_stop_hook(root, project, adapter))
+    if agents_md:
+        click.echo(add_agents_notes(root / project))
 
     steps = [f"Replace {uses} in the workflows with Gatekeeper's repository and a commit."] * (uses == Origin().action)
     steps += [
         "Commit these files to the default branch.",
         f"In the branch's ruleset, require the status check `{context_of(project)}`: the status, not the job.",
         "Require a code owner's review of /.github/, since a pull request can edit its own workflow.",
+        *(adapter.last_step for adapter in adapters if adapter.last_step),
     ]
     click.echo("\nNext:\n" + "\n".join(f"  {number}. {step}" for number, step in enumerate(steps, 1)))
     offers = [
@@ -92,7 +106,7 @@ def command(
             f"--all-branches  gate every pull request ({_EVERY_BRANCH}): an agent can leave no mark",
         ),
         (audit is None, "--audit         a weekly audit, with one tracking issue"),
-        (not hook, "--hook          run the gate whenever Claude Code is about to stop"),
+        (not hook, "--hook          run the gate whenever an agent is about to stop; --agent NAME says which"),
         (not agents_md, "--agents-md     tell agents about the gate in AGENTS.md"),
     ]
     if open_offers := [f"  {text}" for is_open, text in offers if is_open]:

@@ -1,4 +1,3 @@
-import codecs
 import json
 import os
 import sys
@@ -8,10 +7,10 @@ import pytest
 from projects import BUG, SOURCE, swap
 
 from gatekeeper.agent import commit
-from gatekeeper.agent.setup import add_agents_notes, add_stop_hook
-from gatekeeper.agent.stop import Stop, decide
-from gatekeeper.errors import UsageError
+from gatekeeper.agent.setup import add_agents_notes
+from gatekeeper.agent.stop import MOST_ROUNDS, Stop, decide
 from gatekeeper.report import Finding, Report, RungResult, Severity, Status
+from gatekeeper.rules import finding
 from gatekeeper.rungs.context import Options
 from gatekeeper.system.cache import Cache
 
@@ -35,12 +34,14 @@ def test_a_failure_sends_the_agent_back_until_it_is_mended(repo):
     assert hook(repo, stop_hook_active=True) == {}
 
 
-def test_a_hold_is_told_once_and_stops_neither_the_agent_nor_a_commit(repo):
+def test_a_hold_goes_to_the_agent_once_then_to_the_person_and_stops_no_commit(repo):
     repo.propose(HELD, QUICK)
-    reply = hook(repo)
+    assert "explain it to the user" in hook(repo)["reason"]
+    reply = hook(repo, stop_hook_active=True)
     assert list(reply) == ["systemMessage"]
     assert "A person must decide" in reply["systemMessage"]
     assert hook(repo) == {}
+    assert list(hook(repo, "--only-failures", session_id="other")) == ["systemMessage"]
     assert repo.cli("hook", "--pre-commit").returncode == 0
     assert repo.write({SOURCE: "def broken(:\n"}).cli("hook", "--pre-commit").returncode == 1
 
@@ -67,7 +68,7 @@ def failing(message, copies=1):
 
 
 def blocks(memory, *reports, session="s"):
-    stops = (Stop(session_id=session, stop_hook_active=turn > 0) for turn in range(len(reports)))
+    stops = (Stop(session_id=session, continued=turn > 0) for turn in range(len(reports)))
     return [decide(report, stop, memory, 3).send_back for report, stop in zip(reports, stops, strict=True)]
 
 
@@ -84,6 +85,33 @@ def test_an_error_blocks_once_and_so_does_a_failure_with_nowhere_to_count(tmp_pa
     error = Report("", "", (RungResult("tests", Status.ERROR, "not done in 5 s"),))
     assert blocks(Cache.of(tmp_path), error, error) == [True, False]
     assert blocks(Cache(), failing("x"), failing("x")) == [True, False]
+
+
+def reporting(*findings):
+    return Report("", "", (RungResult.of("proof", "", findings),))
+
+
+def test_each_warning_that_the_agent_can_clear_is_sent_once(tmp_path):
+    unrun = [finding("proof/not-executed", text, "a.py") for text in ("no test runs lines 3-9, 12", "line 4")]
+    silenced, survivor = finding("integrity/suppression", "noqa", "a.py"), finding("proof/survivor", "a < b", "a.py")
+    reports = reporting(survivor), reporting(unrun[0]), reporting(unrun[1]), reporting(unrun[1], silenced)
+    assert blocks(Cache.of(tmp_path), *reports, reports[-1]) == [False, True, False, True, False]
+    assert blocks(Cache(), reports[1], reports[1]) == [True, False]
+    assert not decide(reports[1], Stop(), Cache(), 3, only_failures=True).message
+
+
+def test_the_loop_ends_though_every_round_brings_something_new(tmp_path):
+    names = "abcdefghijklmnop"[: MOST_ROUNDS + 1]
+    for reports in ([*map(failing, names)], [reporting(finding("integrity/test-lost", name)) for name in names]):
+        assert blocks(Cache.of(tmp_path), *reports) == [True] * MOST_ROUNDS + [False]
+
+
+def test_every_failure_is_named_before_any_space_goes_to_deprecations():
+    noise = "/env/lib/old.py:7: DeprecationWarning: stop using this\n  warn()\n" * 30
+    failures = [finding("tests/failed", f"test_{n}", detail=f"{'E  long' * 60}\n" * 5 + noise) for n in range(9)]
+    message = decide(reporting(*failures), Stop(), Cache(), 3).message
+    assert all(f"test_{n}" in message for n in range(9))
+    assert ("E  long" in message, "Deprecation" in message) == (True, False)
 
 
 def test_the_reason_is_short_and_leaves_out_warnings():
@@ -111,28 +139,6 @@ def test_in_a_shallow_checkout_the_pre_commit_hook_checks_what_it_can_and_says_s
         repo.git("-C", str(tmp_path / "shallow"), *args)
     done = repo.cli("hook", "--pre-commit", cwd=tmp_path / "shallow")
     assert (done.returncode, "only uncommitted changes are checked" in done.stderr) == (0, True)
-
-
-def test_the_stop_hook_is_added_once_beside_what_is_there(tmp_path):
-    assert "added" in add_stop_hook(tmp_path)
-    path = tmp_path / ".claude/settings.json"
-    (ours,) = json.loads(path.read_text())["hooks"]["Stop"]
-    theirs = {"hooks": [{"type": "command", "command": "say 'fertig, schön'"}]}
-    path.write_bytes(codecs.BOM_UTF8 + json.dumps({"model": "x", "hooks": {"Stop": [theirs]}}, indent="\t").encode())
-    assert "added" in add_stop_hook(tmp_path)
-    assert "already" in add_stop_hook(tmp_path)
-    assert json.loads(path.read_bytes()) == {"model": "x", "hooks": {"Stop": [theirs, ours]}}
-    assert b'\n\t"model"' in path.read_bytes()
-
-
-@pytest.mark.parametrize("text", ["{,}", "[]", '{"hooks": []}', '{"hooks": {"Stop": {}}}'])
-def test_settings_that_cannot_be_read_are_left_alone(tmp_path, text):
-    path = tmp_path / ".claude/settings.json"
-    path.parent.mkdir()
-    path.write_text(text)
-    with pytest.raises(UsageError, match=r"settings\.json"):
-        add_stop_hook(tmp_path)
-    assert path.read_text() == text
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
