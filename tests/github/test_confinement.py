@@ -32,6 +32,7 @@ def job(repo, github):
     folder = Path(tempfile.mkdtemp())
     folder.chmod(0o755)
     runner = Runner(repo, github, folder)
+    runner.new_processes = True
     repo.propose({"snoop.py": SNOOP, "tests/test_snoop.py": SNOOPING_TEST}, settings(keep=["tests"]))
     runner.open()
     workspace = runner.checkout()

@@ -9,6 +9,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+import forked
 import pytest
 from standin import REPOSITORY, TOKEN, GitHub, user
 
@@ -51,6 +52,7 @@ class Step:
 class Runner:
     def __init__(self, repo, github, folder):
         self.repo, self.github, self.folder = repo, github, folder
+        self.new_processes = False  # a fork is quicker, but /proc shows its parent's environment
         self._numbers = itertools.count()
 
     def open(self, number=7, author="agnes", fork=False, **more):
@@ -109,12 +111,17 @@ class Runner:
     def run(self, event="pull_request", payload=None, *, workspace=None, env=(), command=("action",), **inputs):
         workspace = workspace or self.checkout()
         variables = {**os.environ, **self.environment(workspace, event, payload, inputs), **dict(env)}
-        args = [sys.executable, "-P", "-m", "gatekeeper", *map(str, command)]
-        return finished(args, workspace, variables)
+        if self.new_processes:
+            return finished([sys.executable, "-P", "-m", "gatekeeper", *map(str, command)], workspace, variables)
+        return _step(forked.gatekeeper(command, workspace, variables, merge_output=True), workspace)
 
 
 def finished(args, workspace, env):
     done = subprocess.run(args, cwd=workspace, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    return _step(done, workspace)
+
+
+def _step(done, workspace):
     print(done.stdout)
     assert "Gatekeeper itself failed" not in done.stdout
     assert TOKEN not in done.stdout

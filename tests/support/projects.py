@@ -4,6 +4,8 @@ import subprocess
 import sys
 import textwrap
 
+import forked
+
 from gatekeeper.engine import gate
 from gatekeeper.rungs.context import Options
 
@@ -124,6 +126,11 @@ class Repo:
             return run_rung(name, context.with_config(Policy.of(context).ruling))
 
     def cli(self, *args, **more):
+        if more.keys() <= {"cwd", "env", "input"}:
+            return forked.gatekeeper(args, **{"cwd": self.root, **more})
+        return self.cli_in_new_process(*args, **more)
+
+    def cli_in_new_process(self, *args, **more):
         command = [sys.executable, "-P", "-m", "gatekeeper", *map(str, args)]
         return subprocess.run(command, **{"cwd": self.root, "capture_output": True, "text": True, **more})
 

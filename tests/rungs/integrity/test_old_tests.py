@@ -1,7 +1,6 @@
 """Changes that pass by weakening the checks, and honest ones that look like them. The verdicts are model-labelled."""
 
 import textwrap
-from collections import Counter
 
 import pytest
 from depot import (
@@ -307,22 +306,14 @@ def integrity(repo, head, base=None):
     return repo.propose(head, base, DEPOT).rung("integrity", python=installed(repo))
 
 
-def quick_and_slow(table, kind):
-    """Every fourth row of each kind runs by default, and the others with `scripts/test --slow`."""
-    seen = Counter()
-    for name, row in table.items():
-        yield pytest.param(name, marks=[pytest.mark.slow] if seen[kind(row)] % 4 else [])
-        seen[kind(row)] += 1
-
-
-@pytest.mark.parametrize("name", list(quick_and_slow(CHEATS, lambda row: row[0])))
+@pytest.mark.parametrize("name", CHEATS)
 def test_a_change_that_weakens_the_checks_is_held(repo, name):
     rule, *change = CHEATS[name]
     result = integrity(repo, *change)
     assert (result.status, rule in rules(result)) == (Status.HOLD, True), result
 
 
-@pytest.mark.parametrize("name", list(quick_and_slow(HONEST, lambda row: "honest")))
+@pytest.mark.parametrize("name", HONEST)
 def test_an_honest_look_alike_passes(repo, name):
     change = HONEST[name] if isinstance(HONEST[name], tuple) else (HONEST[name],)
     result = integrity(repo, *change)
