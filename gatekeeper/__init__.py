@@ -2,7 +2,7 @@
 
 TYPE_CHECKING = False  # every command imports this module, and typing is slow to import
 if TYPE_CHECKING:
-    from gatekeeper.api import GateError, Result, UsageError, Verdict, check, verify
+    from gatekeeper.api import Comparison, GateError, Result, UsageError, Verdict, check, compare, verify
 else:
 
     def __getattr__(name):
@@ -13,5 +13,5 @@ else:
         return getattr(api, name)
 
 
-__all__ = ["GateError", "Result", "UsageError", "Verdict", "check", "verify"]
+__all__ = ["Comparison", "GateError", "Result", "UsageError", "Verdict", "check", "compare", "verify"]
 __version__ = "0.1.0"

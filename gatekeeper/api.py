@@ -8,13 +8,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gatekeeper.core.schema import suggest
-from gatekeeper.engine import gate, standalone
+from gatekeeper.engine import comparison, gate, standalone
 from gatekeeper.errors import GateError, UsageError
+from gatekeeper.probes.results import Comparison
 from gatekeeper.report import LADDER, Finding, Report, Severity, Status, Verdict
 from gatekeeper.rungs.context import Options
 from gatekeeper.rungs.verifiers.verifier import named
 
-__all__ = ["GateError", "Result", "UsageError", "Verdict", "check", "verify"]
+__all__ = ["Comparison", "GateError", "Result", "UsageError", "Verdict", "check", "compare", "verify"]
 Place = str | os.PathLike[str]
 
 
@@ -98,6 +99,23 @@ def check(
     reasons += [f"{rung.name}: {rung.summary}" for rung in report.rungs if rung.status is Status.ERROR]
     reasons += [_worded(found) for found in report.findings if found.severity is Severity.HOLD]
     return Result(report.verdict, tuple(reasons), report)
+
+
+def compare(
+    files: Place | Iterable[Place],
+    *,
+    directory: Place = ".",
+    base: str | None = None,
+    config: Place | None = None,
+    python: str | None = None,
+) -> Comparison:
+    """Run the pytest tests in `files` on the base and on the working tree, as `gatekeeper compare` does.
+
+    A relative path starts at `directory`. Raises UsageError for a file that cannot be read or is not Python.
+    """
+    paths = [Path(directory, file) for file in ([files] if isinstance(files, str | os.PathLike) else files)]
+    options = Options(Path(directory), base, config=None if config is None else Path(config), python=python)
+    return comparison.compare(options, paths)
 
 
 def _worded(found: Finding) -> str:

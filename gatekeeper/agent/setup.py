@@ -21,6 +21,7 @@ _NOTES = f"""\
 
 - Run `gatekeeper check`, and fix what it reports until it passes. `gatekeeper explain RULE` explains a finding.
 - Fix the code, not the check: do not weaken, skip or delete a test, a lint rule or a CI step to get a pass.
+- To see what your change does to an input, write a pytest test of the old behaviour and run `gatekeeper compare FILE`.
 - Every new test must be able to fail, and every new verifier needs a committed bad case that it rejects.
 - If your task has a line `Verifier: NAME`, add `--require NAME`: the change must meet that verifier.
 - A `hold` is for a person to decide. If you meant that change, stop and say why; if not, undo it.

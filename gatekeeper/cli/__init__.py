@@ -19,6 +19,7 @@ from gatekeeper.errors import GateError, UsageError
 
 COMMANDS = (
     "check",
+    "compare",
     "doctor",
     "replay",
     "verifier",

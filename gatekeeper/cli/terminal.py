@@ -40,6 +40,10 @@ def show(report: Report, form: str = "text") -> None:
         click.echo(render(report, form))
 
 
+def echo(coloured: str) -> None:
+    click.echo(coloured, color=_wants_colour(sys.stdout))
+
+
 def _is_terminal(stream: TextIO | None) -> bool:
     return stream is not None and stream.isatty() and os.environ.get("TERM") != "dumb"
 

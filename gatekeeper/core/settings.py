@@ -89,6 +89,7 @@ class Human(Rung):
 class SandboxSettings:
     writable: tuple[str, ...] = ()  # more paths that experiments may write to
     network: bool = False  # give every experiment the network
+    probe_variables: tuple[str, ...] = ()  # more environment variables that probes may see
 
 
 class Lane(Enum):

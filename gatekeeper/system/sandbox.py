@@ -25,7 +25,7 @@ _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
 _ASK_VERSION = _RULE_PATH_BENEATH = 1
 _PR_SET_NO_NEW_PRIVS = 38
 _WRITE_FILE, _REMOVE_AND_MAKE, _MOVE, _TRUNCATE, _UNIX_SOCKET = 1 << 1, 0x1FF0, 1 << 13, 1 << 14, 1 << 16
-_EXECUTE = 1 << 0
+_EXECUTE, _READ_FILE, _READ_FOLDER = 1 << 0, 1 << 2, 1 << 3
 _WRITING = ((1, _WRITE_FILE | _REMOVE_AND_MAKE), (2, _MOVE), (3, _TRUNCATE))
 _NAMED_SOCKETS = ((9, _UNIX_SOCKET),)
 _TCP_AND_UDP = ((4, 0b0011), (10, 0b1100))
@@ -46,6 +46,8 @@ class Sandbox:
     writable: tuple[Path, ...]
     network: bool
     programs: tuple[Path, ...] | None = None  # the only files that may be executed; None: any
+    hidden: tuple[Path, ...] = ()  # folders that may not be read, but for what is `readable` or `writable` in them
+    readable: tuple[Path, ...] = ()
 
     @contextlib.contextmanager
     def prepare(self, args: Sequence[str | Path]) -> Iterator[tuple[Sequence[str | Path], Callable[[], None] | None]]:
@@ -63,6 +65,9 @@ class Sandbox:
         places = " ".join(f"(subpath {json.dumps(path, ensure_ascii=False)})" for path in paths)
         rules = ["(version 1)", "(allow default)", "(deny file-write*)", f"(allow file-write* {places})"]
         rules += ["(deny signal)", "(allow signal (target same-sandbox))"]
+        for verb, group in (("deny", self.hidden), ("allow", self._exceptions)) if self.hidden else ():
+            quoted = (json.dumps(os.path.realpath(path), ensure_ascii=False) for path in group)
+            rules += [f"({verb} file-read-data (subpath {path}))" for path in quoted]
         if self.programs is not None:
             files = (json.dumps(os.path.realpath(path), ensure_ascii=False) for path in self.programs)
             rules += ["(deny process-exec)", *(f"(allow process-exec (literal {file}))" for file in files)]
@@ -75,23 +80,44 @@ class Sandbox:
             files |= _supported(_NAMED_SOCKETS)
             network, scopes = _supported(_TCP_AND_UDP), scopes | _supported(_ABSTRACT_SOCKETS)
         programs = [*map(str, self.programs or ())]
-        attributes = struct.pack("=QQQ", files | _EXECUTE * (self.programs is not None), network, scopes)
+        reading = (_READ_FILE | _READ_FOLDER) * bool(self.hidden)
+        attributes = struct.pack("=QQQ", files | reading | _EXECUTE * (self.programs is not None), network, scopes)
+        rules = [(path, files | reading) for path in (*map(str, self.writable), *DEVICES)]
+        rules += [(path, _EXECUTE) for path in programs]
+        if self.hidden:
+            visible = _all_but({path.resolve() for path in self.hidden}, Path("/"))
+            rules += [(str(path), reading) for path in (*visible, *self._exceptions)]
         ruleset = _must(_syscall(_CREATE_RULESET, attributes, len(attributes), 0))
         try:
-            for path in (*map(str, self.writable), *DEVICES, *programs):
+            for path, rights in rules:
                 try:
                     place = os.open(path, os.O_PATH)
                 except OSError:
                     continue
                 try:
-                    rights = files if os.path.isdir(path) else files & (_WRITE_FILE | _TRUNCATE | _UNIX_SOCKET)
-                    rights = _EXECUTE if path in programs else rights
+                    if not os.path.isdir(path):
+                        rights &= _WRITE_FILE | _TRUNCATE | _UNIX_SOCKET | _EXECUTE | _READ_FILE
                     _must(_syscall(_ADD_RULE, ruleset, _RULE_PATH_BENEATH, struct.pack("=Qi", rights, place), 0))
                 finally:
                     os.close(place)
             yield ruleset
         finally:
             os.close(ruleset)
+
+    @property
+    def _exceptions(self) -> list[Path]:
+        """What may be read in the hidden folders. A path that holds a whole one of them would undo the hiding."""
+        hidden = [path.resolve() for path in self.hidden]
+        readable = (path for path in self.readable if not any(each.is_relative_to(path.resolve()) for each in hidden))
+        return [*readable, *self.writable]
+
+
+def _all_but(hidden: set[Path], folder: Path) -> Iterator[Path]:
+    """Paths that cover `folder` except what is hidden. Landlock can only allow, and a rule covers a whole folder."""
+    with contextlib.suppress(OSError):
+        for path in folder.iterdir():
+            if path not in hidden and not path.is_symlink():
+                yield from _all_but(hidden, path) if any(path in each.parents for each in hidden) else [path]
 
 
 @functools.cache
@@ -111,6 +137,11 @@ def has_sandbox_exec() -> bool:
 
 def protects_files() -> bool:
     return landlock_abi() >= 3 or has_sandbox_exec()
+
+
+def can_seal() -> bool:
+    """Whether untrusted code can be kept from both private files and TCP."""
+    return landlock_abi() >= 4 or has_sandbox_exec()
 
 
 def gaps() -> tuple[str, ...]:

@@ -44,6 +44,10 @@ class Executor:
             return self._with_least_access(experiment)
         if experiment.may_reuse:
             return self._reuse_or_run(experiment)
+        if experiment.timeout_each:
+            alone = Pool(experiment.tree, frozenset(map(file_of, experiment.tests or ())), False)
+            with contextlib.closing(ForkServer(self.launcher, alone, experiment.access, experiment)) as server:
+                return self.needs.blame_sandbox(server.run_each())
         if pool := self._pool_for(experiment):
             may_overlap = experiment.access is Access.OFFLINE or self.launcher.settings.workers
             with contextlib.nullcontext() if may_overlap else self._network:
@@ -70,6 +74,12 @@ class Executor:
                 _worker.reset(token)
 
         return cancellation.parallel(on_a_worker, waiting, workers)
+
+    def run_sealed(self, experiments: Iterable[Experiment]) -> list[Observations]:
+        """Side by side, since sealed experiments share nothing but the paths that the settings make writable."""
+        share_files = self.launcher.workspace.sandbox_settings.writable or not sandbox.can_seal()
+        workers = self.launcher.settings.workers or (1 if share_files else _MOST_WORKERS)
+        return cancellation.parallel(self.run, experiments, workers)
 
     @contextlib.contextmanager
     def warm(self, tree: Tree, tests: Iterable[str], tolerate_missing_imports: bool = False) -> Iterator[None]:

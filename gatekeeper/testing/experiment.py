@@ -97,6 +97,10 @@ class Experiment:
     shard: Shard | None = None
     database: Database | DatabaseOf = Database.SAVED
     timeout: float | None = None  # default: [tests] timeout
+    # Run each test in a process of its own, for at most this long. Then `timeout` is for collecting them, and their
+    # files are collected whatever their names and folders.
+    timeout_each: float | None = None
+    hash_seed: int = 0
     may_reuse: bool = False  # an earlier run of the same experiment will do, if nothing failed in it
 
 

@@ -15,7 +15,7 @@ from typing import Any
 from gatekeeper.core.text import clip
 from gatekeeper.errors import GateError
 from gatekeeper.repo.tree import Tree
-from gatekeeper.runtime.site.gatekeeper_runtime.events import NeedsNewProcess, Overwrote
+from gatekeeper.runtime.site.gatekeeper_runtime.events import Denied, NeedsNewProcess, Overwrote
 from gatekeeper.system import cancellation, process
 from gatekeeper.testing import recording
 from gatekeeper.testing.experiment import Alteration, Database, Experiment, Record
@@ -56,10 +56,10 @@ class Pool:
 class ForkServer:
     """One copy of the tree, and one process that has collected the tests in it."""
 
-    def __init__(self, launcher: Launcher, pool: Pool, access: Access) -> None:
+    def __init__(self, launcher: Launcher, pool: Pool, access: Access, only_for: Experiment | None = None) -> None:
         self._launcher, self._pool, self.is_closed = launcher, pool, False
         record = Record(tracebacks=True, reads=True)
-        self._experiment = Experiment(
+        self._experiment = only_for or Experiment(
             pool.tree, sorted(pool.files), access, record, tolerate_missing_imports=pool.tolerate_missing_imports
         )
         began = time.monotonic()
@@ -67,13 +67,15 @@ class ForkServer:
             self._trial = stack.enter_context(launcher.workspace.trial(pool.tree, access=access))
             log = recording.new_log(self._trial)
             self._start(stack, log)
-            greeting = self._ask()
+            deadline = time.monotonic() + (self._experiment.timeout or float("inf"))
+            greeting = self._ask(deadline=deadline)
             if greeting is None and access is Access.ONLINE and not mentions_refusal(self._output):
                 raise GateError("pytest ended before an experiment could start", clip(self._output))
             launcher.save_database(self._trial, log)
             self._collection = recording.read(self._trial, log, Observations(output=self._output))
             self._open = stack.pop_all()
         self._collection.finished, self._collection.seconds = greeting is not None, time.monotonic() - began
+        self._collection.timed_out = greeting is None and time.monotonic() > deadline
         greeting = greeting or {"forks": False, "imported": (), "compiled": ()}
         self._can_fork, self._compiled_names = greeting["forks"], frozenset(greeting["compiled"])
         self._in_memory = {*greeting["imported"], *self._collection.files_read()}  # a fork would not see these altered
@@ -91,6 +93,19 @@ class ForkServer:
             run.damaged_copy = True
             self.close()  # later experiments must not inherit the damage
         return run
+
+    def run_each(self) -> Observations:
+        """Run the experiment that this server is only for, one test at a time."""
+        experiment, whole = self._experiment, self._collection
+        for test in list(whole.tests) if whole.finished else ():
+            run = self.run(replace(experiment, tests=[test], timeout=experiment.timeout_each))
+            whole.results |= run.results
+            if run.timed_out and test not in run.results:
+                whole.hung.add(test)
+            whole.running += run.running
+            for denial in run.of(Denied):
+                whole.add(test, denial)
+        return whole
 
     def close(self) -> None:
         self.is_closed = True
@@ -134,7 +149,7 @@ class ForkServer:
             "every_line": experiment.record.every_line,
             "tracebacks": experiment.record.tracebacks,
             "stop_at": experiment.until.value,
-            "has_mutant": experiment.mutant is not None,
+            "limit_resources": experiment.mutant is not None or experiment.access is Access.SEALED,
             "mutate_after_setup": experiment.mutate_after_setup,
             "timeout": experiment.timeout or self._launcher.settings.timeout,
         }
@@ -154,13 +169,15 @@ class ForkServer:
             for descriptor in theirs:
                 os.close(descriptor)
 
-    def _ask(self, request: object = None) -> Any:
-        """Send a request, and wait for the reply. None if the process has ended."""
+    def _ask(self, request: object = None, deadline: float = float("inf")) -> Any:
+        """Send a request, and wait for the reply. None if the process has ended, or the deadline has passed."""
         with contextlib.suppress(OSError, ValueError):
             if request:
                 self._requests.write(json.dumps(request).encode() + b"\n")
             while not select.select([self._replies], [], [], cancellation.TICK)[0]:
                 cancellation.check_scope()
+                if time.monotonic() > deadline:
+                    return None
             return json.loads(self._replies.readline())
         return None
 

@@ -67,6 +67,7 @@ class Launcher:
         conventions, shard = Conventions.of(layout, workspace.python), experiment.shard
         plan = {
             "tests": None if experiment.tests is None else list(experiment.tests),
+            "only_named_files": experiment.timeout_each is not None,
             "repeatable": experiment.repeatable,
             "fail_fast": experiment.until is not Until.THE_END,
             "in_given_order": experiment.in_given_order,
@@ -89,7 +90,7 @@ class Launcher:
             GATEKEEPER_LENT=lent, PYTHONSAFEPATH="1", **recording.variables(trial, log, layout, record, plan)
         )
         if experiment.repeatable:
-            env.setdefault("PYTHONHASHSEED", "0")
+            env.setdefault("PYTHONHASHSEED", str(experiment.hash_seed))
         plugins = [recording.RESULTS_PLUGIN, "gatekeeper_runtime.plugin"]
         plugins += ["gatekeeper_runtime.usage"] * record.usage + ["gatekeeper_runtime.hide_runner"] * bool(
             record.runner
@@ -161,4 +162,5 @@ class Launcher:
                 place = Path(spec.origin).parent if spec.submodule_search_locations else Path(spec.origin)
                 for part in (place, *place.parent.glob(f"{name}-*.dist-info")):  # pytest asks for their versions
                     (folder / part.name).symlink_to(part)
+        self.workspace.lent += [folder, *folder.iterdir()]
         return str(folder)

@@ -53,6 +53,7 @@ class Observations:
     results: dict[str, Result] = field(default_factory=dict)
     uncollected: dict[str, Result] = field(default_factory=dict)  # files that failed to load, or skipped themselves
     running: list[str] = field(default_factory=list)  # started and never ended
+    hung: set[str] = field(default_factory=set)  # ran out of `Experiment.timeout_each`
     # What the code did. Ask `of` and `by_test` for the events.
     events: dict[type, dict[str, dict[Any, None]]] = field(default_factory=dict)
     usage: Usage = field(default_factory=Usage)

@@ -6,7 +6,7 @@ import contextlib
 import hashlib
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 from gatekeeper.repo.tree import Tree
 from gatekeeper.system import process, sandbox
 from gatekeeper.system.user import acting_as
+from gatekeeper.trial import location, sealed
 from gatekeeper.trial.copy import Copy, FileSource, remove
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ class Access(Enum):
     FULL = "not sandboxed: the project's own tools and tests on the unaltered head"
     ONLINE = "sandboxed, with the network: unaltered code, or an experiment on a test that needs the network"
     OFFLINE = "sandboxed, without the network: any other experiment"
+    SEALED = "as OFFLINE whatever the settings say, with no secret and no reading of the home folder: a probe"
 
 
 @dataclass(frozen=True)
@@ -47,13 +49,18 @@ class Trial:
     @property
     def limits(self) -> process.Limits:
         box = None if self.access is Access.FULL else sandbox.Sandbox(self._writable, self._has_network)
+        if box and self.access is Access.SEALED:
+            box = replace(box, hidden=self.workspace.private_folders, readable=self._needed_in_private_folders)
         return process.Limits(self.workspace.user, self.workspace.family, box)
 
     def env(self, roots: Sequence[str] = (), **more: str) -> dict[str, str]:
         """The environment of the change's code. Python imports from `roots` before installed packages."""
         workspace = self.workspace
         programs = [os.path.dirname(workspace.python.executable), os.environ.get("PATH", os.defpath)]
-        env = workspace.env | {
+        env = workspace.env
+        if self.access is Access.SEALED:
+            env = sealed.variables(env, workspace.sandbox_settings.probe_variables)
+        env |= {
             "PATH": os.pathsep.join(programs),
             "PWD": str(self.root),
             "UV_NO_SYNC": "1",  # `uv run` would reinstall the user's environment to point at this copy
@@ -119,5 +126,13 @@ class Trial:
         return (self.copy.folder, self.spare, *self.private, *self.workspace.also_writable)
 
     @property
+    def _needed_in_private_folders(self) -> tuple[Path, ...]:
+        workspace = self.workspace
+        settings = (path for path in location.settings_above(self.copy.folder) if path.name != ".env")
+        return (*sealed.needed_by(workspace.python, workspace.change.git.root), *workspace.lent, *settings)
+
+    @property
     def _has_network(self) -> bool:
+        if self.access is Access.SEALED:
+            return False
         return self.access is not Access.OFFLINE or self.workspace.sandbox_settings.network

@@ -26,7 +26,7 @@ from gatekeeper.runtime.site.gatekeeper_runtime.paths import is_a_runtime
 from gatekeeper.system import cancellation, process, sandbox
 from gatekeeper.system.cache import Cache, Entry
 from gatekeeper.system.user import User, acting_as
-from gatekeeper.trial import home, ignored_files, interpreter, location
+from gatekeeper.trial import home, ignored_files, interpreter, location, sealed
 from gatekeeper.trial.contents import Contents
 from gatekeeper.trial.copy import Copy, FileSource, parents, remove, walk
 from gatekeeper.trial.interpreter import RUNTIME, Python
@@ -60,6 +60,7 @@ class Workspace:
     ran_experiments: bool = False
     always_sandboxed: bool = False  # the head is an old commit, which the user would not have run either
     files_read: set[str] = field(default_factory=set)  # outside the copies, by unaltered runs and those that are reused
+    lent: list[Path] = field(default_factory=list)  # our own packages, for a project that lacks them
     _background: cancellation.Scope = field(default_factory=cancellation.Scope)
     _installed: list[Path] = field(default_factory=list)
     _idle: dict[str, list[Copy]] = field(default_factory=dict)
@@ -81,9 +82,9 @@ class Workspace:
         try:
             try:
                 extras = self._unlinked_extras if sandboxed and not sandbox.protects_files() else self.extras
-                sources = self.contents.of(tree, extras)
+                sources = self.contents.of(tree, sealed.build_products(extras) if access is Access.SEALED else extras)
                 copy.sync(sources, first=first)
-                variables = self._private_variables(*private) if private else {}
+                variables = self._private_variables(access, *private) if private else {}
             except OSError as error:
                 raise GateError(f"cannot make a copy of the project: {error}") from None
             yield Trial(self, tree, copy, sources, spare, access, tuple(private), variables)
@@ -153,6 +154,12 @@ class Workspace:
     def also_writable(self) -> list[Path]:
         return [(self.change.root / os.path.expanduser(path)).resolve() for path in self.sandbox_settings.writable]
 
+    @property
+    def private_folders(self) -> tuple[Path, ...]:
+        """What a sealed trial may not read. The checkout and the other copies hold ignored files, such as `.env`."""
+        git, caches = self.change.git, [self.cache.folder.parent] if self.cache.folder else []
+        return (*sealed.private_folders(), git.root, git.common, self.scratch, *caches)
+
     def cache_entry(self, name: str, *inputs: object, most_kept: int = 4) -> Entry:
         """For something that the project's tools have shown. Its key has their whole environment, and `inputs`."""
         return self.cache.entry(name, self.surroundings, self.python, *inputs, most_kept=most_kept)
@@ -199,11 +206,13 @@ class Workspace:
     def _unlinked_extras(self) -> dict[str, FileSource]:
         return ignored_files.without_links(self.extras, self.change.git.root)
 
-    def _private_variables(self, scratch_home: Path, temporary: Path) -> dict[str, str]:
+    def _private_variables(self, access: Access, scratch_home: Path, temporary: Path) -> dict[str, str]:
         env = self.env
         variables = home.variables(scratch_home, env) | {"TMPDIR": str(temporary)}
         with acting_as(self.user):
-            if sandbox.protects_files():
+            if access is Access.SEALED:
+                variables["PYTHONUSERBASE"] = site.getuserbase()
+            elif sandbox.protects_files():
                 home.link(scratch_home, env)
             else:
                 home.copy_files(scratch_home, env, self.files_read)

@@ -106,7 +106,7 @@ def _fork(items: dict[str, Any], job: dict[str, Any], functions: dict[str, Any])
 
 
 def _run(items: dict[str, Any], job: dict[str, Any], before_first_call: Callable[[], object] | None = None) -> None:
-    if job["has_mutant"]:
+    if job["limit_resources"]:
         _limit_resources()
     recorder.start_job(job["log"], job["every_line"])
     chosen = list({id(item): item for name in job["tests"] for item in _named(items, name)}.values())
@@ -144,7 +144,7 @@ def _named(items: dict[str, Any], name: str) -> list[Any]:
 
 
 def _limit_resources() -> None:
-    """Limit a mutant's memory and file size. Where the platform has no such limits, the time-out still ends it."""
+    """Limit memory and file size. Where the platform has no such limits, the time-out still ends it."""
     with contextlib.suppress(ImportError, OSError, ValueError):
         import resource
 

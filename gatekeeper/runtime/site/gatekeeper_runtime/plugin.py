@@ -49,6 +49,8 @@ def pytest_cmdline_main(config: pytest.Config) -> Wrapper:
 
 
 def pytest_sessionstart(session: pytest.Session) -> None:
+    if PLAN["only_named_files"]:
+        session.config.args[:] = sorted({ROOT + name.partition("::")[0] for name in PLAN["tests"]})
     if not directs_workers(session.config):
         session.config.pluginmanager.register(_Collection())
         files = {ROOT + path for path in CONVENTIONS["unittest_files"]}

@@ -1,0 +1,122 @@
+import json
+import socket
+
+import pytest
+from projects import BUG, SOURCE, append, swap
+
+import gatekeeper
+from gatekeeper.probes import runner
+from gatekeeper.probes.results import Probe, Run, Status
+from gatekeeper.system import sandbox
+
+PASSED, FAILED, HUNG, NOT_RUN = map(Run, Status)
+HEADER = "import os, socket, time, pytest\nfrom cafe.bill import share, tip\n"
+
+
+@pytest.fixture
+def compare(repo, tmp_path, monkeypatch):
+    monkeypatch.setattr(runner, "ROUNDS", 2)
+    monkeypatch.setattr(runner, "FIRST_LIMIT", 1.5)
+
+    def run(*texts):
+        files = [tmp_path / f"hunch {number}.py" for number in range(len(texts))]
+        for file, text in zip(files, texts, strict=True):
+            file.write_text(HEADER + text)
+        return gatekeeper.compare(files, directory=repo.root, base="main")
+
+    return run
+
+
+def outcomes(comparison):
+    return [probe.outcome for probe in comparison.probes]
+
+
+@pytest.mark.parametrize(
+    ("rounds", "outcome"),
+    [
+        ([(PASSED, FAILED), (PASSED, HUNG)], "regressed"),
+        ([(HUNG, PASSED)], "fixed"),
+        ([(PASSED, PASSED)], "same"),
+        ([(FAILED, HUNG)], "broken"),
+        ([(PASSED, NOT_RUN)], "broken"),
+        ([(PASSED, FAILED), (PASSED, PASSED)], "flaky"),
+        ([(PASSED, FAILED), (FAILED, FAILED)], "flaky"),
+    ],
+)
+def test_an_outcome_must_hold_in_every_round(rounds, outcome):
+    assert Probe.of("t", rounds).outcome == outcome
+
+
+def test_the_command_shows_a_regression_with_the_projects_fixtures(repo, tmp_path):
+    fixture = "import pytest\n\n@pytest.fixture\ndef total():\n    return 340\n"
+    only_tests = append("\n[tool.pytest.ini_options]\ntestpaths = ['tests/test_bill.py']\n")
+    repo.propose(BUG, {"tests/money/conftest.py": fixture, "pyproject.toml": only_tests})
+    (probe := tmp_path / "probe.py").write_text(f"{HEADER}def test_tip(total):\n    assert tip(total, 15) == 51\n")
+    done = repo.cli("compare", probe)
+    assert done.returncode == 1
+    assert f"regressed {probe}::test_tip (8 runs on each side)" in done.stdout
+    assert "|     assert tip(total, 15) == 51\n    base: passed\n    head: failed: assert 355 == 51" in done.stdout
+    assert repo.git("status", "--porcelain") == ""
+
+
+def test_json_and_the_exit_code_when_nothing_was_shown(repo):
+    repo.propose(BUG).write({"empty.py": "", "typo.py": "def test(:\n"})
+    done = repo.cli("compare", "empty.py", "typo.py", "--format", "json")
+    empty, typo = json.loads(done.stdout)["probes"]
+    assert (done.returncode, empty["test"], empty["outcome"], typo["outcome"]) == (3, "empty.py", "broken", "broken")
+    assert "SyntaxError" in typo["head"]["message"]
+    assert [repo.cli("compare", name).returncode for name in ("missing.py", "pyproject.toml")] == [2, 2]
+
+
+def test_each_test_is_alone_and_a_hang_or_a_crash_is_a_result(repo, compare):
+    faults = "    while total == 7:\n        pass\n    if total == 8:\n        __import__('os')._exit(0)\n    if rate"
+    repo.propose({SOURCE: swap("    if rate", faults)})
+    found = compare(
+        "def test_hangs():\n    tip(7, 1)\n"
+        "def test_crashes():\n    tip(8, 1)\n"
+        "def test_leaves_a_mess():\n    os.environ['MESS'] = '1'\n"
+        "def test_is_alone():\n    assert 'MESS' not in os.environ\n"
+        "def test_is_only_slow():\n    time.sleep(1.7)\n"
+    )
+    assert outcomes(found) == ["regressed", "regressed", "same", "same", "same"]
+    assert [probe.head.status for probe in found.regressed] == ["hung", "failed"]
+
+
+def test_a_difference_by_chance_is_flaky_and_a_fix_is_no_regression(repo, compare):
+    repo.propose(BUG)
+    found = compare(
+        "def test_lucky():\n    assert tip(340, 15) == 51 or os.environ['PYTHONHASHSEED'] != '0'\n"
+        "def test_new():\n    assert tip(340, 15) == 355\n"
+    )
+    assert (outcomes(found), bool(found)) == (["flaky", "fixed"], True)
+
+
+def test_a_file_that_ends_pytest_does_not_spoil_the_others(repo, compare):
+    repo.propose(BUG)
+    assert outcomes(compare("os._exit(0)\n", "def test_share():\n    assert share(9, 3) == 3\n")) == ["broken", "same"]
+
+
+@pytest.mark.skipif(not sandbox.can_seal(), reason="needs a kernel sandbox")
+def test_a_probe_finds_no_secret_and_no_network(repo, compare, tmp_path, monkeypatch):
+    (home := tmp_path / "home").mkdir()
+    (home / "token").write_text("made-up")
+    for name, value in {"HOME": home, "CAFE_PASSWORD": "made-up", "CAFE_MODE": "test"}.items():
+        monkeypatch.setenv(name, str(value))
+    settings = "[sandbox]\nnetwork = true\nprobe_variables = ['CAFE_MODE']\n"
+    repo.propose(BUG, {"gatekeeper.toml": settings, ".gitignore": ".env\n_version.py\n"})
+    repo.write({".env": "KEY=made-up\n", "cafe/_version.py": "VERSION = 1\n"})
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        attempts = [
+            f"open({str(home / 'token')!r})",
+            f"os.listdir({str(home)!r})",
+            "open(os.path.expanduser('~/token'))",
+            "open('.env')",
+            f"open({str(repo.root / '.env')!r})",
+            "os.environ['CAFE_PASSWORD']",
+            f"socket.create_connection({server.getsockname()})",
+        ]
+        found = compare(
+            "".join(f"def test_{number}():\n    {attempt}\n" for number, attempt in enumerate(attempts))
+            + "def test_has_what_it_needs():\n    import cafe._version\n    os.environ['CAFE_MODE']\n"
+        )
+    assert outcomes(found) == ["broken"] * len(attempts) + ["same"]
