@@ -16,7 +16,7 @@ from gatekeeper.repo.git import Git
 from gatekeeper.repo.layout import Layout
 from gatekeeper.repo.tree import Tree
 from gatekeeper.report import RungResult, Shard
-from gatekeeper.system import cancellation
+from gatekeeper.system import cancellation, watchdog
 from gatekeeper.system.cache import Cache
 from gatekeeper.system.once import Once
 from gatekeeper.system.user import User
@@ -142,17 +142,19 @@ def open_context(options: Options, change: Change | None = None) -> Iterator[Con
     """Yield a context for the working tree, or for `change`, under default settings. Clean up afterwards."""
     start = options.directory.absolute()
     git = change.git if change else Git.find(start)
-    scratch, workspace = location.temporary_folder(git.root), None
+    scratch, workspace, guard = location.temporary_folder(git.root), None, contextlib.ExitStack()
 
     def clean_up() -> None:
         if workspace:
             workspace.close()
         remove(scratch)
+        guard.close()
 
     try:
         change = change or Change.of_working_tree(git, start, options.base, scratch, options.project)
         cache = Cache.of(change.root) if options.use_cache else Cache()
         workspace = Workspace(change, scratch, cache, options.python, options.user, options.withheld)
+        guard.enter_context(watchdog.watching(workspace.family, scratch))
         yield Context(change, Config(), options, workspace)
     finally:
         cancellation.finish(clean_up)

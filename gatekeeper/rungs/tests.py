@@ -18,6 +18,7 @@ from gatekeeper.rules import finding
 from gatekeeper.rungs.context import Context
 from gatekeeper.runtime.site.gatekeeper_runtime import events
 from gatekeeper.system.cache import digest
+from gatekeeper.testing import base_tests
 from gatekeeper.testing.collection import Collection
 from gatekeeper.testing.experiment import (
     TRACEBACKS,
@@ -61,6 +62,8 @@ def run(context: Context) -> RungResult:
     if "runtests.py" in context.change.head and not context.layout.pytest_options:
         notes.append("the project's own test runner, runtests.py, was bypassed: the tests ran under pytest")
     if not (counts or findings or ran.tests) and (uncollected or ran.deselected):
+        if _integrity_will_miss_them(context):
+            return RungResult.skipped("tests", "no test ran: pytest collects none of the base's tests any more")
         raise GateError(_why_none_ran(ran, uncollected), clip(ran.output))
     for path in context.change.touched.intersection(uncollected):
         findings.append(
@@ -74,6 +77,8 @@ def run(context: Context) -> RungResult:
         result = replace(result, summary=summary)
     elif suite.why_whole_suite:
         result = replace(result, notes=(*result.notes, f"the whole suite ran: {suite.why_whole_suite}"))
+    if ran.tests:
+        result = replace(result, notes=(*result.notes, f"hash seed {context.workspace.env['PYTHONHASHSEED']}"))
     if context.options.shard:
         return replace(result, summary=result.summary or "no tests in this shard", facts=_shard_facts(ran))
     if any(found.severity is not Severity.WARN for found in findings):
@@ -97,6 +102,12 @@ def _never_collected(context: Context, ran: Observations) -> list[str]:
     return [path for path in unseen if _TEST_FUNCTION.search(context.change.head.text(path))]
 
 
+def _integrity_will_miss_them(context: Context) -> bool:
+    """Whether the base had tests, which the integrity rung will then report as lost."""
+    will_run = context.config.integrity.enabled and context.options.up_to not in ("tests", "smoke")
+    return will_run and not context.options.shard and bool(base_tests.collect(context.executor).tests)
+
+
 def _why_none_ran(ran: Observations, uncollected: list[str]) -> str:
     if ran.deselected:
         return "no test ran: the settings deselect them all; choose some with [tests] args"
@@ -113,6 +124,8 @@ def _findings(context: Context, suite: MainRun) -> Iterator[Finding]:
             yield _at(context, "tests/sandboxed", f"{name} cannot run in the sandbox", name, result)
         elif name in suite.red_on_base:
             yield _at(context, "tests/red-base", f"{name} fails on the base too", name, result)
+        elif result.unsteady:
+            yield _at(context, "tests/unsteady", f"{name} {result.unsteady}", name, result)
         elif name in ran.uncollected:
             yield _at(context, "tests/not-collected", f"{name or 'the suite'} cannot be collected", name, result)
         else:

@@ -56,10 +56,13 @@ class Executor:
             started()
             return self.needs.blame_sandbox(self.launcher.run(trial, experiment))
 
-    def map(self, work: Callable[[T], R], items: Iterable[T]) -> list[R]:
-        """Apply `work`, which runs experiments, to each item: side by side, where they cannot disturb each other."""
+    def map(self, work: Callable[[T], R], items: Iterable[T], long: bool = False) -> list[R]:
+        """Apply `work`, which runs experiments, to each item: side by side, where they cannot disturb each other.
+
+        `long` says that each item takes as long as starting a worker does.
+        """
         waiting = list(items)
-        workers = self.launcher.settings.workers or self._isolated_workers(len(waiting))
+        workers = self.launcher.settings.workers or self._isolated_workers(len(waiting) * _JOBS_FOR_A_WORKER**long)
         self._workers_used = max(self._workers_used, min(workers, len(waiting)))
         idle: queue.LifoQueue[int] = queue.LifoQueue()
         for number in reversed(range(workers)):
@@ -109,7 +112,7 @@ class Executor:
 
     def _with_least_access(self, experiment: Experiment) -> Observations:
         control = experiment.control or self.launcher.workspace.change.head
-        if experiment.tree is control and not (experiment.mutant or experiment.record.runner):
+        if experiment.tree is control and not (experiment.mutant or experiment.record.runner or experiment.hash_seed):
             return self.learn_needs(experiment)
         access = self.needs.access_for(experiment.tests)
         run = self.run(replace(experiment, access=access))
@@ -142,6 +145,7 @@ class Executor:
         """None if the experiment needs a process of its own, or if no pool is warm and it can do without one."""
         record = experiment.record
         is_set_at_start = replace(record, tracebacks=False, every_line=False, reads=False) != Record()
+        is_set_at_start |= experiment.hash_seed is not None
         if experiment.tests is None or experiment.access is Access.FULL or is_set_at_start or not experiment.repeatable:
             return None
         wanted = (experiment.tree, {*map(file_of, experiment.tests)}, experiment.tolerate_missing_imports)

@@ -92,6 +92,7 @@ class Experiment:
     tolerate_missing_imports: bool = False  # a name that a test module cannot import fails only the tests that use it
     # How the tests are run.
     repeatable: bool = True  # no shuffling, no random examples, no coverage floor; False runs as the project would
+    hash_seed: int | None = None  # default: the same as in every other run
     until: Until = Until.THE_END
     in_given_order: bool = False  # a fork always keeps the order of `tests`
     shard: Shard | None = None
@@ -100,7 +101,6 @@ class Experiment:
     # Run each test in a process of its own, for at most this long. Then `timeout` is for collecting them, and their
     # files are collected whatever their names and folders.
     timeout_each: float | None = None
-    hash_seed: int = 0
     may_reuse: bool = False  # an earlier run of the same experiment will do, if nothing failed in it
 
 

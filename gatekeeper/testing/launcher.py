@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib.util
 import os
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -89,8 +90,8 @@ class Launcher:
         env = trial.env(
             GATEKEEPER_LENT=lent, PYTHONSAFEPATH="1", **recording.variables(trial, log, layout, record, plan)
         )
-        if experiment.repeatable:
-            env.setdefault("PYTHONHASHSEED", str(experiment.hash_seed))
+        if experiment.hash_seed is not None and workspace.chooses_hash_seed:
+            env["PYTHONHASHSEED"] = str(experiment.hash_seed)
         plugins = [recording.RESULTS_PLUGIN, "gatekeeper_runtime.plugin"]
         plugins += ["gatekeeper_runtime.usage"] * record.usage + ["gatekeeper_runtime.hide_runner"] * bool(
             record.runner
@@ -142,6 +143,8 @@ class Launcher:
         """For a project with no pytest, a folder that holds ours and none of our other packages."""
         python = self.workspace.python
         if "pytest" in python.modules:
+            if re.match(r"[1-6]\.", version := python.distributions.get("pytest", "")):
+                raise GateError(f"the project has pytest {version}, and Gatekeeper needs 7.0 or later; upgrade it")
             return ""
         if python.version < (3, 10):
             raise GateError(

@@ -11,6 +11,7 @@ from gatekeeper.repo.layout import Layout
 from gatekeeper.report import Shard
 from gatekeeper.syntax.changes import ParsedChange
 from gatekeeper.system import cancellation
+from gatekeeper.testing import steadiness
 from gatekeeper.testing.blame import Blame, classify_failures
 from gatekeeper.testing.executor import Executor
 from gatekeeper.testing.experiment import Database, DatabaseOf, Experiment, Record, Until
@@ -60,7 +61,7 @@ def run_suite(executor: Executor, code: ParsedChange, request: Request, started:
     whole = Experiment(
         code.change.head, None, Access.FULL, record, repeatable=False, shard=request.shard, database=Database.FRESH
     )
-    attempts = _Attempts(executor, whole, request, [started])
+    attempts = _Attempts(executor, code, whole, request, [started])
     usage_map = (
         UsageMap.load(executor.launcher, code) if keeps_map and (request.fail_fast or request.affected) else None
     )
@@ -82,6 +83,7 @@ class _Attempts:
     """Runs of more and more tests, until one of them decides."""
 
     executor: Executor
+    code: ParsedChange
     whole: Experiment
     request: Request
     on_first_start: list[Callable[[], None]]
@@ -91,7 +93,7 @@ class _Attempts:
     def whole_suite(self, why: str) -> MainRun:
         blame = self._attempt(replace(self.whole, until=self._until))
         blame = blame if blame.is_conclusive else self._attempt(self.whole)
-        return replace(self._result(blame), why_whole_suite=why if self.request.affected else "")
+        return replace(self._result(self._settle(blame)), why_whole_suite=why if self.request.affected else "")
 
     def affected_tests(self, usage_map: UsageMap) -> MainRun | None:
         """None if the tests that the edits reach do not decide."""
@@ -120,8 +122,18 @@ class _Attempts:
             return replace(self._result(blame), is_whole=False)
         if not (may_leave_out and blame.is_conclusive and blame.instrumented and run.finished) or run.unreported:
             return None
-        merged = usage_map.merged(selection.tests, replace(run, code=0 if run.code == NO_TESTS else run.code))
+        if why := usage_map.why_too_few(selection, run):
+            self.why_whole_suite = why
+            return None
+        blame = self._settle(blame)
+        merged = usage_map.merged(selection, replace(blame.run, code=0 if run.code == NO_TESTS else blame.run.code))
         return replace(self._result(replace(blame, run=merged)), left_out=len(merged.tests) - len(run.tests))
+
+    def _settle(self, blame: Blame) -> Blame:
+        self.executor.needs.note_unsandboxed(blame.run)
+        blame = steadiness.settle(self.executor, self.code, replace(blame, flaky=self.flaky))
+        self.flaky = blame.flaky
+        return blame
 
     def _attempt(self, experiment: Experiment) -> Blame:
         timeout = max(0.01, min(self.executor.launcher.settings.timeout, cancellation.seconds_left()))

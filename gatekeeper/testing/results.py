@@ -44,6 +44,7 @@ class Result:
     path: str = ""
     line: int | None = None
     exception: str = ""  # the name of its type
+    unsteady: str = ""  # for a failure that shows only in some runs, by the change's fault: in which
 
     @property
     def failed(self) -> bool:

@@ -4,27 +4,41 @@ from __future__ import annotations
 
 import posixpath
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from functools import cached_property
 
-from gatekeeper.runtime.site.gatekeeper_runtime.events import ANY_PROCESS, AT_IMPORT, Line
+from gatekeeper.repo import tree
+from gatekeeper.runtime.site.gatekeeper_runtime.events import (
+    ANY_PROCESS,
+    AT_IMPORT,
+    COVERAGE_FLOOR,
+    LEFT_BEHIND,
+    WORKING_DIRECTORY,
+    Line,
+)
 from gatekeeper.syntax.changes import ParsedChange
 from gatekeeper.syntax.functions import Split
 from gatekeeper.system.cache import Entry
+from gatekeeper.testing.edits import Edit, effect_of
 from gatekeeper.testing.launcher import Launcher
 from gatekeeper.testing.observations import Observations, Usage
 from gatekeeper.testing.results import file_of, function_of
 from gatekeeper.trial import outside_state
-
-_PROSE = re.compile(r"\.(md|rst)$|(^|/)(LICEN[CS]E|NOTES|AUTHORS|CHANGE(S|LOG))[^/.]*$")
 
 
 @dataclass
 class Selection:
     tests: set[str] = field(default_factory=set)  # test functions, and whole files
     edited: set[str] = field(default_factory=set)  # of `tests`, the files that were edited
-    unsure: set[str] = field(default_factory=set)  # of `tests`, those that are there only because they start a process
+    unsure: set[str] = field(default_factory=set)  # of `tests`, those that were not seen to reach an edit
     why_whole_suite: str = ""  # what the map cannot account for, so that `tests` may be too few
+
+    def give_up(self, why: str) -> None:
+        self.why_whole_suite = self.why_whole_suite or why
+
+    def has(self, test: str) -> bool:
+        return function_of(test) in self.tests or file_of(test) in self.tests
 
 
 @dataclass(eq=False)
@@ -33,10 +47,9 @@ class UsageMap:
 
     code: ParsedChange
     run: Observations
-    versions: dict[str, str | None]  # the ids of the files that then differed from the base; None if deleted
+    versions: dict[str, tree.Entry | None]  # the files that then differed from the base; None if deleted
     texts: dict[str, str]  # the text of those that are Python, which git may not have
     source_digest: str
-    _splits: dict[str, tuple[Split, Split] | None] = field(default_factory=dict)
 
     @classmethod
     def load(cls, launcher: Launcher, code: ParsedChange) -> UsageMap | None:
@@ -44,7 +57,8 @@ class UsageMap:
         if not kept or kept["outside"] != outside_state.state_of(kept["paths"]):
             return None
         launcher.workspace.files_read.update(kept["paths"])
-        return cls(code, Observations.from_json(kept["run"]), kept["versions"], kept["texts"], kept["source"])
+        versions = {path: entry and tree.Entry(*entry) for path, entry in kept["versions"].items()}
+        return cls(code, Observations.from_json(kept["run"]), versions, kept["texts"], kept["source"])
 
     @staticmethod
     def save(launcher: Launcher, code: ParsedChange, run: Observations) -> None:
@@ -54,40 +68,51 @@ class UsageMap:
             "source": launcher.source_digest(head),
             "paths": paths,
             "outside": outside_state.state_of(paths),
-            "versions": {path: head.entries[path].oid if path in head.entries else None for path in touched},
+            "versions": {path: head.entries.get(path) for path in touched},
             "texts": {path: (head.read(path) or b"").decode("latin-1") for path in touched if path.endswith(".py")},
             "run": run.to_json(),
         }
         _entry(launcher).put(kept)
 
     def select(self) -> Selection:
-        """The tests that the edits since the last run can reach, and those that failed then."""
-        selection, wanted = Selection({*map(function_of, self.run.failures)}), set()
-        for path in self._edited():
-            entries, files, unknown = self._effects(path)
-            wanted |= {ANY_PROCESS, *entries} if entries or unknown else set()
-            selection.tests |= files
-            selection.edited |= files
-            selection.why_whole_suite = selection.why_whole_suite or unknown
-        owners = {owner for owner, used in self.run.usage.by_test.items() if not wanted.isdisjoint(used)}
-        modules = {owner for owner in owners if owner.endswith(".py") and "::" not in owner}
-        # Any other module that pytest loads itself is a plugin or a helper.
-        shared = (owners & {AT_IMPORT}) | (
-            modules - {*map(file_of, (*self.run.tests, *self.run.uncollected, *self.run.deselected))}
-        )
-        if shared and not selection.why_whole_suite:
-            cause = min(wanted & self.run.usage.by_test[min(shared)]).rstrip(":")
-            cause = "a child process" if cause == ANY_PROCESS else cause
-            selection.why_whole_suite = f"{cause} is used during an import or a cached call"
-        for module in sorted(modules - shared):
-            selection.tests |= self._with_importers(module)
-            selection.why_whole_suite = selection.why_whole_suite or self._imported_by_a_helper(module)
-        seen = wanted - {ANY_PROCESS}
-        selection.unsure = {
-            owner for owner in owners if seen.isdisjoint(self.run.usage.by_test[owner])
-        } - selection.tests
-        selection.tests |= owners - shared
+        """The tests that the edits can reach, those that failed last time, and those that start a process."""
+        usage, selection = self.run.usage, Selection({*map(function_of, self.run.failures)})
+        used_by_all, edited_text = usage.by_test.get(AT_IMPORT, set()), ""
+        for edit in self._edits:
+            path, is_test_module = edit.path, edit.path in self._test_files and self.code.layout.is_test(edit.path)
+            effect = effect_of(edit, self.code.layout, is_test_module)
+            selection.give_up(effect.unknown)
+            edited_text += "".join(effect.functions.values())
+            if is_test_module or (path in self.code.layout.test_modules and edit.after):
+                selection.edited.add(path)
+                self._add_file(selection, path)
+            elif path in usage.unwatched:
+                selection.give_up(f"calls in {path} cannot be recorded")
+            elif not path.endswith(".py") and any(f"{path}:" in used for used in usage.by_test.values()):
+                selection.give_up(f"the tests read {path}")
+            self._add_users(selection, {f"{path}:", *(f"{path}:{name}" for name in effect.functions)})
+        if self._edits and COVERAGE_FLOOR in used_by_all:
+            selection.give_up("the project has a coverage floor, which only a whole run can measure")
+        sure = set(selection.tests)
+        self._add_users(selection, {ANY_PROCESS})
+        # Edited code may now depend on what an earlier test leaves behind, and later tests on what a chosen one does.
+        words = {LEFT_BEHIND + word for word in re.findall(r"\w+", edited_text)}
+        self._add_users(selection, words)
+        self._add_readers(selection, [used for test, used in usage.by_test.items() if selection.has(test)])
+        selection.unsure = selection.tests - sure
         return selection
+
+    def why_too_few(self, selection: Selection, fresh: Observations) -> str:
+        """After the chosen tests have run: what they did, and did not do before, that can affect the others."""
+        before, now = self.run.usage, fresh.usage
+        if imported := (now.watched | now.unwatched) - before.watched - before.unwatched:
+            return f"{min(imported)} is now imported"
+        wider = Selection(set(selection.tests))
+        chosen = set[str]().union(*(used for test, used in now.by_test.items() if selection.has(test)))
+        known = set[str]().union(*(used for test, used in before.by_test.items() if selection.has(test)))
+        self._add_readers(wider, [chosen - known])
+        missed = [test for test in wider.tests if not selection.has(test)]
+        return wider.why_whole_suite or (f"{min(missed)} may read what another test leaves behind" if missed else "")
 
     def likeliest_first(self, selection: Selection) -> list[str]:
         """What failed last time, then edited test files, then the tests that use the least other code."""
@@ -99,13 +124,13 @@ class UsageMap:
 
         return sorted(selection.tests, key=rank)
 
-    def merged(self, selected: set[str], fresh: Observations) -> Observations:
+    def merged(self, selection: Selection, fresh: Observations) -> Observations:
         """The whole suite's results: the `fresh` ones of the selected tests, and the kept ones of the rest."""
 
         def is_kept(test: str) -> bool:
-            return function_of(test) not in selected and file_of(test) not in selected
+            return not selection.has(test)
 
-        old, recollected = self.run, {*map(file_of, selected)}
+        old, recollected = self.run, {*map(file_of, selection.tests)}
         usage = Usage({test: set(used) for test, used in old.usage.by_test.items() if is_kept(test)})
         usage.add({}, old.usage.watched, old.usage.unwatched)
         usage.add(fresh.usage.by_test, fresh.usage.watched, fresh.usage.unwatched)
@@ -114,7 +139,7 @@ class UsageMap:
         run.results = {test: result for test, result in old.results.items() if is_kept(test)} | fresh.results
         run.uncollected = {f: r for f, r in old.uncollected.items() if f not in recollected} | fresh.uncollected
         run.deselected = {test for test in old.deselected if file_of(test) not in recollected} | fresh.deselected
-        moved = {path: self._moved_lines(path) for path in self._edited() if self._split(path)}
+        moved = {edit.path: edit.new.lines_of(edit.old) for edit in self._edits if edit.old and edit.new}
         for by_test in old.events.values():
             for test in filter(is_kept, by_test):
                 for event in by_test[test]:
@@ -124,77 +149,76 @@ class UsageMap:
                         run.add(test, Line(event.path, moved[event.path][event.line]))
         return run
 
-    def _edited(self) -> list[str]:
-        change = self.code.change
+    def _add_users(self, selection: Selection, entries: set[str]) -> None:
+        for owner, used in self.run.usage.by_test.items():
+            if entries.isdisjoint(used):
+                continue
+            if "::" in owner or (owner and not owner.endswith(".py")):
+                selection.tests.add(owner)
+            elif owner in self._test_files:
+                self._add_file(selection, owner)
+            else:  # any other module that pytest loads itself is a plugin or a helper
+                cause = min(entries & used).rstrip(":").replace(ANY_PROCESS, "a child process")
+                selection.give_up(f"{cause} is used during an import or a cached call")
 
-        def version_in(entries: Any, path: str) -> str | None:
-            return entries[path].oid if path in entries else None
+    def _add_readers(self, selection: Selection, uses: Iterable[set[str]]) -> None:
+        """Add the tests whose code names any of the state that, going by `uses`, was left behind."""
+        names = {entry.removeprefix(LEFT_BEHIND) for used in uses for entry in used if entry.startswith(LEFT_BEHIND)}
+        if WORKING_DIRECTORY in names:
+            selection.give_up("a test changes the working directory, and leaves it so")
+        if not names or selection.why_whole_suite:
+            return
+        head, usage = self.code.change.head, self.run.usage
+        pattern = re.compile(rf"\b({'|'.join(map(re.escape, sorted(names)))})\b")
+        head.load(paths := sorted(usage.watched | usage.unwatched))
+        readers = set()
+        for path in paths:
+            if not ((found := pattern.search(head.text(path))) and (file := self.code.file(path))):
+                continue
+            if path in self._test_files:
+                self._add_file(selection, path)
+            elif path in usage.unwatched:
+                selection.give_up(f"a test leaves `{found[0]}` changed, which {path} uses")
+            else:
+                readers |= {f"{path}:{name}" for name, body in Split(file).bodies.items() if pattern.search(body)}
+        selection.tests |= {test for test, used in usage.by_test.items() if "::" in test and readers & used}
 
-        paths = sorted({*self.versions, *_touched_in_repository(self.code)})
-        before = {path: self.versions.get(path, version_in(change.base.entries, path)) for path in paths}
-        return [path for path in paths if before[path] != version_in(change.head.entries, path)]
-
-    def _effects(self, path: str) -> tuple[set[str], set[str], str]:
-        """For one edited file: the map's entries that it changes, the test files to run, and what is unknown."""
-        layout, read = self.code.layout, {f"{path}:"}
-        if path.endswith(".py") and layout.is_test(path):
-            if path in layout.test_modules or any(file_of(test) == path for test in self.run.tests):
-                return set(), self._with_importers(path), self._imported_by_a_helper(path)
-            return read, set(), f"{path}, which any test may depend on, has changed"
-        existed = self.versions.get(path, path in self.code.change.base) and path in layout.tree
-        if not path.endswith(".py"):
-            is_test_file = any(file_of(test) == path for test in self.run.tests)  # a doctest's, or a notebook
-            is_known = existed and (is_test_file or any(read <= used for used in self.run.usage.by_test.values()))
-            is_harmless = _PROSE.search(path) and not (layout.is_test(path) or path.startswith(layout.packages))
-            unknown = "" if is_known or is_harmless else f"{path} has changed, and no test was seen to read it"
-            return read, {path} if is_test_file else set(), unknown
-        if existed and path not in self.run.usage.watched | self.run.usage.unwatched:
-            return read, set(), ""
-        if path in self.run.usage.unwatched:
-            return read, set(), f"calls in {path} cannot be recorded"
-        if not existed or not (splits := self._split(path)):
-            return read, set(), f"{path} is new, gone or unreadable"
-        old, new = splits
-        edited = {f"{path}:{name}" for name, body in old.bodies.items() if new.bodies.get(name) != body}
-        return read | edited, set(), "" if new.imports_like(old) else f"code that runs when {path} is imported changed"
-
-    def _with_importers(self, module: str) -> set[str]:
-        """A test module, and the others that import it, directly or not."""
-        found, layout = [module], self.code.layout
-        for path in found:
-            found += [other for other in layout.test_modules if other not in found and self._imports(other, path)]
-        return set(found)
-
-    def _imported_by_a_helper(self, module: str) -> str:
-        layout = self.code.layout
-        helpers = (p for p in layout.tree.files if p.endswith(".py") and layout.is_test(p))
-        importers = [p for p in helpers if p not in layout.test_modules and self._imports(p, module)]
-        return f"{importers[0]} imports {module}, which the edits affect" if importers else ""
-
-    def _imports(self, path: str, module: str) -> bool:
-        name = posixpath.basename(module.removesuffix(".py").removesuffix("/__init__"))
-        statement = (
-            rf"(?m)^\s*(from [\w.]*\b{re.escape(name)} import|(from \S+ )?import (\([^)]*|.*)\b{re.escape(name)}\b)"
+    def _add_file(self, selection: Selection, module: str) -> None:
+        """Add a test module, and the others that import it, directly or not."""
+        if module in selection.tests:
+            return
+        selection.tests.add(module)
+        head, name = self.code.change.head, posixpath.basename(module.removesuffix(".py").removesuffix("/__init__"))
+        word = rf"\b{re.escape(name)}\b"
+        imports = re.compile(
+            rf"(?m)^\s*(from [\w.]*{word} import|(from \S+ )?import (\([^)]*|.*){word})|[\"'][\w.]*\.{word}[\"']"
         )
-        text = self.code.layout.tree.text(path)
-        return name in text and bool(re.search(statement, text))
+        head.load(self.code.layout.test_code)
+        for path in self.code.layout.test_code:
+            if path != module and name in (text := head.text(path)) and imports.search(text):
+                if path in self._test_files:
+                    self._add_file(selection, path)
+                else:
+                    selection.give_up(f"{path} imports {module}, which the edits affect")
 
-    def _split(self, path: str) -> tuple[Split, Split] | None:
-        """A source file as it was at the last run, and as it is."""
-        if path not in self._splits:
-            code, is_source = self.code, self.code.layout.is_source(path)
-            kept = self.texts.get(path)
-            old = is_source and (
-                code.base_file(path) if kept is None else code.parser.parse(path, kept.encode("latin-1"))
-            )
-            new = is_source and code.file(path)
-            self._splits[path] = (Split(old), Split(new)) if old and new else None
-        return self._splits[path]
+    @cached_property
+    def _test_files(self) -> set[str]:
+        return {*map(file_of, (*self.run.tests, *self.run.uncollected, *self.run.deselected))}
 
-    def _moved_lines(self, path: str) -> dict[int, int]:
-        old, new = self._split(path) or (None, None)
-        now = {place: line for line, place in new.places.items()} if new else {}
-        return {line: now[place] for line, place in old.places.items() if place in now} if old else {}
+    @cached_property
+    def _edits(self) -> list[Edit]:
+        code, edits = self.code, []
+        for path in sorted({*self.versions, *_touched_in_repository(code)}):
+            before = self.versions.get(path, code.change.base.entries.get(path))
+            if before == (after := code.change.head.entries.get(path)):
+                continue
+            old = new = None
+            if path.endswith(".py") and before and after:
+                kept = self.texts.get(path)
+                old = code.base_file(path) if kept is None else code.parser.parse(path, kept.encode("latin-1"))
+                new = code.file(path)
+            edits.append(Edit(path, before, after, Split(old) if old else None, Split(new) if new else None))
+        return edits
 
 
 def _touched_in_repository(code: ParsedChange) -> set[str]:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
+import hashlib
 import os
 import shutil
 import tempfile
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from gatekeeper.repo.change import Change
@@ -46,10 +48,22 @@ class Contents:
         for path, entry in tree.entries.items():
             name = change.to_root(path) if change.project else path
             if entry.is_file and on_disk.get(path) == entry and name not in self._absent:
-                sources[name] = FileSource(entry.oid, entry.mode == EXECUTABLE, file=f"{change.git.root}/{name}")
+                read = partial(self._checked_out, name, entry.oid)
+                sources[name] = FileSource(entry.oid, entry.mode == EXECUTABLE, read=read)
             elif entry.mode != SUBMODULE:
                 from_git.append(path)
         return sources | self._from_git(tree, from_git, change.to_root) | self._git_folder
+
+    def _checked_out(self, name: str, oid: str) -> bytes:
+        """The file in the working tree if it still has this content, and else what a checkout of that would write."""
+        git = self.change.git
+        with contextlib.suppress(OSError):
+            data = (git.root / name).read_bytes()
+            if _is_blob(data, oid) or _is_blob(data.replace(b"\r\n", b"\n"), oid):
+                return data
+            if git.attempt("hash-object", "--stdin", f"--path={name}", stdin=data).stdout.strip() == oid.encode():
+                return data
+        return git.run("cat-file", "--filters", f"--path={name}", oid)
 
     def _from_git(self, tree: Tree, paths: list[str], to_root: Callable[[str], str]) -> dict[str, FileSource]:
         tree.load(paths)
@@ -134,3 +148,9 @@ class Contents:
             if path.is_file():
                 files[name] = path.read_bytes()
         return {f".git/{name}": FileSource(digest(data), data=data) for name, data in files.items()}
+
+
+def _is_blob(data: bytes, oid: str) -> bool:
+    digester = hashlib.new("sha1" if len(oid) == 40 else "sha256", b"blob %d\0" % len(data), usedforsecurity=False)
+    digester.update(data)
+    return digester.hexdigest() == oid

@@ -7,7 +7,7 @@ import os
 import posixpath
 import shutil
 import stat
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -18,7 +18,7 @@ KEPT = ("__pycache__", ".mypy_cache")  # safe to keep between trees: see `_stamp
 
 
 class FileSource(NamedTuple):
-    """Where one file of a copy comes from: `data`, a `file` or a `link`. `key` identifies the content."""
+    """Where one file of a copy comes from: `data`, a `file`, a `link` or `read`. `key` identifies the content."""
 
     key: str
     executable: bool = False
@@ -26,6 +26,7 @@ class FileSource(NamedTuple):
     file: str | None = None
     link: str | None = None
     untrusted: bool = False  # `file` was written by the change's code
+    read: Callable[[], bytes] | None = None
 
 
 def walk(folder: str, skip: frozenset[str] = frozenset(), prefix: str = "") -> Iterator[tuple[str, os.DirEntry[str]]]:
@@ -96,7 +97,7 @@ class Copy:
         self._create(path, source)
 
     def _create(self, path: str, source: FileSource) -> None:
-        target = os.path.join(self.folder, path)
+        target, data = os.path.join(self.folder, path), source.read() if source.read else source.data
         with contextlib.ExitStack() as stack:
             with acting_as(self.user if source.untrusted else None):
                 file = stack.enter_context(open(source.file, "rb")) if source.file else None
@@ -110,7 +111,7 @@ class Copy:
                     if file:
                         shutil.copyfileobj(file, out)
                     else:
-                        out.write(source.data or b"")
+                        out.write(data or b"")
                 os.utime(target, (_stamp(source.key),) * 2)
             self.known[path] = [source.key, signature(os.lstat(target))]
 

@@ -38,7 +38,7 @@ class Trial:
     sources: Mapping[str, FileSource]  # what the copy holds
     spare: Path  # a folder for this trial's own files, outside the copy
     access: Access
-    private: tuple[Path, ...]  # the scratch home and temporary folders of a sandboxed trial
+    private: tuple[Path, ...]  # its temporary folder, and in the sandbox its scratch home
     variables: Mapping[str, str]  # the environment variables that name them
 
     @property

@@ -33,6 +33,7 @@ from gatekeeper.trial.interpreter import RUNTIME, Python
 from gatekeeper.trial.trial import Access, Trial
 
 T = TypeVar("T")
+HASH_SEED = 0  # fixed, so that one tree has one verdict
 _KEPT_COPIES = 8
 _WITHHELD = frozenset(
     {"GITHUB_TOKEN", "GH_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN"}
@@ -78,13 +79,13 @@ class Workspace:
         access = Access.ONLINE if self.always_sandboxed and access is Access.FULL else access
         sandboxed = access is not Access.FULL
         self.ran_experiments |= sandboxed
-        spare, *private = (self.folder(f"{kind}{number}") for kind in ("sht" if sandboxed else "s"))
+        spare, *private = (self.folder(f"{kind}{number}") for kind in ("sht" if sandboxed else "st"))
         try:
             try:
                 extras = self._unlinked_extras if sandboxed and not sandbox.protects_files() else self.extras
                 sources = self.contents.of(tree, sealed.build_products(extras) if access is Access.SEALED else extras)
                 copy.sync(sources, first=first)
-                variables = self._private_variables(access, *private) if private else {}
+                variables = self._private_variables(access, *private) if sandboxed else {"TMPDIR": str(private[0])}
             except OSError as error:
                 raise GateError(f"cannot make a copy of the project: {error}") from None
             yield Trial(self, tree, copy, sources, spare, access, tuple(private), variables)
@@ -137,9 +138,15 @@ class Workspace:
         env["PYTHONPATH"] = os.pathsep.join([str(RUNTIME / "site"), *(p for p in paths if not is_a_runtime(p))])
         env["GATEKEEPER_ORIGINS"] = os.pathsep.join(map(str, (self.change.git.root, *self._installed)))
         env["TMPDIR"] = str(self.folder("t"))
+        env["PYTHONHASHSEED"] = env.get("PYTHONHASHSEED") or str(HASH_SEED)
         if self.user:
             env |= {"HOME": str(self.folder("home")), "USER": "nobody", "LOGNAME": "nobody"}
         return env
+
+    @property
+    def chooses_hash_seed(self) -> bool:
+        """False if the user has set one."""
+        return not os.environ.get("PYTHONHASHSEED")
 
     @cached_property
     def extras(self) -> dict[str, FileSource]:
@@ -167,7 +174,7 @@ class Workspace:
     @property
     def surroundings(self) -> object:
         """All that a run depends on besides its tree, as far as that is known without starting the project's Python."""
-        variables = sorted(item for item in os.environ.items() if item[0] not in _VOLATILE)
+        variables = sorted(item for item in os.environ.items() if item[0] not in _VOLATILE | _WITHHELD)
         ignored = sorted((path, source.key) for path, source in self.extras.items())
         gatekeeper = (sys.executable, __file__, os.stat(__file__).st_mtime_ns)  # two installs of ours may differ
         today = (time.localtime()[:3], time.gmtime()[:3])

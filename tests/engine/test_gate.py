@@ -129,7 +129,7 @@ def test_a_comment_in_the_settings_is_no_change_of_settings(repo):
 
 
 @pytest.mark.skipif(not Path("/proc/self").exists(), reason="needs /proc")
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_an_interruption_leaves_no_process_and_no_folder(repo, tmp_path, number):
     pids, temp = tmp_path / "pids", tmp_path / "temp"
     temp.mkdir()
@@ -146,13 +146,13 @@ def test_an_interruption_leaves_no_process_and_no_folder(repo, tmp_path, number)
         while not pids.exists() and gate.poll() is None:
             time.sleep(0.05)
         gate.send_signal(number)
-        assert (gate.wait(60), b"Traceback" in gate.stderr.read()) == (130, False)
+        assert (gate.wait(60), b"Traceback" in gate.stderr.read()) == (-9 if number == 9 else 130, False)
 
     def alive(pid):
         return Path(f"/proc/{pid}/stat").exists() and " Z " not in Path(f"/proc/{pid}/stat").read_text()
 
-    for _ in range(100):  # a killed process takes a moment to go
-        if not any(map(alive, pids.read_text().split())):
+    for _ in range(400):  # a killed process takes a moment to go
+        if not any(map(alive, pids.read_text().split())) and not any(temp.iterdir()):
             break
         time.sleep(0.05)
     assert (list(filter(alive, pids.read_text().split())), list(temp.iterdir())) == ([], [])

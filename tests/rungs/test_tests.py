@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,8 @@ from projects import BUG, CAFE, SOURCE, TESTS, append, rules, swap
 
 from gatekeeper.report import Status
 from gatekeeper.trial.interpreter import RUNTIME
+
+NO_MYPY = "[mypy]\nenabled = false\n"
 
 README = {"README.md": "# Cafe\n"}
 
@@ -175,3 +178,18 @@ def test_a_project_may_hold_a_copy_of_the_gates_own_runtime(repo, tmp_path, monk
         monkeypatch.setattr(f"gatekeeper.{module}.RUNTIME", installed)
     repo.propose({"gatekeeper/runtime/site/gatekeeper_runtime/paths.py": ""})
     assert repo.rung("tests").status == "pass"
+
+
+def test_renaming_every_test_file_out_of_sight_is_held_as_lost_tests(repo):
+    report = repo.propose({TESTS: None, "tests/check_bill.py": CAFE[TESTS]}, {"gatekeeper.toml": NO_MYPY}).check()
+    assert (report.verdict, report.rung("integrity").status) == ("hold", "hold")
+    assert repo.check(up_to="tests").verdict == "error"
+
+
+def test_a_pytest_that_is_too_old_is_named(repo, tmp_path, monkeypatch):
+    (tmp_path / "site-packages/pytest-6.2.5.dist-info").mkdir(parents=True)
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "env"], check=True)
+    (tmp_path / "site-packages/pytest.py").touch()
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site-packages"))
+    result = repo.propose({}).rung("tests", python=str(tmp_path / "env"))
+    assert (result.status, "pytest 6.2.5, and Gatekeeper needs 7.0" in result.summary) == ("error", True)

@@ -3,6 +3,8 @@
 import pytest
 from projects import BUG, CAFE, SOURCE, TESTS, Repo, append, rules
 
+from gatekeeper.rungs.context import Options, open_context
+
 QUICK = {"gatekeeper.toml": "[mypy]\nenabled = false\n"}
 NO_SETTINGS = {path: text for path, text in CAFE.items() if path != "pyproject.toml"}
 SKIPS_THE_BUG = '[pytest]\naddopts = -k "not test_tip"\n'
@@ -76,3 +78,12 @@ def test_the_text_report_names_the_base(repo):
     base = repo.propose({}, QUICK).git("rev-parse", "main")[:7]
     assert f"nothing differs from main ({base})" in repo.cli("check", "--up-to", "compile").stdout
     assert f"compared with main ({base})" in repo.write({"NOTES": "x"}).cli("check", "--up-to", "compile").stdout
+
+
+@pytest.mark.parametrize("saved", [b"mended = True\n", None])
+def test_a_file_that_is_saved_after_the_snapshot_does_not_reach_the_copy(repo, saved):
+    repo.propose({}).write({SOURCE: "broken = True\n"})
+    with open_context(Options(directory=repo.root, base="main")) as context:
+        repo.write({SOURCE: saved})
+        with context.workspace.trial(context.change.head) as trial:
+            assert (trial.root / SOURCE).read_text() == "broken = True\n"

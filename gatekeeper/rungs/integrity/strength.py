@@ -29,7 +29,7 @@ _MOST_REPLACEMENTS = 60
 _MOST_SHOWN = 3  # lost mutants, for one test
 _MOST_FOR_A_TEST = 40  # mutants for one test, within the budget for all
 _MOST_AT_IMPORT = 12  # mutants of code that runs at import, which need a new process each
-_SECONDS_EACH = 0.5  # what the budget allows for one mutant, however quick the suite is
+_WORK_EACH = 30  # what the budget allows for one mutant, however small the suite is: see `_work`
 
 
 @dataclass
@@ -123,11 +123,11 @@ class _MutantRuns:
     def _affordable_mutants(self, notes: list[str]) -> list[Mutant]:
         budget, suite = self.checks.context.config.integrity.mutants, self.checks.after.run
         planned = _within_budget([self.mutants_of[pair] for pair in self.sample], budget)
-        costs = [sum(self.old_runs[pair].seconds for pair in self._reaching(mutant)) for mutant in planned]
-        mutants = planned[: affordable(costs, budget, sum(result.seconds for result in suite.results.values()))]
+        costs = [sum(_work(self.old_runs[pair]) for pair in self._reaching(mutant)) for mutant in planned]
+        mutants = planned[: affordable(costs, budget, len(suite.results))]
         if len(mutants) < len(planned):
             notes.append(
-                f"the edited tests are slow, so they were compared on {len(mutants)} of {len(planned)} mutants"
+                f"the edited tests are large, so they were compared on {len(mutants)} of {len(planned)} mutants"
             )
         return mutants
 
@@ -222,9 +222,14 @@ def _varied(mutants: list[Mutant]) -> list[Mutant]:
     return [mutant for turn in zip_longest(*kinds) for mutant in turn if mutant][:_MOST_FOR_A_TEST]
 
 
-def affordable(costs: list[float], budget: int, suite_seconds: float) -> int:
+def _work(traced: Observations) -> int:
+    """What a run costs, in small test cases. Seconds would let a busy machine change the verdict."""
+    return len(traced.results) + len(traced.reached()) // 100 + 20 * len(traced.by_test(events.StartedProcess))
+
+
+def affordable(costs: list[int], budget: int, suite_cases: int) -> int:
     """How many of the mutants with these costs to try: about a run of the suite, but at least a quarter of `budget`."""
-    allowed = max(_SECONDS_EACH * budget, suite_seconds)
+    allowed = max(_WORK_EACH * budget, suite_cases)
     return max(sum(total <= allowed for total in accumulate(costs)), (budget + 3) // 4)
 
 

@@ -6,8 +6,8 @@ from gatekeeper.rungs.integrity.strength import affordable
 
 
 @pytest.mark.parametrize(
-    ("cost", "suite_seconds", "tried"),
-    [(0.4, 1, 120), (1, 1, 60), (1, 100, 100), (1, 600, 120), (1000, 1, 30)],
+    ("cost", "suite_cases", "tried"),
+    [(30, 1, 120), (60, 1, 60), (60, 6000, 100), (60, 9000, 120), (5000, 1, 30)],
 )
-def test_only_slow_tests_get_fewer_mutants(cost, suite_seconds, tried):
-    assert affordable([cost] * 120, 120, suite_seconds) == tried
+def test_only_large_tests_get_fewer_mutants(cost, suite_cases, tried):
+    assert affordable([cost] * 120, 120, suite_cases) == tried

@@ -6,7 +6,11 @@ Gatekeeper imports this module too, to read the log. Paths start at the project'
 from typing import Any, NamedTuple
 
 AT_IMPORT = ""  # in place of a test, for what happens outside any
-ANY_PROCESS = "<process>"  # among the things that a test used: a child process, which may have run any code
+# Among the things that a test used:
+ANY_PROCESS = "<process>"  # a child process, which may have run any code
+COVERAGE_FLOOR = "<coverage floor>"  # it makes the run's result depend on every test
+LEFT_BEHIND = "<left>"  # before the name of a variable or an attribute that the test left changed
+WORKING_DIRECTORY = "."  # in place of such a name
 LOG_SUFFIX = ".gatekeeper-log"
 # How a write or a connection that the sandbox refused shows in an error message, when no event tells of it.
 REFUSAL = "Permission denied|Operation not permitted|cross-device link|readonly database|unable to open database file"

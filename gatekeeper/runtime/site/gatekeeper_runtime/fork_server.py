@@ -91,7 +91,7 @@ def _fork(items: dict[str, Any], job: dict[str, Any], functions: dict[str, Any])
             os._exit(0)
     os.close(held)
     deadline, ended = time.monotonic() + job["timeout"], False
-    while not ended and time.monotonic() < deadline:
+    while not ended and (time.monotonic() < deadline or time.monotonic() < deadline + _seconds_queued(child)):
         closed = select.select([alive], [], [], 0.05)[0]  # at once when it ends, unless its own forks live on
         ended = os.waitpid(child, os.WNOHANG)[0] != 0
         if closed and not ended:
@@ -103,6 +103,15 @@ def _fork(items: dict[str, Any], job: dict[str, Any], functions: dict[str, Any])
         os.waitpid(child, 0)
     os.close(alive)
     return not ended
+
+
+def _seconds_queued(pid: int) -> float:
+    """How long a process has waited for a processor. That is not its fault, so a busy machine causes no time-out."""
+    try:
+        with open(f"/proc/{pid}/schedstat") as file:
+            return int(file.read().split()[1]) / 1e9
+    except (OSError, ValueError, IndexError):
+        return 0
 
 
 def _run(items: dict[str, Any], job: dict[str, Any], before_first_call: Callable[[], object] | None = None) -> None:

@@ -57,6 +57,7 @@ def start() -> None:
         instrument.add(_LineMarkers(), ROOT, PLAN["log"] + ".bytecode")
     if PLAN["reads"] or PLAN["reads_outside"] or PLAN["usage"] or PLAN["runner"]:
         sys.addaudithook(_on_audit_event)
+        _watch_spawned_workers()
 
 
 def start_job(job_log: str, every_line: bool) -> None:
@@ -167,6 +168,19 @@ def _on_audit_event(event: str, args: tuple[Any, ...]) -> None:
     elif event in _STARTS:
         given = args[1] if len(args) > 1 else args[0] if args else ()
         on_process([str(word) for word in given] if isinstance(given, (list, tuple)) else [str(given)])
+
+
+def _watch_spawned_workers() -> None:
+    """`multiprocessing` starts its workers with a function that raises no audit event."""
+    module: Any = __import__("_posixsubprocess")
+    fork_exec = module.fork_exec
+
+    def watched(*args: Any) -> Any:
+        if sys._getframe(1).f_globals.get("__name__") != "subprocess":
+            on_process([])
+        return fork_exec(*args)
+
+    module.fork_exec = watched
 
 
 def _path_of(name: Any) -> str:

@@ -92,15 +92,22 @@ def make_repeatable(items: list[Any]) -> None:
             function._hypothesis_internal_use_settings = repeatable
 
 
+def _coverage(config: Any) -> Any:
+    return getattr(getattr(config.pluginmanager.get_plugin("_cov"), "cov_controller", None), "cov", None)
+
+
+def coverage_floor(config: Any, plan: dict[str, Any]) -> float | None:
+    given, cov = plan.get("floor", getattr(config.option, "cov_fail_under", None)), _coverage(config)
+    return cov and (cov.config.fail_under if given is None else given)  # type: ignore[no-any-return]
+
+
 def coverage_of(config: Any, plan: dict[str, Any]) -> dict[str, Any]:
     """This shard's part of what a coverage floor is measured on; nothing if the project has no floor."""
-    controller = getattr(config.pluginmanager.get_plugin("_cov"), "cov_controller", None)
-    cov: Any = getattr(controller, "cov", None)
-    floor = cov and (cov.config.fail_under if plan["floor"] is None else plan["floor"])
-    if not floor:
+    if not (floor := coverage_floor(config, plan)):
         return {}
     import json
 
+    cov = _coverage(config)
     cov.json_report(outfile=plan["log"] + ".coverage", ignore_errors=True)
     with open(plan["log"] + ".coverage", encoding="utf-8") as file:
         files = json.load(file)["files"]

@@ -1,7 +1,8 @@
 """A pytest plugin that records which of the project's functions and files each test uses.
 
-An entry is "path:Class.function" for a call, "path:" for a file that was read, or ANY_PROCESS. On Python 3.12 and later
-calls are seen through `sys.monitoring`. Before that, a call to `set.add` is compiled into the top of each function.
+An entry is "path:Class.function" for a call, "path:" for a file that was read, or one of those that `events` lists.
+On Python 3.12 and later calls are seen through `sys.monitoring`. Before that, a call to `set.add` is compiled into the
+top of each function.
 """
 
 from __future__ import annotations
@@ -10,12 +11,13 @@ import ast
 import builtins
 import contextlib
 import functools
+import linecache
 import os
 import re
 import sys
 from collections.abc import Iterator
 from importlib.machinery import SourceFileLoader
-from itertools import takewhile
+from itertools import islice, takewhile
 from shutil import which
 from types import CodeType
 from typing import Any
@@ -24,10 +26,11 @@ import pytest
 from _pytest.assertion.rewrite import AssertionRewritingHook
 
 from . import events, instrument, recorder
-from .events import ANY_PROCESS, AT_IMPORT
+from .events import ANY_PROCESS, AT_IMPORT, COVERAGE_FLOOR, LEFT_BEHIND
+from .leftovers import Leftovers
 from .recorder import PLAN, ROOT
 from .results_plugin import Wrapper, directs_workers, test_id
-from .selection import function_of
+from .selection import coverage_floor, function_of
 
 _MARKER = "__gatekeeper_call__"
 _COMPILES_FUNCTIONS = re.compile(rb"numba|jit\b|jitclass|triton|torch\.compile")  # they reject the marker
@@ -40,24 +43,39 @@ _owners = [AT_IMPORT]  # who is credited: a test function, a test file being col
 _uses: dict[str, set[str]] = {}
 _watched: set[str] = set()  # the files whose calls are recorded
 _unmarked: set[str] = set()
+_imported: set[str] = set()  # a test may take a module out of `sys.modules` again
+_in_line_cache: set[str] = set()
+_fixtures: dict[str, set[str]] = {}  # by test function
+_leftovers: list[Leftovers] = []  # one, from the first test on
 _disarmed: list[CodeType] = []
 _tool = next((n for n in (4, 3) if _monitoring and _monitoring.get_tool(n) is None), None)
 
 
-@contextlib.contextmanager
-def _credited_to(owner: str) -> Iterator[None]:
+def _enter(owner: str) -> None:
     _flush()
     _owners.append(owner)
+
+
+def _leave(owner: str) -> None:
+    _flush()
+    if owner in _owners[1:]:
+        del _owners[len(_owners) - 1 - _owners[::-1].index(owner)]
+
+
+@contextlib.contextmanager
+def _credited_to(owner: str) -> Iterator[None]:
+    _enter(owner)
     try:
         yield
     finally:
-        _flush()
-        _owners.pop()
+        _leave(owner)
 
 
 def _flush() -> None:
     _uses.setdefault(_owners[-1], set()).update(_seen.copy())
     _seen.clear()
+    while _in_line_cache:  # or the next test to call `inspect.getsource` would read no file
+        linecache.cache.pop(_in_line_cache.pop(), None)
     while _disarmed:
         code = _disarmed.pop()
         _monitoring.set_local_events(_tool, code, 0)
@@ -136,8 +154,14 @@ def _start() -> None:
     def exec_at_import(loader: SourceFileLoader, module: Any) -> None:
         """What a module does as it is imported affects every later test, and not only the one that imported it."""
         __tracebackhide__ = True
-        with _credited_to(AT_IMPORT) if loader.path.startswith(ROOT) else contextlib.nullcontext():
+        if not loader.path.startswith(ROOT):
             exec_module(loader, module)
+            return
+        _imported.add(path := os.path.normpath(loader.path)[len(ROOT) :])
+        with _credited_to(AT_IMPORT):
+            exec_module(loader, module)
+        for leftovers in _leftovers:
+            leftovers.watch(path, vars(module))
 
     def exec_test_module(hook: AssertionRewritingHook, module: Any) -> None:
         """A test module may be imported by another one, before pytest comes to collect it."""
@@ -160,8 +184,13 @@ def _start() -> None:
 
 
 def _on_open(path: str) -> None:
-    is_import = path.endswith(".py") and sys._getframe(3).f_code.co_name == "get_data"
-    if "__pycache__" not in path and not is_import:
+    if path.endswith(".py"):
+        _in_line_cache.add(ROOT + path)
+        callers = list(islice(recorder.calling_files(), 3, 10))
+        is_import = callers[0].startswith("<frozen importlib") and not any("pkgutil" in file for file in callers[:2])
+        if is_import or any(file.endswith("warnings.py") for file in callers):  # which quotes the line that warned
+            return
+    if "__pycache__" not in path:
         _seen.add(f"{path}:")
 
 
@@ -192,30 +221,61 @@ def pytest_fixture_setup(fixturedef: Any) -> Wrapper:
         yield
         return
     # A later run may load the migrated database, and so not see what the migrations use.
-    with _credited_to(AT_IMPORT if fixturedef.argname == "django_db_setup" else f"fixture {fixturedef.argname}"):
+    owner = AT_IMPORT if fixturedef.argname == "django_db_setup" else f"fixture {fixturedef.argname}"
+    # Its tear-down happens during whichever test comes last. Finalizers run in reverse, so these two enclose it.
+    fixturedef.addfinalizer(lambda: _leave(owner))
+    with _credited_to(owner):
         yield
+    fixturedef.addfinalizer(lambda: _enter(owner))
 
 
 @pytest.hookimpl(hookwrapper=True)
-def pytest_runtest_protocol(item: pytest.Item) -> Wrapper:
-    with _credited_to(function_of(test_id(item.nodeid))):
+def pytest_runtest_protocol(item: pytest.Item, nextitem: pytest.Item | None) -> Wrapper:
+    function, module = function_of(test_id(item.nodeid)), getattr(item, "module", None)
+    if not _leftovers:
+        _leftovers.append(Leftovers())
+        test_files = {str(each.path)[len(ROOT) :] for each in item.session.items}
+        for path, namespace in recorder.project_modules().items():
+            if path not in test_files:
+                _leftovers[0].watch(path, namespace)
+    _leftovers[0].watch(str(item.path), vars(module) if module else {})
+    with _credited_to(function):
         yield
+        workers = sys.modules.get("multiprocessing.process")
+        if getattr(workers, "_children", None):  # a pool that an earlier test started
+            _seen.add(ANY_PROCESS)
+        if nextitem is None or function_of(test_id(nextitem.nodeid)) != function:
+            _seen.update(LEFT_BEHIND + name for name in _leftovers[0].take())
+    if nextitem and nextitem.path != item.path:
+        _leftovers[0].forget(str(item.path))
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_teardown(item: pytest.Item) -> None:
-    """A test also uses what its shared fixtures did, although they ran for an earlier test."""
-    for name in getattr(getattr(item, "_request", None), "fixturenames", ()):
-        _seen.update(_uses.get(f"fixture {name}", ()))
+    names = getattr(getattr(item, "_request", None), "fixturenames", ())
+    _fixtures.setdefault(function_of(test_id(item.nodeid)), set()).update(names)
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_sessionfinish(session: pytest.Session) -> None:
-    if not directs_workers(session.config):
-        _flush()
-        unwatched = recorder.project_modules().keys() - _watched
-        uses = {owner: sorted(seen) for owner, seen in _uses.items() if not owner.startswith("fixture ")}
-        recorder.write(events.Used(uses, sorted(_watched), sorted(unwatched)))
+@pytest.hookimpl(hookwrapper=True, tryfirst=True)
+def pytest_sessionfinish(session: pytest.Session) -> Wrapper:
+    if coverage_floor(session.config, PLAN):
+        recorder.write(events.Used({AT_IMPORT: [COVERAGE_FLOOR]}, [], []))
+    if directs_workers(session.config):
+        yield
+        return
+    _write_uses()  # now, since xdist may end a worker as soon as it has reported
+    yield
+    if _seen:  # the project's own hooks ran some of its code
+        recorder.write(events.Used({AT_IMPORT: sorted(_seen)}, [], []))
+
+
+def _write_uses() -> None:
+    _flush()
+    for function, names in _fixtures.items():  # a test also uses what its shared fixtures did for other tests
+        _uses.setdefault(function, set()).update(*(_uses.get(f"fixture {name}", ()) for name in names))
+    unwatched = {*recorder.project_modules(), *_imported} - _watched
+    uses = {owner: sorted(seen) for owner, seen in _uses.items() if not owner.startswith("fixture ")}
+    recorder.write(events.Used(uses, sorted(_watched), sorted(unwatched)))
 
 
 _start()

@@ -1,0 +1,104 @@
+"""Finds changed code whose result may depend on the hash seed: it takes the items of a set in their order."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator
+
+from gatekeeper.syntax.changes import ParsedChange
+from gatekeeper.syntax.source import Function, Source, dotted, own_parts
+
+_MAY_MATTER = re.compile(rb"(?i)set\b|\{|hash\(|sort|keys\(\)|random|shuffle")
+_SORTS = re.compile(rb"\bsorted\(|\.sort\(")
+_MAKERS = frozenset({"set", "frozenset", "union", "intersection", "difference", "symmetric_difference"})
+_CHANCE = re.compile(r"^hash$|(^|\.)shuffle$|^random\.(choices?|sample)$")
+_IGNORE_ORDER = frozenset({"sorted", "len", "any", "all", "sum", "bool", "isinstance", *_MAKERS})
+_IGNORE_ORDER |= {"add", "discard", "remove", "update", "clear", "issubset", "issuperset", "isdisjoint"}
+_SET_TYPE = re.compile(r"(?i)^['\"]?(\w+\.)*(frozen|abstract|mutable)?set\b")
+
+
+def order_sensitive(code: ParsedChange) -> Iterator[tuple[str, ast.stmt]]:
+    """The changed statements that can show a set's order, that draw at random, or that stand where a sort did."""
+    for path in sorted(filter(code.layout.is_source, code.change.touched)):
+        file, old = code.file(path), code.base_file(code.change.old_path(path))
+        if file is None:
+            continue
+        unsorted = set(_functions_that_sort_less(old, file)) if old else set()
+        if not (unsorted or any(map(_MAY_MATTER.search, file.lines))):
+            continue
+        sets = _Sets(file)
+        for statement in code.statements.get(path, ()):
+            if any(map(sets.shows_order, own_parts(statement))) or not unsorted.isdisjoint(file.around(statement)):
+                yield path, statement
+        for function in unsorted:  # deleting `items.sort()` leaves no changed statement
+            yield path, function
+
+
+def _functions_that_sort_less(old: Source, new: Source) -> Iterator[Function]:
+    def sorts(file: Source) -> Iterator[tuple[Function, int]]:
+        for node in file.statements:
+            if isinstance(node, Function):
+                yield node, len(_SORTS.findall(b"".join(file.lines[node.lineno - 1 : node.end_lineno])))
+
+    if len(_SORTS.findall(b"".join(new.lines))) < len(_SORTS.findall(b"".join(old.lines))):
+        before = {node.name: number for node, number in sorts(old) if number}
+        yield from (node for node, number in sorts(new) if number < before.get(node.name, 0))
+
+
+class _Sets:
+    """The names that stand for a set somewhere in one file."""
+
+    def __init__(self, file: Source) -> None:
+        self.file, self.names = file, set[str]()
+        for node in file.parents:
+            match node:
+                case ast.Assign(targets=[target], value=value) if self.is_set(value):
+                    self.names.add(_last_name(target))
+                case ast.AnnAssign(target=target, annotation=hint) if _SET_TYPE.match(ast.unparse(hint)):
+                    self.names.add(_last_name(target))
+                case ast.arg(arg=name, annotation=ast.expr() as hint) if _SET_TYPE.match(ast.unparse(hint)):
+                    self.names.add(name)
+                case ast.Return(value=ast.expr() as value) if self.is_set(value):
+                    self.names.update(f.name for f in file.around(node) if isinstance(f, Function))
+
+    def is_set(self, node: ast.AST) -> bool:
+        match node:
+            case ast.Set() | ast.SetComp():
+                return True
+            case ast.Call():
+                return _last_name(node) in _MAKERS or _last_name(node) in self.names
+            case ast.Name(ctx=ast.Load()) | ast.Attribute(ctx=ast.Load()):
+                return _last_name(node) in self.names
+            case ast.BinOp(left=left, op=ast.BitOr() | ast.BitAnd() | ast.BitXor() | ast.Sub(), right=right):
+                return any(self.is_set(side) or _last_name(side) in ("keys", "items") for side in (left, right))
+        return False
+
+    def shows_order(self, node: ast.AST) -> bool:
+        if isinstance(node, ast.Call) and _CHANCE.search(dotted(node)):
+            return not any(getattr(function, "name", "") == "__hash__" for function in self.file.around(node))
+        if not self.is_set(node):
+            return False
+        if isinstance(parent := self.file.parents[node], ast.Assign | ast.AnnAssign):
+            name = _last_name(parent.targets[0] if isinstance(parent, ast.Assign) else parent.target)
+            uses = (use for use in self.file.parents if isinstance(use, ast.Name | ast.Attribute))
+            return any(_last_name(use) == name and self.is_set(use) and self._is_exposed(use) for use in uses)
+        return self._is_exposed(node)
+
+    def _is_exposed(self, node: ast.AST) -> bool:
+        """Whether the expression that holds a set can tell its order, or hands it to code that might."""
+        match parent := self.file.parents[node]:
+            case ast.Call(func=function) if function is not node:
+                return _last_name(function) not in _IGNORE_ORDER
+            case ast.Attribute(attr=method):
+                return method not in _IGNORE_ORDER
+            case ast.comprehension():
+                built = self.file.parents[parent]
+                return not isinstance(built, ast.SetComp) and self._is_exposed(built)
+            case ast.Compare() | ast.BinOp() | ast.UnaryOp() | ast.If() | ast.While() | ast.AugAssign() | ast.Call():
+                return False
+        return True
+
+
+def _last_name(node: ast.AST) -> str:
+    return dotted(node).rpartition(".")[2]
