@@ -7,6 +7,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import astuple, dataclass, field
+from enum import Enum
 from typing import ClassVar, NamedTuple
 
 from gatekeeper.checkers.problem import Problem, introduced
@@ -36,6 +37,16 @@ class Canary(NamedTuple):
     any_rule: bytes = b""  # more errors, so that one of them applies whichever rules a project has chosen
 
 
+class Crash(Enum):
+    """The kinds of problem that `block = "crashes"` fails."""
+
+    NAME = "an undefined name"
+    MODULE = "an import of a module of the project that does not exist"
+    MEMBER = "a name that a module does not have"
+    CALL = "a call whose arguments do not fit in number or by name"
+    CERTAIN = "raises whatever is around it, as a broken format string does"
+
+
 class Stopped(GateError):
     """The tool stopped at `problems`, such as syntax errors, before it had checked the project."""
 
@@ -50,6 +61,8 @@ class Checker(ABC):
     settings_files: ClassVar[tool_settings.Places]
     suppressions: ClassVar[SuppressionSyntax]
     canary: ClassVar[Canary]
+    # Matched at the start of "CODE: MESSAGE". A group, if there is one, is the name that is missing.
+    crash_patterns: ClassVar[Sequence[tuple[Crash, str]]]
 
     workspace: Workspace
     args: tuple[str, ...]  # from Gatekeeper's settings

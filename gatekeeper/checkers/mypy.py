@@ -9,7 +9,7 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
-from gatekeeper.checkers.checker import Checker, Stopped, SuppressionSyntax
+from gatekeeper.checkers.checker import Checker, Crash, Stopped, SuppressionSyntax
 from gatekeeper.checkers.problem import Problem
 from gatekeeper.checkers.type_checker import type_canary
 from gatekeeper.core.text import clip, one_line
@@ -41,6 +41,14 @@ class Mypy(Checker):
         keywords=rb"type|mypy|@",
     )
     canary = type_canary("assignment", "arg-type", "attr-defined", "return-value", "no-untyped-def")
+    crash_patterns = (
+        (Crash.NAME, r'(?:name-defined|used-before-def): Name "(\w+)"'),
+        (Crash.MODULE, r'import(?:-not-found)?: Cannot find .*? named "([\w.]+)"'),
+        (Crash.MEMBER, r'attr-defined: Module (?:"[\w.]+" )?has no attribute "(\w+)"'),
+        (Crash.CALL, r"call-arg:|misc: (?:.* gets multiple values for keyword|Too many positional arguments)"),
+        (Crash.CERTAIN, r"syntax:|str-format: (?:Not enough|Key |Unsupported format|Cannot |Invalid conversion)"),
+        (Crash.CERTAIN, r"str-format: Incompatible types in string interpolation \(expression has type .str.,"),
+    )
 
     def problems(self, tree: Tree) -> list[Problem]:
         layout = self.layout_of(tree)

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable
 from types import MappingProxyType
 
+from gatekeeper.checkers.checker import Crash
 from gatekeeper.checkers.problem import Problem
 from gatekeeper.checkers.type_checker import InstalledTypeChecker, comment_syntax, type_canary
 from gatekeeper.repo.tree import Tree
@@ -20,6 +21,14 @@ class Pyrefly(InstalledTypeChecker):
     settings_files = MappingProxyType({"pyrefly.toml": "", "pyproject.toml": "tool.pyrefly"})
     suppressions = comment_syntax("pyrefly")
     canary = type_canary("bad-assignment", "bad-argument-type", "missing-attribute", "bad-return")
+    crash_patterns = (
+        (Crash.NAME, r"unknown-name: Could not find name `(\w+)`|unbound-name: `(\w+)` is uninitialized"),
+        (Crash.MODULE, r"(?:missing-import|import-error): [^`]*`([\w.]+)`"),
+        (Crash.MEMBER, r"missing-attribute: No attribute `(\w+)` in module|missing-module-attribute: [^`]*`(\w+)`"),
+        (Crash.CALL, r"missing-argument:|bad-argument-count:|unexpected-(?:keyword|positional-argument):"),
+        (Crash.CALL, r"bad-keyword-argument: Multiple values"),
+        (Crash.CERTAIN, r"parse-error:"),
+    )
     include_key = ("project-includes",)
     unresolved_import = ("missing-import", "import-error", "untyped-import")
     unused_suppression = ("unused-ignore",)

@@ -6,6 +6,7 @@ import json
 from collections.abc import Iterable
 from types import MappingProxyType
 
+from gatekeeper.checkers.checker import Crash
 from gatekeeper.checkers.problem import Problem
 from gatekeeper.checkers.type_checker import InstalledTypeChecker, comment_syntax, type_canary
 from gatekeeper.core.text import one_line
@@ -24,6 +25,15 @@ class Pyright(InstalledTypeChecker):
         "reportAttributeAccessIssue",
         "reportReturnType",
         "reportMissingParameterType",
+    )
+    crash_patterns = (
+        (Crash.NAME, r'report(?:Undefined|Unbound)Variable: "(\w+)"'),
+        (Crash.MODULE, r'reportMissingImports: Import "([\w.]+)"'),
+        (Crash.MEMBER, r'reportAttributeAccessIssue: "(\w+)" is (?:not a known attribute of module|unknown import)'),
+        (
+            Crash.CALL,
+            r"reportCallIssue: (?:Arguments? missing|Expected .* positional|No parameter|Parameter .* already)",
+        ),
     )
     include_key = ("include",)
     unresolved_import = ("reportMissingImports", "reportMissingModuleSource", "reportMissingTypeStubs")

@@ -7,7 +7,7 @@ import os
 import posixpath
 import re
 
-from gatekeeper.checkers.checker import Canary, Checker, SuppressionSyntax
+from gatekeeper.checkers.checker import Canary, Checker, Crash, SuppressionSyntax
 from gatekeeper.checkers.problem import Problem
 from gatekeeper.core.text import clip, one_line
 from gatekeeper.errors import GateError
@@ -41,6 +41,10 @@ class Ruff(Checker):
         b"\n\n\ndef _gatekeeper_plant() -> object:\n    import colorsys\n\n    return gatekeeper_undefined\n",
         {"F401": "an unused import", "F821": "an undefined name"},
         _BREAKS_MANY_RULES,
+    )
+    crash_patterns = (
+        (Crash.NAME, r"F82[13]: [^`]*`(\w+)`"),
+        (Crash.CERTAIN, r"(F50[1235-9]|F52[145]|F62[12]|F70[1267]|F901|B016|PLE130[07]|E999|invalid-syntax):"),
     )
 
     def problems(self, tree: Tree) -> list[Problem]:

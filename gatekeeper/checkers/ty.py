@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from functools import cached_property
 from types import MappingProxyType
 
+from gatekeeper.checkers.checker import Crash
 from gatekeeper.checkers.problem import Problem
 from gatekeeper.checkers.type_checker import InstalledTypeChecker, comment_syntax, type_canary
 from gatekeeper.repo.tree import Tree
@@ -25,6 +26,14 @@ class Ty(InstalledTypeChecker):
         "invalid-argument-type",
         "missing-attribute unresolved-attribute",
         "invalid-explicit-return invalid-return-type",
+    )
+    crash_patterns = (
+        (Crash.NAME, r"unresolved-reference: Name `(\w+)`"),
+        (Crash.MODULE, r"[\w-]+: Cannot resolve imported module `([\w.]+)`"),
+        (Crash.MEMBER, r"[\w-]+: Module `[\w.]+` has no member `(\w+)`"),
+        (Crash.CALL, r"(?:missing|unknown)-argument:|too-many-positional-arguments:|parameter-already-assigned:"),
+        (Crash.CALL, r"positional-only-parameter-as-kwarg:"),
+        (Crash.CERTAIN, r"invalid-syntax:"),
     )
     include_key = ("src", "include")
     unresolved_import = ("import-not-found", "unresolved-import")

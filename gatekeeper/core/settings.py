@@ -29,6 +29,11 @@ class Tool(Rung):
 
 
 @dataclass(frozen=True)
+class StaticCheck(Tool):
+    block: Literal["all", "crashes"] = "all"  # which new findings fail
+
+
+@dataclass(frozen=True)
 class Tests(Tool):
     timeout: float = positive(1800)
     workers: int | None = positive(None)
@@ -119,8 +124,8 @@ class Config:
     report_only: bool = False
     # The ladder, from the bottom up. One line declares a rung: its name, its settings, its lane and its module.
     compile: Tool = _rung(Tool(), Lane.STATIC, "compile")
-    lint: Tool = _rung(Tool(), Lane.STATIC, "lint")
-    mypy: Tool = _rung(Tool(), Lane.STATIC, "types")
+    lint: StaticCheck = _rung(StaticCheck(), Lane.STATIC, "lint")
+    mypy: StaticCheck = _rung(StaticCheck(), Lane.STATIC, "types")
     verifiers: Verifiers = _rung(Verifiers(), Lane.TESTS, "verifiers.rung")
     tests: Tests = _rung(Tests(), Lane.TESTS, "tests")
     integrity: Integrity = _rung(Integrity(), Lane.TESTS, "integrity.rung")

@@ -10,4 +10,4 @@ from gatekeeper.rungs.static import new_findings
 def run(context: Context) -> RungResult:
     if not context.linter.has_work(context.change.head):
         return RungResult.skipped("lint", "the project has no Python file")
-    return new_findings("lint", "lint/new", context.linter)
+    return new_findings("lint", context.linter, context.config.lint)

@@ -13,7 +13,7 @@ from gatekeeper.rungs.static import new_findings
 def run(context: Context) -> RungResult:
     if not context.type_checker.has_work(context.change.head):
         return RungResult.skipped("mypy", "the project has no package to check")
-    result = new_findings("mypy", "mypy/new", context.type_checker)
+    result = new_findings("mypy", context.type_checker, context.config.mypy)
     name = context.type_checker.name
     result = replace(result, summary=result.summary if name == result.name else f"{name}: {result.summary}")
     doubts = (finding("mypy/unconfirmed", doubt) for doubt in sorted(context.type_checker.doubts))

@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 
+import crash_samples
 import pytest
 from projects import SOURCE, TESTS, append, rules, swap
 
@@ -57,6 +58,12 @@ def test_pyright_decides_and_cannot_be_switched_off(repo, environment, tool):
     assert repo.rung("mypy", python=python).summary == f"{tool}: 1 new finding"
     repo.write({"pyproject.toml": swap("strict", "off")})
     assert "integrity/tool-off" in rules(repo.rung("integrity", python=python))
+
+
+@pytest.mark.parametrize("tool", ["pyright", "basedpyright"])
+def test_pyright_fails_only_what_raises(repo, environment, tool):
+    failed, expected = crash_samples.failed_by(tool, repo, python=environment("3.11", tool))
+    assert failed == expected
 
 
 @pytest.mark.parametrize("version", ["3.11", "3.14"])

@@ -6,8 +6,10 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
+from gatekeeper.checkers import crashes, suppressions
 from gatekeeper.checkers.checker import Checker
 from gatekeeper.checkers.problem import introduced
+from gatekeeper.checkers.suppressions import Suppression
 from gatekeeper.core.text import count, name_some, one_line
 from gatekeeper.errors import GateError
 from gatekeeper.repo import tool_settings
@@ -15,18 +17,17 @@ from gatekeeper.repo.tree import Tree
 from gatekeeper.report import Finding
 from gatekeeper.rules import finding
 from gatekeeper.rungs.context import Context
-from gatekeeper.rungs.integrity import suppressions
 from gatekeeper.rungs.integrity.canaries import Planted
-from gatekeeper.rungs.integrity.suppressions import Suppression
 
 
 def findings(context: Context) -> Iterator[Finding]:
     for checker, settings in ((context.linter, context.config.lint), (context.type_checker, context.config.mypy)):
         added = suppressions.added(context.layout, context.change, checker.suppressions)
+        only_crashes = settings.block == "crashes"
         if settings.enabled:
-            yield from _of_checker(context, checker, [found for found in added if found.blanket])
+            yield from _of_checker(context, checker, [found for found in added if found.blanket], only_crashes)
         for found in added:
-            if not found.blanket:
+            if only_crashes or not found.blanket:
                 message = f"a new suppression for {checker.name}: {one_line(found.code)}"
                 yield finding("integrity/suppression", message, found.path, found.line)
     if edited := [
@@ -38,7 +39,7 @@ def findings(context: Context) -> Iterator[Finding]:
             yield finding("integrity/tool-off", f"the coverage floor fell from {before:g}% to {after:g}%", edited[0])
 
 
-def _of_checker(context: Context, tool: Checker, blankets: list[Suppression]) -> Iterator[Finding]:
+def _of_checker(context: Context, tool: Checker, blankets: list[Suppression], only_crashes: bool) -> Iterator[Finding]:
     change, head = context.change, context.change.head
     if (absent := tool.stands_in_for) and tool_settings.files(change.base, absent.settings_files):
         for path in tool_settings.differing(change.base, head, absent.settings_files):
@@ -71,7 +72,8 @@ def _of_checker(context: Context, tool: Checker, blankets: list[Suppression]) ->
         # The base's settings may exempt a moved file by its old name. Its old lines hide nothing new.
         and (change.old_path(problem.path) == problem.path or problem.line in change.added_lines(problem.path))
     ]
-    for problem in introduced(change, suspects, tool.problems(change.base)) if suspects else ():
+    new = introduced(change, suspects, tool.problems(change.base)) if suspects else []
+    for problem in sorted(crashes.among(tool, new)) if only_crashes else new:  # hiding a warning needs no approval
         silencers = [f"`{found.comment}`" for found in blankets if found.path == problem.path]
         by = name_some(silencers or [path for path in stubs if path[:-1] == problem.path] or causes)
         message = f"{by} hides this from {tool.name}: {problem.message} [{problem.code}]"

@@ -1,0 +1,178 @@
+"""Tells which of a checker's problems mean that the code will raise when it is reached.
+
+Three things must agree: the kind of problem, the code around it, and what the project's Python finds under that name.
+"""
+
+from __future__ import annotations
+
+import ast
+import json
+import posixpath
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from gatekeeper.checkers.checker import Checker, Crash
+from gatekeeper.checkers.problem import Problem
+from gatekeeper.repo.layout import Layout
+from gatekeeper.syntax.source import Function, Source, Span, dotted, names_in
+from gatekeeper.trial.interpreter import RUNTIME
+
+_SECONDS = 60
+_EXCEPTIONS = {
+    Crash.NAME: {"NameError", "UnboundLocalError"},
+    Crash.MODULE: {"ImportError", "ModuleNotFoundError"},
+    Crash.MEMBER: {"ImportError", "AttributeError"},
+    Crash.CALL: {"TypeError"},
+}
+# A condition that asks what this interpreter or this platform has.
+_ASKS_WHAT_EXISTS = re.compile(
+    r"\b(hasattr|getattr|find_spec|locals|globals|os\.name|\w*platform|version_info|__version__|VERSION|\w*WINDOWS)\b"
+)
+
+
+class _Place(NamedTuple):
+    node: ast.AST
+    target: str  # the dotted name that is missing or is called there; empty if only running the code could tell
+
+
+def among(checker: Checker, problems: Sequence[Problem]) -> set[Problem]:
+    """Those of the head's problems that are crashes."""
+    head = checker.workspace.change.head
+    layout = checker.layout_of(head)
+    crashes, lookups = set(), {}
+    for problem in problems:
+        kind, name = _kind_of(checker, problem)
+        if kind is None:
+            continue
+        file = checker.parser.read(head, problem.path)
+        if file is None or kind is Crash.CERTAIN:
+            crashes.add(problem)
+            continue
+        places = [
+            p for p in _places(layout, file, problem, kind, name) if not _is_harmless(checker, file, p.node, kind)
+        ]
+        if places:
+            crashes.add(problem)
+        if any(place.target for place in places):
+            lookups[problem] = {
+                "folder": posixpath.dirname(problem.path),
+                "targets": [place.target for place in places if place.target],
+                "calls": [_shape(place.node) for place in places if place.target],
+            }
+    if not lookups:
+        return crashes
+    with checker.workspace.trial(head, "static") as trial:
+        command = [checker.workspace.python.executable, str(RUNTIME / "look_up.py"), str(trial.spare / "found")]
+        env = trial.env(checker.workspace.import_roots(layout))
+        trial.run(command, env=env, stdin=json.dumps([*lookups.values()]).encode(), timeout=_SECONDS)
+        found = trial.read(trial.spare / "found").split()
+    return crashes - {problem for number, problem in enumerate(lookups) if b"%d" % number in found}
+
+
+def _kind_of(checker: Checker, problem: Problem) -> tuple[Crash | None, str]:
+    for kind, pattern in checker.crash_patterns:
+        if found := re.match(pattern, f"{problem.code}: {problem.message}"):
+            return kind, next(filter(None, found.groups()), "")
+    return None, ""
+
+
+def _places(layout: Layout, file: Source, problem: Problem, kind: Crash, name: str) -> list[_Place]:
+    """What the problem can be about. Nothing for a name inside quotes, or for an attribute that is assigned to."""
+    everything = [node for node in ast.walk(file.module) if isinstance(node, ast.expr | ast.stmt)]
+    nodes = [node for node in everything if node.lineno <= problem.line <= Span.of(node).end_line]
+    loaded = [node for node in nodes if isinstance(getattr(node, "ctx", None), ast.Load)]
+    imports = list(_imports(layout, file, nodes))
+    if kind is Crash.NAME:
+        is_bound = any(isinstance(n, ast.Name) and n.id == name and not isinstance(n.ctx, ast.Load) for n in everything)
+        target = "" if is_bound or not (module := _module_name(layout, file.path)) else f"{module}.{name}"
+        updated = [node.target for node in nodes if isinstance(node, ast.AugAssign)]
+        return [_Place(node, target) for node in (*loaded, *updated) if isinstance(node, ast.Name) and node.id == name]
+    if kind is Crash.MODULE:  # another project's module may only be missing from this environment
+        is_own = name.startswith(".") or name.partition(".")[0] in layout.top_names
+        return [place for _, place in imports if is_own and f"{name.lstrip('.')}." in f"{place.target}."]
+    if kind is Crash.MEMBER:
+        used = [node for node in loaded if isinstance(node, ast.Attribute) and node.attr == name]
+        imported = [place for _, place in imports if place.target.rpartition(".")[2] == name]
+        return [*imported, *(_Place(node, _resolved(layout, file, node)) for node in used)]
+    calls = [node for node in nodes if isinstance(node, ast.Call)]
+    named = [call for call in calls if dotted(call).rpartition(".")[2] in re.findall(r"\w+", problem.message)]
+    return [_Place(call, _resolved(layout, file, call.func)) for call in named or calls]
+
+
+def _is_harmless(checker: Checker, file: Source, node: ast.AST, kind: Crash) -> bool:
+    """The node is never evaluated, or the code around it expects the error."""
+    while parent := file.parents.get(node):
+        match parent:
+            case ast.arg(annotation=note) | ast.AnnAssign(annotation=note) if note is node:
+                is_local = isinstance(parent, ast.AnnAssign) and isinstance(next(_scopes(file, parent), None), Function)
+                return is_local or _defers_annotations(checker, file)
+            case ast.FunctionDef(returns=note) | ast.AsyncFunctionDef(returns=note) if note is node:
+                return _defers_annotations(checker, file)
+            case ast.If(test=test) | ast.IfExp(test=test) | ast.BoolOp(values=[test, *_]) if test is not node:
+                is_for_types = isinstance(parent, ast.If) and dotted(test).endswith("TYPE_CHECKING")
+                if (is_for_types and node in getattr(parent, "body", ())) or (
+                    kind is not Crash.CALL and _asks_what_exists(test, kind)
+                ):
+                    return True
+            case ast.Try(body=body, handlers=handlers) if node in body:
+                if _EXCEPTIONS[kind] & names_in(*(handler.type for handler in handlers if handler.type)):
+                    return True
+            case ast.With(body=body, items=items) if node in body:  # suppress, pytest.raises, assertRaises
+                if _EXCEPTIONS[kind] & names_in(*items):
+                    return True
+        node = parent
+    return file.path.endswith(".pyi")
+
+
+def _asks_what_exists(test: ast.expr, kind: Crash) -> bool:
+    """`hasattr(user, "name")` says nothing of a global name, and is common."""
+    asked = set(_ASKS_WHAT_EXISTS.findall(ast.unparse(test)))
+    return bool(asked - {"hasattr", "getattr"} if kind is Crash.NAME else asked)
+
+
+def _scopes(file: Source, node: ast.AST) -> Iterator[ast.AST]:
+    return (outer for outer in file.around(node) if isinstance(outer, Function | ast.ClassDef))
+
+
+def _defers_annotations(checker: Checker, file: Source) -> bool:
+    futures = (s for s in file.module.body if isinstance(s, ast.ImportFrom) and s.module == "__future__")
+    is_asked_for = any(alias.name == "annotations" for statement in futures for alias in statement.names)
+    return is_asked_for or file.path.endswith(".pyi") or checker.workspace.python.version >= (3, 14)
+
+
+def _shape(node: ast.AST) -> tuple[int, list[str]] | None:
+    """How many positional arguments a call has, and which keywords."""
+    return (len(node.args), [word.arg for word in node.keywords if word.arg]) if isinstance(node, ast.Call) else None
+
+
+def _module_name(layout: Layout, path: str) -> str:
+    """Empty for a script, since importing that would run it."""
+    roots = [root for root in layout.roots if path.startswith(f"{root}/")]
+    inside = path.removeprefix(max(roots, key=len, default="") + "/").removesuffix(".py")
+    is_module = "/" in inside and path.startswith(layout.packages) and not inside.endswith("__main__")
+    return inside.removesuffix("/__init__").replace("/", ".") if is_module else ""
+
+
+def _imports(layout: Layout, file: Source, nodes: Iterable[ast.AST]) -> Iterator[tuple[str, _Place]]:
+    """Each name that the nodes import, as the file spells it, and what it stands for."""
+    for node in nodes:
+        if isinstance(node, ast.Import):
+            yield from ((alias.asname or alias.name, _Place(node, alias.name)) for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            folder = posixpath.normpath(posixpath.join(file.path, *[".."] * node.level))
+            start = [_module_name(layout, f"{folder}/__init__.py") if node.level else "", node.module]
+            for alias in node.names:
+                yield alias.asname or alias.name, _Place(node, ".".join(filter(None, [*start, alias.name])))
+
+
+def _resolved(layout: Layout, file: Source, node: ast.expr) -> str:
+    """The full name of an expression such as `lib.tip`, if it starts at an import or a class of this module."""
+    written = ast.unparse(node)
+    if not re.fullmatch(r"[\w.]+", written):
+        return ""
+    for name, place in _imports(layout, file, file.statements):
+        if f"{written}.".startswith(f"{name}."):
+            return place.target + written.removeprefix(name)
+    is_own_class = any(isinstance(s, ast.ClassDef) and s.name == written for s in file.module.body)
+    return f"{module}.{written}" if is_own_class and (module := _module_name(layout, file.path)) else ""
