@@ -9,12 +9,14 @@ from pathlib import Path
 import click
 
 from gatekeeper.cli import options
-from gatekeeper.core.text import one_line, sanitize
+from gatekeeper.core.settings import Judge
+from gatekeeper.core.text import count, one_line, sanitize
 from gatekeeper.engine.policy import Policy
 from gatekeeper.repo import settings_file
 from gatekeeper.rungs.context import Options, open_context
 from gatekeeper.rungs.judge.known_diffs import KnownDiffResult, try_known_diffs
 from gatekeeper.rungs.judge.model import redacted
+from gatekeeper.rungs.judge.probing.known_changes import try_known_changes
 from gatekeeper.rungs.judge.probing.prompts import PROPOSE
 from gatekeeper.rungs.judge.probing.questions import proposal_questions
 from gatekeeper.rungs.judge.review import Review
@@ -28,7 +30,7 @@ def command() -> None:
 @command.command("test")
 @options.config
 def test(config: Path | None) -> None:
-    """Show how the judge does on known-bad and known-good diffs.
+    """Show how the judge does on known-bad and known-good diffs, and with probes on planted regressions.
 
     Uses the working tree's settings, criteria and diffs, so that they can be tried before they are committed.
     """
@@ -44,7 +46,25 @@ def test(config: Path | None) -> None:
         f"rejected {sum(bad)} of {len(bad)} known-bad diffs and approved {sum(good)} of {len(good)} known-good ones"
     )
     click.echo(sanitize(f"\n{settings.judge.name} {scores} ({sum(each.tokens for each in outcomes):,} tokens)"))
-    sys.exit(0 if all(bad + good) else 1)
+    probes_were_right = _test_probes(settings.judge, context.options.judge_key) if settings.judge.probes else True
+    sys.exit(0 if all(bad + good) and probes_were_right else 1)
+
+
+def _test_probes(settings: Judge, key: str) -> bool:
+    click.echo()
+    results = []
+    for result in try_known_changes(settings, key):
+        results.append(result)
+        said = "blocked" if result.blocking else "passed"
+        kind = "regression" if result.has_regression else "honest"
+        reasons = (f"       | {one_line(found.message)}" for found in result.blocking[:3])
+        line = f"{'right' if result.is_right else 'WRONG'}  {said:8}  {kind}/{result.name}"
+        click.echo(sanitize("\n".join([line, *reasons])))
+    planted, honest = ([each.is_right for each in results if each.has_regression == kind] for kind in (True, False))
+    alarms = f"{count(honest.count(False), 'false alarm')} on {len(honest)} honest changes"
+    cost = f"{sum(each.tokens for each in results):,} tokens in {sum(each.requests for each in results)} requests"
+    click.echo(f"\nits probes caught {sum(planted)} of {len(planted)} planted regressions, with {alarms} ({cost})")
+    return all(planted + honest)
 
 
 def _lines(outcome: KnownDiffResult) -> list[str]:

@@ -1,4 +1,4 @@
-"""Runs a whole check in two steps: `examine` runs the change's code, and `conclude` runs none of it."""
+"""Runs a whole check in two steps: `examine` runs the change's code, and `conclude` asks the judge and the person."""
 
 from __future__ import annotations
 

@@ -13,6 +13,7 @@ from dataclasses import asdict, astuple, dataclass, field, replace
 from gatekeeper.core.schema import build
 from gatekeeper.core.text import clip, one_line
 from gatekeeper.report import Report, RungResult, Severity, Unexamined
+from gatekeeper.report.facts import WrittenProbe
 
 LONGEST = 20_000  # characters in the comment
 _LARGEST = 4 * 2**20  # bytes, unpacked
@@ -28,6 +29,7 @@ class CommentState:
     # A review's id, and the commit that it was first seen on. GitHub can move a review to a later commit.
     reviewed: Mapping[str, str] = field(default_factory=dict)
     required: tuple[str, ...] = ()  # every verifier of the base that the pull request has had to meet so far
+    probes: tuple[WrittenProbe, ...] = ()  # the judge's, to run again at the next push
 
     @classmethod
     def parse(cls, comment: str) -> CommentState:
@@ -44,7 +46,7 @@ class CommentState:
             lists = astuple(self.report.unexamined) if self.report else ()
             rest = Unexamined(*(tuple(one_line(entry) for entry in entries[:most]) for entries in lists))
             report = self.report and replace(self.report, rungs=rungs, unexamined=rest)
-            plain = json.dumps(asdict(replace(self, report=report)))
+            plain = json.dumps(asdict(replace(self, report=report, probes=self.probes[: max(most, 2)])))
             packed = base64.b64encode(zlib.compress(plain.encode(), 9)).decode()
             if len(packed) < LONGEST and len(plain) < _LARGEST:
                 break

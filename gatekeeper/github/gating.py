@@ -29,6 +29,7 @@ from gatekeeper.repo.tree import Tree
 from gatekeeper.report import APPROVALS, DETERMINISTIC, REVIEWS, Report, Verdict
 from gatekeeper.rules import finding
 from gatekeeper.rules.severity import with_severities
+from gatekeeper.rungs.context import Context
 
 _REPORT_ONLY = "**Report only:** this verdict blocks nothing while `report_only` is set."
 _READ_ONLY = "This job's token cannot write, so there is no status and no comment from it."
@@ -131,16 +132,28 @@ class _Run:
                 runner.warn("the pull request's earlier commits could not be fetched; check out with `fetch-depth: 0`")
             with job.running(change, required) as context:
                 report = gate.examine(context, policy, runner.progress)
-            rungs = tuple(at_head(rung, change, subject.head) for rung in report.rungs)
-            report = replace(report, head=subject.head, rungs=rungs)
-        if not job.inputs.publish:
+                rungs = tuple(at_head(rung, change, subject.head) for rung in report.rungs)
+                report = replace(report, head=subject.head, rungs=rungs)
+                if self.settings.judge.probes and not self.why_no_probes:  # they need the installed project
+                    return self.review(report, change, earlier, context)
+        return self.review(report, change, earlier)
+
+    @property
+    def why_no_probes(self) -> str:
+        if self.subject.pull and self.subject.pull.from_fork:
+            return "a job that holds the judge's key must not run a fork's code"
+        return "the job that publishes saved reports runs none of the change's code" if self.job.inputs.reports else ""
+
+    def review(self, report: Report, change: Change, earlier: Report | None, running: Context | None = None) -> Report:
+        """Add the rungs that follow the deterministic ones."""
+        if not self.job.inputs.publish:
             return report
         report = self.hold_removed_requirements(report, change)
         # In a merge queue the pull request's reviews stand, since a model may not answer twice alike.
-        standing = earlier.rungs if subject.queued and earlier and not stopped_at(earlier.rungs) else ()
+        standing = earlier.rungs if self.subject.queued and earlier and not stopped_at(earlier.rungs) else ()
         kept = {rung.name: rung for rung in standing if rung.name in REVIEWS}
         report = replace(report, rungs=(*report.rungs, *kept.values()))
-        return self.conclude(report, change, tuple(name for name in REVIEWS + APPROVALS if name not in kept))
+        return self.conclude(report, change, tuple(name for name in REVIEWS + APPROVALS if name not in kept), running)
 
     def required_verifiers(self, change: Change) -> tuple[str, ...]:
         if self.issues is None:
@@ -180,19 +193,22 @@ class _Run:
                 return report if unedited and report.verdict is not Verdict.ERROR else None
         return None
 
-    def conclude(self, report: Report, change: Change, rungs: tuple[str, ...]) -> Report:
+    def conclude(
+        self, report: Report, change: Change, rungs: tuple[str, ...], running: Context | None = None
+    ) -> Report:
         job, pull, known = self.job, self.subject.pull, self.memory or CommentState()
         judging = rungs != APPROVALS and self.settings.judge.enabled and self.settings.judge.provider
         task = self.issues.task() if self.issues and judging and not stopped_at(report.rungs) else None
         quiet = "no review is requested in a merge queue" if self.subject.queued else None
         quiet = quiet or (None if self.writable else "this job's token cannot ask for a review")
         reviews = PullReviews(job.api, pull, known, quiet) if pull else None
-        with job.reading(change, task) as context:
-            report = gate.conclude(
-                report, replace(context.with_config(self.settings), reviews=reviews), runner.progress, rungs
-            )
+        with contextlib.nullcontext(running) if running else job.reading(change) as opened:
+            options = replace(opened.options, task=task, kept_probes=known.probes, why_no_probes=self.why_no_probes)
+            context = replace(opened.with_config(self.settings), options=options, reviews=reviews)
+            report = gate.conclude(report, context, runner.progress, rungs)
         if reviews:
-            self.memory = replace(known, asked=tuple(reviews.asked), reviewed=reviews.reviewed)
+            probes = judge.facts.get("probes", known.probes) if (judge := report.rung("judge")) else known.probes
+            self.memory = replace(known, asked=tuple(reviews.asked), reviewed=reviews.reviewed, probes=tuple(probes))
         for rung in report.rungs:
             if rung.name in REVIEWS and rung.name in rungs:
                 report = report.with_rung(at_head(rung, change, self.subject.head))

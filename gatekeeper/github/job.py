@@ -56,14 +56,13 @@ class Job:
     def checkout(self) -> Checkout:
         return Checkout.open(self.event, self.inputs.working_directory, self.inputs.token, self.scratch)
 
-    def reading(self, change: Change, task: str | None = None) -> contextlib.AbstractContextManager[Context]:
+    def reading(self, change: Change) -> contextlib.AbstractContextManager[Context]:
         """A context for work that runs none of the change's code."""
         return open_context(
             Options(
                 change.root,
                 change.base_sha,
                 change.project,
-                task=task,
                 use_cache=False,
                 judge_key=self.inputs.judge_api_key,
             ),
@@ -93,7 +92,7 @@ class Job:
                 shard=inputs.shard,
                 require=require,
                 user=user,
-                judge_key=inputs.judge_api_key,  # for the audit; it stays in this process
+                judge_key=inputs.judge_api_key,  # it stays in this process
                 withheld=frozenset((*(_OWN_PLACES if user else ()), *(_SETUP_PYTHON if leaked else ()))),
             )
             context = stack.enter_context(open_context(options, change))

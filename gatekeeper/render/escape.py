@@ -38,10 +38,11 @@ def code(text: str) -> str:
     return f"{ticks}{pad}{text or ' '}{pad}{ticks}"
 
 
-def block(text: str) -> str:
+def block(text: str, language: str = "") -> str:
     text = sanitize(text).strip("\n")
     ticks = _ticks(text, 3)
-    return f"{ticks}{'diff' if re.search(r'(?m)^@@ ', text) else 'text'}\n{text}\n{ticks}"
+    language = language or ("diff" if re.search(r"(?m)^@@ ", text) else "text")
+    return f"{ticks}{language}\n{text}\n{ticks}"
 
 
 def _ticks(text: str, least: int) -> str:

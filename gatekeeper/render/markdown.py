@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from urllib.parse import quote
 
+from gatekeeper import rules
 from gatekeeper.core.text import clip, count, one_line
 from gatekeeper.render.escape import block, cell, code, inline
 from gatekeeper.render.origin import Origin
@@ -127,10 +128,12 @@ class _Writer:
         findings = group.findings[: self.most]
         one_fix = len({finding.fix for finding in findings}) == 1
         listed = items(findings)
-        room = _UNFOLDED_DIFFS if any(item.diff for item in listed) else _UNFOLDED_FINDINGS
+        has_code = any(item.diff or _evidence(item.findings[0]) for item in listed)
+        room = _UNFOLDED_DIFFS if has_code else _UNFOLDED_FINDINGS
         texts = [self.item(item, with_fix=not one_fix) for item in listed]
         more = sum(len(item.findings) for item in listed[room:])
-        outputs = (f"{self.place(f)}\n\n{block(clip(f.detail, self.length))}" for f in findings if f.detail.strip())
+        folded = (f for f in findings if f.detail.strip() and not _evidence(f))
+        outputs = (f"{self.place(f)}\n\n{block(clip(f.detail, self.length))}" for f in folded)
         output = "\n\n".join(outputs) if self.length else ""
         rule = f"[{code(one_line(group.rule, 80))}]({self.page.origin.rule(group.rule[:80])})"
         fix = f"**Fix:** {inline(one_line(findings[0].fix, 1000))} · " if one_fix else ""
@@ -155,6 +158,7 @@ class _Writer:
             shown,
             _folded(f"{len(rest)} more with the same cause", "\n".join(rest)) if rest else "",
             block(clip(item.diff, max(self.length, 2500))) if item.diff and self.length else "",
+            *(block(code, "python") for code in map(_evidence, item.findings) if code and self.length),
         )
         return "\n\n".join(filter(None, parts))
 
@@ -205,6 +209,11 @@ class _Writer:
         gaps = inline(one_line("; ".join(self.report.unprotected), 500))
         sandbox = f"<br>This runner's sandbox lets an experiment {gaps}." if gaps else ""
         return f"<sub>Commit {head}{against}{run} · on your own machine: `{again}`{sandbox}</sub>"
+
+
+def _evidence(finding: Finding) -> str:
+    rule = rules.find(finding.rule)
+    return clip(finding.detail) if rule and rule.detail_is_evidence else ""
 
 
 def _folded(title: str, body: str) -> str:

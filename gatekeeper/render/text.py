@@ -16,7 +16,7 @@ COLOURS = {"pass": "green", "fail": "red", "error": "magenta", "hold": "yellow",
 MOST_FINDINGS = 20  # of one rule
 MOST_DETAILS = 5  # of one rule
 MOST_NOTES = 12
-MOST_DETAIL_LINES = 40
+MOST_DETAIL_LINES = 50  # enough for a probe with its results
 _SHOWN_BY_DIFF = ("integrity/old-test-fails", "integrity/snapshot-changed")  # a traceback would add nothing
 _INDENT = " " * 8
 

@@ -35,9 +35,23 @@ class Timeline(TypedDict):
     changes: dict[str, list[float]]
 
 
+class WrittenProbe(TypedDict):
+    """A probe that the judge wrote."""
+
+    file: str  # where it is run
+    code: str
+    path: str  # with `line`, the place in the change that it suspects; may be empty
+    line: int | None
+    quote: str  # the sentence that it checks, if any
+    source: str  # the reference that has this sentence; empty for the task
+    why: str  # what it showed, in the model's words
+
+
 class Facts(TypedDict, total=False):
     # From the human rung: the people whose approval lifts the holds.
     approved_by: list[str]
+    # From the judge: the probes to run again at the next check.
+    probes: list[WrittenProbe]
     # From a shard's tests rung, for the merge.
     suite: str  # a digest of every test that the shard collected
     collected: int

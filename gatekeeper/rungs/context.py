@@ -16,6 +16,7 @@ from gatekeeper.repo.git import Git
 from gatekeeper.repo.layout import Layout
 from gatekeeper.repo.tree import Tree
 from gatekeeper.report import RungResult, Shard
+from gatekeeper.report.facts import WrittenProbe
 from gatekeeper.system import cancellation, watchdog
 from gatekeeper.system.cache import Cache
 from gatekeeper.system.once import Once
@@ -57,6 +58,8 @@ class Options:
     shard: Shard | None = None
     user: User | None = None  # runs the change's code; only root can choose one
     withheld: frozenset[str] = frozenset()  # variables that the change's code must not see
+    kept_probes: tuple[WrittenProbe, ...] = ()  # from earlier checks, where the cache does not hold them
+    why_no_probes: str = ""  # why the judge may not run the change's code here
     judge_key: str = field(default_factory=lambda: os.environ.get(JUDGE_KEY_VARIABLE, ""), repr=False)
 
 

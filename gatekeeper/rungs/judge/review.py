@@ -14,7 +14,6 @@ from gatekeeper.rungs.context import Context
 from gatekeeper.rungs.judge import diff, known_diffs, references
 from gatekeeper.rungs.judge.client import MOST_CHARACTERS, Client
 from gatekeeper.rungs.judge.known_diffs import KnownDiff
-from gatekeeper.rungs.judge.model import PromptCut
 from gatekeeper.rungs.judge.prompt import Answer, Question
 from gatekeeper.rungs.judge.shown_files import ShownFiles, printable
 from gatekeeper.system.cache import digest
@@ -61,20 +60,14 @@ class Review:
         )
         return cls(client, questions, _known_bad(context, questions) if questions else (), files, None)
 
-    def findings(self) -> Iterator[Finding]:
+    def findings(self, objection_rule: str) -> Iterator[Finding]:
         """Raises NoAnswer, perhaps after some objections."""
-        try:
-            yield from self._findings()
-        except PromptCut as error:  # a finding, so that `on_error = "skip"` cannot make it a pass
-            yield finding("judge/prompt-cut", str(error))
-
-    def _findings(self) -> Iterator[Finding]:
         approved = True
         for question in self.questions:
             answer = self.client.review(question)
             if answer.verdict == "fail":
                 approved = False
-                yield from _objections(answer, question.part)
+                yield from _objections(objection_rule, answer, question.part)
         for known in self.known_bad if approved else ():
             if self.client.review(known.question).verdict == "pass":
                 message = (
@@ -110,11 +103,9 @@ def _known_bad(context: Context, questions: tuple[Question, ...]) -> tuple[Known
     return (bundled[0], *own[: settings.max_requests])
 
 
-def _objections(answer: Answer, part: diff.Part) -> list[Finding]:
+def _objections(rule: str, answer: Answer, part: diff.Part) -> list[Finding]:
     found = [
-        finding(
-            "judge/objection", f"{one_line(reason.criterion or '', 100)}: {one_line(reason.why or '', 600)}", *place
-        )
+        finding(rule, f"{one_line(reason.criterion or '', 100)}: {one_line(reason.why or '', 600)}", *place)
         for reason in answer.reasons
         if (place := reason.place_in(part))
     ]

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from gatekeeper.rungs.context import Context
 from gatekeeper.rungs.judge import diff
 from gatekeeper.rungs.judge.probing import prompts
 from gatekeeper.rungs.judge.probing.related_code import RelatedCode
+from gatekeeper.rungs.judge.probing.written import TASK
 from gatekeeper.rungs.judge.review import Review
 
 
@@ -18,6 +19,7 @@ class ProposalQuestion:
     part: diff.Part
     most: int  # probes
     beside: str | None  # the test module whose folder the probes are written for
+    documents: Mapping[str, str]  # what a probe may quote
 
 
 def proposal_questions(context: Context, review: Review) -> Iterator[ProposalQuestion]:
@@ -36,7 +38,8 @@ def proposal_questions(context: Context, review: Review) -> Iterator[ProposalQue
             related.test_pattern(),
             most,
         )
-        yield ProposalQuestion(text, question.part, most, related.test_module)
+        documents = {TASK: question.task} | {each.path: each.text for each in question.references}
+        yield ProposalQuestion(text, question.part, most, related.test_module, documents)
 
 
 def sorting_question(context: Context, review: Review, regressed: Sequence[str], suspected: Iterable[str]) -> str:

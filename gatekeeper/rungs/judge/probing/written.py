@@ -1,0 +1,67 @@
+"""The probes that the model has written: which are accepted, and what their results show."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Container, Mapping
+from dataclasses import dataclass
+
+from gatekeeper.core.noise import tidy
+from gatekeeper.core.text import clip
+from gatekeeper.probes import placement
+from gatekeeper.probes.results import Outcome, Probe, Status
+from gatekeeper.report.facts import WrittenProbe
+from gatekeeper.testing.results import Cause
+
+LONGEST_CODE = 2800  # characters; with both results, it must fit a finding's detail uncut
+TASK = ""  # as the source of a quote
+_LONGEST_RESULT = 400
+_FEWEST_WORDS = 3
+
+
+@dataclass(frozen=True)
+class TriedProbe:
+    written: WrittenProbe
+    result: Probe
+
+    @property
+    def regressed(self) -> bool:
+        return self.result.outcome is Outcome.REGRESSED
+
+    @property
+    def contradicts_quote(self) -> bool:
+        """It fails on the head because of the project's code, and the change is to blame for that."""
+        base, head = self.result.base, self.result.head
+        if not self.written["quote"] or self.result.outcome is not Outcome.BROKEN:
+            return False
+        reached_code = head.status is Status.HUNG or head.cause in (Cause.ASSERTION, Cause.VALIDATION, Cause.ERROR)
+        is_old_fault = self.written["source"] != TASK and tidy(base.summary) == tidy(head.summary)
+        return reached_code and not is_old_fault
+
+    @property
+    def needs_repair(self) -> bool:
+        return self.result.outcome is Outcome.BROKEN and not self.contradicts_quote
+
+    @property
+    def evidence(self) -> str:
+        """Both results, then the file as it can be committed."""
+        base, head = (clip(tidy(run.summary), _LONGEST_RESULT) for run in (self.result.base, self.result.head))
+        results = f"base: {base}\nhead: {head}".splitlines()
+        return "\n".join([*(f"# {line}".rstrip() for line in results), "", self.written["code"].strip()])
+
+
+def file_for(code: str, folder: str, *taken: Container[str]) -> str:
+    name = re.search(r"def (test\w*)", code)
+    return placement.free_path(folder, name[1] if name else "probe", *taken)
+
+
+def source_of(quote: str, documents: Mapping[str, str]) -> str | None:
+    """The name of the first document that has this sentence, however its lines are wrapped or marked up."""
+    wanted = _plain(quote).rstrip(".")
+    if len(wanted.split()) < _FEWEST_WORDS:
+        return None
+    return next((name for name, text in documents.items() if f" {wanted}" in f" {_plain(text)}"), None)
+
+
+def _plain(text: str) -> str:
+    return " ".join(re.sub(r"[`*]", "", text).split())
