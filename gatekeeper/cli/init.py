@@ -10,7 +10,8 @@ import click
 
 from gatekeeper.agent.adapters import ADAPTERS
 from gatekeeper.agent.setup import add_agents_notes, add_stop_hook
-from gatekeeper.core.text import decode
+from gatekeeper.audit import enforcement
+from gatekeeper.core.text import decode, one_line, sanitize
 from gatekeeper.errors import UsageError
 from gatekeeper.github.status import context_of
 from gatekeeper.github.workflows import Workflows
@@ -19,6 +20,8 @@ from gatekeeper.repo import settings_file
 from gatekeeper.repo.change import project_of
 from gatekeeper.repo.git import Git
 from gatekeeper.report import MOST_SHARDS
+from gatekeeper.rungs.context import Options, open_context
+from gatekeeper.system import cancellation
 
 _USES = re.compile(r"\./[\w./-]*|docker://[\w./:@-]+|[\w.-]+/[\w./-]+@[\w./-]+")
 _EVERY_BRANCH = 'branches = ["**"]'
@@ -36,6 +39,13 @@ _SETTINGS = """\
 mode = "request"  # or "require", "off"
 # reviewers = ["octocat", "org/team"]  # default: CODEOWNERS, else the assignees
 """
+_ONLY_CRASHES = """
+[{rung}]
+# {reason}
+# So only code that will raise fails, and other new findings warn. "all" fails each of them.
+block = "crashes"
+"""
+_ONLY_CRASHES_TABLES = re.compile(r'(\n\[(lint|mypy)\]\n(# .*\n){2}block = "crashes"\n)*\Z')
 
 
 @click.command("init")
@@ -145,8 +155,19 @@ def _configure(folder: Path, lines: dict[str, bool]) -> str:
     present = decode(own.read_bytes()) if own.is_file() else ""
     already = set(lines) & set(present.splitlines())
     in_shared = shared.is_file() and re.search(r"(?m)^\s*\[+\s*tool\.gatekeeper\b", decode(shared.read_bytes()))
-    if present == text(already) or not (own.exists() or in_shared):
-        return _write(folder, settings_file.OWN_FILE, text(already | wanted), force=True)
+    if not (own.exists() or in_shared):
+        reasons = _not_enforced(folder)
+        tables = "".join(_ONLY_CRASHES.format(rung=rung, reason=reason) for rung, reason in reasons.items())
+        said = [f'  {rung}.block = "crashes": {reason}' for rung, reason in reasons.items()]
+        return "\n".join([_write(folder, settings_file.OWN_FILE, text(wanted) + tables, force=True), *said])
+    tables = present.removeprefix(text(already))
+    if tables != present and _ONLY_CRASHES_TABLES.match(tables):
+        return _write(folder, settings_file.OWN_FILE, text(already | wanted) + tables, force=True)
     place = settings_file.OWN_FILE if own.exists() else f"[tool.gatekeeper] of {settings_file.SHARED_FILE}"
     missing = " and ".join(f"`{line}`" for line in sorted(wanted - already))
     return f"kept the settings in {place}" + (f"; add {missing} at the top yourself" if missing else "")
+
+
+def _not_enforced(folder: Path) -> dict[str, str]:
+    with open_context(Options(folder, base="HEAD")) as context, cancellation.within(cancellation.Scope()):
+        return {rung: sanitize(one_line(reason)) for rung, reason in enforcement.not_enforced(context).items()}

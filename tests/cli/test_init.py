@@ -1,6 +1,7 @@
 """gatekeeper init, and the files that describe the action."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -8,7 +9,7 @@ import yaml
 from click.testing import CliRunner
 
 from gatekeeper.cli.init import command
-from gatekeeper.core.settings import Config
+from gatekeeper.core.settings import Config, StaticCheck
 from gatekeeper.errors import UsageError
 from gatekeeper.github import inputs
 from gatekeeper.github.workflows import Workflows
@@ -17,6 +18,7 @@ from gatekeeper.repo import settings_file
 ROOT = Path(__file__).parents[2]
 ACTION = yaml.safe_load((ROOT / "action.yml").read_text())
 GATE = ".github/workflows/gatekeeper.yml"
+ONLY_CRASHES = Config(lint=StaticCheck(block="crashes"), mypy=StaticCheck(block="crashes"))
 
 
 @pytest.fixture
@@ -45,7 +47,7 @@ def test_init_without_a_terminal_writes_the_gate_and_makes_its_offers(repo, init
     writes = [name for name, level in gate["jobs"]["gate"]["permissions"].items() if level == "write"]
     assert (gate["permissions"], writes) == ({}, ["pull-requests", "statuses"])
     assert workflow(repo, ".github/workflows/gatekeeper-forks.yml")[True]["workflow_run"]["workflows"] == [gate["name"]]
-    assert settings(repo) == Config()
+    assert settings(repo) == ONLY_CRASHES
     assert all(words in said for words in ("status check `gatekeeper`", "--all-branches", "--audit"))
     assert "`gatekeeper doctor`" in said.splitlines()[-1]
 
@@ -53,10 +55,42 @@ def test_init_without_a_terminal_writes_the_gate_and_makes_its_offers(repo, init
 def test_an_offer_can_be_taken_up_later(repo, init):
     init("--report-only")
     assert f"{GATE} is up to date" in init("--all-branches", "--audit", "--hook", "--agents-md")
-    assert settings(repo) == Config(branches=("**",), report_only=True)
+    assert settings(repo) == replace(ONLY_CRASHES, branches=("**",), report_only=True)
     assert "schedule" in workflow(repo, ".github/workflows/gatekeeper-audit.yml")[True]
     assert "gatekeeper hook" in (repo.root / ".claude/settings.json").read_text()
     assert "gatekeeper check" in (repo.root / "AGENTS.md").read_text()
+
+
+def ci(*steps):
+    text = "on: pull_request\njobs:\n  lint:\n    runs-on: ubuntu-latest\n    steps:\n"
+    return {".github/workflows/ci.yml": text + "".join(f"      - {{{step}}}\n" for step in steps)}
+
+
+def pre_commit(hook):
+    return {".pre-commit-config.yaml": f"repos:\n  - repo: x\n    hooks:\n      - id: {hook}\n"}
+
+
+MAKE = {"Makefile": "lint:\n\truff check cafe\n", "cafe/__init__.py": ""}
+
+
+@pytest.mark.parametrize(
+    ("files", "lint", "mypy", "reason"),
+    [
+        (ci("run: uv run ruff check .", "run: uv run ty check"), "all", "all", ""),
+        (ci("uses: astral-sh/ruff-action@v3", "run: pip install mypy"), "all", "crashes", "task runs a type checker"),
+        (ci("run: ruff format --check", "run: mypy, continue-on-error: true"), "crashes", "crashes", "ignores its"),
+        (pre_commit("ruff"), "all", "crashes", ""),
+        (pre_commit("ruff-format"), "crashes", "crashes", "task runs ruff"),
+        ({**MAKE, "scratch.py": "import os\n"}, "all", "crashes", ""),
+        ({**MAKE, "cafe/a.py": "import os\n"}, "crashes", "crashes", "Only Makefile runs ruff, which has 1 finding"),
+        ({"pyproject.toml": "[tool.ruff]\n[tool.mypy]\n"}, "crashes", "crashes", ""),
+    ],
+)
+def test_a_tool_that_the_project_does_not_enforce_blocks_only_crashes(repo, init, files, lint, mypy, reason):
+    repo.write(files)
+    init()
+    assert (settings(repo).lint.block, settings(repo).mypy.block) == (lint, mypy)
+    assert reason in (repo.root / "gatekeeper.toml").read_text()
 
 
 def test_a_users_files_are_kept(repo, init):

@@ -32,6 +32,11 @@ class Command:
     def is_in_ci(self) -> bool:
         return _is_ci_file(self.path)
 
+    @property
+    def is_automatic(self) -> bool:
+        """It runs without anyone asking for it."""
+        return self.is_in_ci or _from_root(self.path) == _PRE_COMMIT
+
     def arguments_of(self, program: str) -> tuple[str, ...] | None:
         """What follows `program`, however it is started: `uv run`, `python -m`, a path. None if it is not run."""
         for at, word in enumerate(self.words):
