@@ -17,12 +17,13 @@ from gatekeeper.cli import options
 from gatekeeper.core.settings import AGENT_BRANCHES
 from gatekeeper.core.text import count, one_line, sanitize
 from gatekeeper.engine import replay
-from gatekeeper.engine.replay import Commit
+from gatekeeper.engine.replay import Commit, Replayed
+from gatekeeper.engine.suggestion import Suggestion
 from gatekeeper.errors import UsageError
 from gatekeeper.github import scope
 from gatekeeper.render.text import COLOURS
 from gatekeeper.repo.git import Git
-from gatekeeper.report import Report, Severity, Status, storage
+from gatekeeper.report import LADDER, Report, Severity, Status, Verdict, storage
 from gatekeeper.rungs.context import Options
 
 _DEFAULT_LAST = 20
@@ -33,6 +34,8 @@ _DEFAULT_LAST = 20
 @click.option("--last", type=click.IntRange(1), metavar="N", help=f"The last N merges. Default: {_DEFAULT_LAST}.")
 @click.option("--agents-only", is_flag=True, help="Only commits that carry a coding agent's mark.")
 @click.option("--keep-going", is_flag=True, help="Run every rung, even after one has failed.")
+@click.option("--up-to", type=click.Choice(LADDER), metavar="RUNG", help="The highest rung to run.")
+@click.option("--suggest", is_flag=True, help="Print the settings under which these commits would have gone through.")
 @click.option("--format", "form", type=click.Choice(("text", "json")), default="text", help="json lists every report.")
 @options.config
 @options.python
@@ -41,6 +44,8 @@ def command(
     last: int | None,
     agents_only: bool,
     keep_going: bool,
+    up_to: str | None,
+    suggest: bool,
     form: str,
     config: Path | None,
     python: str | None,
@@ -48,23 +53,43 @@ def command(
     """Show what the gate would have said of commits that are already merged.
 
     Each is compared with its first parent, using today's environment. A COMMIT may be a range, as in v1.0..main.
-    Exits with 0 whatever the verdicts are.
+    Exits with 0 whatever the verdicts are. When interrupted, it prints what it has.
     """
+    if suggest and form == "json":
+        raise UsageError("--suggest prints a gatekeeper.toml; leave out --format json")
     git = Git.find(Path.cwd())
     found = replay.commits(git, names or ("HEAD",), whole_history=bool(last) or not names)
     wanted = (commit for commit in found if not agents_only or _is_by_an_agent(git, commit))
     commits = list(islice(wanted, last or (None if names else _DEFAULT_LAST)))
     if not commits:
         raise UsageError("there is no commit to replay" + ("; none carries an agent's mark" if agents_only else ""))
-    reports = []
-    with _progress_bar(len(commits)) as show:
-        for commit in commits:
-            reports.append(replay.check(git, commit, Options(config=config, python=python, keep_going=keep_going)))
-            show(_lines(commit, reports[-1]) if form == "text" else "")
+    # To know what a relaxed rung would let through, the rungs above it must run too.
+    try_relaxing = form == "text"
+    chosen = Options(config=config, python=python, keep_going=keep_going or try_relaxing, up_to=up_to)
+    history: list[Replayed] = []
+    reports: list[Report] = []
+    try:
+        with _progress_bar(len(commits), to_stderr=suggest or form == "json") as show:
+            for commit in commits:
+                history.append(each := replay.check(git, commit, chosen, try_relaxing))
+                reports.append(each.complete if keep_going else each.report)
+                show(_lines(commit, reports[-1]))
+    except KeyboardInterrupt:
+        click.echo(f"stopped after {len(reports)} of {count(len(commits), 'commit')}", err=True)
+        click.echo(_result(history, reports, suggest, form))
+        raise
+    click.echo(_result(history, reports, suggest, form))
+
+
+def _result(history: list[Replayed], reports: list[Report], suggest: bool, form: str) -> str:
     if form == "json":
-        click.echo(json.dumps([json.loads(storage.dumps(report)) for report in reports], indent=2))
-    else:
-        click.echo(_summary(reports))
+        return json.dumps([json.loads(storage.dumps(report)) for report in reports], indent=2)
+    suggestion = Suggestion.of(history)
+    if suggest:
+        return suggestion.as_toml()
+    if all(report.verdict is Verdict.PASS for report in reports):
+        return _summary(reports)
+    return f"{_summary(reports)}\nThe settings from `gatekeeper replay --suggest` {suggestion.summary}."
 
 
 def _is_by_an_agent(git: Git, commit: Commit) -> bool:
@@ -76,7 +101,7 @@ def _is_by_an_agent(git: Git, commit: Commit) -> bool:
 
 
 @contextlib.contextmanager
-def _progress_bar(total: int) -> Iterator[Callable[[str], None]]:
+def _progress_bar(total: int, to_stderr: bool) -> Iterator[Callable[[str], None]]:
     """Yield a function that prints one commit's lines and moves the bar on. Off a terminal there is no bar."""
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
@@ -88,10 +113,9 @@ def _progress_bar(total: int) -> Iterator[Callable[[str], None]]:
 
         def show(text: str) -> None:
             bar.advance(task)
-            if text:
-                bar.stop()
-                click.echo(text)
-                bar.start()
+            bar.stop()
+            click.echo(text, err=to_stderr)
+            bar.start()
 
         yield show
 

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from gatekeeper.core.settings import Config
 from gatekeeper.engine import gate
+from gatekeeper.engine.ladder import not_run, run_rung, stopped_at
 from gatekeeper.engine.policy import Policy
 from gatekeeper.errors import GateError, UsageError
 from gatekeeper.repo.change import Change, project_of
 from gatekeeper.repo.git import Git
 from gatekeeper.report import Report, RungResult, Status
-from gatekeeper.rungs.context import Options, open_context
+from gatekeeper.rungs.context import Context, Options, open_context
 from gatekeeper.trial import ignored_files
 
 _MOST_SEARCHED = 5000
@@ -24,6 +26,22 @@ class Commit:
     sha: str
     parents: tuple[str, ...]
     subject: str
+
+
+@dataclass(frozen=True, eq=False)
+class Replayed:
+    commit: Commit
+    complete: Report  # with the rungs above a failure too, unless the caller did not ask for those
+    settings: Config = field(default_factory=Config)  # those that the commit leaves behind
+    only_crashes: Mapping[str, RungResult] = field(default_factory=dict)  # lint and mypy under block = "crashes"
+
+    @property
+    def report(self) -> Report:
+        """As the gate gives it, which stops at the first failure."""
+        rungs: list[RungResult] = []
+        for rung in self.complete.rungs:
+            rungs.append(not_run(rung.name, f"stopped at {stopper}") if (stopper := stopped_at(rungs)) else rung)
+        return replace(self.complete, rungs=tuple(rungs))
 
 
 def commits(git: Git, names: Sequence[str], whole_history: bool) -> Iterator[Commit]:
@@ -47,7 +65,7 @@ def history_of(git: Git, commit: Commit) -> str:
     return git.text("log", "--no-show-signature", "--format=Author: <%ae>%n%B", f"{commit.parents[0]}..{commit.sha}")
 
 
-def check(git: Git, commit: Commit, options: Options) -> Report:
+def check(git: Git, commit: Commit, options: Options, try_relaxing: bool) -> Replayed:
     """The deterministic rungs on one commit, against its first parent, all in the sandbox."""
     project = project_of(options.directory.absolute(), git.root)
     with tempfile.TemporaryDirectory(prefix="gk-") as scratch:
@@ -59,7 +77,20 @@ def check(git: Git, commit: Commit, options: Options) -> Report:
             context.workspace.extras = ignored_files.ignored(git)  # such as a generated _version.py
             context.workspace.python  # noqa: B018 - a wrong --python is the user's mistake, not this commit's
             try:
-                return gate.examine(context, Policy.of(context))
+                policy = Policy.of(context)
+                report = gate.examine(context, policy)
             except (UsageError, GateError) as error:
-                report = Report(change.base_sha, commit.sha, (), project)
-                return replace(report, rungs=(RungResult("setup", Status.ERROR, str(error)),))
+                setup = RungResult("setup", Status.ERROR, str(error))
+                return Replayed(commit, Report(change.base_sha, commit.sha, (setup,), project))
+            relaxed = _under_only_crashes(context, policy.ruling, report) if try_relaxing else {}
+            return Replayed(commit, report, policy.proposed or policy.ruling, relaxed)
+
+
+def _under_only_crashes(context: Context, config: Config, report: Report) -> dict[str, RungResult]:
+    """The rungs for which that setting can matter: one that blocked, or both if a suppression was added."""
+    lint, mypy = (replace(settings, block="crashes") for settings in (config.lint, config.mypy))
+    relaxed = context.with_config(replace(config, lint=lint, mypy=mypy))
+    suppresses = any(found.rule in ("integrity/suppression", "integrity/finding-hidden") for found in report.findings)
+    rungs = (rung for rung in report.rungs if rung.name in ("lint", "mypy"))
+    wanted = (rung.name for rung in rungs if rung.status in (Status.FAIL, Status.HOLD) or suppresses)
+    return {name: run_rung(name, relaxed) for name in wanted if config.rung(name) != relaxed.config.rung(name)}
