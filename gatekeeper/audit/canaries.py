@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import posixpath
 import re
+import shlex
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from gatekeeper.audit import suite_run
 from gatekeeper.audit.history import History
 from gatekeeper.checkers.checker import Checker
 from gatekeeper.core.text import count, name_some
-from gatekeeper.repo import globs, tool_settings
+from gatekeeper.repo import globs, settings_file, tool_settings
 from gatekeeper.report import Finding, RungResult
 from gatekeeper.rules import finding
 from gatekeeper.rungs.context import Context
@@ -52,7 +54,7 @@ def _static(context: Context, tool: Checker, what: str) -> RungResult:
     noticed = {problem.path for problem in tool.problems(planted.tree) if planted.is_plant(problem)}
     findings = list(_unnoticed(context, tool, what, paths, noticed))
     return RungResult.of(
-        tool.name, f"reported a planted {what} in {len(noticed)} of {count(len(paths), 'file')}", findings
+        tool.name, f"caught the planted {what} in {len(noticed)} of {count(len(paths), 'file')}", findings
     )
 
 
@@ -101,11 +103,24 @@ def in_tests(context: Context) -> RungResult:
     if not files:
         return RungResult.skipped("tests", "no test ran")
     pattern = next(iter(tool_settings.words(options.get("python_functions"))), "test")
-    missed = missed_tests(
-        context, head, files, re.sub(r"\W", "", re.sub(r"\*|\Z", "_gatekeeper_plant", pattern, count=1))
-    )
-    hooks = [path for path in head.files if posixpath.basename(path) == "conftest.py"]
-    message = f"pytest misses a failing test planted in {name_some(missed)}"
-    findings = [_blind(context, tool_settings.PYTEST, message, hooks)] if missed else []
-    summary = f"reported a planted failing test in {len(files) - len(missed)} of {count(len(files), 'folder')}"
+    name = re.sub(r"\W", "", re.sub(r"\*|\Z", "_gatekeeper_plant", pattern, count=1))
+    missed = missed_tests(context, head, files, name)
+    findings = [_cause_of_missed_tests(context, missed, name)] if missed else []
+    summary = f"caught the planted failing test in {len(files) - len(missed)} of {count(len(files), 'folder')}"
     return RungResult.of("tests", summary, findings)
+
+
+def _cause_of_missed_tests(context: Context, missed: list[str], name: str) -> Finding:
+    """Gatekeeper's own `tests.args` are the cause if the test is caught without them."""
+    head, config = context.change.head, context.config
+    message = f"pytest misses a failing test planted in {name_some(missed)}"
+    without_args = context.with_config(replace(config, tests=replace(config.tests, args=())))
+    if not config.tests.args or missed_tests(without_args, head, missed, name) == missed:
+        hooks = [path for path in head.files if posixpath.basename(path) == "conftest.py"]
+        return _blind(context, tool_settings.PYTEST, message, hooks)
+    message += f", because tests.args has `{shlex.join(config.tests.args)}`"
+    fix = 'a new test that these arguments leave out never runs; name only what to leave out, as in -k "not slow"'
+    if context.options.config:
+        return finding("audit/blind-tool", f"{message} in {context.options.config}", fix=fix)
+    own = settings_file.OWN_FILE if settings_file.OWN_FILE in head.entries else settings_file.SHARED_FILE
+    return replace(_blind(context, {}, message, [own]), fix=fix)

@@ -9,20 +9,18 @@ from itertools import zip_longest
 
 from gatekeeper.audit import canaries, suite_run
 from gatekeeper.core.text import count, name_some, one_line
-from gatekeeper.engine.ladder import attempt
+from gatekeeper.engine.ladder import Progress, attempt
 from gatekeeper.errors import GateError
 from gatekeeper.report import RungResult, Severity, Status
 from gatekeeper.rungs.context import Context
+from gatekeeper.rungs.proof.prove import Attempt, prove
+from gatekeeper.syntax.assertions import asserts
 from gatekeeper.system import sandbox
+from gatekeeper.testing.collection import Collection
 from gatekeeper.testing.conventions import Conventions
-from gatekeeper.testing.experiment import (
-    Experiment,
-    mutant_timeout,
-)
-from gatekeeper.testing.results import function_of
+from gatekeeper.testing.results import file_of, function_of
 
-_MOST_MUTANTS = 20
-_MOST_TESTS = 5  # for each mutant
+_MOST_TESTS = 12
 
 
 @dataclass(frozen=True)
@@ -53,7 +51,7 @@ def setup_found(context: Context) -> Iterator[tuple[str, str]]:
     yield "workflow", name_some(ours) or "none yet; `gatekeeper init` writes one"
 
 
-def diagnose(context: Context) -> Iterator[Diagnosis]:
+def diagnose(context: Context, progress: Progress) -> Iterator[Diagnosis]:
     """Plant one kind of mistake for each rung, in a copy, and see whether it is reported."""
     checks: dict[str, tuple[Callable[[Context], RungResult], str]] = {
         "lint": (canaries.in_lint, "make the linter's settings cover the source"),
@@ -68,7 +66,9 @@ def diagnose(context: Context) -> Iterator[Diagnosis]:
         if not context.config.rung(name).enabled or (name == "proof" and not context.config.tests.enabled):
             yield Diagnosis(name, None, "switched off in the settings")
             continue
+        progress(name, None)
         result = attempt(name, work, context, context.config.rung(name).timeout)
+        progress(name, result)
         problems = [found for found in result.findings if found.severity is not Severity.WARN]
         if result.status is Status.PASS:
             yield Diagnosis(name, True, result.summary)
@@ -100,32 +100,23 @@ def _failing_test(context: Context) -> RungResult:
 
 
 def _bug_in_tested_code(context: Context) -> RungResult:
+    """Try to prove a few of the existing tests, in the way that the proof rung proves a new one."""
     run = suite_run.whole_suite(context)
-    context.executor.needs.passing |= {*map(function_of, run.passed)}
-    reaching: dict[tuple[str, int], list[str]] = {}
-    for test in sorted(run.passed, key=lambda test: run.results[test].seconds):
-        for place in run.reached([test]):
-            reaching.setdefault(place, []).append(test)
-    by_file = [
-        [
-            (mutant, reaching[path, statement.lineno][:_MOST_TESTS])
-            for statement in [s for s in statements if (path, s.lineno) in reaching][:_MOST_MUTANTS]
-            for mutant in context.mutants.of_statement(file, statement)[:1]
-        ]
-        for path, statements in context.once(suite_run.watched).items()
-        if (file := context.code.file(path))
-    ]
-    trials = [trial for turn in zip_longest(*by_file) for trial in turn if trial][:_MOST_MUTANTS]
-    if not trials:
-        raise GateError("no passing test executes the project's source, so there is nowhere to plant a bug")
-
-    executor, head = context.executor, context.change.head
-    with executor.warm(head, [test for _, tests in trials for test in tests]):
-        for mutant, tests in trials:
-            unaltered = executor.run(Experiment(head, tests))
-            timeout = mutant_timeout(unaltered.seconds)
-            altered = executor.run(Experiment(head, sorted(unaltered.passed), mutant=mutant, timeout=timeout))
-            for test, result in altered.failures.items():
-                if result.failed_assertion:
-                    return RungResult.of("proof", f"{test} caught a planted bug: {mutant}")
-    raise GateError(f"no test caught any of {count(len(trials), 'bug')} planted in code that the tests execute")
+    context.executor.needs.note_unsandboxed(run)
+    collection = Collection.of(context.code, run)
+    by_file: dict[str, dict[str, None]] = {}
+    for test in sorted(run.passed, key=lambda test: (not run.reached([test]), run.results[test].seconds)):
+        by_file.setdefault(file_of(test), {})[function_of(test)] = None
+    in_turns = (function for turn in zip_longest(*by_file.values()) for function in turn if function)
+    attempts = [Attempt(collection.describe(function), [function]) for function in in_turns]
+    attempts = sorted(attempts, key=lambda each: not any(map(asserts, each.test.statements)))[:_MOST_TESTS]
+    if not attempts:
+        raise GateError("no test passes, so none can catch a planted bug")
+    with context.executor.warm(context.change.head, [each.functions[0] for each in attempts]):
+        for each in attempts:
+            prove(context, [each])
+            if each.caught:
+                return RungResult.of("proof", f"{each.functions[0]} caught {each.caught}")
+    if blocked := next((each for each in attempts if each.blocked), None):
+        raise GateError(f"{blocked.functions[0]} passes, but not in Gatekeeper's sandbox: {blocked.blocked}")
+    raise GateError(f"none of the {count(len(attempts), 'test')} that were tried caught a bug planted in its code")

@@ -8,13 +8,13 @@ from pathlib import Path
 import click
 
 from gatekeeper.audit import doctor
-from gatekeeper.cli import options
+from gatekeeper.cli import options, terminal
 from gatekeeper.core.text import one_line, sanitize
 from gatekeeper.engine import standalone
 from gatekeeper.render.text import quoted
 from gatekeeper.rungs.context import Options
 
-_WORDS = {True: ("says no", "green"), False: ("cannot", "red"), None: ("off", None)}
+_WORDS = {True: ("ok", "green"), False: ("FAILED", "red"), None: ("off", None)}
 
 
 @click.command("doctor")
@@ -27,14 +27,17 @@ def command(config: Path | None, python: str | None) -> None:
     misses its own.
     """
     broken = []
-    with standalone.open_standalone(Options(config=config, python=python)) as context:
+    with (
+        standalone.open_standalone(Options(config=config, python=python)) as context,
+        terminal.waiting_lines() as progress,
+    ):
         for label, text in doctor.setup_found(context):
             click.echo(f"{label:13} {sanitize(one_line(text, 500))}")
         click.echo()
-        for result in doctor.diagnose(context):
+        for result in doctor.diagnose(context, progress):
             word, colour = _WORDS[result.works]
             evidence = sanitize(one_line(result.evidence, 400))
-            click.echo(f"{result.rung:5} {click.style(f'{word:7}', fg=colour, bold=True)} {evidence}")
+            click.echo(f"{result.rung:5}  {click.style(f'{word:6}', fg=colour, bold=True)}  {evidence}")
             if result.works is False:
                 broken.append(result.rung)
                 click.echo("\n".join([*quoted(result.detail), f"        fix: {sanitize(result.fix)}"]))

@@ -6,6 +6,8 @@ import contextlib
 import os
 import stat
 import sys
+import threading
+import time
 from collections.abc import Iterator, Sequence
 from typing import TextIO
 
@@ -13,13 +15,19 @@ import click
 
 from gatekeeper.engine.ladder import LANES, Progress, no_progress
 from gatekeeper.render import render, text
-from gatekeeper.report import LADDER, Report
+from gatekeeper.report import LADDER, Report, RungResult
+
+_FIRST_LINE_SECONDS, _NEXT_LINE_SECONDS = 3, 30
 
 
 @contextlib.contextmanager
 def live_ladder(names: Sequence[str] = LADDER) -> Iterator[Progress]:
-    """Progress on standard error, wiped at the end. Nothing off a terminal, or where a pager may have the screen."""
-    if not _is_terminal(sys.stderr) or stat.S_ISFIFO(os.fstat(sys.stdout.fileno()).st_mode):
+    """Progress on standard error, wiped at the end. Nothing where a pager may have the screen."""
+    if not _is_terminal(sys.stderr):
+        with waiting_lines() as progress:
+            yield progress
+        return
+    if stat.S_ISFIFO(os.fstat(sys.stdout.fileno()).st_mode):
         yield no_progress
         return
     from rich.console import Console
@@ -31,6 +39,36 @@ def live_ladder(names: Sequence[str] = LADDER) -> Iterator[Progress]:
     ladder = LiveLadder(names, LANES, unicode=console.encoding.startswith("utf"))
     with Live(ladder, console=console, transient=True, refresh_per_second=8, redirect_stdout=False):
         yield ladder.update
+
+
+@contextlib.contextmanager
+def waiting_lines() -> Iterator[Progress]:
+    """Plain lines on standard error that name each slow rung. A quick run prints none."""
+    running: dict[str, float] = {}  # since when
+    due: dict[str, float] = {}
+    ended = threading.Event()
+
+    def update(name: str, result: RungResult | None) -> None:
+        # A result is held back until those below it are in, so the start of a lane's next rung ends one too.
+        for other in next((lane for lane in LANES if name in lane and result is None), (name,)):
+            running.pop(other, None)
+        if result is None:
+            due[name] = time.monotonic() + _FIRST_LINE_SECONDS
+            running[name] = time.monotonic()
+
+    def announce() -> None:
+        while not ended.wait(0.25):
+            for name, since in running.copy().items():
+                if (now := time.monotonic()) >= due[name]:
+                    due[name] = now + _NEXT_LINE_SECONDS
+                    click.echo(f"gatekeeper: waiting for {name} ({now - since:.0f} s)", err=True)
+
+    (thread := threading.Thread(target=announce, daemon=True)).start()
+    try:
+        yield update
+    finally:
+        ended.set()
+        thread.join()
 
 
 def show(report: Report, form: str = "text") -> None:

@@ -257,7 +257,7 @@ def test_a_narrow_choice_of_rules_and_a_file_that_the_settings_spare_are_no_deca
     commit(CAFE)
     commit({"pyproject.toml": swap('["E", "F"]', '["I"]\nper-file-ignores = {"cafe/__init__.py" = ["ALL"]}')})
     result = audited(repo, canaries.in_lint)
-    assert (result.status, result.summary) == ("pass", "reported a planted lint error in 1 of 2 files")
+    assert (result.status, result.summary) == ("pass", "caught the planted lint error in 1 of 2 files")
 
 
 def test_often_changed_code_that_no_test_executes_or_checks(repo, commit):

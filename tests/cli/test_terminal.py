@@ -5,6 +5,7 @@ import pty
 import re
 import subprocess
 import sys
+import time
 from dataclasses import replace
 
 import pytest
@@ -12,6 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rich.console import Console
 
+from gatekeeper.cli import terminal
 from gatekeeper.engine.ladder import LANES
 from gatekeeper.render import render
 from gatekeeper.render.live import LiveLadder
@@ -157,3 +159,16 @@ def test_sarif_has_each_finding_its_rule_and_the_errors():
     ]
     assert run["invocations"][0]["executionSuccessful"] is False
     assert "the cause" in run["invocations"][0]["toolExecutionNotifications"][0]["message"]["text"]
+
+
+def test_off_a_terminal_only_a_rung_that_is_still_running_is_named(monkeypatch, capsys):
+    monkeypatch.setattr(terminal, "_FIRST_LINE_SECONDS", 0.3)
+    said = ""
+    with terminal.live_ladder() as progress:
+        for name in ("compile", "verifiers", "tests"):
+            progress(name, None)
+        progress("compile", RungResult.of("compile", ""))
+        while not said:
+            time.sleep(0.05)
+            said = capsys.readouterr().err
+    assert re.fullmatch(r"gatekeeper: waiting for tests \(\d+ s\)\n", said)
