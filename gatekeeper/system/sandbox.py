@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from gatekeeper.errors import GateError
-from gatekeeper.system import process
+from gatekeeper.system import process, unix_sockets
 
 # What ordinary programs write to without harming anyone: null devices, terminals, multiprocessing's locks.
 DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/tty", "/dev/ptmx", "/dev/pts", "/dev/shm")
@@ -31,13 +31,14 @@ _NAMED_SOCKETS = ((9, _UNIX_SOCKET),)
 _TCP_AND_UDP = ((4, 0b0011), (10, 0b1100))
 _ABSTRACT_SOCKETS, _SIGNALS = ((6, 0b01),), ((6, 0b10),)
 
+_SIGNAL_GAP, _SOCKET_GAP = "signal your other processes", "connect to a local Unix socket"
 # What an experiment can still do below each ABI.
 _GAPS = (
     (1, "write to any file by its absolute path, through compiled code or a program other than Python"),
     (3, "truncate any file"),
     (4, "use the network"),
-    (6, "signal your other processes"),
-    (9, "connect to a local Unix socket"),
+    (6, _SIGNAL_GAP),
+    (9, _SOCKET_GAP),
 )
 
 
@@ -53,8 +54,9 @@ class Sandbox:
     def prepare(self, args: Sequence[str | Path]) -> Iterator[tuple[Sequence[str | Path], Callable[[], None] | None]]:
         """Yield the command to start, and a function for the new process to call before it runs that command."""
         if landlock_abi():
+            deny_sockets = unix_sockets.denier() if not self.network and _needs_seccomp() else None
             with self._ruleset() as descriptor:
-                yield args, functools.partial(_restrict_self, descriptor)
+                yield args, functools.partial(_restrict_self, descriptor, deny_sockets)
         elif has_sandbox_exec():
             yield (_SANDBOX_EXEC, "-p", self.macos_profile(), *args), None
         else:
@@ -146,16 +148,28 @@ def can_seal() -> bool:
 
 def gaps() -> tuple[str, ...]:
     """What an experiment can do on this machine that a full sandbox would deny."""
-    return () if has_sandbox_exec() else tuple(gap for abi, gap in _GAPS if landlock_abi() < abi)
+    missing = (gap for abi, gap in _GAPS if landlock_abi() < abi and not (gap == _SOCKET_GAP and _needs_seccomp()))
+    return () if has_sandbox_exec() else tuple(missing)
+
+
+def isolates() -> bool:
+    """Whether two experiments without the network can share no file and no service."""
+    return set(gaps()) <= {_SIGNAL_GAP}
+
+
+def _needs_seccomp() -> bool:
+    return landlock_abi() > 0 and not _supported(_NAMED_SOCKETS) and unix_sockets.can_deny()
 
 
 def _supported(rights: Sequence[tuple[int, int]]) -> int:
     return sum(bits for abi, bits in rights if landlock_abi() >= abi)
 
 
-def _restrict_self(ruleset: int) -> None:
+def _restrict_self(ruleset: int, deny_sockets: Callable[[], int] | None) -> None:
     _libc().prctl(_PR_SET_NO_NEW_PRIVS, *_words(1, 0, 0, 0))
     _must(_syscall(_RESTRICT_SELF, ruleset, 0))
+    if deny_sockets:
+        _must(deny_sockets())
 
 
 @functools.cache

@@ -166,7 +166,8 @@ class Executor:
     def _isolated_workers(self, jobs: int) -> int:
         """How many workers to use unasked. Tests can share nothing if the sandbox keeps them from every service."""
         allowed = self.launcher.workspace.sandbox_settings
-        if sandbox.gaps() or allowed.writable or allowed.network or self.needs.access_for(None) is Access.ONLINE:
+        is_online = allowed.network or self.needs.access_for(None) is Access.ONLINE
+        if is_online or allowed.writable or not sandbox.isolates():
             return 1
         if sum(pool.seconds_asleep for pool in self._pools) > _LONG_SLEEP:
             return max(self._workers_used, min(_MOST_SLEEPING_WORKERS, jobs // 2))

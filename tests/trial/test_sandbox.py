@@ -4,6 +4,7 @@ import os
 import socket
 import sqlite3
 import sys
+import tempfile
 import threading
 from contextlib import closing
 
@@ -11,7 +12,8 @@ import pytest
 from projects import SOURCE, TESTS, append, rules, swap
 
 from gatekeeper.rungs.context import Options, open_context
-from gatekeeper.system import sandbox
+from gatekeeper.system import sandbox, unix_sockets
+from gatekeeper.testing.experiment import Experiment
 from gatekeeper.trial.trial import Access
 
 needs_landlock = pytest.mark.skipif(sandbox.landlock_abi() < 6, reason="needs Landlock ABI 6")
@@ -258,3 +260,52 @@ def test_the_macos_profile_denies_writes_signals_and_the_network(tmp_path):
     assert f'(deny file-write*)\n(allow file-write* (subpath "{tmp_path}/a \\"b\\"")' in profile
     assert "(deny network*)" in profile
     assert "(deny network*)" not in sandbox.Sandbox((), network=True).macos_profile()
+
+
+@pytest.fixture
+def lower_abi(monkeypatch):
+    """A kernel honours every older version of the interface."""
+    if not unix_sockets.can_deny():
+        pytest.skip("needs seccomp")
+    real = sandbox.landlock_abi()
+    return lambda abi: monkeypatch.setattr(sandbox, "landlock_abi", lambda: min(abi, real))
+
+
+def workers_for(context):
+    context.executor.map(lambda job: job, range(24))
+    return context.executor._workers_used
+
+
+@needs_landlock
+@pytest.mark.parametrize(("abi", "is_parallel"), [(8, True), (4, True), (3, False)])
+def test_experiments_run_side_by_side_on_an_older_kernel(repo, lower_abi, monkeypatch, abi, is_parallel):
+    lower_abi(abi)
+    monkeypatch.setattr(os, "cpu_count", lambda: 2)
+    with open_context(Options(repo.propose({}).root, "main")) as context:
+        assert workers_for(context) == 1 + is_parallel
+
+
+@needs_landlock
+def test_on_an_older_kernel_a_test_that_uses_a_local_server_gets_it_and_runs_alone(repo, lower_abi, monkeypatch):
+    lower_abi(8)
+    monkeypatch.setattr(os, "cpu_count", lambda: 2)
+    tests = """
+        import asyncio, os, subprocess, sys
+
+        def test_event_loop():
+            assert asyncio.run(asyncio.sleep(0, 1)) == 1
+
+        def test_server():  # through a program that none of our hooks is in, like a compiled database driver
+            code = f"import socket; socket.socket(socket.AF_UNIX).connect({os.environ['SERVER']!r})"
+            subprocess.run([sys.executable, "-I", "-c", code], check=True)
+    """
+    repo.propose({TESTS: tests})
+    with tempfile.TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX) as server:
+        server.bind(f"{folder}/socket")
+        server.listen()
+        monkeypatch.setenv("SERVER", f"{folder}/socket")
+        with open_context(Options(repo.root, "main")) as context:
+            for name, workers in (("test_event_loop", 2), ("test_server", 1)):
+                context = context.with_config(context.config)
+                assert context.executor.run(Experiment(context.change.head, [f"{TESTS}::{name}"])).passed
+                assert workers_for(context) == workers
