@@ -38,6 +38,9 @@ inputs:
   reports:
     description: Saved reports, or folders of them, one a line. They are published, and none of the change's code runs.
     required: false
+  cache:
+    description: A folder that the workflow keeps between runs. A push fills it with the packages and the base's results, and a pull request only reads it.
+    required: false
 
 outputs:
   verdict:

@@ -16,6 +16,7 @@ from gatekeeper.repo import tool_settings
 from gatekeeper.repo.layout import Layout
 from gatekeeper.repo.tree import Tree
 from gatekeeper.syntax.source import Parser
+from gatekeeper.system.cache import Entry
 from gatekeeper.trial.trial import Access, Trial
 from gatekeeper.trial.workspace import Workspace
 
@@ -122,12 +123,19 @@ class Checker(ABC):
 
     def _introduced_since(self, base: Tree, now: list[Problem]) -> list[Problem]:
         """The base's problems from an earlier run may excuse one. Before any is blamed, the tool runs there again."""
-        change, entry = self.workspace.change, self.workspace.cache_entry(f"problems of {self.name}", base, self.args)
-        if (kept := entry.get()) is not None and not introduced(change, now, [Problem(*row) for row in kept]):
+        change, kept = self.workspace.change, self._cache_entry(base).get()
+        if kept is not None and not introduced(change, now, [Problem(*row) for row in kept]):
             return []
-        before = self.problems(base)
-        entry.put(list(map(astuple, before)))
-        return introduced(change, now, before)
+        return introduced(change, now, self.remember_problems(base))
+
+    def remember_problems(self, base: Tree) -> list[Problem]:
+        """Run the tool, and cache what it finds for later changes to that base."""
+        found = self.problems(base)
+        self._cache_entry(base).put(list(map(astuple, found)))
+        return found
+
+    def _cache_entry(self, base: Tree) -> Entry:
+        return self.workspace.cache_entry(f"problems of {self.name}", base, self.args)
 
     def new_stubs(self) -> list[str]:
         """The added stub files that a type checker reads in place of the module beside them."""

@@ -88,12 +88,14 @@ def command(
         raise UsageError(f"--action must be OWNER/NAME@REF, docker://IMAGE or ./PATH, not {uses!r}")
     if agents and not hook:
         raise UsageError("--agent says whose hook to add; pass --hook too")
-    root = Git.find(Path.cwd()).root
+    git = Git.find(Path.cwd())
+    root = git.root
     project = project_of(Path.cwd(), root)
     all_branches = _offer(all_branches, "An agent can leave no mark. Gate every pull request, not only marked ones?")
     audit = _offer(audit, "Look for checks that have stopped working every week, and keep one issue about them?")
 
-    said = [_write(root, *file, force) for file in Workflows(uses, project, shards, forks, bool(audit)).files().items()]
+    workflows = Workflows(uses, project, shards, forks, bool(audit), git.default_branch)
+    said = [_write(root, *file, force) for file in workflows.files().items()]
     said.append(_configure(root / project, {_EVERY_BRANCH: bool(all_branches), _REPORT_ONLY: report_only}))
     click.echo("\n".join(said))
     adapters = [ADAPTERS[name] for name in agents or ("claude",) if hook]

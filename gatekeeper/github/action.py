@@ -1,4 +1,4 @@
-"""Starts the action, and chooses between the gate and the audit."""
+"""Starts the action, and chooses between the gate, the audit and filling the cache."""
 
 from __future__ import annotations
 
@@ -24,6 +24,10 @@ def run(options: Mapping[str, str | None], python: str | None = None) -> int:
                 from gatekeeper.github import audit_issue  # brings in the whole audit
 
                 return audit_issue.run(job)
+            if event.name == "push" and job.inputs.cache:
+                from gatekeeper.github import warming
+
+                return warming.run(job)
             return gating.run(job)
     except (UsageError, GateError) as error:  # too early for a status: there is no commit to put it on
         runner.complain(str(error))

@@ -150,11 +150,16 @@ class Checkout:
 
     def history(self) -> Change:
         """The checked-out commit, with all that led to it."""
+        change = self.tip()
+        if self._shallow:
+            self._from_origin("--unshallow", change.head_sha)  # if this fails, the audit says what it could not look at
+        return change
+
+    def tip(self) -> Change:
+        """The checked-out commit, as both the base and the head."""
         head = self.git.commit("HEAD")
         if head is None:
             raise UsageError("the checkout has no commit; run actions/checkout before Gatekeeper")
-        if self._shallow:
-            self._from_origin("--unshallow", head)  # if this fails, the audit says what it could not look at
         self._fetch_files(head)
         return self._between(head, head)
 

@@ -22,6 +22,7 @@ OPTIONS = {
     "shard": "I/N: run one part of the test suite, and only save the report.",
     "publish": "false: only save the report, for another job to publish.",
     "reports": "Saved reports, or folders of them, to publish in place of a check.",
+    "cache": "A folder that the workflow keeps between runs. Only a push writes to it.",
 }
 _TOKENS = ("GITHUB_TOKEN", "GH_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
 _SHORTEST_SECRET = 8
@@ -40,6 +41,7 @@ class Inputs:
     shard: Shard | None
     publish: bool
     reports: tuple[str, ...]
+    cache: str
 
     @classmethod
     def take(cls, options: Mapping[str, str | None]) -> Inputs:
@@ -75,6 +77,7 @@ class Inputs:
             shard=shard,
             publish=switch("publish") and shard is None,
             reports=tuple(line.strip() for line in text("reports").splitlines() if line.strip()),
+            cache=text("cache"),
         )
         if inputs.reports and not inputs.publish:
             raise UsageError("input 'reports' is for the job that publishes; leave out 'shard' and 'publish' there")

@@ -19,6 +19,7 @@ from gatekeeper.github.checkout import Checkout
 from gatekeeper.github.confinement import confined, in_container
 from gatekeeper.github.event import Event
 from gatekeeper.github.inputs import Inputs
+from gatekeeper.github.kept_folder import KeptFolder
 from gatekeeper.github.saved_reports import SETUP
 from gatekeeper.render import markdown, text
 from gatekeeper.repo.change import Change
@@ -101,12 +102,19 @@ class Job:
             if user and in_container(workspace):  # a link into the checkout would lead into a closed folder
                 work = context.workspace
                 work.extras = ignored_files.moved_out(work.extras, change.git.root, work.folder("ignored"), user)
+            kept = KeptFolder(self.event.find(inputs.cache), self.event.name == "push") if inputs.cache else None
             if inputs.install != "none" or (inputs.python_version and not self.python):
                 request = install.InstallRequest(
                     inputs.install, self.python or inputs.python_version, inputs.install_env
                 )
-                stack.enter_context(install.installed(context, request, runner.log))
+                # A fork can read the caches, so they get nothing that took a password to download.
+                packages = None if inputs.install_env else kept
+                stack.enter_context(install.installed(context, request, runner.log, packages))
+            if kept:
+                kept.lend_results(context.workspace)
             yield context
+            if kept:
+                kept.keep_results(context.workspace)
 
     def undecided(self, error: UsageError | GateError, head: str, rungs: tuple[str, ...] = LADDER) -> Report:
         """The report of a run that never reached its `rungs`."""

@@ -11,13 +11,14 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Protocol
 
 from gatekeeper.core.text import clip, one_line
 from gatekeeper.errors import GateError, UsageError
 from gatekeeper.install.plan import Step, plan, pythons
 from gatekeeper.rungs.context import Context
 from gatekeeper.system import process
-from gatekeeper.system.user import acting_as
+from gatekeeper.system.user import User, acting_as
 from gatekeeper.trial.copy import remove
 from gatekeeper.trial.trial import Access, Trial
 
@@ -32,13 +33,25 @@ class InstallRequest:
     secrets: Mapping[str, str] = field(default_factory=dict, repr=False)  # variables for the install alone
 
 
+class PackageStore(Protocol):
+    """Keeps uv's cache between runs."""
+
+    def lend_packages(self, uv_cache: Path, user: User | None) -> None: ...
+
+    def keep_packages(self, uv_cache: Path) -> None: ...
+
+
 @contextlib.contextmanager
-def installed(context: Context, request: InstallRequest, say: Callable[[str], None]) -> Iterator[None]:
+def installed(
+    context: Context, request: InstallRequest, say: Callable[[str], None], store: PackageStore | None = None
+) -> Iterator[None]:
     """Within the block, the context's trials run in a new environment that holds the head's dependencies."""
     workspace = context.workspace
     environment = workspace.folder("install") / "venv"
     with workspace.trial(context.change.head, "install", Access.FULL) as trial:
         installer = _Installer(trial, environment, request, say)
+        if store:
+            store.lend_packages(installer.cache, workspace.user)
         installer.create()
         if request.how == "auto":
             for step in plan(context.change.head, context.change.project):
@@ -49,6 +62,8 @@ def installed(context: Context, request: InstallRequest, say: Callable[[str], No
             own = trial.root / ".venv"
             if not own.is_symlink() and ".venv/pyvenv.cfg" not in trial.tree and (own / "bin/python").exists():
                 environment = own
+        if store:
+            store.keep_packages(installer.cache)
         installer.forget()
         workspace.adopt(trial, str(environment / "bin/python"))
         yield
@@ -100,6 +115,10 @@ class _Installer:
     def uv(self) -> Path:
         return self.trial.spare / "bin/uv"
 
+    @property
+    def cache(self) -> Path:
+        return self.trial.spare / "cache"
+
     def follow(self, step: Step) -> None:
         args = [str(self.uv), *step.args]
         for flag, lines in (("--requirements", step.requirements), ("--constraints", step.constraints)):
@@ -129,7 +148,7 @@ class _Installer:
         env = workspace.env | {
             "PATH": os.pathsep.join([*folders, os.path.dirname(os.path.realpath(sys.executable))]),
             "PWD": str(self.trial.root),
-            "UV_CACHE_DIR": str(self.trial.spare / "cache"),  # never one that an earlier pull request could write to
+            "UV_CACHE_DIR": str(self.cache),  # never one that an earlier pull request could write to
             "UV_NO_PROGRESS": "1",
             "UV_SYSTEM_PYTHON": "0",
             "NO_COLOR": "1",
@@ -152,7 +171,7 @@ class _Installer:
         """The cache may hold an index's credentials, and so may a process that the install left behind."""
         self.trial.workspace.family.kill()
         with acting_as(self.trial.workspace.user):
-            remove(self.trial.spare / "cache")
+            remove(self.cache)
 
 
 def _lines(lines: Sequence[str]) -> bytes:

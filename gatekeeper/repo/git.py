@@ -101,6 +101,16 @@ class Git:
         raise UsageError(f"unknown ref '{ref}'; pass --base a branch, tag or commit that this clone has")
 
     @property
+    def default_branch(self) -> str:
+        """Its name on the server, as far as this clone shows; else the current branch's."""
+        found = next((name for name in _DEFAULT_BRANCHES if self.commit(name)), "HEAD")
+        target = self.attempt(
+            "symbolic-ref", "--short", "refs/remotes/origin/HEAD" if found == "origin/HEAD" else found
+        )
+        name = os.fsdecode(target.stdout).strip() if found.endswith("HEAD") else found
+        return name.removeprefix("origin/") or "main"
+
+    @property
     def merging(self) -> list[str]:
         """The commits that an unfinished `git merge` is bringing in."""
         file = self.folder / "MERGE_HEAD"

@@ -58,6 +58,7 @@ class Workspace:
     withheld: frozenset[str] = frozenset()  # more variables that the change's code must not see
     sandbox_settings: SandboxSettings = field(default_factory=SandboxSettings)
     family: process.Family = field(default_factory=process.Family)
+    portable_cache: tuple[Cache, str] | None = None  # from another machine, and a key for this environment in it
     ran_experiments: bool = False
     always_sandboxed: bool = False  # the head is an old commit, which the user would not have run either
     files_read: set[str] = field(default_factory=set)  # outside the copies, by unaltered runs and those that are reused
@@ -169,6 +170,9 @@ class Workspace:
 
     def cache_entry(self, name: str, *inputs: object, most_kept: int = 4) -> Entry:
         """For something that the project's tools have shown. Its key has their whole environment, and `inputs`."""
+        if self.portable_cache:
+            cache, environment = self.portable_cache
+            return cache.entry(name, environment, self.sandbox_settings, *inputs, most_kept=most_kept)
         return self.cache.entry(name, self.surroundings, self.python, *inputs, most_kept=most_kept)
 
     @property

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from gatekeeper.agent.stop import Stop, answer
+from gatekeeper.agent.stop import Stop, decide
 from gatekeeper.github import comment_state
 from gatekeeper.render import annotations, escape, markdown, render
 from gatekeeper.render.origin import Origin
@@ -77,7 +77,7 @@ def test_a_hold_opens_with_the_decision_and_the_diff_and_has_no_noise():
     order = ["Is the new behavior intended?", "### Behavior changed", "-a\n+b", "<details>", "| rung |"]
     assert sorted(order, key=text.index) == order
     assert "nobody has approved" not in text
-    for shown in (html.unescape(text), render(held, "text"), answer(held, Stop(), Cache(), 3)["systemMessage"]):
+    for shown in (html.unescape(text), render(held, "text"), decide(held, Stop(), Cache(), 3).message):
         assert ("<Cart object> wrote <tmp>/bill.txt" in shown, "Behavior changed" in shown) == (True, True)
         assert not re.search("0x7f|gk-|FAILURES|_____|rootdir", shown)
 

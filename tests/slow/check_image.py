@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import shutil
 import socket
 import subprocess
 from pathlib import Path
@@ -207,3 +208,25 @@ def test_no_install_test_or_verifier_reaches_a_secret(container, runner, repo):
     lingers = "setsid flock /tmp/lingering sleep 600 > /dev/null 2>&1 & sleep 1"
     step = container(install=f"jq --version; {confined}; {lingers}", system_packages="jq", judge_api_key="made-up-key")
     assert (step.code, step.rung("verifiers")["status"], step.rung("tests")["status"]) == (0, "pass", "pass")
+
+
+PYRIGHT = {**CAFE, "pyproject.toml": '[dependency-groups]\ndev = ["pytest", "pyright"]\n\n[tool.pyright]\n'}
+WRONG_TYPE = "\n\ndef size(n: int) -> str:\n    return n\n"
+
+
+def test_pyright_runs_on_the_head_and_in_the_sandbox_on_the_base(container, runner, repo):
+    repo.propose({SOURCE: append(WRONG_TYPE)}, {"cafe/old.py": WRONG_TYPE}, PYRIGHT)
+    runner.open()
+    step = container()
+    assert (step.code, step.rung("mypy")["summary"]) == (1, "pyright: 1 new finding; 1 from before")
+
+
+def test_a_pull_request_installs_from_what_a_push_kept(container, runner, repo):
+    repo.propose({SOURCE: swap("total * rate", "rate * total")}, project=SETUP_PY)
+    runner.open()
+    pushed, proposed = runner.checkout("main"), runner.checkout()
+    container("push", workspace=pushed, cache="/github/runner_temp/kept")
+    assert all(path.stat().st_mode & 0o004 for path in (pushed.parent / "temp/kept").rglob("*") if path.exists())
+    shutil.copytree(pushed.parent / "temp/kept", proposed.parent / "temp/kept", symlinks=True)
+    step = container(env={"UV_OFFLINE": "1"}, workspace=proposed, cache="/github/runner_temp/kept")
+    assert (step.code, step.rung("tests")["status"]) == (0, "pass")

@@ -5,6 +5,8 @@ on:
     types: [opened, synchronize, reopened, ready_for_review, edited]
   pull_request_review:
   merge_group:
+  push:
+    branches: [%BRANCH%]
 
 permissions: {}
 
@@ -12,7 +14,7 @@ jobs:
   check:
     # An edit matters if it changes the base branch or the description, which can name a required verifier.
     if: >-
-      github.event.pull_request.state != 'closed' &&
+      github.event_name != 'push' && github.event.pull_request.state != 'closed' &&
       (github.event_name != 'pull_request' || github.event.action != 'edited' ||
       github.event.changes.base || github.event.changes.body)
     runs-on: ubuntu-latest
@@ -21,6 +23,7 @@ jobs:
       matrix:
         shard: [%SHARDS%]
     permissions:
+      actions: read # whose caches there are
       contents: read
       issues: read # the linked issue
       pull-requests: read # whose pull request it is
@@ -29,10 +32,12 @@ jobs:
       - uses: %CHECKOUT%
         with:
           persist-credentials: false
+%RESTORING%
       - id: gate
         uses: %ACTION%
         with:
           %INPUTS%
+          cache: ${{ runner.temp }}/gatekeeper-cache
           shard: ${{ matrix.shard }}/${{ strategy.job-total }}
           fail-on-hold: false
       - if: always() && steps.gate.outputs.report
