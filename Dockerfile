@@ -1,8 +1,9 @@
 ARG BASE=python:3.12-slim@sha256:aa943ce411423c7582288f18707ff66eddcbaeb510502d747a72aeb34f30d159
 FROM $BASE
 
+# pyright from PyPI runs on Node, and the Node that comes in a wheel needs libatomic1.
 RUN apt-get update -qq \
-    && apt-get install -qq --yes --no-install-recommends git git-lfs make >/dev/null \
+    && apt-get install -qq --yes --no-install-recommends git git-lfs make nodejs libatomic1 >/dev/null \
     && rm -rf /var/lib/apt/lists/* /var/cache/apt/archives/*.deb
 
 # An environment of its own and off the PATH, so that a project cannot come to depend on our packages.
