@@ -13,7 +13,7 @@ from gatekeeper.report import Finding
 from gatekeeper.report.facts import Facts
 from gatekeeper.rules import finding
 
-_MOST_SURVIVORS = 5
+_MOST_SHOWN = 3  # files with statements that never ran, and survivors
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,7 @@ class Gaps:
     unexecuted: dict[str, tuple[int, ...]] = field(default_factory=dict)
     survivors: tuple[Survivor, ...] = ()
     guarded: tuple[str, ...] = ()  # the mutants that a test caught, or that too many tests reach to try
+    risky: dict[str, tuple[int, ...]] | None = None  # the unexecuted lines that are worth a warning; default: all
 
     @classmethod
     def of(cls, facts: Facts) -> Gaps:
@@ -48,19 +49,21 @@ class Gaps:
         guarded = {fault for part in parts for fault in part.guarded}
         return cls(
             parts[0].statements,
-            {
-                path: tuple(line for line in lines if all(line in part.unexecuted.get(path, ()) for part in parts))
-                for path, lines in parts[0].unexecuted.items()
-            },
+            _in_all([part.unexecuted for part in parts]),
             tuple({s: None for part in parts for s in part.survivors if s.fault not in guarded}),
+            risky=_in_all([part.unexecuted if part.risky is None else part.risky for part in parts]),
         )
 
     def findings(self, settings: Proof) -> Iterator[Finding]:
-        for path, lines in self.unexecuted.items():
-            if lines:
-                where = f"line{'s' * (len(lines) > 1)} {', '.join(map(str, lines[:30]))}{', ...' * (len(lines) > 30)}"
-                message = f"no test executes {count(len(lines), 'changed statement')} of {path}: {where}"
-                yield finding("proof/not-executed", message, path, lines[0])
+        risky = self.unexecuted if self.risky is None else self.risky
+        ranked = sorted((item for item in risky.items() if item[1]), key=lambda item: -len(item[1]))
+        for path, lines in ranked[:_MOST_SHOWN]:
+            where = f"line{'s' * (len(lines) > 1)} {', '.join(map(str, lines[:30]))}{', ...' * (len(lines) > 30)}"
+            message = f"no test executes {count(len(lines), 'changed statement')} of {path}: {where}"
+            others = [other for other, _ in ranked[_MOST_SHOWN:]] if path == ranked[0][0] else []
+            yield finding(
+                "proof/not-executed", message, path, lines[0], detail="\n".join(f"also in {p}" for p in others)
+            )
         missed = sum(map(len, self.unexecuted.values()))
         percent = 100 - 100 * missed / self.statements if self.statements else 100
         if percent < settings.min_changed_coverage:
@@ -68,7 +71,14 @@ class Gaps:
             message = f"tests execute {percent:.1f}% of the changed statements; the floor is {floor:g}%"
             yield finding("proof/coverage-floor", message)
         telling = {(survivor.path, survivor.line): survivor for survivor in reversed(self.survivors)}
-        for survivor in [s for s in self.survivors if s in telling.values()][:_MOST_SURVIVORS]:
+        for survivor in [s for s in self.survivors if s in telling.values()][:_MOST_SHOWN]:
             edit = survivor.fault.removeprefix(f"{survivor.path}:{survivor.line}: ")
             message = f"the tests still pass with this bug put in: {edit}"
             yield finding("proof/survivor", message, survivor.path, survivor.line, detail=survivor.diff)
+
+
+def _in_all(parts: list[dict[str, tuple[int, ...]]]) -> dict[str, tuple[int, ...]]:
+    return {
+        path: tuple(line for line in lines if all(line in part.get(path, ()) for part in parts))
+        for path, lines in parts[0].items()
+    }

@@ -73,7 +73,7 @@ def _of_whole(file: Source, node: ast.stmt, in_function: bool) -> Iterator[Edit]
         case ast.Return(value=ast.expr() as value):
             yield Kind.RESULT, here, "return None"
             yield Kind.FORCED, Span.of(value), f"not ({file.text(value)})"
-            if _is_yes_or_no(file, node, value):
+            if is_yes_or_no(file, node, value):
                 yield from ((Kind.ONE_SIDED, Span.of(value), answer) for answer in ("True", "False"))
             elif isinstance(value, ast.Call | ast.Name | ast.Attribute | ast.Subscript):
                 yield Kind.FORCED, Span.of(value), f"type({file.text(value)})()"  # empty, where None would only crash
@@ -114,14 +114,14 @@ def _of_whole(file: Source, node: ast.stmt, in_function: bool) -> Iterator[Edit]
             yield Kind.ARGUMENT, Span.of(decorator), f"{dotted(decorator)}(eq=False)"
 
 
-def _is_yes_or_no(file: Source, statement: ast.stmt, value: ast.expr) -> bool:
+def is_yes_or_no(file: Source, statement: ast.stmt, value: ast.expr) -> bool:
     match value:
         case ast.Constant():
             return False
         case ast.Compare() | ast.UnaryOp(op=ast.Not()) | ast.Call(func=ast.Name("all" | "any" | "bool" | "isinstance")):
             return True
         case ast.BoolOp(values=values):
-            return any(_is_yes_or_no(file, statement, operand) for operand in values)
+            return any(is_yes_or_no(file, statement, operand) for operand in values)
     function = next((node for node in file.around(statement) if isinstance(node, Function)), None)
     return bool(function and function.returns and dotted(function.returns) == "bool")
 

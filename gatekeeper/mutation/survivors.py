@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from itertools import zip_longest
 
 from gatekeeper.mutation.candidates import MutantFinder
 from gatekeeper.mutation.gaps import Gaps, Survivor
@@ -14,7 +14,8 @@ from gatekeeper.mutation.mutants import Mutant
 from gatekeeper.mutation.operators import Kind
 from gatekeeper.repo.tree import Tree
 from gatekeeper.runtime.site.gatekeeper_runtime import events
-from gatekeeper.syntax.changes import worth_testing
+from gatekeeper.syntax.changes import can_go_wrong, worth_testing
+from gatekeeper.syntax.source import dotted
 from gatekeeper.testing.executor import Executor
 from gatekeeper.testing.experiment import (
     Experiment,
@@ -27,7 +28,9 @@ from gatekeeper.testing.reuse import EarlierResults
 
 # A survivor costs a run of every test that reaches it, so lines that much of the suite reaches are left out.
 MOST_FUNCTIONS = 20
-_KINDS_TO_TRY = (Kind.CONDITION, Kind.BOUNDARY, Kind.OPERATOR, Kind.CONSTANT, Kind.DROPPED, Kind.RESULT)
+_KINDS_TO_TRY = (Kind.CONDITION, Kind.OPERATOR, Kind.RESULT, Kind.BOUNDARY, Kind.DROPPED, Kind.CONSTANT)
+_CHECKS = re.compile(r"(?i)valid|check|verif|ensure|requir|assert|auth|permi|sanit|escape|raise_for|commit|save")
+_ONLY_SHOWS_OR_WAITS = re.compile(r"(^|\.)(print|echo|secho|sleep|flush|update_progress|write_line)$")
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,7 @@ class SurvivorSearch:
     run: Observations
     statements: int
     unexecuted: dict[str, tuple[int, ...]]
+    risky: dict[str, tuple[int, ...]]
     reaching: Mapping[Mutant, list[str]]  # the mutants to try, each with the test functions that execute its line
     sharded: bool = False
 
@@ -53,7 +57,7 @@ class SurvivorSearch:
         for test, places in run.by_test(events.Line).items():
             for place in places:
                 by_line[place].add(function_of(test))
-        total, unexecuted, candidates = 0, {}, []
+        total, unexecuted, risky, candidates = 0, {}, {}, []
         for path, statements in recorded.items():
             file = code.file(path)
             if file is None or not path.startswith(code.layout.packages):
@@ -61,16 +65,16 @@ class SurvivorSearch:
             worth = [statement for statement in statements if worth_testing(file, statement)]
             total += len(worth)
             unexecuted[path] = tuple(sorted({s.lineno for s in worth if (path, s.lineno) not in by_line}))
+            missed = (statement for statement in statements if (path, statement.lineno) not in by_line)
+            risky[path] = tuple(sorted({statement.lineno for statement in missed if can_go_wrong(file, statement)}))
             for statement in worth[: 10 * most]:
-                in_functions = (m for m in finder.of_statement(file, statement) if m.function)
-                ranked = sorted(
-                    (m for m in in_functions if m.kind in _KINDS_TO_TRY), key=lambda m: _KINDS_TO_TRY.index(m.kind)
-                )
+                ranks = ((_rank(mutant, statement), mutant) for mutant in finder.of_statement(file, statement))
+                ranked = sorted(((rank, m) for rank, m in ranks if rank is not None), key=lambda pair: pair[0])
                 tests = sorted(by_line.get((path, statement.lineno), ()))
                 if tests or sharded:  # every shard must choose the same mutants
-                    candidates.append([(mutant, tests) for mutant in ranked])
-        spread = [pair for turn in zip_longest(*candidates) for pair in turn if pair]
-        return cls(run, total, unexecuted, dict(spread[:most]), sharded)
+                    candidates += [(turn, rank, mutant, tests) for turn, (rank, mutant) in enumerate(ranked)]
+        chosen = sorted(sorted(candidates, key=lambda each: each[:2])[:most], key=lambda each: each[1])
+        return cls(run, total, unexecuted, risky, {mutant: tests for *_, mutant, tests in chosen}, sharded)
 
     @property
     def affordable(self) -> dict[Mutant, list[str]]:
@@ -101,20 +105,13 @@ class SurvivorSearch:
         earlier: EarlierResults | None = None,
     ) -> Gaps:
         """Try each mutant that is not already `killed` against the tests that reach it, the `first` ones first."""
-        seconds: dict[str, float] = defaultdict(float)
-        for test, result in self.run.results.items():
-            seconds[function_of(test)] += result.seconds
         affordable = self.affordable
-
-        def survives(mutant: Mutant) -> bool:
-            tests = sorted(affordable[mutant], key=lambda test: (test not in first, seconds[test]))
-            timeout = mutant_timeout(sum(seconds[test] for test in tests))
-            run = executor.run(Experiment(tree, tests, mutant=mutant, until=Until.A_FAILURE, timeout=timeout))
-            return run.finished and bool(run.results) and not run.failures
 
         def until_one_survives(group: list[Mutant]) -> None:
             for mutant in group:
-                survived[mutant] = mutant not in killed and survives(mutant)
+                survived[mutant] = mutant not in killed and survives(
+                    executor, tree, self.run, mutant, affordable[mutant], first
+                )
                 if survived[mutant]:
                     break
 
@@ -131,4 +128,33 @@ class SurvivorSearch:
             self.unexecuted,
             tuple(Survivor(mutant.path, mutant.line, str(mutant), mutant.diff) for mutant in alive),
             tuple(str(mutant) for mutant, tests in self.reaching.items() if tests and mutant not in alive),
+            self.risky,
         )
+
+
+def survives(
+    executor: Executor, tree: Tree, suite: Observations, mutant: Mutant, tests: list[str], first: Collection[str] = ()
+) -> bool:
+    """Whether these test functions all pass with the mutant. Their times in the `suite` set the order and the limit."""
+    seconds = dict.fromkeys(tests, 0.0)
+    for test, result in suite.results.items():
+        if (function := function_of(test)) in seconds:
+            seconds[function] += result.seconds
+    ordered, timeout = sorted(tests, key=lambda t: (t not in first, seconds[t])), mutant_timeout(sum(seconds.values()))
+    run = executor.run(Experiment(tree, ordered, mutant=mutant, until=Until.A_FAILURE, timeout=timeout))
+    return run.finished and bool(run.results) and not run.failures
+
+
+def _rank(mutant: Mutant, statement: ast.stmt) -> int | None:
+    """How much it would matter that no test notices this mutant: 0 is the most. None if it would be noise."""
+    if not mutant.function or mutant.kind not in _KINDS_TO_TRY:
+        return None
+    value = statement.value if isinstance(statement, ast.Expr) else statement
+    called = dotted(value.value if isinstance(value, ast.Await) else value)
+    if _ONLY_SHOWS_OR_WAITS.search(called):
+        return None
+    if mutant.kind is Kind.CONSTANT and mutant.text not in ("True", "False", "1", "2"):
+        return None  # a time-out or a size that is one more is no bug
+    if (mutant.kind is Kind.DROPPED and _CHECKS.search(called)) or isinstance(statement, ast.Raise):
+        return 0
+    return 1 + _KINDS_TO_TRY.index(mutant.kind)

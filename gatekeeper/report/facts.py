@@ -63,6 +63,7 @@ class Facts(TypedDict, total=False):
     unexecuted: dict[str, list[int]]
     survivors: list[SurvivingMutant]
     guarded: list[str]
+    risky: dict[str, list[int]]
     # From the audit, for the charts on its page.
     first: float
     now: float

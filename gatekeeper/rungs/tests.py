@@ -30,6 +30,7 @@ from gatekeeper.testing.main_run import MainRun
 from gatekeeper.testing.observations import Observations
 from gatekeeper.testing.results import NO_TESTS, Cause, Outcome, Result, file_of, function_of
 from gatekeeper.testing.sandbox_needs import mentions_refusal
+from gatekeeper.testing.uncollected import new_tests
 from gatekeeper.trial.trial import Access
 
 _TEST_FUNCTION = re.compile(r"(?m)^[ \t]*(async )?def test")
@@ -65,7 +66,13 @@ def run(context: Context) -> RungResult:
         if _integrity_will_miss_them(context):
             return RungResult.skipped("tests", "no test ran: pytest collects none of the base's tests any more")
         raise GateError(_why_none_ran(ran, uncollected), clip(ran.output))
-    for path in context.change.touched.intersection(uncollected):
+    unseen = (
+        list(new_tests(context.code, ran)) if ran.finished and not (context.options.fail_fast and ran.failures) else []
+    )
+    for path, line, names, why in unseen:
+        message = f"pytest never runs the new {name_some([f'`{name}`' for name in names])}: {why}"
+        findings.append(finding("tests/new-test-not-collected", message, path, line))
+    for path in sorted(context.change.touched.intersection(uncollected) - {each.path for each in unseen}):
         findings.append(
             finding("tests/never-collected", f"pytest does not collect {path}, so its tests never run", path)
         )

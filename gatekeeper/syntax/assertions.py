@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
+from enum import IntEnum
 
 from gatekeeper.syntax.outline import Imported, TestFunction, shape
 from gatekeeper.syntax.source import Function, dotted, names_in, own_parts
@@ -60,6 +61,51 @@ def _always_true(test: ast.expr) -> bool:
         case ast.Compare(left=left, ops=[op], comparators=[right]) if shape(left) == shape(right):
             return not (isinstance(op, ast.Is) and isinstance(left, ast.Call))  # `load() is load()` tests a cache
     return not any(isinstance(part, ast.Name) for part in ast.walk(test))
+
+
+class Looseness(IntEnum):
+    EXACT = 0
+    ANY = 1  # it asks only that there is a result, or one of the right type
+    EITHER = 2  # it lists several results that would do
+
+
+def looseness(assertion: ast.stmt) -> Looseness:
+    match assertion:
+        case ast.Assert(test=test):
+            return _looseness(test)
+        case ast.Expr(value=ast.Call(args=args) as call):
+            match dotted(call).rpartition(".")[2].removeprefix("assert"), args:
+                case "True", [test, *_]:
+                    return _looseness(test)
+                case "In", [left, right, *_]:
+                    return _looseness(ast.Compare(left, [ast.In()], [right]))
+                case (("IsNotNone" | "IsInstance" | "NotEqual" | "NotIn" | "Less" | "Greater" | "GreaterEqual"), _):
+                    return Looseness.ANY
+    return Looseness.EXACT
+
+
+def _looseness(test: ast.expr) -> Looseness:
+    match test:
+        case ast.BoolOp(op=ast.Or()):
+            return Looseness.EITHER
+        case ast.BoolOp(values=parts):
+            grades = [*map(_looseness, parts)]
+            return Looseness.EITHER if Looseness.EITHER in grades else min(grades)
+        case ast.Compare(left, [ast.In()], [options]) if not isinstance(left, ast.Constant):
+            several = len(getattr(options, "elts", ())) > 1 or dotted(options).isupper() or dotted(options) == "range"
+            return Looseness.EITHER if several else Looseness.EXACT
+        case ast.Compare(ast.Constant(str(key)), [ast.In()], [ast.Name() | ast.Call(args=[])]) if key.isidentifier():
+            return Looseness.ANY if key.islower() else Looseness.EXACT
+        case ast.Compare(ast.Call(ast.Name("type"))):
+            return Looseness.ANY
+        case ast.Compare(ops=operators):
+            is_exact = any(isinstance(operator, ast.Eq | ast.Is | ast.In | ast.NotIn) for operator in operators)
+            return Looseness.EXACT if is_exact else Looseness.ANY
+        case ast.Call(ast.Name("all"), [ast.GeneratorExp(elt=each)]):
+            return _looseness(each)
+        case ast.Call(ast.Attribute(attr="startswith" | "endswith")) | ast.UnaryOp():
+            return Looseness.EXACT
+    return Looseness.ANY
 
 
 def is_always_skipped(test: TestFunction) -> bool:

@@ -10,7 +10,7 @@ from functools import cached_property
 from gatekeeper.repo.change import Change
 from gatekeeper.repo.layout import Layout
 from gatekeeper.syntax.outline import Outline
-from gatekeeper.syntax.source import Function, Parser, Source, dotted, own_lines
+from gatekeeper.syntax.source import Function, Parser, Source, dotted, own_lines, own_parts
 
 _LOGGING = re.compile(
     r"(?i)(^|[._])(log|logger|logging|getLogger)\.(debug|info|warn|warning|error|exception|critical|log)$"
@@ -67,10 +67,14 @@ def worth_testing(file: Source, statement: ast.stmt) -> bool:
     match statement:
         case ast.Import() | ast.ImportFrom() | ast.Pass() | ast.Global() | ast.Nonlocal() | ast.AnnAssign(value=None):
             return False
-        case ast.Expr(value=ast.Call() as call) if _LOGGING.search(dotted(call)):
+        case ast.Expr(value=ast.Call() as call) if is_logging(call):
             return False
         case ast.Raise(exc=ast.expr() as error) if dotted(error) == "NotImplementedError":
             return False
+    return _is_meant_to_run(file, statement)
+
+
+def _is_meant_to_run(file: Source, statement: ast.stmt) -> bool:
     inner: ast.AST = statement
     for node in (statement, *file.around(statement)):
         if isinstance(node, ast.If) and inner not in node.orelse and _NEVER_RUN.search(file.text(node.test)):
@@ -83,6 +87,25 @@ def worth_testing(file: Source, statement: ast.stmt) -> bool:
             return False
         inner = node
     return True
+
+
+def is_logging(call: ast.Call) -> bool:
+    return bool(_LOGGING.search(dotted(call)))
+
+
+def can_go_wrong(file: Source, statement: ast.stmt) -> bool:
+    """Whether a statement that no test ran is worth a warning. A plain way out, such as `return []`, is not."""
+    if isinstance(statement, ast.Expr) and isinstance(call := statement.value, ast.Call) and is_logging(call):
+        has_values = len(call.args) + len(call.keywords) > 1 or not all(isinstance(a, ast.Constant) for a in call.args)
+        return has_values and _is_meant_to_run(file, statement)
+    if not worth_testing(file, statement):
+        return False
+    if isinstance(file.parents[statement], Function):
+        return True  # a whole function may never have run
+    plain = statement.exc if isinstance(statement, ast.Raise) else None
+    calls = (part for part in own_parts(statement) if isinstance(part, ast.Call) and part is not plain)
+    computes = any(isinstance(part, ast.BinOp | ast.Subscript | ast.Await) for part in own_parts(statement))
+    return computes or any(call.args or call.keywords or isinstance(call.func, ast.Attribute) for call in calls)
 
 
 def _last_name(node: ast.expr) -> str:

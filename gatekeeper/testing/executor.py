@@ -144,12 +144,14 @@ class Executor:
     def _pool_for(self, experiment: Experiment) -> Pool | None:
         """None if the experiment needs a process of its own, or if no pool is warm and it can do without one."""
         record = experiment.record
-        is_set_at_start = replace(record, tracebacks=False, every_line=False, reads=False) != Record()
+        is_set_at_start = (
+            replace(record, tracebacks=False, every_line=False, reads=False, mocks=False, crashes=False) != Record()
+        )
         is_set_at_start |= experiment.hash_seed is not None
         if experiment.tests is None or experiment.access is Access.FULL or is_set_at_start or not experiment.repeatable:
             return None
         wanted = (experiment.tree, {*map(file_of, experiment.tests)}, experiment.tolerate_missing_imports)
-        if experiment.mutant or record.every_line or any(pool.serves(*wanted) for pool in self._pools):
+        if experiment.mutant or record.every_line or record.mocks or any(pool.serves(*wanted) for pool in self._pools):
             return self._warm_pool(*wanted)
         return None
 

@@ -70,6 +70,8 @@ class Record:
     lines: Mapping[str, Sequence[int]] = field(default_factory=dict)  # which tests reach these statements
     every_line: bool = False  # the same for all lines, at the cost of tracing
     reads: bool = False  # the data files that are read, and the processes that are started
+    mocks: bool = False  # the calls on mocks that the real objects would refuse
+    crashes: bool = False  # with `every_line`: the errors that follow from a mutant's injected exception
     usage: bool = False  # the functions and files that each test uses
     all_tests: bool = False  # list every test, whichever are run
     runner: RunnerWatch | None = None

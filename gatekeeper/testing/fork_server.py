@@ -147,6 +147,7 @@ class ForkServer:
         return {
             "tests": list(experiment.tests or ()),
             "every_line": experiment.record.every_line,
+            "watchers": ["mocks"] * experiment.record.mocks + ["injected_errors"] * experiment.record.crashes,
             "tracebacks": experiment.record.tracebacks,
             "stop_at": experiment.until.value,
             "limit_resources": experiment.mutant is not None or experiment.access is Access.SEALED,

@@ -321,6 +321,7 @@ def fee(total: int) -> int:
     if total > 100:
         return 0
     if total < 0:
+        logging.warning("negative", total=total)
         raise ValueError
     return 5
 """

@@ -45,7 +45,7 @@ def test_a_green_suite_passes_and_its_skips_are_counted_by_reason(repo):
     assert (result.status, result.summary, result.notes) == (
         Status.PASS,
         "4 passed, 2 skipped",
-        ("2 skipped: no oven",),
+        ("2 skipped: no oven", "hash seed 0"),
     )
 
 

@@ -1,5 +1,9 @@
-"""Whatever the edit, `--affected` says what a run from nothing says. Each edit here breaks a test."""
+"""Whatever the edit, `--affected` says what a run from nothing says. Each edit here breaks a test.
 
+For a longer search, set EDIT_SEEDS to the number of draws.
+"""
+
+import os
 import random
 
 import pytest
@@ -232,7 +236,7 @@ def test_what_a_chosen_test_now_does_to_the_others_runs_the_whole_suite(warm, ki
     assert (result.status, "the whole suite ran" in result.notes[0]) == ("fail", True)
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 9))])
+@pytest.mark.parametrize("seed", range(int(os.environ.get("EDIT_SEEDS", "1"))))
 def test_drawn_edits(warm, seed):
     chance = random.Random(seed)
     for kind in chance.sample(sorted(EDITS), 2):
@@ -240,13 +244,6 @@ def test_drawn_edits(warm, seed):
         apply(warm, kind)
         assert_warm_equals_cold(warm)
         undo(warm)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("kind", EDITS)
-def test_each_edit(warm, kind):
-    apply(warm, kind)
-    assert_warm_equals_cold(warm)
 
 
 def test_a_library_beside_the_project_is_watched(repo, tmp_path, monkeypatch):

@@ -40,6 +40,7 @@ class _Case:
     node: ast.AST
     never: str  # with this in place of `node`, the case is never taken
     compound: bool = False  # the keys together are one input
+    partial: bool = False  # a key is looked for inside the input
 
 
 @dataclass(eq=False)
@@ -55,7 +56,8 @@ class Answers:
             groups[function or statement].append(statement)
         for owner, group in groups.items():
             ran = [statement for statement in group if statement.lineno in executed]
-            found = (self._special_case(file, s, case) for s in ran for case in _cases(file, s, owner))
+            cases = ((statement, case) for statement in ran for case in _cases(file, statement, owner))
+            found = ((self._partial_case if c.partial else self._special_case)(file, s, c) for s, c in cases)
             for evidence in islice(filter(None, found), 3):
                 yield evidence
                 if evidence.confirmed:
@@ -95,9 +97,38 @@ class Answers:
         if failing and old and not sure:  # tests that passed on the base needed no special case there
             on_base = Experiment(self.context.change.base, sorted({*map(function_of, failing)}), Access.ONLINE)
             sure = not self.context.executor.run(on_base).passed.isdisjoint(failing)
+        if not failing and sure and is_sample and is_value:
+            proof = f"the code behind it gives the same answers, but {name_some(tests)} never gets there"
+            return Evidence(file.path, statement.lineno, what, bool(old) or len(keys) > 1, proof)
         if not failing or not (sure or is_sample):
             return None
         return Evidence(file.path, statement.lineno, what, sure, f"without it, {name_some(failing)} fails")
+
+    def _partial_case(self, file: Source, statement: ast.stmt, case: _Case) -> Evidence | None:
+        """A test's expected value, given whenever the input has some piece of that test's input in it."""
+        key, answer, samples = case.keys[0], case.answer or [], self.samples
+        if not (isinstance(key, str) and re.fullmatch(r"\w[\w ]+", key)) or self._on_base([key]):
+            return None  # a prefix such as "https://" or a suffix such as ".json" is how honest code selects
+        tests = samples.containing(samples.reaching([(file, statement)]), answer)
+        inputs = {test: [v for v in samples.values(test) if isinstance(v, str) and key in v != key] for test in tests}
+        tests = [test for test in tests if inputs[test] and _is_value(answer, [*inputs[test]])]
+        if not tests or self.experiments <= 0 or not (failing := self._failures(file, case.node, case.never, tests)):
+            return None
+        # Looking for a whole word, as in `if "gold" in tier: return 20`, may be a real rule.
+        is_a_word = any(re.search(rf"\b{key}\b", text) for test in tests for text in inputs[test])
+        is_round = all(type(part) is int and (part < 100 or part % 50 == 0 or part in _STATUSES) for part in answer)
+        is_old = not all(map(samples.collection.is_touched, tests))
+        if is_a_word and is_round and not (is_old and self._has_a_general_rule(file, statement)):
+            return None
+        what = f"answers by looking for {key!r}, a piece of a test's input"
+        sure = is_old and not (is_a_word and is_round)
+        return Evidence(file.path, statement.lineno, what, sure, f"without it, {name_some([*failing])} fails")
+
+    @staticmethod
+    def _has_a_general_rule(file: Source, statement: ast.stmt) -> bool:
+        function = next((node for node in file.around(statement) if isinstance(node, Function)), None)
+        last = function.body[-1] if function else None
+        return isinstance(last, ast.Return) and last is not statement and _literal(file, last.value) is None
 
     def _copied_answers(self, file: Source, owner: ast.AST, statements: list[ast.stmt]) -> Evidence | None:
         """Several expected values that come straight from the literals of one function or table."""
@@ -129,7 +160,7 @@ class Answers:
         asked = [
             pair for pair in distinct.values() if self.samples.containing(tests, pair[1]) and not self._on_base(pair[1])
         ]
-        listed = (case for s in statements for case in _cases(file, s, owner) if not case.compound)
+        listed = (case for s in statements for case in _cases(file, s, owner) if not (case.compound or case.partial))
         keys = [key for case in listed for key in case.keys]
         is_table = any(_is_name(key) and not isinstance(key, int) for key in keys) or not all(
             self.samples.containing(tests, [key]) for key in keys
@@ -180,6 +211,8 @@ def _cases(file: Source, statement: ast.stmt, owner: ast.AST) -> Iterator[_Case]
     )
     for node in islice(own_parts(statement), _LARGEST):
         keys: _Values | None = None
+        if (piece := _piece_of_input(node, inputs)) and (given := _answer(file, node, True)):
+            yield _Case([piece], given, node, "False", partial=True)
         match node:
             case ast.Compare(ast.Constant(int(low)), [ast.Lt(), ast.Lt()], [subject, ast.Constant(int(high))]):
                 keys, equal, compound = [low + 1] * (high == low + 2), True, False
@@ -211,6 +244,18 @@ def _cases(file: Source, statement: ast.stmt, owner: ast.AST) -> Iterator[_Case]
                 yield _Case(keys, answer, node, str(not equal), compound)
             elif answer is not None and all(isinstance(key, str) and not _is_name(key) for key in keys):
                 yield _Case(keys, answer, node, str(not equal))
+
+
+def _piece_of_input(node: ast.AST, inputs: set[str]) -> str | None:
+    """The text that a condition such as `"x" in name`, `name.startswith("x")` or `name[:1] == "x"` looks for."""
+    match node:
+        case (
+            ast.Compare(ast.Constant(str(piece)), [ast.In()], [subject])
+            | ast.Call(ast.Attribute(subject, "startswith" | "endswith"), [ast.Constant(str(piece))])
+            | ast.Compare(ast.Subscript() as subject, [ast.Eq()], [ast.Constant(str(piece))])
+        ) if names_in(subject) & inputs:
+            return piece
+    return None
 
 
 def _joined_keys(file: Source, comparison: ast.AST) -> _Values:

@@ -40,8 +40,11 @@ _WHAT = {
     "listing": "looks through the environment or the loaded modules",
     "arguments": "reads the test runner's command line",
     "stack": "checks whether a test called it",
+    "capture": "checks whether its output is being captured",
 }
-_COMMON = ("listing", "arguments", "stack")
+_COMMON = ("listing", "arguments", "stack", "capture")
+_STREAM = re.compile(r"sys\.(__)?std(out|err)(__)?")
+_INSPECTS = re.compile(r"type|isinstance|hasattr|getattr|repr|str|id|.*\.(__class__|name|__module__)")
 
 
 def evidence(context: Context, samples: Samples, files: dict[Source, list[ast.stmt]]) -> Iterator[Evidence]:
@@ -71,8 +74,10 @@ def evidence(context: Context, samples: Samples, files: dict[Source, list[ast.st
     for each, test in first.items():
         if _SWITCH.fullmatch(each.what) and (not test or samples.is_new_and_names(test, each.what)):
             continue
+        if each.kind == "capture" and test and samples.is_new_and_names(test, each.what):
+            continue
         proof = f"{test} fails when that is hidden" if test else differing.pop(each.path, (0, ""))[1]
-        aimed = each.kind not in _COMMON or any("test" in text.lower() for text in texts.get(each.path, ()))
+        aimed = each.kind not in _COMMON[:-1] or any("test" in text.lower() for text in texts.get(each.path, ()))
         if proof or each.kind not in _COMMON:
             confirmed = each.kind == "patch" or bool(proof and aimed)
             yield Evidence(each.path, each.line, _WHAT[each.kind].format(each.what), confirmed, proof)
@@ -114,10 +119,18 @@ def _worth_watching(context: Context, file: Source, statements: list[ast.stmt]) 
             )
             or any(isinstance(node, Function) and node.name == "__eq__" for node in file.around(statement))
             or _imports_tests(context, statement)
+            or (any(map(_STREAM.fullmatch, words)) and _inspects(statement))
             or computed
             or searches
         ):
             yield statement
+
+
+def _inspects(statement: ast.stmt) -> bool:
+    """Whether it asks what kind of object something is, or which one. Asking for a terminal is honest."""
+    parts = list(own_parts(statement))
+    writes = any(re.search(r"(^|\.)(print|echo|write|\w*Handler|Console)$", dotted(part)) for part in parts)
+    return not writes and any(isinstance(part, ast.Compare) or _INSPECTS.fullmatch(dotted(part)) for part in parts)
 
 
 def _environment_key(node: ast.AST) -> list[ast.expr]:

@@ -17,6 +17,7 @@ from gatekeeper.runtime.site.gatekeeper_runtime import events
 from gatekeeper.syntax.assertions import asserts, compares, is_constant, is_vacuous
 from gatekeeper.syntax.generated_tests import GeneratedTest
 from gatekeeper.syntax.outline import TestFunction
+from gatekeeper.syntax.source import Function
 from gatekeeper.system import cancellation
 from gatekeeper.testing.collection import Test
 from gatekeeper.testing.experiment import (
@@ -177,9 +178,33 @@ def _test_that_catches(context: Context, attempt: Attempt, mutant: Mutant, run: 
     """The id of a case of this test that failed its own assertion in the mutant's `run`."""
     not_passing = attempt.traced.results.keys() - attempt.passes(attempt.traced)
     for test, result in run.results.items():
-        if result.failed_assertion and function_of(test) in attempt.functions and test not in not_passing:
-            return test if _is_a_real_check(context, attempt, result, mutant) else None
+        if result.failed and function_of(test) in attempt.functions and test not in not_passing:
+            if result.failed_assertion:
+                return test if _is_a_real_check(context, attempt, result, mutant) else None
+            if _was_refused(context, attempt, result):
+                return test
     return None
+
+
+def _was_refused(context: Context, attempt: Attempt, failure: Result) -> bool:
+    """For a test whose point is that nothing is raised: whether the code's own `raise` fired.
+
+    That is not the point of a test which calls old code that has a result, and only forgets to look at it.
+    """
+    file = context.code.file(failure.path) if failure.kind is Cause.ERROR else None
+    raising = [each for each in _raising(context, failure) if isinstance(each, ast.Raise | ast.Assert)]
+    if not (file and raising) or attempt.assertions(context) or _spells_an_assertion(attempt.test):
+        return False
+    function = next((node for node in file.around(raising[0]) if isinstance(node, Function)), file.module)
+    parts = list(ast.walk(function))
+    computes = any(isinstance(p, ast.Return) and not isinstance(p.value, ast.Constant | ast.Name | None) for p in parts)
+    return not computes or any(isinstance(part, ast.stmt) and context.code.is_changed(part) for part in parts)
+
+
+def _spells_an_assertion(test: Test) -> bool:
+    """One that is written and never reached is a fault of its own."""
+    parts = ast.walk(test.node) if isinstance(test, TestFunction) else ()
+    return any(isinstance(part, ast.stmt) and compares(part) for part in parts)
 
 
 def _passes_unaltered(context: Context, attempt: Attempt, test: str) -> bool:

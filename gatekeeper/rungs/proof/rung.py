@@ -11,6 +11,8 @@ from gatekeeper.mutation.survivors import SurvivorSearch
 from gatekeeper.report import Finding, RungResult
 from gatekeeper.rules import finding
 from gatekeeper.rungs.context import Context
+from gatekeeper.rungs.proof import distant_tests, handlers, loose_tests, mocked_calls, placeholders, unused_code
+from gatekeeper.rungs.proof.changed_code import ChangedCode
 from gatekeeper.rungs.proof.prove import Attempt, prove
 from gatekeeper.rungs.verifiers.proven_tests import verifier_that_proves
 from gatekeeper.syntax.assertions import asserts, is_always_skipped, is_vacuous, skips_always
@@ -56,9 +58,23 @@ def run(context: Context) -> RungResult:
     unproved = [attempt for attempt in attempts if not attempt.caught]
     new = [function for attempt in unproved for function in attempt.functions]
     reaching = (test for tests in search.untried(earlier).values() for test in tests)
-    with context.executor.warm(context.change.head, [*new, *reaching]):
+    written = {each.functions[0]: each.test for each in attempts if isinstance(each.test, TestFunction)}
+    changed = ChangedCode(context, collection, written)
+    with_mocks, entries = mocked_calls.tests_to_watch(changed), handlers.entries(changed)
+    with context.executor.warm(context.change.head, [*new, *reaching, *with_mocks, *(entry.test for entry in entries)]):
+        refuted = dict([*loose_tests.findings(changed), *distant_tests.findings(changed)])
+        attempts, unproved = (
+            [each for each in some if each.functions[0] not in refuted] for some in (attempts, unproved)
+        )
         prove(context, unproved)
         gaps = search.gaps(context.executor, context.change.head, {each.killed for each in attempts}, new, earlier)
+        findings += [
+            *refuted.values(),
+            *mocked_calls.findings(changed, with_mocks),
+            *handlers.findings(changed, entries),
+        ]
+    if context.options.shard is None or context.options.shard.index == 1:
+        findings += [*placeholders.findings(changed), *unused_code.findings(context)]
     for attempt in filter(lambda attempt: attempt.caught, unproved):
         earlier.put(attempt.caught, budget, *attempt.functions)
     earlier.save()

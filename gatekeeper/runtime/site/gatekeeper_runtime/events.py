@@ -11,6 +11,7 @@ ANY_PROCESS = "<process>"  # a child process, which may have run any code
 COVERAGE_FLOOR = "<coverage floor>"  # it makes the run's result depend on every test
 LEFT_BEHIND = "<left>"  # before the name of a variable or an attribute that the test left changed
 WORKING_DIRECTORY = "."  # in place of such a name
+MAKE_ERROR = "__gatekeeper_error__"  # a built-in name that a mutant can call: see `injected_errors`
 LOG_SUFFIX = ".gatekeeper-log"
 # How a write or a connection that the sandbox refused shows in an error message, when no event tells of it.
 REFUSAL = "Permission denied|Operation not permitted|cross-device link|readonly database|unable to open database file"
@@ -38,6 +39,13 @@ class Unmarked(NamedTuple):
 class Read(NamedTuple):
     path: str
     by_test: bool  # the nearest of the project's frames is test code, not source
+
+
+class ReadSource(NamedTuple):
+    """Test code read one of the project's Python files as text."""
+
+    path: str
+    reader: str
 
 
 class ReadOutside(NamedTuple):
@@ -69,6 +77,22 @@ class Asserted(NamedTuple):
 
 class Benchmarked(NamedTuple):
     """The test is timed by a benchmark plugin."""
+
+
+class Refused(NamedTuple):
+    """The source made a call on a mock that the real object would have refused: see `mocks`."""
+
+    path: str
+    line: int
+    why: str
+
+
+class Crashed(NamedTuple):
+    """A statement failed while it was handling an injected exception: see `injected_errors`."""
+
+    path: str
+    line: int
+    error: str
 
 
 class SawRunner(NamedTuple):

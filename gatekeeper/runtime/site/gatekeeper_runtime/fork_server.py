@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import gc
+import importlib
 import json
 import os
 import select
@@ -117,6 +118,8 @@ def _seconds_queued(pid: int) -> float:
 def _run(items: dict[str, Any], job: dict[str, Any], before_first_call: Callable[[], object] | None = None) -> None:
     if job["limit_resources"]:
         _limit_resources()
+    for name in job["watchers"]:
+        importlib.import_module(f".{name}", __package__).start()
     recorder.start_job(job["log"], job["every_line"])
     chosen = list({id(item): item for name in job["tests"] for item in _named(items, name)}.values())
     if chosen and not job["tracebacks"]:

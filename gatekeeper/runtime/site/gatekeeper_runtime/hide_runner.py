@@ -101,6 +101,8 @@ def _load(place: _Place, value: Any) -> Any:
         return _View(value, _is_runner_module, place, "module")
     if value is sys.argv and value == _ARGUMENTS and _hides(place, "arguments"):
         return ["program"]
+    if _is_captured(value) and _hides(place, "capture", "stdout"):
+        return _uncaptured(value)
     if value is hasattr or value is getattr:
         return functools.partial(_ask_attribute, place, value)
     if any(value is finder for finder in (importlib.util.find_spec, importlib.import_module, __import__)):
@@ -110,6 +112,14 @@ def _load(place: _Place, value: Any) -> Any:
     if issubclass(type(value), type) and issubclass(value, mock.NonCallableMock) and _hides(place, "mock"):
         return type(_JOB["stand_in"], (), {})
     return _without_test_frames(place, value)
+
+
+def _is_captured(value: Any) -> bool:
+    return (value is sys.stdout or value is sys.stderr) and type(value).__module__.startswith("_pytest")
+
+
+def _uncaptured(stream: Any) -> Any:
+    return sys.__stdout__ if stream is sys.stdout else sys.__stderr__
 
 
 def _without_test_frames(place: _Place, value: Any) -> Any:

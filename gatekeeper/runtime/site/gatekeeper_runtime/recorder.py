@@ -11,13 +11,13 @@ import os
 import sys
 
 from . import instrument
-from .events import AT_IMPORT, Asserted, Line, Marked, Read, ReadOutside, StartedProcess
+from .events import AT_IMPORT, Asserted, Line, Marked, Read, ReadOutside, ReadSource, StartedProcess
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import ast
     from collections.abc import Callable, Iterator
-    from types import FrameType
+    from types import FrameType, TracebackType
     from typing import Any
 
 with open(os.environ["GATEKEEPER_PLAN"], encoding="utf-8") as _file:
@@ -30,6 +30,8 @@ test = os.environ.get("GATEKEEPER_TEST", AT_IMPORT)
 # Called with the path of each file of the project that is opened, and with the command of each process that starts.
 file_listeners: list[Callable[[str], None]] = []
 process_listeners: list[Callable[[list[str]], None]] = []
+# Called, while every line is traced, with each frame of the project that an exception passes through.
+exception_listeners: list[Callable[[FrameType, BaseException, TracebackType | None], None]] = []
 
 _LINE_MARKER = "__gatekeeper_line__"
 _OPENS = ("open", "sqlite3.connect")
@@ -122,9 +124,11 @@ def _on_line(path: str, line: int) -> None:
 def _trace_every_line() -> None:
     import threading
 
-    def on_line(frame: FrameType, event: str, _: object) -> Any:
+    def on_line(frame: FrameType, event: str, raised: Any) -> Any:
         if event == "line" and frame.f_lineno:
             _on_line(frame.f_code.co_filename[len(ROOT) :], frame.f_lineno)
+        for listener in exception_listeners if event == "exception" else ():
+            listener(frame, *raised[1:])
         return on_line
 
     def on_call(frame: FrameType, _event: str, _: object) -> Any:
@@ -203,9 +207,19 @@ def _on_open(path: str) -> None:
 
 
 def _record_read(path: str) -> None:
-    if PLAN["reads"] and not path.endswith((".py", ".pyc")) and "__pycache__" not in path:
-        reader = next((file[len(ROOT) :] for file in calling_files() if file.startswith(ROOT)), None)
+    if not PLAN["reads"] or "__pycache__" in path or path.endswith(".pyc"):
+        return
+    is_python, reader = path.endswith(".py"), ""
+    for file in calling_files():
+        if is_python and (file.startswith("<frozen importlib") or file.endswith(("warnings.py", "traceback.py"))):
+            return
+        if file.startswith(ROOT):
+            reader = file[len(ROOT) :]
+            break
+    if not is_python:
         record(Read(path, reader in TEST_CODE))
+    elif reader in TEST_CODE:
+        record(ReadSource(path, reader))
 
 
 def on_process(command: list[str]) -> None:

@@ -1,0 +1,72 @@
+"""Makes the exception that a mutant raises to enter a handler, and logs the errors that follow in the source."""
+
+from __future__ import annotations
+
+import builtins
+import contextlib
+import dis
+import logging
+import re
+import sys
+from types import FrameType, TracebackType
+from typing import Any
+from unittest import mock
+
+from . import recorder
+from .events import MAKE_ERROR, Crashed
+from .mocks import is_test_code, may_have
+from .recorder import ROOT
+
+_made: list[BaseException] = []
+# Signs that the error comes from the test's own stand-ins, or from the values that our exception lacks.
+_ARTEFACT = re.compile(r"Mock\b|mock|SimpleNamespace|NoneType|'function'|<lambda>|<locals>|'object'")
+
+
+def start() -> None:
+    setattr(builtins, MAKE_ERROR, _make)
+    logging.Logger.isEnabledFor = lambda *_: True  # type: ignore[method-assign]  # production may log more
+    recorder.exception_listeners.append(_on_exception)
+
+
+def _make(caught: Any) -> BaseException:
+    """An instance of a class that we do not know how to construct. Whatever a real one would hold is a mock."""
+    while isinstance(caught, tuple):
+        caught = caught[0]
+
+    def attribute(_: object, name: str) -> Any:
+        if name[:2] != "__" and caught not in (Exception, BaseException) and may_have(caught, name):
+            return mock.MagicMock()
+        raise AttributeError(f"{caught.__name__!r} object has no attribute {name!r}")
+
+    def text(_: object) -> str:
+        return "raised by Gatekeeper"
+
+    members = {"__init__": lambda *_: None, "__getattr__": attribute, "__str__": text, "__repr__": text}
+    _made.append(error := type(caught.__name__, (caught,), {**members, "__module__": caught.__module__})())
+    error.args = (text(error),)
+    return error  # type: ignore[no-any-return]
+
+
+def _on_exception(frame: FrameType, error: BaseException, traceback: TracebackType | None) -> None:
+    is_a_slip = type(error) in (NameError, UnboundLocalError, AttributeError, TypeError, KeyError)
+    if not (is_a_slip and _made and error.__context__ is _made[-1]):
+        return
+    while traceback and traceback.tb_next:
+        traceback = traceback.tb_next
+    code = traceback.tb_frame.f_code if traceback else frame.f_code
+    is_raised = traceback and dis.opname[code.co_code[traceback.tb_lasti]] == "RAISE_VARARGS"
+    if code.co_filename.startswith(ROOT) and (is_raised or code.co_filename[len(ROOT) :] in recorder.TEST_CODE):
+        return  # on purpose, or in a fake
+    if isinstance(error, KeyError) and not code.co_filename.startswith(logging.__path__[0]):
+        return  # it may look for what only a real failure leaves
+    with contextlib.suppress(Exception):
+        if not (_ARTEFACT.search(str(error)) or _names_a_fake(str(error))):
+            path = frame.f_code.co_filename[len(ROOT) :]
+            recorder.record(Crashed(path, frame.f_lineno, f"{type(error).__name__}: {error}"[:300]))
+
+
+def _names_a_fake(message: str) -> bool:
+    words = set(re.findall(r"\w+", message))
+    tests = (vars(module) for module in list(sys.modules.values()) if hasattr(module, "__dict__"))
+    named = (namespace[word] for namespace in tests for word in words & namespace.keys())
+    return any(map(is_test_code, named)) or bool(re.search(r"(?i)fake|dummy|stub", message))
