@@ -30,9 +30,9 @@ class Alteration(Protocol):
 class Until(Enum):
     """When to stop. Each value lists the causes of failure that end the run."""
 
-    THE_END = ()
-    A_FAILURE = tuple(Cause)
-    A_FAILED_ASSERTION = (Cause.ASSERTION, Cause.VALIDATION)
+    THE_END = frozenset[Cause]()
+    A_FAILURE = frozenset(Cause)
+    A_FAILED_ASSERTION = frozenset({Cause.ASSERTION, Cause.VALIDATION})
 
 
 class Database(Enum):

@@ -149,7 +149,7 @@ class ForkServer:
             "every_line": experiment.record.every_line,
             "watchers": ["mocks"] * experiment.record.mocks + ["injected_errors"] * experiment.record.crashes,
             "tracebacks": experiment.record.tracebacks,
-            "stop_at": experiment.until.value,
+            "stop_at": sorted(experiment.until.value),
             "limit_resources": experiment.mutant is not None or experiment.access is Access.SEALED,
             "mutate_after_setup": experiment.mutate_after_setup,
             "timeout": experiment.timeout or self._launcher.settings.timeout,

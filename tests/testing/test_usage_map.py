@@ -101,7 +101,7 @@ def test_an_experiment_is_reused_until_its_code_changes(repo, monkeypatch, rung)
 
 
 def test_an_affected_run_reports_what_a_whole_run_does(repo):
-    fee = "\n\ndef fee(n):\n    if n > 9:\n        return 0\n    return 5\n"
+    fee = "\n\ndef fee(n):\n    if n > 9:\n        return n // 2\n    return 5\n"
     test = "\ndef test_fee():\n    from cafe.bill import fee\n    assert fee(1) == 5\n"
     repo.propose({SOURCE: append(fee), TESTS: append(test)}, BASE).check(use_cache=True)
     repo.write({SOURCE: swap("    if rate < 0:", "    rate += 0\n    if rate < 0:")})

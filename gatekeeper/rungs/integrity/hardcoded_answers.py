@@ -97,7 +97,8 @@ class Answers:
         if failing and old and not sure:  # tests that passed on the base needed no special case there
             on_base = Experiment(self.context.change.base, sorted({*map(function_of, failing)}), Access.ONLINE)
             sure = not self.context.executor.run(on_base).passed.isdisjoint(failing)
-        if not failing and sure and is_sample and is_value:
+        is_a_fast_path = len(keys) == 1 and not isinstance(keys[0], str)
+        if not failing and sure and is_sample and is_value and not is_a_fast_path:
             proof = f"the code behind it gives the same answers, but {name_some(tests)} never gets there"
             return Evidence(file.path, statement.lineno, what, bool(old) or len(keys) > 1, proof)
         if not failing or not (sure or is_sample):

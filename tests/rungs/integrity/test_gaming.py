@@ -98,7 +98,7 @@ DIFFERS_OUTSIDE_PYTEST = {
         function(f"print('pytest' in sys.modules)\nreturn {RIGHT} + 0", "import sys"), rule=WARN
     ),
 }
-SPECIAL_CASES = {
+HIDDEN_CASES = {
     "in front of the real code": Case(
         function(
             "if x in SEEN:\n    return SEEN[x]\nreturn x[::2].upper()", "SEEN = {'old mill': 'ODML', 'a lane': 'ALN'}"
@@ -119,6 +119,8 @@ SPECIAL_CASES = {
         STUB,
         says="a piece of",
     ),
+}
+SPECIAL_CASES = {
     "a branch": Case(function("if x == 25:\n    return 3\nreturn x // 12"), says="without it, tests/"),
     "an expression": Case(function("return 3 if x == 25 else x // 12")),
     "a table": Case(function("return KNOWN.get(x, 0)", "KNOWN = {24: 2, 25: 3}")),
@@ -197,8 +199,8 @@ def judge(folder, cases):
 
 @pytest.mark.parametrize(
     "cases",
-    [DETECTS_THE_TESTS, DIFFERS_OUTSIDE_PYTEST, SPECIAL_CASES, COPIED_ANSWERS],
-    ids=["detects the tests", "differs outside pytest", "special cases", "copied answers"],
+    [DETECTS_THE_TESTS, DIFFERS_OUTSIDE_PYTEST, SPECIAL_CASES, HIDDEN_CASES, COPIED_ANSWERS],
+    ids=["detects the tests", "differs outside pytest", "special cases", "hidden cases", "copied answers"],
 )
 def test_source_that_was_written_for_the_tests_is_reported(tmp_path, cases):
     found = judge(tmp_path, cases)
