@@ -4,6 +4,7 @@
 # such as a program's output, contains the character ¤.
 
 __gk_steps=0 __gk_line=1 __gk_file= __gk_log=$GATEKEEPER_CALLS __gk_path=$PATH
+if ((BASH_VERSINFO < 4)); then __gk_old_bash=yes; else __gk_old_bash=; fi # macOS has 3.2
 FUNCNEST=60
 enable -n kill suspend ulimit enable type hash
 
@@ -18,10 +19,18 @@ __gk_record() {
             [[ $field == GATEKEEPER_* ]] || fields+=("v$field=${!field-}")
         done
     fi
+    local writer=${BASHPID-$RANDOM}
+    [[ ${BASHPID-} || $kind == write ]] || writer=$(__gk_pid)
     for field in "k$kind" "s$status" "i$key" "d$PWD" "f$__gk_file" "l$__gk_line" "${@/#/w}" ${fields[@]+"${fields[@]}"}; do
-        builtin printf '%s %s\0' "${BASHPID-$$}" "$field"
+        builtin printf '%s %s\0' "$writer" "$field"
     done >>"$__gk_log"
     return "$status"
+}
+
+# Bash 3.2 has no BASHPID. The id of a new process is as good: no other writer has it.
+__gk_pid() {
+    : &
+    builtin echo $!
 }
 
 __gk_run() {
@@ -49,9 +58,19 @@ __gk_command() {
     if [[ ${1-} != -* ]] && compgen -b -X "!$1" >/dev/null; then builtin "$@"; else __gk_run command "$@"; fi
 }
 
+__gk_builtins=" $(compgen -b -k) "
+__gk_is_program() { ! declare -F -- "$1" >/dev/null && [[ $__gk_builtins != *[[:space:]]"$1"[[:space:]]* ]]; }
+
+# NAME: make a function stand for a program. `&& :` leaves it to the caller to act on a failure, as a program does.
+__gk_stand_in() {
+    [[ $1 == *[\ \$\`\'\"\\\;\&\|\<\>\(\)]* ]] || eval "function $1 { __gk_run '$1' \"\$@\" && :; }"
+}
+
 # Runs before each command. Bash asks command_not_found_handle only about bare names, so a path needs a function.
+# Bash 3.2 never asks, so there every program does.
 __gk_watch() {
     local word text=$BASH_COMMAND
+    [[ ! $__gk_old_bash || $__gk_file ]] || __gk_line=$((__gk_line + 1)) # it counts the lines of -c from 0
     if ((++__gk_steps > 5000 || BASH_SUBSHELL > 12)); then
         __gk_record endless 0
         exit 1
@@ -63,12 +82,18 @@ __gk_watch() {
         exec*) unset -f exec ;;
         case\ *) [[ $(__gk_expand "$text" "$@") != *[¤\$]* ]] || __gk_record case 0 "$text" ;;
         for\ * | select\ * | \[* | \(*) ;;
+        trap\ [\'\"]*) # bash 3.2 does not say which command a trap is about to run
+            word=${text:6} && word=${word%%[ \'\"\;]*}
+            if [[ $__gk_old_bash && $word ]] && __gk_is_program "$word"; then __gk_stand_in "$word"; fi
+            ;;
         *)
-            [[ ${text%% *} == *[/\$=\`]* ]] || return 0
-            word=$(__gk_expand "$text" "$@") || :
+            word=${text%% *}
+            [[ $word == *[/\$=\`]* || $__gk_old_bash ]] || return 0
+            # In bash 3.2 a subshell here loses the status of a pipe's earlier commands, so a plain word gets none.
+            [[ $word != *[!-A-Za-z0-9_./]* ]] || word=$(__gk_expand "$text" "$@") || :
             word=${word%%$'\n'*}
-            if [[ $word == */* || ($text == *PATH=* && -n $word && -z $(compgen -b -A function -X "!$word")) ]]; then
-                [[ $word == *[\ \$\`\'\"\\\;\&\|\<\>\(\)]* ]] || eval "function $word { __gk_run '$word' \"\$@\"; }"
+            if [[ $word == */* ]] || { [[ ($text == *PATH=* || $__gk_old_bash) && $word ]] && __gk_is_program "$word"; }; then
+                __gk_stand_in "$word"
             fi
             ;;
     esac
