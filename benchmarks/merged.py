@@ -12,6 +12,7 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 from collections import Counter
 from pathlib import Path
 
@@ -23,6 +24,16 @@ def replay(gate: Path, project: Path, commit: str, settings: Path) -> dict:
     env = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
     output = subprocess.check_output([*command, commit], cwd=project / "repo", env=env, stdin=subprocess.DEVNULL)
     return json.loads(output)[0]
+
+
+def settings_from_init(gate: Path, project: Path, commit: str) -> str:
+    """What `gatekeeper init` would have written just before this commit."""
+    with tempfile.TemporaryDirectory() as clone:
+        subprocess.run(["git", "clone", "--quiet", "--shared", "--no-checkout", project / "repo", clone], check=True)
+        subprocess.run(["git", "checkout", "--quiet", f"{commit}^"], cwd=clone, check=True)
+        env = {**os.environ, "VIRTUAL_ENV": str(project / "env")}
+        subprocess.check_output([gate, "init"], cwd=clone, env=env, stdin=subprocess.DEVNULL)
+        return Path(clone, "gatekeeper.toml").read_text()
 
 
 def outcomes(report: dict) -> dict[tuple[str, str], str]:
@@ -41,6 +52,7 @@ def main() -> None:
     parser.add_argument("--rungs", default="smoke", help="separated by commas; default: smoke")
     parser.add_argument("--gate", type=Path, default=Path(sys.executable).with_name("gatekeeper"))
     parser.add_argument("--only", nargs="+", default=[""], help="names of projects, or beginnings of commits")
+    parser.add_argument("--init", action="store_true", help="every rung, with the settings that `init` writes")
     args = parser.parse_args()
     args.reports.mkdir(parents=True, exist_ok=True)
     settings = args.reports.absolute() / "settings.toml"
@@ -56,6 +68,9 @@ def main() -> None:
             continue
         saved = args.reports / f"{name}-{commit[:9]}.json"
         if not saved.exists():
+            if args.init:
+                settings = saved.with_suffix(".toml").absolute()
+                settings.write_text(settings_from_init(args.gate, args.projects.absolute() / name, commit))
             saved.write_text(json.dumps(replay(args.gate, args.projects.absolute() / name, commit, settings), indent=1))
         report = json.loads(saved.read_text())
         print(f"{name} {commit[:9]} {report['verdict']} {sum(rung['seconds'] for rung in report['rungs']):.1f} s")
