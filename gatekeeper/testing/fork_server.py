@@ -19,7 +19,7 @@ from gatekeeper.runtime.site.gatekeeper_runtime.events import Denied, NeedsNewPr
 from gatekeeper.system import cancellation, process
 from gatekeeper.testing import recording
 from gatekeeper.testing.experiment import Alteration, Database, Experiment, Record
-from gatekeeper.testing.launcher import Launcher
+from gatekeeper.testing.launcher import Launcher, refuse_originals
 from gatekeeper.testing.observations import Observations
 from gatekeeper.testing.results import file_of
 from gatekeeper.testing.sandbox_needs import mentions_refusal
@@ -97,6 +97,7 @@ class ForkServer:
     def run_each(self) -> Observations:
         """Run the experiment that this server is only for, one test at a time."""
         experiment, whole = self._experiment, self._collection
+        refuse_originals(whole)
         for test in list(whole.tests) if whole.finished else ():
             run = self.run(replace(experiment, tests=[test], timeout=experiment.timeout_each))
             whole.results |= run.results

@@ -48,11 +48,7 @@ class Launcher:
         run = recording.read(
             trial, log, Observations(done.code, trial.relative(done.output), done.seconds, done.timed_out)
         )
-        if originals := run.of(ImportedOriginal):
-            raise GateError(
-                f"the tests imported {originals[0].absolute_path}, not Gatekeeper's copy of that file, so they checked "
-                "other code; remove the absolute path or import hook that points there"
-            )
+        refuse_originals(run)
         return run
 
     def command(
@@ -167,3 +163,11 @@ class Launcher:
                     (folder / part.name).symlink_to(part)
         self.workspace.lent += [folder, *folder.iterdir()]
         return str(folder)
+
+
+def refuse_originals(run: Observations) -> None:
+    if originals := run.of(ImportedOriginal):
+        raise GateError(
+            f"the tests imported {originals[0].absolute_path}, not Gatekeeper's copy of that file, so they checked "
+            "other code; remove the absolute path or import hook that points there"
+        )

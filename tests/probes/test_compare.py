@@ -96,6 +96,14 @@ def test_a_file_that_ends_pytest_does_not_spoil_the_others(repo, compare):
     assert outcomes(compare("os._exit(0)\n", "def test_share():\n    assert share(9, 3) == 3\n")) == ["broken", "same"]
 
 
+def test_a_library_that_pytest_itself_uses_is_imported_from_the_copy(repo, compare):
+    repo.propose({"src/iniconfig/__init__.py": "SIDE = 'head'\n"}, {"src/iniconfig/__init__.py": "SIDE = 'base'\n"})
+    repo.write({"pytest.ini": "[pytest]\n"})
+    assert outcomes(compare("import iniconfig\ndef test_side():\n    assert iniconfig.SIDE == 'base'\n")) == [
+        "regressed"
+    ]
+
+
 @pytest.mark.skipif(not sandbox.can_seal(), reason="needs a kernel sandbox")
 def test_a_probe_finds_no_secret_and_no_network(repo, compare, tmp_path, monkeypatch):
     (home := tmp_path / "home").mkdir()

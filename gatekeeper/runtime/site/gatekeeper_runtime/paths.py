@@ -9,6 +9,7 @@ COPY = os.environ.get("GATEKEEPER_COPY", "")
 ORIGINS = [origin for origin in os.environ.get("GATEKEEPER_ORIGINS", "").split(os.pathsep) if origin]
 _RUNTIME = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
 _NOT_FOR_EDITABLES = ("_frozen_importlib", "_distutils_hack", "_virtualenv")
+_PYTEST = ("pytest", "_pytest", "pluggy", "py", "__main__")
 
 TYPE_CHECKING = False  # every process of a trial imports this module, and typing is slow to import
 if TYPE_CHECKING:
@@ -114,6 +115,14 @@ def is_original(file: str, roots: list[str]) -> bool:
     copies = [os.path.join(root, name) for root in roots] if installed else []
     copies += [redirect(file)] if file.startswith(tuple(ORIGINS)) else []
     return any(os.path.isfile(copy) and not os.path.samefile(copy, file) for copy in copies)
+
+
+def forget_originals(roots: list[str]) -> None:
+    """The project may be a library that pytest has already imported, such as `packaging`. Tests must get the copy."""
+    for name, module in list(sys.modules.items()):
+        if "." not in name and name not in _PYTEST and is_original(getattr(module, "__file__", None) or "", roots):
+            for each in [each for each in sys.modules if each.partition(".")[0] == name]:
+                del sys.modules[each]
 
 
 def reach_children_with_their_own_environment() -> None:

@@ -24,6 +24,7 @@ _USUAL_GC, _RARE_GC = gc.get_threshold(), (200_000, *gc.get_threshold()[1:])
 
 sys.path[:0] = PLAN["roots"]
 paths.find_built_modules(PLAN["roots"])
+paths.forget_originals(PLAN["roots"])
 if PLAN["instrumented"]:
     paths.reach_children_with_their_own_environment()
     gc.set_threshold(*_RARE_GC)
@@ -57,10 +58,14 @@ def pytest_sessionstart(session: pytest.Session) -> None:
         session.config.pluginmanager.register(other_runners.UnittestDiscovery(files, PLAN["has_settings"]))
 
 
-def pytest_sessionfinish() -> None:
+def _log_originals() -> None:
     for file, _ in recorder.imported_modules():
         if paths.is_original(file, PLAN["roots"]):
             recorder.write(events.ImportedOriginal(file))
+
+
+def pytest_sessionfinish() -> None:
+    _log_originals()
     for path, namespace in recorder.project_modules().items() if PLAN["lines"] else ():
         if path in PLAN["lines"] and type(namespace.get("__loader__")) is not SourceFileLoader:
             recorder.record(events.Unmarked(path))
@@ -128,6 +133,7 @@ class _Collection:
         from . import fork_server
 
         if PLAN["pipes"]:
+            _log_originals()
             django_database.warm_up(session.items)
         fork_server.work({test_id(item.nodeid): item for item in session.items})
         return True
