@@ -22,7 +22,7 @@ from gatekeeper.mutation.operators import Kind
 from gatekeeper.syntax.source import Function, Source, is_inert
 from gatekeeper.system.cache import MARKER, Entry, digest
 
-ONLY_TESTS = "".join(f"[{rung}]\nenabled = false\n" for rung in ("lint", "mypy", "integrity", "proof"))
+ONLY_TESTS = "".join(f"[{rung}]\nenabled = false\n" for rung in ("lint", "mypy", "smoke", "integrity", "proof"))
 
 
 def functions(project: Checkout) -> list[tuple[Source, Function]]:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import zip_longest
 
-from gatekeeper.audit import canaries, suite_run
+from gatekeeper.audit import canaries, smoke_canaries, suite_run
 from gatekeeper.core.text import count, name_some, one_line
 from gatekeeper.engine.ladder import Progress, attempt
 from gatekeeper.errors import GateError
@@ -60,6 +60,7 @@ def diagnose(context: Context, progress: Progress) -> Iterator[Diagnosis]:
             _failing_test,
             "install the project and its test dependencies, and pass that environment as --python",
         ),
+        "smoke": (smoke_canaries.in_smoke, "set [smoke] enabled = false if the project has nothing to import"),
         "proof": (_bug_in_tested_code, "add a test that checks a result, or see `gatekeeper explain proof/sandboxed`"),
     }
     for name, (work, fix) in checks.items():
@@ -72,6 +73,8 @@ def diagnose(context: Context, progress: Progress) -> Iterator[Diagnosis]:
         problems = [found for found in result.findings if found.severity is not Severity.WARN]
         if result.status is Status.PASS:
             yield Diagnosis(name, True, result.summary)
+        elif name == "smoke" and result.status is Status.SKIPPED:
+            yield Diagnosis(name, None, result.summary)
         elif problems:
             yield Diagnosis(name, False, problems[0].message, problems[0].fix)
         else:

@@ -23,8 +23,8 @@ _WORDS = {True: ("ok", "green"), False: ("FAILED", "red"), None: ("off", None)}
 def command(config: Path | None, python: str | None) -> None:
     """Show that each rung can say no in this project.
 
-    Plants a lint error, a type error, a failing test and a bug in a copy of the project. Exits with 1 if a rung
-    misses its own.
+    Plants a lint error, a type error, a failing test, a mistake for each smoke check and a bug in a copy of the
+    project. Exits with 1 if a rung misses its own.
     """
     broken = []
     with (

@@ -128,6 +128,7 @@ class Config:
     mypy: StaticCheck = _rung(StaticCheck(), Lane.STATIC, "types")
     verifiers: Verifiers = _rung(Verifiers(), Lane.TESTS, "verifiers.rung")
     tests: Tests = _rung(Tests(), Lane.TESTS, "tests")
+    smoke: Rung = _rung(Rung(), Lane.TESTS, "smoke.rung")
     integrity: Integrity = _rung(Integrity(), Lane.TESTS, "integrity.rung")
     proof: Proof = _rung(Proof(), Lane.TESTS, "proof.rung")
     judge: Judge = _rung(Judge(), Lane.REVIEW, "judge.rung")

@@ -7,14 +7,11 @@ import contextlib
 import json
 import posixpath
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from gatekeeper.checkers import SETTINGS_FILES
-from gatekeeper.core.text import parse_toml
-from gatekeeper.errors import UsageError
-from gatekeeper.repo import settings_file, tool_settings
+from gatekeeper.repo import requirements, settings_file, tool_settings
 from gatekeeper.repo.tree import Tree
 from gatekeeper.report import RungResult, Status, Unexamined
 from gatekeeper.rungs.context import Context
@@ -23,9 +20,6 @@ from gatekeeper.system import process
 from gatekeeper.trial.interpreter import RUNTIME
 
 _PROSE = re.compile(r"(?i)\.(md|rst|txt|png|jpe?g|gif|svg|ico|lock)$|(^|/)[^.]*(license|ignore)$|(^|/)\.gitignore$")
-_REQUIREMENTS = re.compile(r"requirements[^/]*(/[^/]+)?\.(txt|in)$")
-_REQUIREMENT = re.compile(r"\s*([A-Za-z0-9][\w.-]*)\s*(?:$|[\[(<>=!~;@#\\])")
-_DEPENDENCY_KEY = re.compile(r"(?i)dependenc|^(dev-)?packages$|^requires$|_requires?$")
 
 
 def find(context: Context, results: Sequence[RungResult]) -> Unexamined:
@@ -64,36 +58,14 @@ def _new_dependencies(context: Context) -> tuple[str, ...]:
 
 def _declared(tree: Tree, path: str) -> set[str]:
     """The names of the packages that a file asks for. A file that does not parse is for its own tool to report."""
-    name, lines = posixpath.basename(path), []
-    with contextlib.suppress(UsageError, ValueError, SyntaxError, RecursionError):
-        if _REQUIREMENTS.search(path):
-            lines = tree.text(path).splitlines()
-        elif name in ("pyproject.toml", "Pipfile"):
-            lines = list(_listed(parse_toml(tree.read(path) or b"", path)))
-        elif name == "package.json":
-            return {f"{each} (npm)" for each in _listed(json.loads(tree.text(path)))}
-        elif name == "setup.cfg":
-            sections = tool_settings.read(tree, path, {name: "options"}) or {}
-            texts = [sections.get("options", {}).get("install_requires", "")]
-            lines = "\n".join([*texts, *sections.get("options.extras_require", {}).values()]).splitlines()
-        elif name == "setup.py":
-            keywords = (node for node in ast.walk(ast.parse(tree.text(path))) if isinstance(node, ast.keyword))
-            values = (part for k in keywords if _DEPENDENCY_KEY.search(k.arg or "") for part in ast.walk(k.value))
-            items = (item for value in values if isinstance(value, ast.List) for item in value.elts)
-            lines = [str(item.value) for item in items if isinstance(item, ast.Constant)]
-    return {re.sub(r"[-_.]+", "-", m[1]).lower() for line in lines if (m := _REQUIREMENT.match(line))} - {"python"}
-
-
-def _listed(table: Any, inside: bool = False) -> Iterator[str]:
-    """Below a key such as `dependencies`, a list holds requirements and a table has packages as its keys."""
-    for key, value in table.items() if isinstance(table, Mapping) else ():
-        holds = bool(_DEPENDENCY_KEY.search(key)) and not (key == "packages" and isinstance(value, list))
-        if isinstance(value, list) and (inside or holds):
-            yield from (line for line in value if isinstance(line, str))
-        elif inside:
-            yield key
-        elif key not in ("dynamic", "find"):
-            yield from _listed(value, holds)
+    if posixpath.basename(path) == "package.json":
+        with contextlib.suppress(ValueError, AttributeError, TypeError, RecursionError):
+            tables = (table for key, table in json.loads(tree.text(path)).items() if "dependenc" in key.lower())
+            return {f"{name} (npm)" for table in tables for name in table}
+    if not requirements.declares_dependencies(path):
+        return set()
+    for_building = requirements.of_build(tree, path) if posixpath.basename(path) == "pyproject.toml" else []
+    return {each.name for each in (*requirements.declared_in(tree, path), *for_building)}
 
 
 def _unresolved_imports(context: Context) -> tuple[str, ...]:

@@ -46,7 +46,7 @@ def read(tree: Tree, path: str, places: Places) -> dict[str, Any] | None:
         if path.endswith(".json"):  # with comments and trailing commas, as pyright allows
             plain = re.sub(r'("(?:\\.|[^"\\])*")|//.*|/\*[\s\S]*?\*/|,(?=\s*[\]}])', r"\1", tree.text(path))
             return dict(json.loads(plain))
-        if path.endswith(".toml"):
+        if path.endswith((".toml", ".lock", "Pipfile")):
             document = _parse_toml(tree.read(path) or b"", path)
             tables = (_table_at(document, name) for name in key.split(" "))
             return next((table for table in tables if table is not None), None)

@@ -16,6 +16,7 @@ def test_doctor_shows_each_rung_saying_no(repo):
         "lint",
         "mypy",
         "tests",
+        "smoke",
         "proof",
     ]
     assert "none yet; `gatekeeper init` writes one" in done.stdout

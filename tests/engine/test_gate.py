@@ -28,7 +28,7 @@ def test_json_is_the_report_alone_and_a_failure_stops_the_climb(repo):
     assert (done.returncode, report["schema"], report["verdict"]) == (1, 1, "fail")
     assert (report["base"], report["head"]) == (repo.git("rev-parse", "main"), repo.git("rev-parse", "HEAD"))
     assert [rung["name"] for rung in report["rungs"]] == list(LADDER)
-    assert [rung["status"] for rung in report["rungs"]] == ["pass", "fail", *["not-run"] * 7]
+    assert [rung["status"] for rung in report["rungs"]] == ["pass", "fail", *["not-run"] * (len(LADDER) - 2)]
     assert report["rungs"][1]["findings"][0].keys() >= {"rule", "severity", "path", "line", "message", "fix"}
 
 

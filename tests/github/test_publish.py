@@ -186,7 +186,7 @@ def test_a_saved_report_cannot_lift_its_own_holds_or_outvote_its_findings(repo, 
     report = green()
     found = {"rule": "lint/new", "severity": "fail", "path": None, "line": None, "message": "", "fix": ""}
     report["rungs"][1]["findings"] = [found]
-    report["rungs"][5]["lifted_by"] = ["maria"]
+    next(rung for rung in report["rungs"] if rung["name"] == "integrity")["lifted_by"] = ["maria"]
     (tmp_path / "report.json").write_text(json.dumps(report))
     result = merged(repo, tmp_path / "report.json")
     assert (result.rung("lint").status, result.rung("integrity").status) == ("fail", "hold")

@@ -14,7 +14,7 @@ import pytest
 from standin import REPOSITORY, TOKEN, GitHub, user
 
 SERVER = "https://git.example.invalid"
-DETERMINISTIC = ("lint", "mypy", "verifiers", "tests", "integrity", "proof")
+DETERMINISTIC = ("lint", "mypy", "verifiers", "tests", "smoke", "integrity", "proof")
 
 
 def settings(top="", tables="", keep=()):

@@ -4,17 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import os
-import runpy
 import sys
 from typing import Any
 
 import pytest
 
+from .django_setup import run_manage_py
+
 _DEFAULT_RUNNER = "django.test.runner.DiscoverRunner"
-
-
-class _CommandReached(BaseException):
-    """manage.py has finished its own set-up, and is about to run the command."""
 
 
 def set_up_django(config: Any, manage_py: str, settings_module: str) -> None:
@@ -26,20 +23,8 @@ def set_up_django(config: Any, manage_py: str, settings_module: str) -> None:
             return  # pytest-django has been told
     if settings_module:
         os.environ.setdefault("DJANGO_SETTINGS_MODULE", settings_module)
-    if not manage_py:
-        return
-    from django.core import management
-
-    def stop(*_: object) -> None:
-        raise _CommandReached
-
-    sys.argv[:] = [manage_py, "test"]  # settings often look for this word
-    real, management.ManagementUtility.execute = management.ManagementUtility.execute, stop
-    try:
-        with contextlib.suppress(_CommandReached):
-            runpy.run_path(manage_py, run_name="__main__")
-    finally:
-        management.ManagementUtility.execute = real
+    if manage_py:
+        run_manage_py(manage_py, "test")  # settings often look for this word
 
 
 def bypassed_runner() -> str:

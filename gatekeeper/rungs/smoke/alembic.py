@@ -1,0 +1,125 @@
+"""Checks that Alembic's migrations produce the tables that the models describe, and that they have one head."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from gatekeeper.core.text import name_some
+from gatekeeper.repo.tree import Tree
+from gatekeeper.report import Finding
+from gatekeeper.rules import finding
+from gatekeeper.rungs.smoke.project import Project
+from gatekeeper.rungs.smoke.subject import Subject, line_of
+
+_DEFINES_TABLES = r"__tablename__|\bTable\(|table *= *True|\bColumn\(|mapped_column|Mapped\["
+_PLANTED = b"""
+import sqlalchemy
+from alembic import op
+
+revision, down_revision, branch_labels = "gatekeeper_plant", None, ["gatekeeper_plant"]
+
+
+def upgrade():
+    op.create_table("gatekeeper" + "_table", sqlalchemy.Column("id", sqlalchemy.Integer))
+"""
+_WORDS = {"fk": "foreign key", "constraint": "constraint", "index": "index"}
+
+
+def _folders(side: Project) -> list[str]:
+    """Each folder of migrations: it has Alembic's env.py, and revisions."""
+    scripts = side.mentioning(r"(from|import) alembic", (p for p in side.sources if p.endswith("/env.py")))
+    return [folder for folder in map(posixpath.dirname, scripts) if _revisions(side, folder)]
+
+
+def _revisions(side: Project, folder: str) -> list[str]:
+    return side.mentioning(r"down_revision", (path for path in side.tree.under(folder) if path.endswith(".py")))
+
+
+def check(subject: Subject) -> list[Finding] | None:
+    folders = _folders(subject.head)
+    edits_migrations = any(path.startswith(f"{folder}/") for folder in folders for path in subject.touched_sources)
+    if not (folders and (subject.changed_at_import or edits_migrations)):
+        return None
+    revisions = [
+        (path, subject.head.tree.entries[path]) for folder in folders for path in _revisions(subject.head, folder)
+    ]
+    return subject.unless_known_clean(
+        "alembic", lambda: (f for each in folders for f in _findings(subject, each)), revisions
+    )
+
+
+def _run(subject: Subject, side: Project, folder: str) -> Any:
+    """Alembic is run from the folder of its settings file, which is the nearest one at or above the migrations."""
+    parts = folder.split("/")
+    places = [posixpath.join(*parts[:depth], "alembic.ini") for depth in range(len(parts), -1, -1)]
+    ini = next((place for place in places if place in side.tree), "")
+    in_the_folder = ini == places[0] or f"{posixpath.dirname(ini)}/__init__.py" in side.tree
+    directory = side.owner_of(folder) if in_the_folder or not ini else posixpath.dirname(ini)
+    request = {"ini": ini, "folder": folder, "directory": directory or "."}
+    return subject.run_script(side, "alembic_changes.py", request)
+
+
+def _findings(subject: Subject, folder: str) -> Iterator[Finding]:
+    head = subject.head
+    after = _run(subject, head, folder)
+    if not (after["errors"] or after["changes"] or len(after["heads"]) > 1):
+        return
+    before = _run(subject, subject.base, folder) if folder in _folders(subject.base) else dict.fromkeys(after, ())
+    written = [path for path in _revisions(head, folder) if path in subject.touched]
+    place = next(iter(written), None)
+    if after["errors"] and not before["errors"]:
+        message = f"Alembic cannot put the migrations in order: {after['errors'][0]}"
+        yield finding("smoke/broken-migration", message, place, detail="$ alembic history")
+    if len(after["heads"]) > max(1, len(before["heads"])):
+        message = f"the migrations have {len(after['heads'])} heads: {', '.join(after['heads'])}"
+        fix = "set the new migration's `down_revision` to the other head, or run `alembic merge heads`"
+        yield finding("smoke/migration-heads", message, place, fix=fix, detail="$ alembic heads")
+    changes = [] if before["errors"] else new_changes(before, after, [head.tree.text(path) for path in written])
+    if changes:
+        steps = [_in_words(*change) for change in changes]
+        _, table, name = changes[0]
+        models = head.mentioning(_DEFINES_TABLES, (p for p in subject.touched_sources if not p.startswith(folder)))
+        lines = {path: line_of(head.tree, path, name or table) for path in models}
+        path = next((path for path in models if lines[path]), next(iter(models), place))
+        fix = "run `alembic revision --autogenerate`, read the new file, and commit it"
+        message = f"the models have changes that no migration makes: {name_some(steps)}"
+        detail = "\n".join(["$ alembic upgrade head && alembic check", *(f"  - {step}" for step in steps)])
+        yield finding("smoke/missing-migration", message, path, lines.get(path or ""), fix=fix, detail=detail)
+
+
+def new_changes(before: Mapping[str, Any], after: Mapping[str, Any], written: Sequence[str]) -> list[list[str]]:
+    """The differences that the base did not have, less those that may come only from migrating on SQLite."""
+    skipped = [text for text in after["skipped"] if text not in before["skipped"]]
+
+    def may_be_migrated(kind: str, table: str, name: str) -> bool:
+        is_plain = kind.endswith(("_table", "_column")) or kind == "modify_nullable"
+        is_exact = (is_plain or after["is_sqlite"]) and not after["skipped"]
+        texts = skipped if is_exact else [*skipped, *written]
+        return any(re.search(rf"\b{re.escape(name.partition(',')[0] or table)}\b", text) for text in texts)
+
+    unknown = {table for kind, table, _ in before["changes"] if kind == "add_table"}
+    changes = [each for each in after["changes"] if each not in before["changes"] and each[1] not in unknown]
+    added = {table for kind, table, _ in changes if kind.endswith("_table")}
+    return [
+        each for each in changes if not may_be_migrated(*each) and (each[0].endswith("_table") or each[1] not in added)
+    ]
+
+
+def _in_words(kind: str, table: str, name: str) -> str:
+    verb, _, thing = kind.partition("_")
+    if verb == "modify":
+        return f"change {'whether null is allowed in' if thing == 'nullable' else f'the {thing} of'} {table}.{name}"
+    if thing in _WORDS:
+        return f"{verb} {_WORDS[thing]} on {table} ({name})"
+    return f"{verb} {thing} {table}{f'.{name}' if name else ''}"
+
+
+def plant(project: Project) -> Tree | None:
+    """A migration that makes a table which no model describes."""
+    if not (folders := _folders(project)):
+        return None
+    path = f"{folders[0]}/versions/gatekeeper_plant.py"
+    return project.tree.overlay({path: _PLANTED})

@@ -1,0 +1,58 @@
+"""Runs the smoke checks that the change can affect, side by side."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from gatekeeper.repo.tree import Tree
+from gatekeeper.report import Finding, RungResult
+from gatekeeper.rules import finding, headlines
+from gatekeeper.rungs.context import Context
+from gatekeeper.rungs.smoke import alembic, dependencies, django, imports, locks, public_api, wheel
+from gatekeeper.rungs.smoke.project import Project
+from gatekeeper.rungs.smoke.subject import CannotCheck, Subject
+from gatekeeper.runtime.site.gatekeeper_runtime.events import Read
+from gatekeeper.system import cancellation
+
+
+class Check(NamedTuple):
+    name: str
+    run: Callable[[Subject], Iterable[Finding] | None]  # None if the change cannot affect it
+    plant: Callable[[Project], Tree | None]  # the project with a mistake, for `doctor`; None if it has no such thing
+
+
+CHECKS = (
+    Check("imports", imports.check, imports.plant),
+    Check("dependencies", dependencies.check, dependencies.plant),
+    Check("lock files", locks.check, locks.plant),
+    Check("Django migrations", django.check, django.plant),
+    Check("Alembic migrations", alembic.check, alembic.plant),
+    Check("the wheel", wheel.check, wheel.plant),
+    Check("the public API", public_api.check, public_api.plant),
+)
+
+
+def run(context: Context) -> RungResult:
+    def files_read() -> list[str]:
+        reads = context.main_run.run.of(Read) if context.config.tests.enabled else []
+        return [read.path for read in reads if not read.by_test]
+
+    subject = Subject.of(context, context.change.base, context.change.head, files_read)
+    shard = context.options.shard
+    # Only the wheel's check depends on which tests ran.
+    checks = [check for check in CHECKS if not shard or shard.index == 1 or check.run is wheel.check]
+    results = cancellation.parallel(lambda check: findings_of(check, subject), checks)
+    ran = {check.name: found for check, found in zip(checks, results, strict=True) if found is not None}
+    if not ran:
+        return RungResult.skipped("smoke", "the change cannot affect imports, dependencies, migrations or packaging")
+    findings = [each for found in ran.values() for each in found]
+    return RungResult.of("smoke", headlines.summary(findings) or f"checked {', '.join(ran)}", findings)
+
+
+def findings_of(check: Check, subject: Subject) -> list[Finding] | None:
+    try:
+        found = check.run(subject)
+        return None if found is None else list(found)
+    except CannotCheck as error:
+        return [finding("smoke/not-checked", f"could not check {check.name}: {error}", detail=error.detail)]

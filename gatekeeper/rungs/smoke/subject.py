@@ -1,0 +1,124 @@
+"""What each smoke check is given: the project before and after, and a way to run our scripts in either."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from gatekeeper.core.text import clip, one_line
+from gatekeeper.repo import tool_settings
+from gatekeeper.repo.tree import Tree
+from gatekeeper.report import Finding
+from gatekeeper.rungs.context import Context
+from gatekeeper.rungs.smoke.project import Project
+from gatekeeper.syntax.imports import Import, import_time_code
+from gatekeeper.system.cache import digest
+from gatekeeper.trial.interpreter import RUNTIME
+
+SCRIPT_SECONDS = 180
+
+
+class CannotCheck(Exception):
+    """A check applies to the change, and could not be carried out."""
+
+    def __init__(self, why: str, detail: str = "") -> None:
+        super().__init__(one_line(why, 300))
+        self.detail = clip(detail)
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    context: Context
+    base: Project
+    head: Project
+    files_read: Callable[[], Iterable[str]] = tuple  # the data files that the source read during the tests
+
+    @classmethod
+    def of(cls, context: Context, base: Tree, head: Tree, files_read: Callable[[], Iterable[str]] = tuple) -> Subject:
+        parser = context.code.parser
+        return cls(
+            context, Project(context.layout_of(base), parser), Project(context.layout_of(head), parser), files_read
+        )
+
+    @cached_property
+    def touched(self) -> list[str]:
+        old, new = self.base.tree.entries, self.head.tree.entries
+        return sorted(path for path in {*old, *new} if old.get(path) != new.get(path) and not path.startswith("../"))
+
+    @cached_property
+    def touched_sources(self) -> list[str]:
+        """Added, edited or removed."""
+        paths = [p for p in self.touched if (self.head if p in self.head.tree else self.base).layout.is_source(p)]
+        for side in (self.base, self.head):
+            side.tree.load(paths)
+        return paths
+
+    def old_path(self, path: str) -> str:
+        return self.context.change.old_path(path)
+
+    @cached_property
+    def changed_at_import(self) -> dict[str, list[str] | None]:
+        """The source files that do something else when they are imported, with what they do now."""
+        after = {path: _import_time_code(self.head, path) for path in self.touched_sources}
+        return {path: code for path, code in after.items() if code != _import_time_code(self.base, path)}
+
+    @cached_property
+    def new_imports(self) -> list[tuple[str, Import]]:
+        """The imports that a file did not have before, or not in that way."""
+        found = []
+        for path in self.touched_sources:
+            had = {(each.full_name, each.when) for each in self.base.imports(path)}
+            found += [(path, each) for each in self.head.imports(path) if (each.full_name, each.when) not in had]
+        return found
+
+    def unless_known_clean(self, name: str, work: Callable[[], Iterable[Finding]], *inputs: object) -> list[Finding]:
+        """Do `work`, unless it found nothing before and only tests and the insides of functions have changed since."""
+        others = [p for p in self.touched if p not in self.touched_sources and not self.head.layout.is_test(p)]
+        state = (self.base.tree, self.changed_at_import, [(p, self.head.tree.entries.get(p)) for p in others], inputs)
+        entry = self.context.workspace.cache_entry(f"smoke: {name}", digest(state))
+        if entry.get():
+            return []
+        if not (findings := list(work())):
+            entry.put(True)
+        return findings
+
+    def run_script(self, side: Project, script: str, request: Mapping[str, object]) -> Any:
+        """Run one of the runtime's scripts in the sandbox, without the network, and return its answer."""
+        context = self.context
+        with context.workspace.trial(side.tree, "smoke") as trial:
+            answer = trial.spare / "answer.json"
+            roots = dict.fromkeys([*context.workspace.import_roots(side.layout), *side.roots])
+            env = _variables_for_tests(side) | trial.env(list(roots))
+            command = [context.python.executable, str(RUNTIME / script), str(answer)]
+            done = trial.run(command, env=env, stdin=json.dumps(request).encode(), timeout=SCRIPT_SECONDS)
+            try:
+                return json.loads(trial.relative(trial.read(answer).decode()))
+            except ValueError:
+                last_line = trial.relative(done.output).rpartition("\n")[2] or f"exit status {done.code}"
+                why = f"it was not done in {SCRIPT_SECONDS} s" if done.timed_out else last_line
+                raise CannotCheck(why, trial.relative(done.output)) from None
+
+
+def _import_time_code(side: Project, path: str) -> list[str] | None:
+    return import_time_code(file) if (file := side.file(path)) else None
+
+
+def _variables_for_tests(side: Project) -> dict[str, str]:
+    """Those that the project sets with pytest-env. Its code may not load without them."""
+    listed = side.layout.pytest_options.get("env", ())
+    lines = listed.splitlines() if isinstance(listed, str) else tool_settings.words(listed)
+    table = side.setting("tool.pytest_env", {})
+    found = {name: str(value) for name, value in table.items() if not isinstance(value, dict | list)}
+    return found | {m[1]: m[2] for line in lines if (m := re.fullmatch(r"\s*(?:[DR]:)*(\w+) *= *(.*)", line))}
+
+
+def line_of(tree: Tree, path: str, text: str) -> int | None:
+    """The first line that has `text` as a whole word. As in a package's name, case and separators do not matter."""
+    word = "[-_.]".join(map(re.escape, re.split("[-_.]", text)))
+    content = tree.text(path)
+    found = re.search(rf"(?i)(?<![\w-]){word}(?![\w-])", content)
+    return content.count("\n", 0, found.start()) + 1 if found else None

@@ -1,0 +1,172 @@
+"""Find what `alembic check` would report: alembic_changes.py ANSWER_FILE, with the request as JSON on standard input.
+
+The project's env.py is run only as far as it takes to learn the models. The migrations run on SQLite in memory.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import sqlite3
+import sys
+import traceback
+from typing import Any
+
+import sqlalchemy
+from alembic.autogenerate import compare_metadata
+from alembic.config import Config
+from alembic.operations import BatchOperations, Operations, ops
+from alembic.runtime.environment import EnvironmentContext
+from alembic.runtime.migration import MigrationContext
+from alembic.script import ScriptDirectory
+from sqlalchemy.dialects.sqlite.base import SQLiteDDLCompiler, SQLiteTypeCompiler
+
+dialects: set[str] = set()  # that the project asked for
+skipped: list[str] = []  # the statements and steps that SQLite could not run
+
+
+class Reached(BaseException):
+    """env.py has got to the point where it needs a database."""
+
+
+def connect_to_nothing_real(dialect: Any, *_: object) -> Any:
+    if dialect.driver == "pysqlite":
+        return sqlite3.connect(":memory:")
+    dialects.add(dialect.name)
+    raise Reached({})
+
+
+def options_of_env_py(config: Any, script: Any) -> dict[str, Any]:
+    """What env.py passes to `context.configure`."""
+
+    def configure(self: Any, connection: Any = None, url: Any = None, **options: Any) -> None:
+        dialects.add(connection.dialect.name if connection else str(url).partition(":")[0].partition("+")[0])
+        raise Reached(options)
+
+    with open(script.env_py_location, "rb") as file:
+        if b"current_app" in file.read():  # Flask-Migrate
+            from flask.cli import ScriptInfo, load_dotenv
+
+            load_dotenv()
+            ScriptInfo().load_app().app_context().push()
+    real, EnvironmentContext.configure = EnvironmentContext.configure, configure
+    try:
+        with EnvironmentContext(config, script, as_sql=True, fn=lambda *_: []):
+            script.run_env()
+    except Reached as reached:
+        frames = [frame for frame, _ in traceback.walk_tb(reached.__traceback__)]
+        names = next(frame.f_globals for frame in frames if frame.f_code.co_filename.endswith("env.py"))
+        found = [getattr(value, "metadata", value) for value in names.values() if not isinstance(value, type(sys))]
+        models = [each for each in found if isinstance(each, sqlalchemy.MetaData)]
+        return {"target_metadata": names.get("target_metadata") or next(iter(models), None), **reached.args[0]}
+    finally:
+        EnvironmentContext.configure = real
+    return {}
+
+
+def tolerant_engine() -> Any:
+    """SQLite, made to accept what was written for another database. Only the shape of the tables matters here."""
+    types: Any = SQLiteTypeCompiler
+    types.visit_unsupported_compilation = lambda self, element, *_, **__: element.__visit_name__.upper()
+    ddl: Any = SQLiteDDLCompiler
+    ddl.get_column_default_string = lambda self, column: None if column.server_default is None else "0"
+    ddl.visit_column_check_constraint = ddl.visit_computed_column = lambda *_, **__: ""
+    ddl.visit_check_constraint = lambda *_, **__: None
+    engine = sqlalchemy.create_engine("sqlite://")
+
+    def execute_or_skip(cursor: Any, statement: str, parameters: Any, context: object) -> bool:
+        try:
+            cursor.execute(statement, parameters)
+        except (sqlite3.Error, sqlite3.Warning):
+            if not statement.lstrip().upper().startswith(("SELECT", "PRAGMA", "INSERT", "UPDATE", "DELETE")):
+                skipped.append(statement)
+            cursor.execute("SELECT NULL WHERE 0")
+        return True
+
+    sqlalchemy.event.listen(engine, "do_execute", execute_or_skip)
+    invoke = Operations.invoke
+
+    def invoke_or_skip(self: Any, operation: Any) -> Any:
+        """SQLite can alter a column or a constraint only by making the table anew, which is Alembic's batch mode."""
+        try:
+            if isinstance(operation, (ops.AlterTableOp, ops.AddConstraintOp, ops.DropConstraintOp)):
+                step: Any = operation
+                table = getattr(step, "table_name", None) or step.source_table
+                with self.batch_alter_table(table, getattr(step, "schema", None), recreate="always") as batch:
+                    return invoke(batch, operation)
+            return invoke(self, operation)
+        except Exception:
+            skipped.append(str(vars(operation)))
+            return None
+
+    BatchOperations.invoke = invoke  # in older releases it inherits from Operations
+    Operations.invoke = invoke_or_skip
+    return engine
+
+
+def describe(difference: Any) -> list[str]:
+    """The kind, the table, and the name of the column, the index or the constraint's columns."""
+    kind, *parts = difference
+    if kind.endswith("_table"):
+        return [kind, parts[0].name, ""]
+    if kind.endswith("_column") or kind.startswith("modify_"):
+        return [kind, parts[1], getattr(parts[2], "name", parts[2])]
+    table = getattr(parts[0], "table", parts[0])
+    return [kind, table.name, ", ".join(column.name for column in getattr(parts[0], "columns", ()))]
+
+
+def main(request: dict[str, Any]) -> dict[str, Any]:
+    answer: dict[str, Any] = {"errors": [], "heads": [], "changes": [], "skipped": skipped, "is_sqlite": False}
+    ini, folder = (request[key] and os.path.abspath(request[key]) for key in ("ini", "folder"))
+    os.chdir(request["directory"])
+    sys.path.insert(0, os.getcwd())
+    has_toml = os.path.exists("pyproject.toml") and hasattr(Config, "toml_alembic_config")
+    config = Config(ini or None, **({"toml_file": "pyproject.toml"} if has_toml else {}))
+    config.set_main_option("script_location", folder)
+    script = ScriptDirectory.from_config(config)
+    try:
+        heads = [script.get_revision(head) for head in script.get_heads()]
+        revisions = list(script.walk_revisions())[::-1]
+    except ImportError:
+        raise
+    except Exception as error:
+        return {**answer, "errors": [f"{type(error).__name__}: {error}"]}
+    answer["heads"] = sorted(head.revision for head in heads if not head.branch_labels)  # a label says it is meant
+    options = options_of_env_py(config, script)
+    models = options.get("target_metadata")
+    if not models:
+        return answer  # the project writes its migrations without models to compare them with
+    kept: dict[str, Any] = {
+        key: options[key] for key in ("include_object", "include_name", "include_schemas") if key in options
+    }
+    kept |= {"compare_type": options.get("compare_type", True), "target_metadata": models}
+    with tolerant_engine().connect() as connection:
+        tables = [
+            table
+            for each in (models if isinstance(models, (list, tuple)) else [models])
+            for table in each.tables.values()
+        ]
+        for schema in {table.schema for table in tables} - {None}:
+            connection.exec_driver_sql(f"ATTACH ':memory:' AS \"{schema}\"")
+            kept["include_schemas"] = True
+        context = MigrationContext.configure(connection, opts=kept)
+        with EnvironmentContext(config, script) as environment, Operations.context(context):
+            environment._migration_context = context
+            for revision in revisions:
+                try:
+                    revision.module.upgrade()
+                except Exception:
+                    with open(revision.path, encoding="utf-8", errors="replace") as file:
+                        skipped.append(file.read())
+        found = compare_metadata(context, models)
+    changes = [describe(each) for group in found for each in (group if isinstance(group, list) else [group])]
+    return {**answer, "changes": changes, "is_sqlite": dialects == {"sqlite"}}
+
+
+del sys.path[0]
+sqlalchemy.event.listen(sqlalchemy.engine.Engine, "do_connect", connect_to_nothing_real)
+answer_file = sys.argv.pop()
+text = json.dumps(main(json.load(sys.stdin)))
+with open(answer_file, "w") as out:
+    out.write(text)
+os._exit(0)  # the project may have started threads

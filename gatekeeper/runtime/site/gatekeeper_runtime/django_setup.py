@@ -1,0 +1,58 @@
+"""Sets Django up outside a test run, and never with the database that the project's settings name."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import runpy
+import sys
+from typing import Any
+
+_THROW_AWAY = {"ENGINE": "django.db.backends.sqlite3", "NAME": ":memory:"}
+
+
+class _CommandReached(BaseException):
+    """manage.py has finished its own set-up, and is about to run the command."""
+
+
+def run_manage_py(path: str, command: str) -> None:
+    """Run manage.py up to the command itself. It may load a .env file or extend the path."""
+    from django.core import management
+
+    def stop(*_: object) -> None:
+        raise _CommandReached
+
+    sys.argv[:] = [path, command]
+    real, management.ManagementUtility.execute = management.ManagementUtility.execute, stop
+    try:
+        with contextlib.suppress(_CommandReached):
+            runpy.run_path(path, run_name="__main__")
+    finally:
+        management.ManagementUtility.execute = real
+
+
+def set_up(how: dict[str, Any]) -> None:
+    """`how` has manage.py, the settings modules to try, and the apps to install if the project has no settings."""
+    import django
+    from django.conf import settings
+    from django.db import connections
+
+    if how["manage_py"]:
+        run_manage_py(how["manage_py"], "makemigrations")
+    own_choice = os.environ.get("DJANGO_SETTINGS_MODULE")
+    modules = list(dict.fromkeys(filter(None, [*how["settings"], own_choice])))
+    for module in modules:
+        os.environ["DJANGO_SETTINGS_MODULE"] = module
+        try:
+            settings.INSTALLED_APPS  # noqa: B018 - loads them
+            break
+        except Exception:
+            if module == modules[-1]:
+                raise
+    if not settings.configured:
+        contributed = [f"django.contrib.{app}" for app in ("auth", "contenttypes", "sites", "sessions", "admin")]
+        settings.configure(INSTALLED_APPS=contributed + how["apps"], SECRET_KEY="unused")
+    settings.DATABASES = {alias: dict(_THROW_AWAY) for alias in {"default", *settings.DATABASES}}
+    connections.__init__()  # in case the settings have already looked at the real ones
+    vars(connections).pop("settings", None)
+    django.setup()

@@ -1,0 +1,65 @@
+"""The samples run in this suite's own environment, where requests brings idna, and pytest brings pluggy."""
+
+import pytest
+from projects import append, swap
+from smoke_samples import PYPROJECT, depending_on, findings, prepend, said
+
+from gatekeeper.repo import requirements
+from gatekeeper.repo.tree import Tree
+
+YAML = {"shop/price.py": prepend("import yaml")}
+LAZY = {"shop/price.py": swap("    return", "    from yaml import safe_load\n    return")}
+EXTRA = {PYPROJECT: append('[project.optional-dependencies]\nyaml = ["PyYAML"]\n')}
+UNDECLARED = {
+    "not declared": ("undeclared-dependency: shop/price.py imports yaml, but pyyaml is not declared", YAML),
+    "in a function": ("pyyaml is not declared", LAZY),
+    "by name": ("pyyaml is not", {"shop/a.py": "import importlib\nyaml = importlib.import_module('yaml')\n"}),
+    "for development": ("only for development", {**YAML, PYPROJECT: swap('"pytest"', '"pytest", "pyyaml"')}),
+    "a tool's own": ("the development tool pytest", {"shop/a.py": "import pluggy\n"}),
+    "someone else's": ("indirect-dependency: shop/a.py imports idna", {"shop/a.py": "import idna\n"}),
+    "no longer declared": ("pyyaml is not", {PYPROJECT: swap(", 'pyyaml'", "")}, {**YAML, **depending_on("requests", "pyyaml")}),
+    "an application": ("only for development", YAML, {PYPROJECT: None, "requirements.txt": "requests\n", "requirements-dev.txt": "PyYAML\n"}),
+    "an extra, always loaded": ("optional-dependency", {"shop/__init__.py": "from . import price\n"}, {**YAML, **EXTRA}),
+}  # fmt: skip
+FINE = {
+    "declared under another name": {**YAML, **depending_on("PyYAML>=6")},
+    "an extra, in a function": {**LAZY, **EXTRA},
+    "an extra, in a module of its own": {"shop/export.py": "import yaml\n", **EXTRA},
+    "through an extra of a dependency": {"shop/a.py": "import cryptography\n", **depending_on("pyjwt[crypto]")},
+    "optional": {"shop/a.py": "try:\n    import yaml\nexcept ImportError:\n    yaml = None\n"},
+    "for the type checker": {"shop/a.py": "import typing\nif typing.TYPE_CHECKING:\n    import yaml\n"},
+    "for an old Python": {"shop/a.py": "import sys\nif sys.version_info < (3, 11):\n    import tomli\n"},
+    "a script": {"scripts/fill.py": "import yaml\n"},
+    "helpers for tests": {"shop/testing.py": "import pytest\n"},
+    "declared, and not installed": {"shop/a.py": "import bs4\n", **depending_on("beautifulsoup4")},
+    "undeclared before": ({"shop/a.py": "import yaml\n"}, YAML),
+    "a project that declares nothing": (YAML, {PYPROJECT: None}),
+}
+
+
+@pytest.mark.parametrize("name", UNDECLARED)
+def test_a_package_that_users_would_lack_fails(repo, name):
+    words, *change = UNDECLARED[name]
+    [line] = said(findings(repo, "dependencies", *change))
+    assert words in line
+
+
+@pytest.mark.parametrize("name", FINE)
+def test_a_look_alike_is_quiet(repo, name):
+    assert said(findings(repo, "dependencies", *(FINE[name] if isinstance(FINE[name], tuple) else [FINE[name]]))) == []
+
+
+@pytest.mark.parametrize(
+    ("path", "text"),
+    [
+        ("pyproject.toml", '[tool.poetry.dependencies]\npython = "^3.9"\nA_b = "^1"\nc = {version = "*", optional = true}\n[tool.poetry.group.dev.dependencies]\nd = "*"'),
+        ("pyproject.toml", '[project]\ndependencies = ["a.b>=1; os_name == \'nt\'"]\noptional-dependencies = {fast = ["c"], test = ["d"]}'),
+        ("setup.py", 'BASE = ["a-b"]\nMORE = {"fast": ["c"], "dev": BASE[:0] + ["d"]}\nsetup(install_requires=BASE, extras_require=MORE)'),
+        ("setup.cfg", "\ufeff[options]\r\ninstall_requires =\r\n  a-b>=1  # why\r\n[options.extras_require]\r\nfast = c\r\ntests = d\r\n"),
+        ("Pipfile", '[packages]\na-b = "*"\n[fast]\nc = {version = "*"}\n[dev-packages]\nd = "*"'),
+    ],
+)  # fmt: skip
+def test_each_way_of_declaring_is_read(path, text):
+    tree = Tree(None, {}).overlay({path: text.encode()})
+    found = [(each.name, each.scope.name) for each in requirements.declared_in(tree, path)]
+    assert found == [("a-b", "ALWAYS"), ("c", "EXTRA"), ("d", "DEVELOPMENT")]

@@ -1,0 +1,67 @@
+import pytest
+from projects import append, swap
+from smoke_samples import PYPROJECT, SHOP, findings, prepend, said
+
+RENAME = {"shop/price.py": swap("def gross", "def with_tax")}
+UPDATED = {**RENAME, "shop/cart.py": lambda text: text.replace("gross", "with_tax")}
+SETUP_PY = "from setuptools import setup\nsetup(name='shop', entry_points={'console_scripts': ['shop=shop.cli:main']})"
+BROKEN = {
+    "a caller left behind": ("cannot import name 'gross'", RENAME),
+    "a module that moved": ("No module named 'shop.price'", {"shop/price.py": None, "shop/tax.py": SHOP["shop/price.py"]}),
+    "an import in a function": ("the import in shop/cli.py", {"shop/cart.py": swap("def total", "def amount")}),
+    "a new import in a function": ("'nett'", {"shop/price.py": swap("    return", "    from .cart import nett\n    return")}),
+    "a script": ("the import in scripts/fill.py", UPDATED, {"scripts/fill.py": "import sys\nfrom shop.price import gross\ngross(sys.argv[1])\n"}),
+    "__main__": ("shop/__main__.py", UPDATED, {"shop/__main__.py": "from .price import gross\nprint(gross(1))\n"}),
+    "an entry point": ("the entry point `shop`", {"shop/cli.py": swap("main", "run")}),
+    "an entry point of setup.py": ("the entry point `shop`", {"shop/cli.py": swap("main", "run")}, {PYPROJECT: None, "setup.py": SETUP_PY}),
+    "a new entry point": ("shop.tool", {PYPROJECT: swap("shop.cli:", "shop.tool:")}),
+    "a cycle that one order hides": ("partially initialized", {"shop/price.py": append("\nfrom shop.cart import total\n")}),
+    "a new module": ("NameError", {"shop/tax.py": "class Tax(Base):\n    pass\n"}),
+    "a call at import": ("error: ", {"shop/price.py": prepend("import re\nCODE = re.compile('(')")}),
+}  # fmt: skip
+FINE = {
+    "every caller updated": UPDATED,
+    "a module for Windows": {"shop/windows.py": "import winreg\n"},
+    "a module that refuses this platform": {"shop/mac.py": "raise ImportError('only for macOS')\n"},
+    "a script in the package": {"shop/fill.py": "import sys\nprint(sys.argv[1])\n"},
+    "an optional import": {"shop/tax.py": "try:\n    from shop.fast import tax\nexcept ImportError:\n    tax = None\n"},
+    "a cycle for the type checker": {"shop/price.py": prepend("from typing import TYPE_CHECKING\nif TYPE_CHECKING:\n    from shop.cart import total")},
+    "broken before": ({"shop/old.py": append("X = 1\n")}, {"shop/old.py": "from shop.price import gone\n"}),
+    "a package below backend/": {"backend/app/__init__.py": "", "backend/app/a.py": "from app import b\n", "backend/app/b.py": ""},
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", BROKEN)
+def test_code_that_no_longer_loads_fails(repo, name):
+    words, *change = BROKEN[name]
+    [line] = said(findings(repo, "imports", *change))
+    assert line.startswith("import: ")
+    assert words in line
+
+
+@pytest.mark.parametrize("name", FINE)
+def test_a_look_alike_is_quiet(repo, name):
+    assert said(findings(repo, "imports", *(FINE[name] if isinstance(FINE[name], tuple) else [FINE[name]]))) == []
+
+
+@pytest.mark.parametrize("code", ["import os\nKEY = os.environ['SHOP_KEY']", "import some_absent_package"])
+def test_a_module_that_needs_what_the_sandbox_lacks_is_reported_as_not_checked(repo, code):
+    [found] = findings(repo, "imports", {"shop/price.py": prepend(code)})
+    assert (found.rule, found.path) == ("smoke/not-checked", "shop/price.py")
+
+
+def test_the_finding_has_the_place_and_a_command_that_shows_it(repo):
+    [found] = findings(repo, "imports", RENAME)
+    assert (found.path, found.line) == ("shop/cart.py", 1)
+    assert found.detail.startswith("$ python -c 'import shop.cart'\n")
+
+
+def test_an_edit_inside_a_function_runs_no_check(repo):
+    result = repo.propose({"shop/price.py": swap("+ RATE", "+ RATE + 1")}, None, SHOP).rung("smoke")
+    assert result.status == "skipped"
+
+
+def test_a_clean_result_is_kept_only_until_the_code_that_runs_at_import_changes(repo):
+    repo.propose({"shop/price.py": swap("20", "21")}, {"gatekeeper.toml": "tests.enabled = false"}, SHOP)
+    assert repo.rung("smoke", use_cache=True).summary == "checked imports"
+    assert repo.write({"shop/price.py": swap("21", "TAX")}).rung("smoke", use_cache=True).status == "fail"

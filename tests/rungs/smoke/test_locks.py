@@ -1,0 +1,65 @@
+"""The hashes in these lock files were computed by Poetry 2.5, PDM 2.29 and Pipenv 2026.14."""
+
+import json
+
+import pytest
+from projects import append, swap
+from smoke_samples import PYPROJECT, findings, said
+
+STANDARD = '[project]\nname = "shop"\nversion = "1"\nrequires-python = ">=3.11"\ndependencies = ["six>=1.10"]\n'
+SIX = '[[package]]\nname = "six"\nversion = "1.17.0"\n'
+PROJECTS = {
+    "Poetry": {PYPROJECT: STANDARD, "poetry.lock": SIX + '[metadata]\ncontent-hash = "71d9dcb4cf3f739bd2cdd263e32d0f67e79a8283200aca13f0a92da4c7e020a3"'},
+    "Poetry's own table": {
+        PYPROJECT: '[tool.poetry]\nname = "shop"\n[tool.poetry.dependencies]\npython = "^3.11"\nsix = "^1.10"\n',
+        "poetry.lock": SIX + '[metadata]\ncontent-hash = "4646fc2412a520ec0cdd7aefd5f5f6ee52c679b70c4088802b2dae22d813633c"',
+    },
+    "PDM": {PYPROJECT: STANDARD, "pdm.lock": SIX + '[metadata]\ncontent_hash = "sha256:5bc5f9daac3559f5e5c2bb5f3a1cb3399483b147f32fbb58605b0c0b6d8c2d5e"'},
+    "Pipenv": {
+        "Pipfile": '[[source]]\nname = "own"\nurl = "https://example.invalid/simple"\nverify_ssl = true\n[packages]\nsix = ">=1.10"\n',
+        "Pipfile.lock": json.dumps({"_meta": {"hash": {"sha256": "e8f60429f51ffff13357c1b9a868f34ec1435f743767d27fc55494d3eacea0cb"}}, "default": {"six": {"version": "==1.17.0"}}}),
+    },
+    "uv": {
+        PYPROJECT: STANDARD,
+        "uv.lock": f"""version = 1\nrequires-python = ">=3.11"\n{SIX}source = {{ registry = "https://example.invalid/simple" }}
+[[package]]\nname = "shop"\nversion = "1"\nsource = {{ virtual = "." }}\ndependencies = [{{ name = "six" }}]
+[package.metadata]\nrequires-dist = [{{ name = "six", specifier = ">=1.10" }}]\n""",
+    },
+    "pip-compile": {"requirements.in": "six>=1.10\n", "requirements.txt": "six==1.17.0 \\\n    --hash=sha256:00\n"},
+    "uv pip compile": {PYPROJECT: STANDARD, "requirements.txt": "#    uv pip compile pyproject.toml -o requirements.txt\nsix==1.17.0\n"},
+}  # fmt: skip
+
+
+def check(repo, name, edit):
+    return said(findings(repo, "lock files", {next(iter(PROJECTS[name])): edit}, None, PROJECTS[name]))
+
+
+@pytest.mark.parametrize("name", PROJECTS)
+def test_a_dependency_that_is_not_locked_fails(repo, name):
+    [line] = check(repo, name, swap("six", "idna"))
+    assert line.startswith("stale-lock")
+    assert "idna is declared, and is not locked" in line
+
+
+@pytest.mark.parametrize("name", PROJECTS)
+def test_a_new_bound_that_the_locked_version_meets_fails_only_where_the_tool_would_refuse_the_lock(repo, name):
+    assert len(check(repo, name, swap("1.10", "1.11"))) == (0 if "compile" in name else 1)
+
+
+@pytest.mark.parametrize("name", PROJECTS)
+def test_an_edit_that_changes_no_dependency_is_quiet(repo, name):
+    assert check(repo, name, append("# a comment\n")) == []
+
+
+def test_a_pin_that_is_too_old_fails(repo):
+    assert "six>=2 is declared, and 1.17.0 is locked" in check(repo, "pip-compile", swap("1.10", "2"))[0]
+
+
+def test_a_new_version_of_the_project_only_warns(repo):
+    [line] = check(repo, "uv", swap('"1"', '"2"'))
+    assert line.startswith("lock-version")
+
+
+def test_a_lock_that_was_made_again_passes(repo):
+    head = dict.fromkeys(PROJECTS["uv"], swap("1.10", "1.11"))
+    assert findings(repo, "lock files", head, None, PROJECTS["uv"]) == []

@@ -1,0 +1,120 @@
+import pytest
+from projects import append, swap
+from smoke_samples import findings, said
+
+MODELS = "library/models.py"
+
+
+def django_migration(after, operation=""):
+    return f"""
+        from django.db import migrations, models
+
+        class Migration(migrations.Migration):
+            dependencies = {[("library", after)] if after else []}
+            operations = [{operation}]
+    """
+
+
+DJANGO = {
+    "manage.py": """
+        import os, sys
+        from django.core.management import execute_from_command_line
+        os.environ.setdefault("DJANGO_SETTINGS_MODULE", "settings")
+        execute_from_command_line(sys.argv)
+    """,
+    # Its driver is not even installed.
+    "settings.py": "INSTALLED_APPS = ['library']\nDATABASES = {'default': {'ENGINE': 'django.db.backends.postgresql'}}\n",
+    "library/__init__.py": "",
+    MODELS: "from django.db import models\n\nclass Book(models.Model):\n    id = models.IntegerField(primary_key=True)\n",
+    "library/migrations/__init__.py": "",
+    "library/migrations/0001.py": django_migration("", "migrations.CreateModel('Book', [('id', models.IntegerField(primary_key=True))])"),
+}  # fmt: skip
+FIELD = {MODELS: lambda text: text + "    pages = models.IntegerField()\n"}
+NEW_APP = {
+    "loans/__init__.py": "",
+    "loans/models.py": DJANGO[MODELS],
+    "settings.py": swap("'library'", "'library', 'loans'"),
+}
+DJANGO_CASES = {
+    "a field": ("missing-migration: the models of library have changes that no migration makes: Add field pages to book", FIELD),
+    "a reusable app": ("Add field pages", FIELD, {"manage.py": None, "settings.py": None}),
+    "an app with no migrations yet": ("Create model Book", NEW_APP),
+    "two heads": ("migration-heads", {"library/migrations/0003.py": django_migration("0001")}, {"library/migrations/0002.py": django_migration("0001")}),
+    "a missing parent": ("broken-migration", {"library/migrations/0003.py": django_migration("0002")}),
+    "settings that need a variable": ("not-checked", FIELD, {"settings.py": append("import os\nos.environ['SHOP_KEY']\n")}),
+    "migrated": (None, {**FIELD, "library/migrations/0002.py": django_migration("0001", "migrations.AddField('book', 'pages', models.IntegerField())")}),
+    "unmigrated before": (None, {MODELS: append("LIMIT = 3\n")}, FIELD),
+}  # fmt: skip
+
+
+def revision(name, after, *steps):
+    return {
+        f"migrations/versions/{name}.py": "import sqlalchemy as sa\nfrom alembic import op\n"
+        + "from sqlalchemy.dialects import postgresql\n"
+        + f"revision, down_revision = {name!r}, {after!r}\ndef upgrade():\n    {'; '.join(steps) or 'pass'}\n"
+    }
+
+
+ALEMBIC = {
+    "alembic.ini": "[alembic]\nscript_location = migrations\nsqlalchemy.url = sqlite:///library.db\n",
+    "migrations/env.py": """
+        from alembic import context
+        from sqlalchemy import create_engine
+        from library.models import Base
+
+        with create_engine(context.config.get_main_option("sqlalchemy.url")).connect() as connection:
+            context.configure(connection=connection, target_metadata=Base.metadata)
+            context.run_migrations()
+    """,
+    "library/__init__.py": "",
+    MODELS: """
+        import sqlalchemy as sa
+        from sqlalchemy import orm
+        from sqlalchemy.dialects import postgresql
+
+        Base = orm.declarative_base()
+
+        class Book(Base):
+            __tablename__ = "books"
+            id = sa.Column(sa.Integer, primary_key=True)
+            title = sa.Column(sa.String)
+    """,
+    **revision("a", None, "op.create_table('books', sa.Column('id', sa.Integer, primary_key=True), sa.Column('title', sa.String))"),
+}  # fmt: skip
+COLUMN = {MODELS: lambda text: text + "    tags = sa.Column(postgresql.JSONB)\n"}
+REQUIRED = {MODELS: swap("sa.String", "sa.String, nullable=False")}
+POSTGRES = {
+    "migrations/env.py": "from alembic import context\nfrom library.models import Base\ncontext.configure(url='postgresql://', target_metadata=Base.metadata)\n",
+    **revision("b", "a", "op.execute('CREATE EXTENSION vector')"),
+}  # fmt: skip
+ADDED = "op.add_column('books', sa.Column('tags', postgresql.JSONB, server_default=sa.text(\"'{}'::jsonb\")))"
+ALEMBIC_CASES = {
+    "a column": ("missing-migration: the models have changes that no migration makes: add column books.tags", COLUMN),
+    "on PostgreSQL": ("add column books.tags", COLUMN, POSTGRES),
+    "null": ("whether null is allowed in books.title", REQUIRED),
+    "two heads": ("migration-heads: the migrations have 2 heads: b, c", revision("c", "a"), revision("b", "a")),
+    "a missing parent": ("broken-migration", revision("c", "b")),
+    "migrated for PostgreSQL": (None, {**COLUMN, **revision("c", "b", ADDED)}, POSTGRES),
+    "migrated in SQL that SQLite lacks": (None, {**COLUMN, **revision("c", "b", "op.execute('ALTER TABLE books ADD COLUMN IF NOT EXISTS tags jsonb')")}, POSTGRES),
+    "a column altered": (None, {**REQUIRED, **revision("b", "a", "op.alter_column('books', 'title', nullable=False)")}),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize(
+    ("check", "project", "case"),
+    [pytest.param("Django migrations", DJANGO, case, id=f"Django: {name}") for name, case in DJANGO_CASES.items()]
+    + [
+        pytest.param("Alembic migrations", ALEMBIC, case, id=f"Alembic: {name}") for name, case in ALEMBIC_CASES.items()
+    ],
+)
+def test_models_and_migrations_must_agree(repo, check, project, case):
+    words, head, *base = case
+    lines = said(findings(repo, check, head, *base or [None], project))
+    assert [words in line for line in lines] == [True] if words else lines == [], lines
+
+
+def test_the_database_that_the_settings_name_is_never_opened(repo, tmp_path):
+    allowed = {"gatekeeper.toml": f"sandbox.writable = ['{tmp_path}']\ntests.enabled = false"}
+    base = {"alembic.ini": swap("library.db", str(tmp_path / "real.db")), **allowed}
+    assert repo.propose(COLUMN, base, ALEMBIC).rung("smoke").status == "fail"
+    assert not (tmp_path / "real.db").exists()

@@ -1,0 +1,65 @@
+"""The wheel and the public API. The samples are built with poetry-core, which is installed, so they need no network."""
+
+import pytest
+from projects import append, swap
+from smoke_samples import PYPROJECT, SHOP, findings, prepend, said
+
+BUILT = {
+    PYPROJECT: append("""
+        [build-system]
+        requires = ["poetry-core"]
+        build-backend = "poetry.core.masonry.api"
+
+        [tool.poetry]
+        packages = [{include = "shop/*.py"}]
+    """)
+}
+EVERYTHING = {PYPROJECT: swap("shop/*.py", "shop")}
+SUBPACKAGE = {"shop/tax/__init__.py": "", "shop/tax/rates.py": "VAT = 20\n"}
+DATA = {"shop/rates.json": "{}"}
+WHEEL_CASES = {
+    "a new subpackage": ("not-shipped: the wheel lacks shop/tax/__init__.py, shop/tax/rates.py", SUBPACKAGE),
+    "a module beside the package": ("shop/price.py imports it", {"units.py": "", "shop/price.py": prepend("import units")}),
+    "data that was read": ("the source reads it", DATA, ["shop/rates.json"]),
+    "data that is named": ("shop/price.py names it", {**DATA, "shop/price.py": prepend("FILE = 'rates.json'")}),
+    "data outside the package": ("lacks rates.json", {"rates.json": "{}", "shop/price.py": prepend("FILE = __file__ + '/../../rates.json'")}, ["rates.json"]),
+    "settings that drop a module": ("lacks shop/price.py", {PYPROJECT: swap("shop/*.py", "shop/[_c]*.py")}),
+    "a build that fails": ("build: the wheel no longer builds", {PYPROJECT: swap("shop/*.py", "store")}),
+    "all of it shipped": (None, {**SUBPACKAGE, **DATA, **EVERYTHING}, ["shop/rates.json"]),
+    "a tool beside the package": (None, {"release.py": "import shop\n"}),
+    "an input that a test chose": (None, {"samples/order.json": "{}"}, ["samples/order.json"]),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", WHEEL_CASES)
+def test_the_wheel_has_what_its_code_needs(repo, name):
+    words, head, *read = WHEEL_CASES[name]
+    lines = said(findings(repo, "the wheel", head, BUILT, SHOP, *read))
+    assert [words in line for line in lines] == [True] if words else lines == [], lines
+
+
+def test_a_module_beside_shipped_ones_needs_no_build(repo):
+    assert findings(repo, "the wheel", {"shop/tax.py": "VAT = 20\n"}, BUILT) is None
+
+
+def test_a_file_that_the_tests_made_the_source_read_is_looked_for_in_the_wheel(repo):
+    reads = "import pathlib\nRATES = [file.read_text() for file in pathlib.Path(__file__).parent.glob('*.json')]"
+    head = {**DATA, "shop/price.py": prepend(reads), "tests/test_it.py": "import shop.price\ndef test_it(): pass\n"}
+    assert said(repo.propose(head, BUILT, SHOP).rung("smoke").findings) == [
+        "not-shipped: the wheel lacks shop/rates.json, although the source reads it when the tests run"
+    ]
+
+
+API_CASES = {
+    "shop.price.gross is removed": {"shop/price.py": swap("def gross", "def with_tax")},
+    "shop.price.gross now requires `rate`": {"shop/price.py": swap("(cents)", "(cents, rate)")},
+    "shop.cart is removed": {"shop/cart.py": None},
+    "an optional parameter": {"shop/price.py": swap("(cents)", "(cents, rate=1)")},
+    "moved, and still exported": {"shop/price.py": "from ._tax import *\n__all__ = ['RATE', 'gross']\n", "shop/_tax.py": SHOP["shop/price.py"]},
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", API_CASES)
+def test_a_change_that_breaks_callers_is_listed(repo, name):
+    expected = [f"breaking-change: {name}"] if name.startswith("shop.") else []
+    assert said(findings(repo, "the public API", API_CASES[name])) == expected
