@@ -25,17 +25,22 @@ def _limit_after(seconds: float) -> float:
 
 
 def run(
-    executor: Executor, files: Mapping[str, bytes], repeat_if: Callable[[Probe], bool] = lambda probe: probe.differs
+    executor: Executor,
+    files: Mapping[str, bytes],
+    repeat_if: Callable[[Probe], bool] = lambda probe: probe.differs,
+    only: Sequence[str] = (),
 ) -> list[Probe]:
-    """`files` are written into both trees. Every file gets at least one result."""
+    """`files` are written into both trees. Each gets at least one result. `only` names some of their tests."""
     if not files:
         return []
     change = executor.launcher.workspace.change
-    base = executor.run(first := _experiment(change.base.overlay(files), list(files)))
+    base = executor.run(
+        first := _experiment(change.base.overlay(files), [t for t in only if file_of(t) in files] or list(files))
+    )
     import_limit = 5 + 5 * base.seconds if base.finished else _LONGEST_IMPORT
     head = executor.run(second := replace(first, tree=change.head.overlay(files), timeout=import_limit))
     if len(files) > 1 and not (base.finished and head.finished):  # one file may have ended or hung the process
-        return [probe for path in files for probe in run(executor, {path: files[path]}, repeat_if)]
+        return [probe for path in files for probe in run(executor, {path: files[path]}, repeat_if, only)]
     sides = _Sides(executor, first, second)
     found = [*dict.fromkeys([*base.tests, *head.tests])]
     tests = [test for path in files for test in [t for t in found if file_of(t) == path] or [path]]

@@ -73,6 +73,8 @@ class Workspace:
     @contextlib.contextmanager
     def trial(self, tree: Tree, purpose: str = "trial", access: Access = Access.OFFLINE) -> Iterator[Trial]:
         """A copy that holds `tree`. Trials with one `purpose` reuse the same folders, so that caches stay warm."""
+        if access is Access.SEALED:  # what it leaves, such as bytecode, must never run with more access
+            purpose = f"sealed-{purpose}"
         with self._lock:
             idle = self._idle.setdefault(purpose, [])
             copy, first = (idle.pop(), False) if idle else (self._claim(purpose), True)

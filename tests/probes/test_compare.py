@@ -1,4 +1,5 @@
 import json
+import os
 import socket
 
 import pytest
@@ -119,6 +120,7 @@ def test_a_probe_finds_no_secret_and_no_network(repo, compare, tmp_path, monkeyp
             f"os.listdir({str(home)!r})",
             "open(os.path.expanduser('~/token'))",
             "open('.env')",
+            f"open('/proc/{os.getpid()}/environ').read()",
             f"open({str(repo.root / '.env')!r})",
             "os.environ['CAFE_PASSWORD']",
             f"socket.create_connection({server.getsockname()})",
