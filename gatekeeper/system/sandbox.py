@@ -23,7 +23,8 @@ _SANDBOX_EXEC = "/usr/bin/sandbox-exec"
 # From linux/landlock.h. Each right is listed with the version of the kernel's interface (ABI) that introduced it.
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
 _ASK_VERSION = _RULE_PATH_BENEATH = 1
-_PR_SET_NO_NEW_PRIVS = 38
+_PR_CAPBSET_DROP, _PR_SET_NO_NEW_PRIVS = 24, 38
+_CAP_SYS_ADMIN, _CAP_PERFMON = 21, 38
 _WRITE_FILE, _REMOVE_AND_MAKE, _MOVE, _TRUNCATE, _UNIX_SOCKET = 1 << 1, 0x1FF0, 1 << 13, 1 << 14, 1 << 16
 _EXECUTE, _READ_FILE, _READ_FOLDER = 1 << 0, 1 << 2, 1 << 3
 _WRITING = ((1, _WRITE_FILE | _REMOVE_AND_MAKE), (2, _MOVE), (3, _TRUNCATE))
@@ -56,7 +57,7 @@ class Sandbox:
         if landlock_abi():
             deny_sockets = unix_sockets.denier() if not self.network and _needs_seccomp() else None
             with self._ruleset() as descriptor:
-                yield args, functools.partial(_restrict_self, descriptor, deny_sockets)
+                yield args, functools.partial(_restrict_self, descriptor, deny_sockets, bool(self.hidden))
         elif has_sandbox_exec():
             yield (_SANDBOX_EXEC, "-p", self.macos_profile(), *args), None
         else:
@@ -165,7 +166,10 @@ def _supported(rights: Sequence[tuple[int, int]]) -> int:
     return sum(bits for abi, bits in rights if landlock_abi() >= abi)
 
 
-def _restrict_self(ruleset: int, deny_sockets: Callable[[], int] | None) -> None:
+def _restrict_self(ruleset: int, deny_sockets: Callable[[], int] | None, hides_secrets: bool) -> None:
+    # With either of these, root reads any process's environment in /proc, whatever Landlock says.
+    for capability in (_CAP_SYS_ADMIN, _CAP_PERFMON) if hides_secrets else ():
+        _libc().prctl(_PR_CAPBSET_DROP, *_words(capability, 0, 0, 0))
     _libc().prctl(_PR_SET_NO_NEW_PRIVS, *_words(1, 0, 0, 0))
     _must(_syscall(_RESTRICT_SELF, ruleset, 0))
     if deny_sockets:
