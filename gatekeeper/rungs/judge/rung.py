@@ -105,7 +105,7 @@ def _outcome(found: list[Finding]) -> str:
         ("made {}", "objection", rules[_OBJECTION]),
         ("made {} with no probe", "objection", rules[_UNPROVEN]),
     )
-    said = " and ".join(text.format(count(number, noun)) for text, noun, number in parts if number)
+    said = ", ".join(text.format(count(number, noun)) for text, noun, number in parts if number)
     return said or ("cannot be relied on here" if rules else "approved")
 
 
