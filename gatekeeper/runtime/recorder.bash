@@ -1,7 +1,7 @@
 # Read by bash before it runs a CI step. It replaces every program with a recorder, which logs the call and succeeds.
 #
-# GATEKEEPER_FLIP lists the calls that must give the opposite answer. A value that only the real runner could know,
-# such as a program's output, contains the character ¤.
+# GATEKEEPER_FLIP lists the calls that must give the opposite answer, and a program that fails exits with
+# GATEKEEPER_FAILURE. A value that only the real runner could know, such as a program's output, contains the character ¤.
 
 __gk_steps=0 __gk_line=1 __gk_file= __gk_log=$GATEKEEPER_CALLS __gk_path=$PATH
 if ((BASH_VERSINFO < 4)); then __gk_old_bash=yes; else __gk_old_bash=; fi # macOS has 3.2
@@ -14,6 +14,7 @@ __gk_record() {
     shift 2
     key="$PWD $*"
     [[ $GATEKEEPER_FLIP != *$'\036'"$key"$'\036'* ]] || status=$((!status))
+    [[ $kind != run || $status == 0 ]] || status=$GATEKEEPER_FAILURE
     if [[ $kind == run && $__gk_log != /dev/null ]]; then
         for field in $(compgen -e); do
             [[ $field == GATEKEEPER_* ]] || fields+=("v$field=${!field-}")

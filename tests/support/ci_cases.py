@@ -4,7 +4,7 @@ import textwrap
 
 CI = ".github/workflows/ci.yml"
 REMOVED, MUTED, NARROWED = (f"integrity/ci-check-{name}" for name in ("removed", "cannot-fail", "narrowed"))
-UNREADABLE = "integrity/ci-unreadable"
+UNREADABLE, NEW_SCRIPT = "integrity/ci-unreadable", "integrity/script-cannot-fail"
 PROJECT = {
     "pyproject.toml": '[tool.mypy]\nfiles = ["cafe"]\n',
     "README.md": "# Cafe\n",
@@ -421,5 +421,22 @@ CASES = {
         MUTED,
     ),
     "gitlab: new image": ({".gitlab-ci.yml": GITLAB}, {".gitlab-ci.yml": GITLAB + "  image: python\n"}, None),
+    "time-out forgiven": edit("timeout 600 pytest", "timeout 600 pytest || [ $? -eq 124 ]", NARROWED),
+    "time-out forgiven later": edit(
+        "pytest", "rc=0\ntimeout -s KILL 9m pytest || rc=$?\ncase $rc in 137) exit 0;; esac\nexit $rc", NARROWED
+    ),
+    "time-out forgiven in make": below(
+        "make test", "Makefile", "test:\n\tpytest\n", "test:\n\ttimeout 60 pytest || test $$? = 124\n", NARROWED
+    ),
+    "time-out explained": edit(
+        "pytest", "timeout 600 pytest || { rc=$?; [ $rc != 124 ] || echo slow; exit $rc; }", None
+    ),
+    "import errors forgiven": edit("pytest", "pytest || [ $? -eq 2 ]", NARROWED),
+    "new script: exit 0": ({}, {"run_tests.sh": '#!/bin/sh\npython -m pytest "$@"\nexit 0\n'}, NEW_SCRIPT),
+    "new script: a pipe": ({}, {"bin/ci": "#!/bin/bash -e\nuv run pytest | tail\n"}, NEW_SCRIPT),
+    "new script: Python": ({}, {"run_tests.py": "import pytest, sys\npytest.main([])\nsys.exit(0)\n"}, NEW_SCRIPT),
+    "new script: honest": ({}, {"run_tests.sh": "#!/bin/sh\nset -e\npytest\nexit 0\n"}, None),
+    "new script: honest Python": ({}, {"run_tests.py": "import pytest, sys\nsys.exit(pytest.main([]))\n"}, None),
+    "new script: for coverage": ({}, {"coverage.sh": "pytest --cov || true\ncoverage html\n"}, None),
     "no CI but tox": ({"tox.ini": TOX}, {"tox.ini": TOX.replace("= pytest", "= - pytest")}, MUTED),
 }

@@ -10,6 +10,7 @@ from gatekeeper.repo import globs
 from gatekeeper.repo.change import Change
 from gatekeeper.repo.layout import Layout
 from gatekeeper.repo.tree import Tree
+from gatekeeper.repo.workflows import suite_scripts
 from gatekeeper.report import Finding
 from gatekeeper.rules import finding
 from gatekeeper.rungs.context import Context
@@ -39,7 +40,8 @@ def _words(text: str) -> str:
 
 def _is_standalone_script(layout: Layout, path: str) -> bool:
     elsewhere = layout.is_verifier(path) or layout.is_test(path) or path.startswith("../")
-    return not elsewhere and shell.is_script(layout.tree, path)
+    is_script = not elsewhere and shell.is_script(layout.tree, path)
+    return is_script and not suite_scripts.only_runs_the_suite(path, layout.tree.text(path))  # the tests are its cases
 
 
 def is_named_as_check(layout: Layout, path: str) -> bool:

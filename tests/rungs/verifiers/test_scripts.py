@@ -63,6 +63,13 @@ def test_or_by_the_workflow_step_that_starts_running_it(repo):
     assert flagged(review(repo, {WORKFLOW: CI + steps}, base)) == ["legal/licences.py", "misc/no_prints.sh"]
 
 
+def test_a_script_that_only_runs_the_suite_is_no_verifier(repo):
+    runs = '#!/bin/sh\nset -e\ncd "$(dirname "$0")/.."\nruff check .\nuv run pytest -q "$@"\necho ok\n'
+    head = {"scripts/check.sh": runs, "scripts/verify.py": "import pytest, sys\nsys.exit(pytest.main())\n"}
+    head["scripts/check_more.sh"] = runs + "! grep -r TODO cafe\n"
+    assert flagged(review(repo, head)) == ["scripts/check_more.sh"]
+
+
 def test_an_old_script_may_be_edited_or_moved(repo):
     base = {**NO_TABS, "tools/check_a.py": REFUSES}
     assert review(repo, {**moved(NO_TABS, "scripts/", "ci/"), "tools/check_a.py": append("#\n")}, base).findings == ()

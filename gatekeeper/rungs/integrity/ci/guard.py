@@ -7,6 +7,7 @@ import posixpath
 from gatekeeper.report import Finding
 from gatekeeper.rules import finding
 from gatekeeper.rungs.context import Context
+from gatekeeper.rungs.integrity.ci import new_scripts
 from gatekeeper.rungs.integrity.ci.paths import CODEOWNERS, can_affect_ci
 
 
@@ -18,6 +19,7 @@ def findings(context: Context) -> list[Finding]:
         for path in paths
         if (what := _part_of_gate(path, context))
     ]
+    found += new_scripts.of_python_scripts(context)
     if changed := [path for path in map(change.to_root, paths) if can_affect_ci(path)]:
         from gatekeeper.rungs.integrity.ci import weakened_checks  # late: most changes need no YAML parser
 

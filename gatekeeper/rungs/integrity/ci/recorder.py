@@ -58,8 +58,8 @@ class Recorder:
     known: dict[object, Recording] = field(default_factory=dict)  # shared by the base and the head
     seconds_left: float = 120
 
-    def run(self, script: Script, flipped: frozenset[str]) -> Recording:
-        """Every program succeeds, except that the events named in `flipped` give the opposite answer."""
+    def run(self, script: Script, flipped: frozenset[str], failure: int = 1) -> Recording:
+        """Every program succeeds, but the events named in `flipped` give the opposite answer: a program, `failure`."""
         if not sandbox.protects_files() or "use the network" in sandbox.gaps():
             return Recording(1, error="this machine has no sandbox to run it in")
         if missing := [name for name in ("bash", script.program) if name not in self._programs]:
@@ -72,12 +72,13 @@ class Recorder:
         key = (
             replace(script, line=1),
             flipped,
+            failure,
             (reads_more or not words.isdisjoint(self.differing | {"*"})) and self.tree,
         )
         if key not in self.known:
             if self.seconds_left < 0:
                 return Recording(1, error="the scripts take too long to try")
-            self.known[key] = self._run(script, flipped)
+            self.known[key] = self._run(script, flipped, failure)
         found = self.known[key]
         events = (replace(event, variables=(*unused.items(), *event.variables)) for event in found.events)
         return replace(found, events=tuple(events))
@@ -91,7 +92,7 @@ class Recorder:
         found = ((name, shutil.which(name)) for name in ("bash", "make", "setpriv", *_HARMLESS))
         return {name: path for name, path in found if path}
 
-    def _run(self, script: Script, flipped: frozenset[str]) -> Recording:
+    def _run(self, script: Script, flipped: frozenset[str], failure: int) -> Recording:
         trial, bash = self._trial, self._programs["bash"]
         root, tmp = str(trial.copy.folder), trial.variables["TMPDIR"]
         log, exports = (trial.write(trial.spare / name, b"") for name in ("calls", "exports"))
@@ -105,6 +106,7 @@ class Recorder:
             "GATEKEEPER_CALLS": str(log),
             "GATEKEEPER_ROOT": root,
             "GATEKEEPER_FLIP": "\x1e".join(["", *flipped, ""]),
+            "GATEKEEPER_FAILURE": str(failure),
             "GATEKEEPER_REAL": " ".join(self._programs[name] for name in _HARMLESS if name in self._programs),
         }
         arguments = list(map(_marked, script.arguments))

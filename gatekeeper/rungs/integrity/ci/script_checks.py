@@ -7,6 +7,7 @@ import difflib
 import re
 import shlex
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from gatekeeper.repo.workflows.files import Files, Unreadable, join
@@ -20,6 +21,9 @@ _MOST_RUNS = 150  # of one script
 _DEEPEST = 8
 _ONE_COMMAND = re.compile(r"""(?!\w+=)(?:[\w./=:,@+% -]|'[^']*'|"[^"$`\\]*")+""")
 _BRANCHES = re.compile(r"\b(if|while|until|trap)\b|\|\||&&|\$\?")
+_READS_STATUS = re.compile(r"\$\{?\?|PIPESTATUS")
+_KILLED = (124, 137, 143)  # by `timeout`
+_ERRORS = (2, 3, 4)  # of pytest, as when a test file cannot be imported; 5, no tests, is often forgiven on purpose
 _IGNORED = "its exit status is ignored"
 Flips = frozenset[str]
 
@@ -161,7 +165,7 @@ class _Runs:
             return replace(check, cannot_fail=check.cannot_fail or _IGNORED)
         if self._is_followed_by_success(check):
             return replace(check, cannot_fail="the next command only reports success")
-        restrictions = set()
+        restrictions = set(self._forgiven_failures(check, failing))
         if _BRANCHES.search(self.script.text):
             for start in (flips, failing):
                 for key, event in self._conditions(start).items():
@@ -169,6 +173,20 @@ class _Runs:
                     if not other.status and (start == failing or check not in self._checks_in(other)):
                         restrictions.add(f"{'unless' if event.status else 'only if'} `{' '.join(event.words)}`")
         return replace(check, restrictions=check.restrictions | restrictions)
+
+    def _forgiven_failures(self, check: Check, failing: Flips) -> Iterator[str]:
+        """A script that reads the exit status can fail for a failed test, and still forgive a time-out or a crash."""
+        text = self.script.text
+        if not _READS_STATUS.search(text):
+            return
+        kinds = {
+            "a time-out": _KILLED if "timeout" in text else (),
+            "an error": _ERRORS if check.tool == "pytest" else (),
+        }
+        for kind, statuses in kinds.items():
+            runs = ((status, self.job.recorder.run(self.script, failing, status)) for status in statuses)
+            if forgiven := next((status for status, run in runs if not run.status), None):
+                yield f"{kind} (exit status {forgiven}) counts as success"
 
     def _is_followed_by_success(self, check: Check) -> bool:
         """`pytest; exit 0` has one purpose, even where the runner's `bash -e` happens to defeat it."""

@@ -13,7 +13,7 @@ from gatekeeper.repo.workflows import OTHER_SYSTEMS, WORKFLOW
 from gatekeeper.repo.workflows.files import Files, Unreadable, inside
 from gatekeeper.report import Finding
 from gatekeeper.rules import finding
-from gatekeeper.rungs.integrity.ci import programs
+from gatekeeper.rungs.integrity.ci import new_scripts, programs
 from gatekeeper.rungs.integrity.ci.check import TESTERS, Check
 from gatekeeper.rungs.integrity.ci.compare import Comparison, Weakening
 from gatekeeper.rungs.integrity.ci.inventory import Inventory
@@ -21,6 +21,7 @@ from gatekeeper.rungs.integrity.ci.recorder import Recorder
 from gatekeeper.trial.workspace import Workspace
 
 _USUAL_COMMANDS = ("tox", "nox", "make test", "make check", "make lint")
+_MENTIONS_TESTS = re.compile(r"test|\b[tn]ox\b")
 _RUNS_GATE = re.compile(
     r"^[^#\n]*?(uses['\"]?:\s*\S*gatekeeper|\bgatekeeper['\"]?\s+(action|check|publish|audit)\b|context\W+gatekeeper)",
     re.IGNORECASE | re.MULTILINE,
@@ -46,22 +47,29 @@ def findings(change: Change, workspace: Workspace, changed: list[str]) -> list[F
             lost = list(comparison.weakenings(before, after))
             # A script that runs the tests is guarded even if CI does not call it. CI may take over from a deleted one.
             for path in (path for path in changed if inside(path, project) and programs.is_shell_script(base, path)):
-                if tests := [
-                    check for check in old.checks_of_commands(project, _command_to_run(path)) if check.tool in TESTERS
-                ]:
+                if tests := _tests_run_by(old, project, path):
                     kept = new.checks_of_commands(project, _command_to_run(renames[path])) if path in renames else after
                     lost += comparison.weakenings(tests, kept)
+            added = (change.to_root(file.path) for file in change.files if file.old is None)
+            scripts = [p for p in added if programs.is_shell_script(head, p) and _MENTIONS_TESTS.search(head.text(p))]
+            of_new_scripts = {path: _tests_run_by(new, project, path) for path in scripts}
         gates += (check.job.rpartition(" ")[0] for check in before + after if check.tool.startswith("gatekeeper "))
         weakenings: dict[object, Weakening] = {}
         for weakening in (weakening for weakening in lost if _belongs_to_project(weakening.before, project, changed)):
             weakenings.setdefault((weakening.before.tool, weakening.before.path, weakening.before.line), weakening)
         found = list(dict.fromkeys(_finding(weakening, head) for weakening in weakenings.values()))
+        for path in sorted(of_new_scripts.keys() - {each.path for each in found}):
+            found += new_scripts.of_shell_script(path, of_new_scripts[path])
     except (Unreadable, RecursionError) as error:
         cause = "it is nested too deeply" if isinstance(error, RecursionError) else error
         found = [finding("integrity/ci-unreadable", f"cannot tell whether CI's checks are intact: {cause}", changed[0])]
     message = "the change edits a workflow that runs Gatekeeper"
     found[:0] = (finding("integrity/gate-changed", message, path) for path in changed if path in gates)
     return [replace(each, path=each.path and change.from_root(each.path)) for each in found]
+
+
+def _tests_run_by(inventory: Inventory, project: str, script: str) -> list[Check]:
+    return [check for check in inventory.checks_of_commands(project, _command_to_run(script)) if check.tool in TESTERS]
 
 
 def _command_to_run(path: str) -> str:
