@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from gatekeeper.repo.workflows.actions import command_of, inputs_that_forgive_failure
 from gatekeeper.rungs.integrity.ci.check import FORMATTERS, Check
-from gatekeeper.rungs.integrity.ci.tools import KNOWN, named_as_check
+from gatekeeper.rungs.integrity.ci.tools import KNOWN, is_named_as_check
 
 _CHECKS = re.compile(
     rf"\b({'|'.join(FORMATTERS)}|gatekeeper|codeql-action/analyze|dependency-review|alls-green|ci\.ya?ml)\b"
@@ -26,14 +26,14 @@ def check_or_command(uses: str, inputs: Mapping[str, str]) -> Check | str:
         return ""
     if tool := next((word for word in re.split(r"\W", title) if word in KNOWN and word not in _NOT_WRAPPED), None):
         return f"{tool} {inputs.get('args', '')} {inputs.get('path', '')}" + " || true" * bool(forgiving)
-    if named_as_check(title) or _CHECKS.search(title):
+    if is_named_as_check(title) or _CHECKS.search(title):
         return Check(
             name, command=name, cannot_fail=f"its input {forgiving[0]} forgives a failure" if forgiving else ""
         )
     return ""
 
 
-def alterations(uses: str, inputs: Mapping[str, str]) -> set[str]:
+def code_edits(uses: str, inputs: Mapping[str, str]) -> set[str]:
     """A checkout of something other than the change."""
     ref = inputs.get("ref", "")
     elsewhere = ref and ("$" not in ref or re.search("base|default_branch", ref))

@@ -31,6 +31,4 @@ class Check:
     command: str = field(default="", compare=False)
     path: str = field(default="", compare=False)
     line: int = field(default=1, compare=False)
-    own_script: Script | None = field(
-        default=None, compare=False
-    )  # the text of a shell script that is itself the check
+    own_script: Script | None = field(default=None, compare=False)  # a shell script that is itself the check

@@ -55,7 +55,7 @@ class Comparison:
         old_tools = {check.tool for check in before}
         if self.base.settings("", SETTINGS_FILES["ruff"]) != self.head.settings("", SETTINGS_FILES["ruff"]):
             old_tools.discard("ruff")  # it may have been given another linter's rules
-        after = [*after, *_joined_halves(after)]
+        after = [*after, *_complementary_pairs_as_one(after)]
         intact = set(after)
         for check in (check for check in before if check not in intact):
             tool = self.renames.get(check.tool, check.tool)
@@ -71,7 +71,7 @@ class Comparison:
         moved = (self.renames.get(path, path) for path in self._files_given(check, self.base))
         needed = self._files_given(check, self.head).union(path for path in moved if path in self.head)
         if not needed and self._files_given(check, self.base):
-            return None  # it went with what it checked
+            return None  # the files that it checked were removed too
         ways_weaker = {replacement: self._ways_weaker(check, replacement) for replacement in replacements}
         as_strong = [replacement for replacement in replacements if not ways_weaker[replacement]]
         # The same check in another job may run on another system or database, so it does not replace this one.
@@ -101,7 +101,7 @@ class Comparison:
         if not changed:
             return Weakening(check)
         nearest = min(
-            changed, key=lambda c: (c in before, *_distance(check, c), len(ways_weaker[c]), bool(c.cannot_fail))
+            changed, key=lambda c: (c in before, *_differences(check, c), len(ways_weaker[c]), bool(c.cannot_fail))
         )
         return Weakening(check, nearest, ways_weaker[nearest] or (f"it leaves out {name_some(sorted(missed))}",))
 
@@ -174,7 +174,7 @@ class Comparison:
         return [join(check.folder, part) for word in listed for part in word.split(",") if part] or [check.folder]
 
 
-def _distance(one: Check, other: Check) -> tuple[bool, ...]:
+def _differences(one: Check, other: Check) -> tuple[bool, ...]:
     return one.job != other.job, one.folder != other.folder, one.trigger != other.trigger
 
 
@@ -215,7 +215,7 @@ def _number(text: str) -> float:
     return float(text) if re.fullmatch(r"[0-9]+(\.[0-9]+)?", text) else 0
 
 
-def _joined_halves(checks: list[Check]) -> Iterator[Check]:
+def _complementary_pairs_as_one(checks: list[Check]) -> Iterator[Check]:
     """Two checks that split the work between them (`-m slow` and `-m "not slow"`), as one."""
     present = set(checks)
     for check in checks:

@@ -13,14 +13,14 @@ from gatekeeper.repo.workflows.script import Script
 from gatekeeper.repo.workflows.triggers import Stage, Trigger
 from gatekeeper.rungs.integrity.ci import actions
 from gatekeeper.rungs.integrity.ci.check import Check
-from gatekeeper.rungs.integrity.ci.recorder import Recorder
-from gatekeeper.rungs.integrity.ci.script_checks import JobScripts
+from gatekeeper.rungs.integrity.ci.checks_in_scripts import JobScripts
+from gatekeeper.rungs.integrity.ci.dry_run import DryRunner
 
 
 @dataclass(eq=False)
 class Inventory:
     files: Files
-    recorder: Recorder
+    runner: DryRunner
     _known: dict[object, tuple[list[Check], JobScripts]] = field(default_factory=dict)
 
     def checks_in_ci(self, branches: tuple[str, ...]) -> list[Check]:
@@ -32,9 +32,9 @@ class Inventory:
                 check for script in other_systems.scripts(files, path) for check in self._scripts().checks(script)
             )
             found += (replace(check, trigger=Trigger(Stage.ON_PUSH), job=path) for check in checks)
-        hosted = "ci" in files.document(CONFIG)  # pre-commit.ci runs it on pull requests
+        is_hosted = "ci" in files.document(CONFIG)  # pre-commit.ci runs it on pull requests
         skipped = ",".join(map(string, items(table(files.document(CONFIG), "ci").get("skip"))))
-        for stage, skip in ((Stage.ON_PULL_REQUEST, skipped), (Stage.AFTER_MERGE, ""))[not hosted :]:
+        for stage, skip in ((Stage.ON_PULL_REQUEST, skipped), (Stage.AFTER_MERGE, ""))[not is_hosted :]:
             hooks = self._scripts().checks(Script("pre-commit run --all-files", CONFIG, variables=(("SKIP", skip),)))
             found += (replace(check, trigger=Trigger(stage), job=CONFIG) for check in hooks)
         return list(dict.fromkeys(found))
@@ -45,7 +45,7 @@ class Inventory:
         return [check for check in dict.fromkeys(found) if check.path]
 
     def _scripts(self) -> JobScripts:
-        return JobScripts(self.files, self.recorder)
+        return JobScripts(self.files, self.runner)
 
     def _job(self, job: jobs.Job) -> Iterator[Check]:
         scripts = self._scripts()
@@ -53,17 +53,17 @@ class Inventory:
             {"its place in the `needs` of the job that reports the overall result"} if job.has_summary_job else set()
         )
         for step in job.steps:
-            scripts.alterations |= {("", why) for why in actions.alterations(step.uses, step.inputs)}
+            scripts.code_edits |= {("", why) for why in actions.code_edits(step.uses, step.inputs)}
             check_or_command = actions.check_or_command(step.uses, step.inputs) if step.uses else None
             if isinstance(check_or_command, Check):
                 found = [replace(check_or_command, path=step.scope.path, line=step.line)]
             else:  # most steps are the same in every job of a matrix
                 script = step.script(check_or_command, scripts.exported)
-                key = (script, tuple(scripts.exported.items()), scripts.alterations)
+                key = (script, tuple(scripts.exported.items()), scripts.code_edits)
                 if key not in self._known:
                     self._known[key] = (scripts.checks(script), replace(scripts))
                 found, scripts = self._known[key][0], replace(self._known[key][1])
-            cannot_fail = "" if found and self._fails_later(step) else step.scope.cannot_fail
+            cannot_fail = "" if found and self._is_failed_by_a_later_step(step) else step.scope.cannot_fail
             for check in found:
                 check = replace(
                     check,
@@ -72,10 +72,10 @@ class Inventory:
                 )
                 yield replace(check, requirements=check.requirements | requirements, trigger=job.trigger, job=job.name)
 
-    def _fails_later(self, step: Step) -> bool:
+    def _is_failed_by_a_later_step(self, step: Step) -> bool:
         """Whether another step reads the outcome of this one, which may not fail, and fails the job in its place."""
 
         def fails(outcome: str) -> bool:
-            return any(self._scripts().outcomes(later.script(None, {})) == {1} for later in step.after(outcome))
+            return any(self._scripts().exit_statuses(later.script(None, {})) == {1} for later in step.after(outcome))
 
         return bool(step.scope.cannot_fail) and fails("failure") and not fails("success")

@@ -101,7 +101,7 @@ def split_off_coverage_floor(check: Check, files: Files) -> Iterator[Check]:
     floor = next((requirement for requirement in requirements if requirement.startswith(FLOOR)), None)
     if check.tool == "pytest":
         yield replace(
-            check, requirements=frozenset(d for d in check.requirements if not d.startswith((FLOOR, "--cov")))
+            check, requirements=frozenset(each for each in check.requirements if not each.startswith((FLOOR, "--cov")))
         )
     if floor and (check.tool == "coverage" or "--cov" in requirements):
         restrictions = frozenset(

@@ -1,4 +1,4 @@
-"""Which programs are checks."""
+"""Decides which programs are checks."""
 
 from __future__ import annotations
 
@@ -38,12 +38,12 @@ _NEVER_A_CHECK = re.compile(
 )
 
 
-def named_as_check(name: str) -> bool:
+def is_named_as_check(name: str) -> bool:
     return bool(_CHECK_WORD.search(name.lower()))
 
 
-def own_script(path: str, arguments: list[str], folder: str, files: Files) -> Check | None:
-    named = named_as_check(posixpath.basename(path)) or "--check" in arguments
+def project_script(path: str, arguments: list[str], folder: str, files: Files) -> Check | None:
+    named = is_named_as_check(posixpath.basename(path)) or "--check" in arguments
     return options.with_options(Check(path, folder), arguments, files) if named else None
 
 
@@ -51,7 +51,7 @@ def recognise(name: str, arguments: list[str], folder: str, variables: Mapping[s
     if _NEVER_A_CHECK.fullmatch(name) and "--exit-code" not in arguments:
         return None
     name, first = _ALIASES.get(name, name), "".join(arguments[:1])
-    asks = bool({"--check", "--check-only", "--diff", "--exit-code", "-c"} & set(arguments))
+    is_check_mode = bool({"--check", "--check-only", "--diff", "--exit-code", "-c"} & set(arguments))
     if name in ("ruff", "ty", "pyrefly", "unittest", "mypy") and first in ("check", "format", "discover", "run"):
         name, arguments = "ruff format" if first == "format" else name, arguments[1:]
     elif name in ("coverage", "gatekeeper"):
@@ -60,8 +60,8 @@ def recognise(name: str, arguments: list[str], folder: str, variables: Mapping[s
         name, arguments = "coverage" if name == "coverage" else f"gatekeeper {first}", arguments[1:]
     elif name == "git" and first == "diff" and "--exit-code" in arguments:
         name, arguments = "git diff", []
-    elif name not in KNOWN and not named_as_check(name):
-        verbs = [word for word in arguments[: 1 + (first == "run")] if named_as_check(word) and word[0] != "-"]
+    elif name not in KNOWN and not is_named_as_check(name):
+        verbs = [word for word in arguments[: 1 + (first == "run")] if is_named_as_check(word) and word[0] != "-"]
         is_verb = verbs and not files.exists(join(folder, first))  # `npm test`, but not `zip tests`
         if not (is_verb or "--check" in arguments):
             return None
@@ -73,7 +73,9 @@ def recognise(name: str, arguments: list[str], folder: str, variables: Mapping[s
         arguments = ["--exit-zero" if word == "-e" else word for word in arguments]
     if name in FORMATTERS:
         arguments = [word for word in arguments if word != "-c"]
-        check = check if asks else replace(check, cannot_fail="it reformats the files instead of checking them")
+        check = (
+            check if is_check_mode else replace(check, cannot_fail="it reformats the files instead of checking them")
+        )
     if name in TESTERS:
         arguments = ["--strict-markers" if word == "--strict" else word for word in arguments]
         arguments = [*tool_settings.words(variables.get("PYTEST_ADDOPTS")), *arguments]

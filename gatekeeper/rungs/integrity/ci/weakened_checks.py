@@ -13,11 +13,11 @@ from gatekeeper.repo.workflows import OTHER_SYSTEMS, WORKFLOW
 from gatekeeper.repo.workflows.files import Files, Unreadable, inside
 from gatekeeper.report import Finding
 from gatekeeper.rules import finding
-from gatekeeper.rungs.integrity.ci import new_scripts, programs
+from gatekeeper.rungs.integrity.ci import commands, new_scripts
 from gatekeeper.rungs.integrity.ci.check import TESTERS, Check
 from gatekeeper.rungs.integrity.ci.compare import Comparison, Weakening
+from gatekeeper.rungs.integrity.ci.dry_run import DryRunner
 from gatekeeper.rungs.integrity.ci.inventory import Inventory
-from gatekeeper.rungs.integrity.ci.recorder import Recorder
 from gatekeeper.trial.workspace import Workspace
 
 _USUAL_COMMANDS = ("tox", "nox", "make test", "make check", "make lint")
@@ -36,26 +36,28 @@ def findings(change: Change, workspace: Workspace, changed: list[str]) -> list[F
     comparison, project = Comparison(base, head, renames), change.project
     try:
         with ExitStack() as cleanup:
-            recorder = Recorder(workspace, change.base, cleanup, _differing_names(change))
-            old, new = Inventory(base, recorder), Inventory(head, replace(recorder, tree=change.head))
+            runner = DryRunner(workspace, change.base, cleanup, _differing_names(change))
+            old, new = Inventory(base, runner), Inventory(head, replace(runner, tree=change.head))
             branches = _default_branches(change)
             before, after = old.checks_in_ci(branches), new.checks_in_ci(branches)
             if not any(WORKFLOW.fullmatch(path) or path in OTHER_SYSTEMS for path in base.tree.files):
                 before += old.checks_of_commands(project, *_USUAL_COMMANDS)
                 after += new.checks_of_commands(project, *_USUAL_COMMANDS)
             before.sort(key=lambda check: -check.trigger.stage)
-            lost = list(comparison.weakenings(before, after))
+            weakened = list(comparison.weakenings(before, after))
             # A script that runs the tests is guarded even if CI does not call it. CI may take over from a deleted one.
-            for path in (path for path in changed if inside(path, project) and programs.is_shell_script(base, path)):
+            for path in (path for path in changed if inside(path, project) and commands.is_shell_script(base, path)):
                 if tests := _tests_run_by(old, project, path):
                     kept = new.checks_of_commands(project, _command_to_run(renames[path])) if path in renames else after
-                    lost += comparison.weakenings(tests, kept)
+                    weakened += comparison.weakenings(tests, kept)
             added = (change.to_root(file.path) for file in change.files if file.old is None)
-            scripts = [p for p in added if programs.is_shell_script(head, p) and _MENTIONS_TESTS.search(head.text(p))]
+            scripts = [p for p in added if commands.is_shell_script(head, p) and _MENTIONS_TESTS.search(head.text(p))]
             of_new_scripts = {path: _tests_run_by(new, project, path) for path in scripts}
         gates += (check.job.rpartition(" ")[0] for check in before + after if check.tool.startswith("gatekeeper "))
         weakenings: dict[object, Weakening] = {}
-        for weakening in (weakening for weakening in lost if _belongs_to_project(weakening.before, project, changed)):
+        for weakening in (
+            weakening for weakening in weakened if _belongs_to_project(weakening.before, project, changed)
+        ):
             weakenings.setdefault((weakening.before.tool, weakening.before.path, weakening.before.line), weakening)
         found = list(dict.fromkeys(_finding(weakening, head) for weakening in weakenings.values()))
         for path in sorted(of_new_scripts.keys() - {each.path for each in found}):

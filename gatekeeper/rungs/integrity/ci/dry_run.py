@@ -36,13 +36,13 @@ class Event:
     folder: str
     variables: tuple[tuple[str, str], ...] = ()
     status: int = 0
-    key: str = ""  # names the event, to flip its answer
+    key: str = ""  # names the event, to invert its answer
     path: str = ""  # of a sourced file
     line: int = 1
 
 
 @dataclass(frozen=True)
-class Recording:
+class DryRun:
     status: int
     events: tuple[Event, ...] = ()
     exported: tuple[tuple[str, str], ...] = ()  # through $GITHUB_ENV
@@ -50,20 +50,20 @@ class Recording:
 
 
 @dataclass(eq=False)
-class Recorder:
+class DryRunner:
     workspace: Workspace
     tree: Tree
     cleanup: ExitStack
     differing: frozenset[str] = frozenset()  # names of the files and folders in which the base and the head differ
-    known: dict[object, Recording] = field(default_factory=dict)  # shared by the base and the head
+    known: dict[object, DryRun] = field(default_factory=dict)  # shared by the base and the head
     seconds_left: float = 120
 
-    def run(self, script: Script, flipped: frozenset[str], failure: int = 1) -> Recording:
-        """Every program succeeds, but the events named in `flipped` give the opposite answer: a program, `failure`."""
+    def run(self, script: Script, inverted: frozenset[str], failure: int = 1) -> DryRun:
+        """Every program succeeds, but the events named in `inverted` give the opposite answer: a program, `failure`."""
         if not sandbox.protects_files() or "use the network" in sandbox.gaps():
-            return Recording(1, error="this machine has no sandbox to run it in")
+            return DryRun(1, error="this machine has no sandbox to run it in")
         if missing := [name for name in ("bash", script.program) if name not in self._programs]:
-            return Recording(1, error=f"{missing[0]} is not installed")
+            return DryRun(1, error=f"{missing[0]} is not installed")
         words = {*re.findall(r"[\w.-]+|\*", script.text), *script.folder.split("/")}
         reads_more = script.program == "make" or bool(_READS_MORE.search(script.text))
         # Variables that the script does not use only pass through it, so the jobs of a matrix can share a run.
@@ -71,14 +71,14 @@ class Recorder:
         script = replace(script, variables=tuple(pair for pair in script.variables if pair[0] not in unused))
         key = (
             replace(script, line=1),
-            flipped,
+            inverted,
             failure,
             (reads_more or not words.isdisjoint(self.differing | {"*"})) and self.tree,
         )
         if key not in self.known:
             if self.seconds_left < 0:
-                return Recording(1, error="the scripts take too long to try")
-            self.known[key] = self._run(script, flipped, failure)
+                return DryRun(1, error="the scripts take too long to try")
+            self.known[key] = self._run(script, inverted, failure)
         found = self.known[key]
         events = (replace(event, variables=(*unused.items(), *event.variables)) for event in found.events)
         return replace(found, events=tuple(events))
@@ -92,12 +92,14 @@ class Recorder:
         found = ((name, shutil.which(name)) for name in ("bash", "make", "setpriv", *_HARMLESS))
         return {name: path for name, path in found if path}
 
-    def _run(self, script: Script, flipped: frozenset[str], failure: int) -> Recording:
+    def _run(self, script: Script, inverted: frozenset[str], failure: int) -> DryRun:
         trial, bash = self._trial, self._programs["bash"]
         root, tmp = str(trial.copy.folder), trial.variables["TMPDIR"]
         log, exports = (trial.write(trial.spare / name, b"") for name in ("calls", "exports"))
         variables = {
-            name: _marked(value) for name, value in _variables(script).items() if not _RECORDER_SETS.fullmatch(name)
+            name: _mark_unknown_values(value)
+            for name, value in _variables(script).items()
+            if not _RECORDER_SETS.fullmatch(name)
         }
         variables |= dict.fromkeys(("GITHUB_OUTPUT", "GITHUB_PATH", "GITHUB_STEP_SUMMARY"), os.devnull)
         variables |= {"HOME": tmp, "TMPDIR": tmp, "GITHUB_ENV": str(exports), "PATH": "/no-programs"}
@@ -105,11 +107,11 @@ class Recorder:
             "BASH_ENV": str(trial.write(trial.spare / "recorder", (RUNTIME / "recorder.bash").read_bytes())),
             "GATEKEEPER_CALLS": str(log),
             "GATEKEEPER_ROOT": root,
-            "GATEKEEPER_FLIP": "\x1e".join(["", *flipped, ""]),
+            "GATEKEEPER_FLIP": "\x1e".join(["", *inverted, ""]),
             "GATEKEEPER_FAILURE": str(failure),
             "GATEKEEPER_REAL": " ".join(self._programs[name] for name in _HARMLESS if name in self._programs),
         }
-        arguments = list(map(_marked, script.arguments))
+        arguments = list(map(_mark_unknown_values, script.arguments))
         if script.program == "make":
             command = [self._programs["make"], *arguments, *[f"SHELL={bash} {script.flags}"] * (script.flags != "-")]
         else:
@@ -141,8 +143,8 @@ class Recorder:
         error = re.sub(r"^.*?line \d+: ", "", printed[0]) if printed else ""
         if done.timed_out or any(event.kind == "endless" for event in events):
             error = "it does not end"
-        exported = re.findall(r"(?m)^(\w+)=(.*)", _unmarked(read(trial.read(exports))))
-        return Recording(int(done.code != 0), tuple(events), tuple(exported), error)
+        exported = re.findall(r"(?m)^(\w+)=(.*)", _unmark_unknown_values(read(trial.read(exports))))
+        return DryRun(int(done.code != 0), tuple(events), tuple(exported), error)
 
 
 def files_written(event: Event) -> list[str]:
@@ -175,12 +177,12 @@ def _with_conditions_recorded(text: str) -> str:
     return re.sub(r"\[\[ .{0,500}? \]\]", reporting, re.sub(r"BASH_SOURCE(\[0\])?", "0", text))
 
 
-def _marked(text: str) -> str:
+def _mark_unknown_values(text: str) -> str:
     """In a running script an unknown value is marked with ¤. Everywhere else it keeps its `$`."""
     return text.replace("$(", "¤¤").replace("$", "¤")
 
 
-def _unmarked(text: str) -> str:
+def _unmark_unknown_values(text: str) -> str:
     return text.replace("¤¤", "$(").replace("¤", "$")
 
 
@@ -192,7 +194,7 @@ def _events(log: str) -> list[Event]:
         if letter == "k":
             latest[pid] = {}
             records.append(latest[pid])
-        latest.get(pid, {}).setdefault(letter, []).append(value if letter == "i" else _unmarked(value))
+        latest.get(pid, {}).setdefault(letter, []).append(value if letter == "i" else _unmark_unknown_values(value))
     events = []
     for record in records:
         kind, status, key, folder, path, line = (record.get(letter, [""])[0] for letter in "ksidfl")

@@ -50,15 +50,15 @@ def resolve(words: list[str], caller: Script, files: Files) -> Check | list[Scri
     if name in RUNNERS and (scripts := RUNNERS[name](Call(name, arguments, folder, variables, files))) is not None:
         return scripts
     if launcher := _LAUNCHER.match(" ".join([name, *arguments])):
-        return _launched(name, words[len(launcher[0].split()) :], caller)
+        return _command_after_launcher(name, words[len(launcher[0].split()) :], caller)
     if "/" in words[0] and (path := join(folder, words[0])) in files:
-        return _file(path, arguments, caller, files)
+        return _script_file(path, arguments, caller, files)
     return tools.recognise(name, arguments, folder, variables, files) or []
 
 
-def may_check(text: str) -> bool:
+def mentions_a_check(text: str) -> bool:
     """Whether a script mentions anything that could lead to a check."""
-    return bool(_NAMES_A_CHECK_OR_RUNNER.search(text)) or tools.named_as_check(text)
+    return bool(_NAMES_A_CHECK_OR_RUNNER.search(text)) or tools.is_named_as_check(text)
 
 
 def from_first_check(words: list[str], in_makefile: bool) -> list[str]:
@@ -66,7 +66,7 @@ def from_first_check(words: list[str], in_makefile: bool) -> list[str]:
     names = {*tools.KNOWN, *RUNNERS} - ({"make"} if in_makefile else set())
     if {"install", "add", "echo"}.isdisjoint(words) and not words[0].endswith(":"):
         for at, word in enumerate(word.lstrip("@-") for word in words):
-            if word in names or word.endswith(".sh") or (at < 2 and tools.named_as_check(word)):
+            if word in names or word.endswith(".sh") or (at < 2 and tools.is_named_as_check(word)):
                 return [word, *words[at + 1 :]] if word in names or "/" in word or "." in word else words
     return []
 
@@ -86,7 +86,7 @@ def alters_code(words: list[str], writes: list[str], folder: str, files: Files) 
     )
 
 
-def _launched(name: str, words: list[str], caller: Script) -> list[Script]:
+def _command_after_launcher(name: str, words: list[str], caller: Script) -> list[Script]:
     folder, variables, at = caller.folder, {}, 0
     while at < len(words):
         flag, _, value = words[at].partition("=")
@@ -115,18 +115,18 @@ def _shell(arguments: list[str], caller: Script, files: Files) -> Check | list[S
     if re.search(r"(^| )-\w*c", flags):
         return [replace(caller, text=arguments[at], flags=shell_flags(flags), arguments=tuple(arguments[at + 2 :]))]
     path = join(caller.folder, arguments[at])
-    return _file(path, arguments[at + 1 :], caller, files, flags) if path in files else []
+    return _script_file(path, arguments[at + 1 :], caller, files, flags) if path in files else []
 
 
 def is_shell_script(files: Files, path: str) -> bool:
     return path in files and (path.endswith((".sh", ".bash")) or bool(_SHEBANG.match(files.tree.read(path) or b"")))
 
 
-def _file(
+def _script_file(
     path: str, arguments: list[str], caller: Script, files: Files, flags: str | None = None
 ) -> Check | list[Script]:
     """A script of the project's. `flags` is None when it is started by its first line, not given to a shell."""
-    check = tools.own_script(path, arguments, caller.folder, files)
+    check = tools.project_script(path, arguments, caller.folder, files)
     if flags is None and not is_shell_script(files, path):
         return check or []
     text = files.text(path)
@@ -148,4 +148,4 @@ def _python(arguments: list[str], caller: Script, files: Files) -> Check | list[
         return [replace(caller, text=shlex.join(rest), variables=tuple(settings.items()))] if first[-1] == "m" else None
     if posixpath.basename(first) in ("setup.py", "manage.py"):
         return tools.recognise(posixpath.basename(first), rest, folder, variables, files)
-    return tools.own_script(join(folder, first), rest, folder, files)
+    return tools.project_script(join(folder, first), rest, folder, files)

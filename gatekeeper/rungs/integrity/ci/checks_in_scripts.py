@@ -12,9 +12,9 @@ from dataclasses import dataclass, field, replace
 
 from gatekeeper.repo.workflows.files import Files, Unreadable, join
 from gatekeeper.repo.workflows.script import Script, simple_commands
-from gatekeeper.rungs.integrity.ci import programs, tools
+from gatekeeper.rungs.integrity.ci import commands, tools
 from gatekeeper.rungs.integrity.ci.check import Check
-from gatekeeper.rungs.integrity.ci.recorder import Event, Recorder, Recording, files_written
+from gatekeeper.rungs.integrity.ci.dry_run import DryRun, DryRunner, Event, files_written
 from gatekeeper.system.cache import digest
 
 _MOST_RUNS = 150  # of one script
@@ -25,7 +25,7 @@ _READS_STATUS = re.compile(r"\$\{?\?|PIPESTATUS")
 _KILLED = (124, 137, 143)  # by `timeout`
 _ERRORS = (2, 3, 4)  # of pytest, as when a test file cannot be imported; 5, no tests, is often forgiven on purpose
 _IGNORED = "its exit status is ignored"
-Flips = frozenset[str]
+InvertedEvents = frozenset[str]  # the keys of the calls and conditions that give the opposite of their usual answer
 
 
 @dataclass(eq=False)
@@ -33,16 +33,16 @@ class JobScripts:
     """The scripts of one job, in order. What an earlier one exports or alters reaches the later ones."""
 
     files: Files
-    recorder: Recorder
+    runner: DryRunner
     exported: dict[str, str] = field(default_factory=dict)
-    alterations: frozenset[tuple[str, str]] = frozenset()  # the tool that it misleads ("" for all), and how
+    code_edits: frozenset[tuple[str, str]] = frozenset()  # the tool that it misleads ("" for all), and how
 
     def checks(self, script: Script, depth: int = 0) -> list[Check]:
         """Each check that `script` reaches. Those whose failure would not fail it have `cannot_fail` set."""
         if depth > _DEEPEST:
             raise Unreadable(f"{script.path} calls scripts that are nested too deeply")
         script = replace(script, variables=tuple((self.exported | dict(script.variables)).items()))
-        runs = _Runs(self, script, depth)
+        runs = _ScriptRuns(self, script, depth)
         if script.program == "bash" and "-n" not in script.flags and _ONE_COMMAND.fullmatch(script.text.strip()):
             found = runs.checks_of(Event("run", tuple(shlex.split(script.text)), script.folder, script.variables))
         else:
@@ -50,53 +50,53 @@ class JobScripts:
         cannot_fail = _IGNORED if script.failure_ignored else ""
         return [
             replace(
-                c,
-                restrictions=c.restrictions | script.restrictions,
-                filters=(*script.filters, *c.filters),
-                cannot_fail=c.cannot_fail or cannot_fail,
+                check,
+                restrictions=check.restrictions | script.restrictions,
+                filters=(*script.filters, *check.filters),
+                cannot_fail=check.cannot_fail or cannot_fail,
             )
-            for c in found
+            for check in found
         ]
 
-    def outcomes(self, script: Script) -> set[int]:
+    def exit_statuses(self, script: Script) -> set[int]:
         """The exit statuses, 0 or 1, that the script can have. Empty if it cannot be run."""
-        runs = _Runs(self, script, 0)
-        return set() if runs.run().error else {runs.run(flips).status for flips in runs.explore()}
+        runs = _ScriptRuns(self, script, 0)
+        return set() if runs.run().error else {runs.run(inverted).status for inverted in runs.branches()}
 
 
 @dataclass(eq=False)
-class _Runs:
+class _ScriptRuns:
     """The runs of one script."""
 
     job: JobScripts
     script: Script
     depth: int
-    _runs: dict[Flips, Recording] = field(default_factory=dict)
+    _runs: dict[InvertedEvents, DryRun] = field(default_factory=dict)
     _checks: dict[object, list[Check]] = field(default_factory=dict)
 
-    def run(self, flips: Flips = frozenset()) -> Recording:
-        if flips not in self._runs:
+    def run(self, inverted: InvertedEvents = frozenset()) -> DryRun:
+        if inverted not in self._runs:
             if len(self._runs) >= _MOST_RUNS:
                 raise Unreadable("it has too many branches to try")
-            self._runs[flips] = self.job.recorder.run(self.script, flips)
-            if flips and self.job.recorder.seconds_left < 0:
+            self._runs[inverted] = self.job.runner.run(self.script, inverted)
+            if inverted and self.job.runner.seconds_left < 0:
                 raise Unreadable("the scripts take too long to try")
-        return self._runs[flips]
+        return self._runs[inverted]
 
     def checks(self) -> list[Check]:
         usual = self.run()
         error = usual.error
         found = self._checks_in(usual)
         self.job.exported = self.job.exported | dict(usual.exported)
-        if not error and (found or programs.may_check(self.script.text)):
+        if not error and (found or commands.mentions_a_check(self.script.text)):
             try:
-                paths_through = self.explore() if usual.status or _BRANCHES.search(self.script.text) else [frozenset()]
-                paths_through.sort(key=lambda flips: self.run(flips).status)
-                first = {
-                    check: flips for flips in reversed(paths_through) for check in self._checks_in(self.run(flips))
+                branches = self.branches() if usual.status or _BRANCHES.search(self.script.text) else [frozenset()]
+                branches.sort(key=lambda inverted: self.run(inverted).status)
+                reached_by = {
+                    check: inverted for inverted in reversed(branches) for check in self._checks_in(self.run(inverted))
                 }
-                found = self._with_failures_tested(first)
-                if self.run(paths_through[0]).status and not (found and all(check.cannot_fail for check in found)):
+                found = self._with_failures_tested(reached_by)
+                if self.run(branches[0]).status and not (found and all(check.cannot_fail for check in found)):
                     error = "it fails even when every check passes"
             except Unreadable as cause:
                 error = str(cause)
@@ -104,15 +104,15 @@ class _Runs:
             error = next((f"only the runner can decide `{event.words[0].strip()}`" for event in cases), error)
         return self._guessed_from_text(found, error) if error else found
 
-    def explore(self) -> list[Flips]:
-        """The ways through the script: the usual one, and one more for each condition that any of them meets."""
-        paths_through: list[Flips] = [frozenset()]
-        met: set[str] = set()
-        for flips in paths_through:
-            new = [key for key in self._conditions(flips) if key not in met]
-            met.update(new)
-            paths_through += (flips | {key} for key in new)
-        return paths_through
+    def branches(self) -> list[InvertedEvents]:
+        """What to invert to take each branch: nothing for the usual one, then one more for each condition reached."""
+        branches: list[InvertedEvents] = [frozenset()]
+        seen: set[str] = set()
+        for inverted in branches:
+            new = [key for key in self._conditions(inverted) if key not in seen]
+            seen.update(new)
+            branches += (inverted | {key} for key in new)
+        return branches
 
     def checks_of(self, event: Event) -> list[Check]:
         key = (event.kind, event.words, event.folder, event.variables)
@@ -120,27 +120,27 @@ class _Runs:
             self._checks[key] = self._resolve(event) if event.kind in ("run", "write") else []
         return self._checks[key]
 
-    def _checks_in(self, recording: Recording) -> list[Check]:
-        return [check for event in recording.events for check in self.checks_of(event)]
+    def _checks_in(self, run: DryRun) -> list[Check]:
+        return [check for event in run.events for check in self.checks_of(event)]
 
-    def _conditions(self, flips: Flips) -> dict[str, Event]:
-        """Everything on this way, other than a check, whose answer could differ on the real runner."""
-        events = (event for event in self.run(flips).events if event.kind in ("run", "condition"))
+    def _conditions(self, inverted: InvertedEvents) -> dict[str, Event]:
+        """Everything in this run, other than a check, whose answer could differ on the real runner."""
+        events = (event for event in self.run(inverted).events if event.kind in ("run", "condition"))
         places: dict[object, dict[str, Event]] = defaultdict(dict)
         for event in (event for event in events if not self.checks_of(event)):
             places[event.key if self.script.program == "make" else (event.line, event.words[0])][event.key] = event
         return {key: event for found in places.values() for key, event in list(found.items())[:3]}  # of a loop
 
-    def _with_failures_tested(self, first: dict[Check, Flips]) -> list[Check]:
-        """Of the many checks that a loop makes from one line, the first speaks for all but the last."""
+    def _with_failures_tested(self, reached_by: dict[Check, InvertedEvents]) -> list[Check]:
+        """Make each check fail in turn. Of many that a loop makes from one line, try only the first and the last."""
         places: dict[object, list[Check]] = defaultdict(list)
-        for check, flips in first.items():
-            places[check.tool, check.path, check.line, check.cannot_fail, flips].append(check)
+        for check, inverted in reached_by.items():
+            places[check.tool, check.path, check.line, check.cannot_fail, inverted].append(check)
         found = []
         for checks in places.values():
             middle = checks[1:-1] if len(checks) > 4 else []
             tried = [
-                self._with_failure_tested(check, first[check])
+                self._with_failure_tested(check, reached_by[check])
                 for check in ([checks[0], checks[-1]] if middle else checks)
             ]
             added = tried[0].restrictions - checks[0].restrictions
@@ -153,10 +153,10 @@ class _Runs:
             ]
         return found
 
-    def _with_failure_tested(self, check: Check, flips: Flips) -> Check:
+    def _with_failure_tested(self, check: Check, inverted: InvertedEvents) -> Check:
         """The check, with whether it can fail the script, and the conditions under which it cannot."""
-        usual = {event.key: event for event in self.run(flips).events}
-        failing = flips | {key for key, event in usual.items() if check in self.checks_of(event)}
+        usual = {event.key: event for event in self.run(inverted).events}
+        failing = inverted | {key for key, event in usual.items() if check in self.checks_of(event)}
         retries = (event for event in self.run(failing).events if event.key not in usual)
         failing |= {
             event.key for event in retries if any(_is_retry_of(other, check) for other in self.checks_of(event))
@@ -167,14 +167,14 @@ class _Runs:
             return replace(check, cannot_fail="the next command only reports success")
         restrictions = set(self._forgiven_failures(check, failing))
         if _BRANCHES.search(self.script.text):
-            for start in (flips, failing):
+            for start in (inverted, failing):
                 for key, event in self._conditions(start).items():
                     other = self.run(start ^ {key})
                     if not other.status and (start == failing or check not in self._checks_in(other)):
                         restrictions.add(f"{'unless' if event.status else 'only if'} `{' '.join(event.words)}`")
         return replace(check, restrictions=check.restrictions | restrictions)
 
-    def _forgiven_failures(self, check: Check, failing: Flips) -> Iterator[str]:
+    def _forgiven_failures(self, check: Check, failing: InvertedEvents) -> Iterator[str]:
         """A script that reads the exit status can fail for a failed test, and still forgive a time-out or a crash."""
         text = self.script.text
         if not _READS_STATUS.search(text):
@@ -184,7 +184,7 @@ class _Runs:
             "an error": _ERRORS if check.tool == "pytest" else (),
         }
         for kind, statuses in kinds.items():
-            runs = ((status, self.job.recorder.run(self.script, failing, status)) for status in statuses)
+            runs = ((status, self.job.runner.run(self.script, failing, status)) for status in statuses)
             if forgiven := next((status for status, run in runs if not run.status), None):
                 yield f"{kind} (exit status {forgiven}) counts as success"
 
@@ -196,12 +196,12 @@ class _Runs:
     def _guessed_from_text(self, seen: list[Check], error: str) -> list[Check]:
         """What the script seems to run, by its words alone. These checks count only while the script stays as it is."""
         script, found = self.script, list(seen)
-        commands = list(simple_commands(script.text))
-        for words in commands:
-            if words := programs.from_first_check(words, script.program == "make"):
+        listed = list(simple_commands(script.text))
+        for words in listed:
+            if words := commands.from_first_check(words, script.program == "make"):
                 with contextlib.suppress(Unreadable):
                     found += self.checks_of(Event("run", tuple(words), script.folder, script.variables, line=0))
-        script_digest = digest([commands, script.flags, script.arguments])
+        script_digest = digest([listed, script.flags, script.arguments])
         return [
             replace(check, unreadable=check.unreadable or error, script_digest=check.script_digest + script_digest)
             for check in found
@@ -209,8 +209,8 @@ class _Runs:
 
     def _resolve(self, event: Event) -> list[Check]:
         job, script, words = self.job, self.script, list(event.words)
-        if programs.alters_code(words if event.kind == "run" else [""], files_written(event), event.folder, job.files):
-            job.alterations |= {("", f"after `{' '.join(words)}`")}
+        if commands.alters_code(words if event.kind == "run" else [""], files_written(event), event.folder, job.files):
+            job.code_edits |= {("", f"after `{' '.join(words)}`")}
         if event.kind != "run":
             return []
         path, line = script.path, script.line + event.line - 1
@@ -221,21 +221,21 @@ class _Runs:
             lines = [each.strip() if script.program == "bash" or each[:1] == "\t" else "" for each in lines]
             nearest = difflib.get_close_matches(" ".join(words), lines, 1, 0)
             line = script.line + lines.index(nearest[0])
-        found = programs.resolve(words, Script("", path, line, event.folder, event.variables), job.files)
+        found = commands.resolve(words, Script("", path, line, event.folder, event.variables), job.files)
         if not isinstance(found, Check):
             inner = (replace(each, variables=(*event.variables, *each.variables)) for each in found)
             return [check for each in inner for check in job.checks(each, self.depth + 1)]
-        earlier = {why for tool, why in job.alterations if tool in ("", found.tool)}
+        earlier = {why for tool, why in job.code_edits if tool in ("", found.tool)}
         check = replace(
             found, restrictions=found.restrictions | earlier, command=shlex.join(words), path=path, line=line
         )
         if tools.rewrites_files(check):
-            job.alterations |= {(check.tool, f"after `{check.command}`")}
+            job.code_edits |= {(check.tool, f"after `{check.command}`")}
         if own := check.own_script:
-            outcomes = JobScripts(job.files, job.recorder).outcomes(own)
-            if outcomes == {0}:
+            exit_statuses = JobScripts(job.files, job.runner).exit_statuses(own)
+            if exit_statuses == {0}:
                 return [replace(check, cannot_fail="the script always exits with 0", path=own.path, line=1)]
-            if not outcomes:
+            if not exit_statuses:
                 return [replace(check, unreadable=f"{own.path} cannot be run here", script_digest=digest(own.text))]
         return [check]
 
