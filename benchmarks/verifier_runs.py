@@ -4,6 +4,7 @@ The verifiers count their own runs. Times are of the whole command, up to the ve
 """
 
 import argparse
+import compileall
 import os
 import resource
 import statistics
@@ -15,6 +16,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from verifiers import CASES, SCRIPT, git, write
+
+from gatekeeper.trial.interpreter import RUNTIME
 
 GATE = Path(sys.executable).with_name("gatekeeper")
 SLOW = '''\
@@ -113,6 +116,7 @@ def main() -> None:
     parser.add_argument("--first-release", type=Path, help="the command of fa9cdfa, to take turns with")
     parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
+    compileall.compile_dir(RUNTIME, quiet=1)  # as an install does
     if args.what == "slow":
         one_slow_verifier(args.gate, args.seconds)
         return

@@ -36,7 +36,12 @@ def _loosened(versions: Versions, message: str, reason: str = "") -> Finding:
 
 
 def _old_version_on_head(versions: Versions) -> Answer:
-    return on_tree(versions.context, versions.old, definition.with_defining_files(versions.old, versions.new.layout))
+    context, old, new = versions.context, versions.old, versions.new
+    tree = definition.with_defining_files(old, new.layout)
+    differing = {path for path, _ in tree.entries.items() ^ new.layout.code.entries.items()} - {old.settings_path}
+    if not differing and replace(old.settings, pending=False) == replace(new.settings, pending=False):
+        return on_project(context, new)
+    return on_tree(context, old, tree)
 
 
 def _old_version_objects(versions: Versions) -> Finding | None:

@@ -132,7 +132,7 @@ def _questions_for_cases(verifier: Verifier) -> list[tuple[Case | None, bool, Qu
     may_vary = _RANDOMNESS.search(needs.code) and not verifier.whole_tree  # too expensive for a whole tree
     for turn in range(_ROUNDS_IF_RANDOM if may_vary else _ROUNDS):
         for case, good in cases[:: -1 if turn % 2 else 1]:
-            traced = traceable and turn == 1 and not good
+            traced = (traceable and turn == 1 and not good) or (case is None and turn == 0 and needs.runs_tests)
             plan.append((case, good, Question(verifier, case, seed=turn + 1, traced=traced)))
     return plan + [(case, False, question) for case in verifier.bad for question in _renamed_cases(verifier, case)]
 

@@ -8,20 +8,22 @@ import re
 import shlex
 import shutil
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gatekeeper.core.text import one_line
 from gatekeeper.repo.tree import EXECUTABLE, FILE, Entry, Tree
 from gatekeeper.rungs.context import Context
-from gatekeeper.rungs.verifiers import shell
+from gatekeeper.rungs.verifiers import kept_answers, shell
 from gatekeeper.rungs.verifiers.answer import MOST_OUTPUT, Answer, Decision, TestOutcomes, interpret
 from gatekeeper.rungs.verifiers.cases import Case, suffix_of
 from gatekeeper.rungs.verifiers.dependencies import dependencies_of
+from gatekeeper.rungs.verifiers.kept_answers import KeptAnswers, Reads
 from gatekeeper.rungs.verifiers.settings import CASE
 from gatekeeper.rungs.verifiers.verifier import Verifier, is_python
 from gatekeeper.system import cancellation
+from gatekeeper.system.cache import digest
 from gatekeeper.system.user import acting_as
 from gatekeeper.testing import recording
 from gatekeeper.testing.experiment import Record
@@ -115,28 +117,56 @@ def _access_needed(context: Context, question: Question | None) -> Access:
 
 
 def _ask(context: Context, questions: Sequence[Question], access: Access | None = None) -> list[Answer]:
-    """Verifiers that run the project's tests keep to `[tests] workers`."""
-    if not questions:
-        return []
-    programs = context.once(_launcher_folder)
-    can_lend = context.python.version >= (3, 10) and any(dependencies_of(q.verifier).runs_tests for q in questions)
-    lent = context.executor.launcher.lent if can_lend else ""
-    answers: dict[int, Answer] = {}
+    """Run only the questions whose answer is not known, from this run or from the cache."""
+    numbered = dict(enumerate(questions))
+    accesses = {number: access or _access_for(context, question) for number, question in numbered.items()}
+    reusable = {n: q for n, q in numbered.items() if context.cache.folder and _may_reuse(q, accesses[n])}
+    kept = {name: KeptAnswers.of(context.workspace, name) for name in {q.verifier.name for q in reusable.values()}}
+    answers = {n: known for n, q in reusable.items() if (known := kept[q.verifier.name].get(_key_of(q), _tree_for(q)))}
+    on_project = {n: q for n, q in numbered.items() if access is None and q.case is None and q.tree is None}
+    asked_before = context.once(_answers_about_the_project)
+    answers |= {number: asked_before[question] for number, question in on_project.items() if question in asked_before}
 
-    def access_for(question: Question) -> Access:
-        if not question.is_experiment:
-            return Access.FULL if question.verifier.layout is context.layout else Access.ONLINE
-        online = context.executor.needs.of_commands.get(question.verifier.name) is Access.ONLINE
-        return Access.ONLINE if online else Access.OFFLINE
+    runs = _run_all(context, {n: question for n, question in numbered.items() if n not in answers}, accesses)
+    answers |= {number: answer for number, (answer, _) in runs.items()}
+    asked_before |= {question: answers[number] for number, question in on_project.items()}
+    unsound = _with_a_wrong_answer([(question, answers[number]) for number, question in numbered.items()])
+    new = {n: q for n, q in reusable.items() if n in runs and q.verifier.name not in unsound}
+    for number, question in new.items():
+        kept[question.verifier.name].add(_key_of(question), _tree_for(question), *runs[number])
+    for name in {question.verifier.name for question in new.values()}:
+        kept[name].save()
+    return [answers[number] for number in numbered]
+
+
+def _access_for(context: Context, question: Question) -> Access:
+    if not question.is_experiment:
+        return Access.FULL if question.verifier.layout is context.layout else Access.ONLINE
+    online = context.executor.needs.of_commands.get(question.verifier.name) is Access.ONLINE
+    return Access.ONLINE if online else Access.OFFLINE
+
+
+def _run_all(
+    context: Context, questions: Mapping[int, Question], accesses: Mapping[int, Access]
+) -> dict[int, tuple[Answer, set[str] | None]]:
+    """Each answer, with the files that were read for it. Verifiers that run tests keep to `[tests] workers`."""
+    if not questions:
+        return {}
+    programs = context.once(_launcher_folder)
+    runs_tests = {number: dependencies_of(question.verifier).runs_tests for number, question in questions.items()}
+    lent = context.executor.launcher.lent if context.python.version >= (3, 10) and any(runs_tests.values()) else ""
+    runs = {}
 
     def work(batch: list[int]) -> None:
-        first = questions[batch[0]]
-        with context.workspace.trial(_tree_for(first), "verifier", access or access_for(first)) as trial:
+        with (
+            context.workspace.trial(_tree_for(questions[batch[0]]), "verifier", accesses[batch[0]]) as trial,
+            kept_answers.watching(trial) as reads,
+        ):
             for number in batch:
-                answers[number] = _run_verifier(trial, questions[number], programs, lent)
+                runs[number] = _run_verifier(trial, questions[number], programs, lent, reads), reads.so_far()
 
     for testing, workers in ((False, os.cpu_count() or 1), (True, context.config.tests.workers or 1)):
-        chosen = [n for n, question in enumerate(questions) if dependencies_of(question.verifier).runs_tests == testing]
+        chosen = [number for number in questions if runs_tests[number] == testing]
         # Questions that leave the tree alone share a copy, or the cost would grow with cases times files.
         groups: dict[object, list[int]] = {}
         for number in chosen:
@@ -148,7 +178,42 @@ def _ask(context: Context, questions: Sequence[Question], access: Access | None 
         cancellation.parallel(
             work, [g[at : at + size] for g in groups.values() for at in range(0, len(g), size)], workers
         )
-    return [answers[number] for number in range(len(questions))]
+    return runs
+
+
+def _answers_about_the_project(_: Context) -> dict[Question, Answer]:
+    return {}
+
+
+def _may_reuse(question: Question, access: Access) -> bool:
+    """Never the answer about a real result, though its repeat, which only looks for chance, may be reused."""
+    if question.is_experiment:
+        return access is Access.OFFLINE
+    return question.seed > 1 or access is not Access.FULL  # the latter: an earlier version, on its own commit
+
+
+def _with_a_wrong_answer(answered: Sequence[tuple[Question, Answer]]) -> set[str]:
+    """Nothing of theirs is kept, or each rerun would repeat only the wrong answers, until luck passed them."""
+    names = set()
+    outcomes: dict[Verifier, Decision] = {}
+    for question, answer in answered:
+        if question.case:
+            expected = Decision.ACCEPTED if question.case in question.verifier.good else Decision.REJECTED
+        else:  # a tree may get either answer, but the project only one
+            expected = (
+                outcomes.setdefault(question.verifier, answer.outcome) if question.should_pass else answer.outcome
+            )
+        if answer.outcome is not expected or answer.was_denied or not (answer.accepted or answer.rejected):
+            names.add(question.verifier.name)
+    return names
+
+
+def _key_of(question: Question) -> str:
+    verifier, case, edit = question.verifier, question.case, question.edit
+    content = case and (case.suffix, case.files, edit and [edit(file.data) for file in case.files.values()])
+    edited = edit and edit(b"Any text, to show what the edit does to a file that a patch alters.")
+    asked = (question.at, question.seed, question.traced, question.is_experiment)
+    return digest(verifier.settings, verifier.programs, verifier.roots, verifier.approved, content, edited, asked)
 
 
 def with_verifier(verifier: Verifier, other: Tree) -> Tree:
@@ -186,14 +251,15 @@ def _launcher_folder(context: Context) -> Path:
     return folder
 
 
-def _run_verifier(trial: Trial, question: Question, programs: Path, lent: str) -> Answer:
+def _run_verifier(trial: Trial, question: Question, programs: Path, lent: str, reads: Reads) -> Answer:
     verifier = question.verifier
     if verifier.whole_tree:
         if question.case and (error := _apply_patch(trial, question.case)):
             return Answer.of(Decision.UNUSABLE, error)
         if question.case and question.edit:
             _edit_in_place(trial, question.case, question.edit)
-        trial.stage()
+        with reads.paused():  # git reads every file
+            trial.stage()
     path = "" if verifier.whole_tree else _place_result(trial, question)
     env = trial.env(verifier.roots, PYTHONHASHSEED=str(question.seed), PYTHONDONTWRITEBYTECODE="1", NO_COLOR="1")
     env["PATH"] = f"{programs}{os.pathsep}{env['PATH']}"

@@ -10,7 +10,6 @@ import errno
 import os
 import sys
 
-from .events import LOG_SUFFIX, Denied, Overwrote
 from .paths import COPY, inside
 
 TYPE_CHECKING = False
@@ -18,7 +17,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-    Record = Callable[[tuple[object, ...]], None]
+    Record = Callable[..., None]  # takes the name of a type in `events`, then its fields
 
 _WRITABLE = [os.path.realpath(path) for path in os.environ.get("GATEKEEPER_WRITABLE", "").split(os.pathsep) if path]
 _SANDBOX = os.environ.get("GATEKEEPER_SANDBOX", "").split()
@@ -49,13 +48,13 @@ _NEEDS_AN_EXISTING_PATH = ("shutil.rmtree", "os.remove", "os.rmdir", *_NOT_COVER
 _busy: set[int] = set()  # the threads that are inside the hook, whose own writes raise events too
 
 
-def start(record: Record) -> None:
+def start(record: Record, log_suffix: str | None) -> None:
     from _thread import get_ident
 
     def on_event(event: str, args: tuple[Any, ...]) -> None:
         if event in _EVENTS:
             if (
-                event == "open" and (not args[2] & _WRITE_FLAGS or str(args[0]).endswith(LOG_SUFFIX))
+                event == "open" and (not args[2] & _WRITE_FLAGS or (log_suffix and str(args[0]).endswith(log_suffix)))
             ) or get_ident() in _busy:
                 return
             _busy.add(get_ident())
@@ -68,7 +67,7 @@ def start(record: Record) -> None:
             if any(refused):
                 raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), args[0])
         elif event in ("socket.connect", "socket.bind") and "offline" in _SANDBOX and args[0].family in _INTERNET:
-            record(Denied("the network", harmless=event == "socket.bind" and _is_in_an_import()))
+            record("Denied", "the network", event == "socket.bind" and _is_in_an_import())
 
     sys.addaudithook(on_event)
 
@@ -95,12 +94,12 @@ def _before_write(
         if inside(path, root):
             _replace_links(root, path if follows else folder)
             if exists:
-                record(Overwrote(path[len(root) + 1 :] if root == COPY else f"~{path[len(root) :]}"))
+                record("Overwrote", path[len(root) + 1 :] if root == COPY else f"~{path[len(root) :]}")
     if _is_writable(os.path.realpath(path) if follows else os.path.join(os.path.realpath(folder), name)):
         return False
     if event == "sqlite3.connect":  # it may only read
         return "kernel" not in _SANDBOX
-    record(Denied(path, harmless=False))
+    record("Denied", path, False)
     return "kernel" not in _SANDBOX or event in _NOT_COVERED_BY_LANDLOCK
 
 

@@ -5,21 +5,25 @@ import os
 from . import paths
 
 
-def _discard(event: tuple[object, ...]) -> None:
-    """Stands in for the recorder in a process that has no log."""
+def _discard(kind: str, *fields: object) -> None:
+    """Stands in for the recorder in a process that has no log. Importing `events` would double the time to start."""
 
 
 def start() -> None:
     paths.redirect_imports()
     paths.run_other_sitecustomize()
     paths.add_roots(os.environ.get("GATEKEEPER_ROOTS", ""))
-    record = _discard
+    record, log_suffix = _discard, None
     if os.path.exists(os.environ.get("GATEKEEPER_PLAN", "")):
-        from . import recorder
+        from . import events, recorder
 
         recorder.start()
-        record = recorder.record
+        log_suffix = events.LOG_SUFFIX
+
+        def record(kind: str, *fields: object) -> None:
+            recorder.record(getattr(events, kind)(*fields))
+
     if os.environ.get("GATEKEEPER_WRITABLE"):
         from . import copy_on_write
 
-        copy_on_write.start(record)
+        copy_on_write.start(record, log_suffix)
