@@ -109,13 +109,16 @@ class Lane(Enum):
 class RungDeclaration(NamedTuple):
     lane: Lane
     module: str  # defines `run(context) -> RungResult`, and is imported only when the rung runs
+    prepares: bool = (
+        False  # it also defines `prepare(context)`, which runs beside the tests once the static lane is done
+    )
 
 
 S = TypeVar("S", bound=Rung)
 
 
-def _rung(settings: S, lane: Lane, module: str) -> S:
-    return field(default=settings, metadata={"rung": RungDeclaration(lane, f"gatekeeper.rungs.{module}")})
+def _rung(settings: S, lane: Lane, module: str, prepares: bool = False) -> S:
+    return field(default=settings, metadata={"rung": RungDeclaration(lane, f"gatekeeper.rungs.{module}", prepares)})
 
 
 @dataclass(frozen=True)
@@ -128,7 +131,7 @@ class Config:
     mypy: StaticCheck = _rung(StaticCheck(), Lane.STATIC, "types")
     verifiers: Verifiers = _rung(Verifiers(), Lane.TESTS, "verifiers.rung")
     tests: Tests = _rung(Tests(), Lane.TESTS, "tests")
-    smoke: Rung = _rung(Rung(), Lane.TESTS, "smoke.rung")
+    smoke: Rung = _rung(Rung(), Lane.TESTS, "smoke.rung", prepares=True)
     integrity: Integrity = _rung(Integrity(), Lane.TESTS, "integrity.rung")
     proof: Proof = _rung(Proof(), Lane.TESTS, "proof.rung")
     judge: Judge = _rung(Judge(), Lane.REVIEW, "judge.rung")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import queue
 import threading
 import time
@@ -44,6 +45,8 @@ def climb(context: Context, progress: Progress = no_progress) -> tuple[RungResul
             except BaseException as error:
                 events.put((name, error))
                 return
+        for name in DETERMINISTIC if lane == rungs_in(Lane.STATIC) else ():
+            _prepare(name, context, cancels[name])
 
     threads = [threading.Thread(target=follow, args=(lane,), daemon=True) for lane in LANES]
     ended: dict[str, RungResult] = {}
@@ -72,6 +75,15 @@ def climb(context: Context, progress: Progress = no_progress) -> tuple[RungResul
             if thread.is_alive():
                 thread.join()
     return tuple(results)
+
+
+def _prepare(name: str, context: Context, cancel: threading.Event) -> None:
+    """Give a rung a head start. If that fails, the rung meets the same error when its turn comes, and reports it."""
+    settings, up_to = context.config.rung(name), context.options.up_to or name
+    if RUNGS[name].prepares and settings.enabled and LADDER.index(name) <= LADDER.index(up_to) and not cancel.is_set():
+        with contextlib.suppress(Exception, cancellation.Cancelled):
+            scope = cancellation.Scope(cancel, time.monotonic() + settings.timeout)
+            scope.run(lambda: import_module(RUNGS[name].module).prepare(context))
 
 
 def stopped_at(results: Iterable[RungResult]) -> str | None:

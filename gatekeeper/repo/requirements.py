@@ -26,6 +26,7 @@ _FOR_DEVELOPMENT = re.compile(
     r"(?i)(^|[\W_])(dev(el(op(ment)?)?)?|test(s|ing)?|docs?|documentation|lint(ing)?|typ(es|ing)|typecheck|mypy|ci|qa"
     r"|local|build|release|bench(marks?)?|style|format|cov(erage)?|e2e|examples?)($|[\W_])"
 )
+_FOR_DEPLOYMENT = re.compile(r"prod|main|default|runtime|server|deploy|web|worker|api|app|db|database|ml")
 _ODD_SHAPE = (AttributeError, KeyError, TypeError, ValueError, SyntaxError, RecursionError)
 
 
@@ -107,6 +108,13 @@ def _extras(table: Mapping[str, Iterable[object]], path: str) -> Iterator[Depend
 def _pyproject(tree: Tree, path: str) -> Iterator[Dependency]:
     document = toml(tree, path)
     project, tools = document.get("project", {}), document.get("tool", {})
+    poetry = tools.get("poetry", {})
+    is_built = "build-system" in document and poetry.get("package-mode", True)
+
+    def scope_of_group(name: str) -> Scope:
+        """Groups are not part of a built package, but an application may keep what it deploys in one."""
+        return Scope.DEVELOPMENT if is_built and not _FOR_DEPLOYMENT.search(name) else _scope_of_extra(name)
+
     yield from parsed(project.get("dependencies", ()), path, Scope.ALWAYS)
     yield from _extras(project.get("optional-dependencies", {}), path)
     for groups in (
@@ -115,15 +123,14 @@ def _pyproject(tree: Tree, path: str) -> Iterator[Dependency]:
         {"dev": tools.get("uv", {}).get("dev-dependencies", ())},
     ):
         for group, lines in groups.items():
-            yield from parsed(lines, path, _scope_of_extra(group), group)
+            yield from parsed(lines, path, scope_of_group(group), group)
     for name, environment in tools.get("hatch", {}).get("envs", {}).items():
         lines = (*environment.get("dependencies", ()), *environment.get("extra-dependencies", ()))
         yield from parsed(lines, path, Scope.DEVELOPMENT, f"hatch:{name}")
-    poetry = tools.get("poetry", {})
     yield from _table(poetry.get("dependencies", {}), path, Scope.ALWAYS)
     yield from _table(poetry.get("dev-dependencies", {}), path, Scope.DEVELOPMENT, "dev")
     for group, table in poetry.get("group", {}).items():
-        yield from _table(table.get("dependencies", {}), path, _scope_of_extra(group), group)
+        yield from _table(table.get("dependencies", {}), path, scope_of_group(group), group)
     for key in ("dependencies", "pypi-dependencies"):
         yield from _table(tools.get("pixi", {}).get(key, {}), path, Scope.ALWAYS, "pixi")
 

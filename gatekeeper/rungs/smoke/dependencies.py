@@ -5,8 +5,10 @@ from __future__ import annotations
 import posixpath
 import re
 import sys
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from enum import Enum
+from typing import NamedTuple
 
 from gatekeeper.core.text import name_some
 from gatekeeper.repo import requirements
@@ -14,164 +16,202 @@ from gatekeeper.repo.requirements import Dependency, Scope
 from gatekeeper.repo.tree import Tree
 from gatekeeper.report import Finding
 from gatekeeper.rules import finding
+from gatekeeper.rungs.smoke import lock_formats
 from gatekeeper.rungs.smoke.environment import Environment
 from gatekeeper.rungs.smoke.project import Project
 from gatekeeper.rungs.smoke.subject import Subject
 from gatekeeper.syntax.imports import Import, When
 
 _FOR_DEVELOPERS = re.compile(
-    r"(^|[/_])(factor(y|ies)|fixtures?|seed\w*|fake\w*|debug|pytest\w*|mypy|sphinx\w*)([/_.]|$)"
+    r"\.(dev|develop(ment)?|local|ci|testing|docs?|examples?|benchmarks?|debug)(\.|$)"
+    r"|[._](factories|fixtures?|seed\w*|pytest\w*|mypy|sphinx\w*)([._]|$)"
 )
 _ALWAYS_THERE = ("__main__", "_typeshed", "pip")
 
 
-@dataclass(frozen=True)
-class Problem:
-    rule: str
-    package: str  # the distribution, or the module if none is installed
-    why: str
+class Use(NamedTuple):
     path: str
     statement: Import
 
 
+class Kind(Enum):
+    UNDECLARED = "only a development tool needs it, or nothing does"
+    INDIRECT = "a declared package happens to need it"
+    OPTIONAL = "it is in an extra, and is imported at the top of a module"
+    NOT_IN_PACKAGE = "a requirements file has it, and the package's own list does not"
+
+
+_RULES = {Kind.INDIRECT: "smoke/indirect-dependency", Kind.OPTIONAL: "smoke/optional-dependency"}
+
+
+@dataclass(frozen=True)
+class Problem:
+    kind: Kind
+    package: str  # the distribution, or the module if none is installed
+    why: str
+    use: Use
+    extra: str = ""
+
+
 def check(subject: Subject) -> Iterator[Finding] | None:
     head, base = subject.head, subject.base
-    uses = [(path, each) for path, each in subject.new_imports if _needs_a_package(head, path, each)]
-    edited = any(map(requirements.declares_dependencies, subject.touched))
-    if edited and _promises(base) - _promises(head):
+    uses = [Use(path, each) for path, each in subject.new_imports if _needs_a_package(head, path, each)]
+    if any(map(requirements.declares_dependencies, subject.touched)) and _promises(base) - _promises(head):
         uses = _uses(head, head.sources)
-    elif subject.new_imports and any(scope is Scope.EXTRA for _, scope, _ in _promises(head)):
+    elif subject.new_imports and any(scope is Scope.EXTRA for *_, scope in _promises(head)):
         # A module that needs an extra may now always be loaded.
-        eager = (each for _, each in subject.new_imports if each.when is When.AT_IMPORT)
-        uses += _uses(
-            head, sorted(head.reachable((p for each in eager for p in head.loaded_by(each.full_name)), When.AT_IMPORT))
-        )
+        eager = (each.full_name for _, each in subject.new_imports if each.when is When.AT_IMPORT)
+        uses += _uses(head, head.reachable((path for name in eager for path in head.loaded_by(name)), When.AT_IMPORT))
     return _findings(subject, uses) if uses and _says_what_it_needs(head) else None
 
 
-def _promises(side: Project) -> set[tuple[str, Scope, frozenset[str]]]:
+def _promises(side: Project) -> set[tuple[str, str, frozenset[str], Scope]]:
     listed = (each for declared in side.declarations.values() for each in declared)
-    return {(each.name, each.scope, each.extras) for each in listed if each.scope is not Scope.DEVELOPMENT}
+    return {(each.path, each.name, each.extras, each.scope) for each in listed if each.scope is not Scope.DEVELOPMENT}
 
 
-def _uses(side: Project, paths: Sequence[str]) -> list[tuple[str, Import]]:
-    side.tree.load(paths := list(filter(side.is_product, paths)))
-    return [(path, each) for path in paths for each in side.imports(path) if _needs_a_package(side, path, each)]
+def _uses(side: Project, paths: Iterable[str]) -> list[Use]:
+    side.tree.load(paths := sorted(filter(side.is_product, paths)))
+    return [Use(path, each) for path in paths for each in side.imports(path) if _needs_a_package(side, path, each)]
 
 
 def _needs_a_package(side: Project, path: str, statement: Import) -> bool:
     top = statement.top
     if statement.when is When.IF_POSSIBLE or top in sys.stdlib_module_names or top in _ALWAYS_THERE:
         return False
-    return side.is_product(path) and top not in side.product and "# /// script" not in side.tree.text(path)
+    return top not in side.top_names and side.is_product(path) and "# /// script" not in side.tree.text(path)
 
 
 def _says_what_it_needs(side: Project) -> bool:
     """Whether there is a list to add a dependency to, and one that can be read without running anything."""
-    if _promises(side):
-        return True
-    is_computed = "dependencies" in side.setting("project.dynamic", ()) or re.search(
-        r"install_requires *= *[^\s\[]", side.tree.text("setup.py")
-    )
+    is_computed = re.search(r"install_requires *= *[^\s\[]", side.tree.text("setup.py"))
+    if _promises(side) or is_computed or "dependencies" in side.setting("project.dynamic", ()):
+        return bool(_promises(side))
     has_list = side.setting("project.dependencies") is not None or "requirements.txt" in side.tree
-    is_built = "build-system" in side.pyproject or "setup.py" in side.tree or any(side.declarations.values())
-    return not is_computed and (has_list or (side.is_package and is_built))
+    return has_list or side.builds_a_wheel or (side.is_package and any(side.declarations.values()))
 
 
-def _findings(subject: Subject, uses: Sequence[tuple[str, Import]]) -> Iterator[Finding]:
-    head, base = subject.head, subject.base
-    environment = Environment.of(subject.context.workspace, (each.full_name for _, each in uses))
-    found = list(problems(head, uses, environment))
-    if not found:
+def _findings(subject: Subject, uses: Sequence[Use]) -> Iterator[Finding]:
+    head, base, workspace = subject.head, subject.base, subject.context.workspace
+    environment = Environment.of(workspace, (use.statement.full_name for use in uses))
+    if not (found := _problems(head, uses, environment)):
         return
-    tops = {problem.statement.top for problem in found}
-    old_uses = [use for use in _uses(base, base.mentioning("|".join(tops))) if use[1].top in tops]
-    if any(each.full_name not in environment.providers for _, each in old_uses):
-        environment = Environment.of(subject.context.workspace, (each.full_name for _, each in old_uses))
-    known = {(problem.rule, problem.package) for problem in problems(base, old_uses, environment)}
-    by_package: dict[tuple[str, str], list[Problem]] = {}
-    for problem in found:
-        if (problem.rule, problem.package) not in known:
-            by_package.setdefault((problem.rule, problem.package), []).append(problem)
-    for (rule, package), same in by_package.items():
-        first, files = same[0], list(dict.fromkeys(problem.path for problem in same))
-        message = f"{name_some(files)} import{'s' * (len(files) == 1)} {first.statement.top}, but {first.why}"
-        fix = f"add {package} to the dependencies in {_main_list(head, first.path)}" if rule != _OPTIONAL else ""
-        yield finding(rule, message, first.path, first.statement.line, fix=fix)
+    old_uses = _uses(base, base.mentioning("|".join({problem.use.statement.top for problem in found})))
+    if any(problem.kind is Kind.NOT_IN_PACKAGE for problem in found):
+        old_uses = _uses(base, base.sources)
+    if any(use.statement.full_name not in environment.providers for use in old_uses):
+        environment = Environment.of(workspace, (use.statement.full_name for use in old_uses))
+    known = _problems(base, old_uses, environment)
+    by_package: dict[str, list[Problem]] = {}
+    for problem in filter(None, (_if_introduced(subject, problem, known) for problem in found)):
+        by_package.setdefault(problem.package, []).append(problem)
+    for package, (first, *others) in by_package.items():
+        path, statement = first.use
+        files = list(dict.fromkeys(problem.use.path for problem in (first, *others)))
+        message = f"{name_some(files)} import{'s' * (len(files) == 1)} {statement.top}, but {first.why}"
+        fix = f"add {package} to the dependencies in {_main_list(head, path)}" * (first.kind is not Kind.OPTIONAL)
+        yield finding(_RULES.get(first.kind, "smoke/undeclared-dependency"), message, path, statement.line, fix=fix)
 
 
-_UNDECLARED, _INDIRECT, _OPTIONAL = (
-    "smoke/undeclared-dependency",
-    "smoke/indirect-dependency",
-    "smoke/optional-dependency",
-)
+def _if_introduced(subject: Subject, problem: Problem, known: Sequence[Problem]) -> Problem | None:
+    same_kind = [old for old in known if old.kind is problem.kind]
+    if problem.kind is Kind.NOT_IN_PACKAGE:  # if the base relied on the requirements file, that is the real list
+        return None if same_kind else problem
+    if problem.kind is Kind.OPTIONAL:
+        needed_it = {old.use.path for old in same_kind if old.extra == problem.extra}
+        start = _module_that_now_needs_extra(subject, problem, needed_it)
+        return replace(problem, why=f"{problem.why}, and `import {start}` now fails without it") if start else None
+    return None if any(old.package == problem.package for old in same_kind) else problem
 
 
-def problems(side: Project, uses: Sequence[tuple[str, Import]], environment: Environment) -> Iterator[Problem]:
-    on_purpose = {d: environment.brought_by(d, True) for listed in side.declarations.values() for d in listed}
-    optional: list[Problem] = []
-    for path, statement in uses:
-        providers = environment.providers[statement.full_name]
-        if "" in providers or (not providers and _is_in_repository(side, statement.top)):
-            continue
-        if side.name in providers or (statement.top in side.top_names and not providers):
-            continue
-        declared = _declared_for(side, path)
-        if providers:
-            matching = [each for each in declared if providers & on_purpose[each]]
-            matching += [
-                each for each in declared if each.name not in environment.requires and _may_provide(each, statement)
-            ]
-        else:
-            matching = [each for each in declared if _may_provide(each, statement)]
-        package = min(providers, default=statement.top)
-        scope = min((each.scope for each in matching), default=None)
-        if scope is Scope.ALWAYS or statement.top in side.top_names:
-            continue
-        promised = [each for each in declared if each.scope is not Scope.DEVELOPMENT]
-        bringers = [each for each in promised if providers & environment.brought_by(each)]
-        if scope is Scope.EXTRA:
-            if statement.when is When.AT_IMPORT and all(each.scope is Scope.EXTRA for each in bringers):
-                extra = next(each.group for each in matching if each.scope is scope)
-                why = f"{package} is only in {f'the extra `{extra}`' if extra else 'an extra'}"
-                optional.append(Problem(_OPTIONAL, package, why, path, statement))
-        elif _is_for_developers(side, path):
-            continue
-        elif bringers:
-            why = f"{package} is not declared: it is installed only because {bringers[0].name} needs it"
-            yield Problem(_INDIRECT, package, why, path, statement)
-        elif matching:
-            yield Problem(
-                _UNDECLARED,
-                package,
-                f"{package} is declared only for development, in {matching[0].path}",
-                path,
-                statement,
+def _module_that_now_needs_extra(subject: Subject, problem: Problem, needed_it: set[str]) -> str:
+    """A new module may need an extra, as may one that is named after it. One that loaded without it may not."""
+    head, base, path = subject.head, subject.base, problem.use.path
+    own_name = head.module_of(path)
+    is_named_after_it = {*re.split(r"[._]", own_name)[1:]} & {
+        *re.split(r"[-_]", problem.extra),
+        problem.use.statement.top,
+    }
+    commands = (entry.target.partition(":")[0] for entry in head.entry_points if entry.name == head.name)
+    starts = [*sorted(head.product), *commands, *([] if is_named_after_it else [own_name])]
+    for start in (start for start in starts if start in base.modules and head.is_package):
+        before, after = (side.reachable(side.loaded_by(start), When.AT_IMPORT) for side in (base, head))
+        if path in after and before.isdisjoint(needed_it) and not _imports_from_extra(base, before, problem.extra):
+            return start
+    return ""
+
+
+def _imports_from_extra(side: Project, paths: Iterable[str], extra: str) -> bool:
+    members = [each for listed in side.declarations.values() for each in listed if each.scope is Scope.EXTRA]
+    eager = (use.statement for use in _uses(side, paths) if use.statement.when is When.AT_IMPORT)
+    return any(_may_provide(each, statement) for statement in eager for each in members if each.group == extra)
+
+
+def _problems(side: Project, uses: Sequence[Use], environment: Environment) -> list[Problem]:
+    declared = {owner: _declared_for(side, owner) for owner in {side.owner_of(use.path) for use in uses}}
+    found = (_problem(side, use, declared[side.owner_of(use.path)], environment) for use in uses)
+    return [each for each in found if each and not _is_for_developers(side, each.use.path)]
+
+
+def _problem(side: Project, use: Use, declared: Sequence[Dependency], environment: Environment) -> Problem | None:
+    statement = use.statement
+    providers = environment.providers[statement.full_name]
+    if "" in providers or side.name in providers or (not providers and _is_in_repository(side, statement.top)):
+        return None
+    package = min(providers, default=statement.top)
+    matching = [
+        each
+        for each in sorted(declared, key=lambda each: (each.scope, _is_in_requirements_file(each)))
+        if providers & environment.brought_by(each, on_purpose=True)
+        or (each.name not in environment.requires and _may_provide(each, statement))
+    ]
+    bringers = [each for each in declared if providers & environment.brought_by(each)]
+    luck = min(bringers, key=lambda each: each.scope, default=None)
+    match matching[0] if matching else None:
+        case Dependency(scope=Scope.ALWAYS) as best:
+            own_list = (each for each in declared if not _is_in_requirements_file(each))
+            is_enough = not (_is_in_requirements_file(best) and _lists_its_own(side)) or any(
+                each.scope is not Scope.DEVELOPMENT and each in (*matching, *bringers) for each in own_list
             )
-        elif providers:
-            tools = [each.name for each in declared if providers & environment.brought_by(each)]
-            luck = f": it is installed only because the development tool {tools[0]} needs it" if tools else ""
-            yield Problem(_UNDECLARED, package, f"{package} is not declared{luck}", path, statement)
-        elif all(each.name in environment.requires for each in promised):  # else one of those might provide it
-            yield Problem(_UNDECLARED, package, "no declared or installed package provides it", path, statement)
-    yield from _always_loaded(side, optional)
+            why = f"{package} is only in {best.path}, which an install of the package does not read"
+            return None if is_enough else Problem(Kind.NOT_IN_PACKAGE, package, why, use)
+        case Dependency(scope=Scope.EXTRA, group=extra):
+            if statement.when is not When.AT_IMPORT or (luck and luck.scope is Scope.ALWAYS):
+                return None
+            why = f"{package} is only in {f'the extra `{extra}`' if extra else 'an extra'}"
+            return Problem(Kind.OPTIONAL, package, why, use, extra)
+        case _ if luck and luck.scope is not Scope.DEVELOPMENT:
+            why = f"{package} is not declared: it is installed only because {luck.name} needs it"
+            return Problem(Kind.INDIRECT, package, why, use)
+        case Dependency(path=path):
+            return Problem(Kind.UNDECLARED, package, f"{package} is declared only for development, in {path}", use)
+    if providers:
+        because = f": it is installed only because the development tool {luck.name} needs it" if luck else ""
+        return Problem(Kind.UNDECLARED, package, f"{package} is not declared{because}", use)
+    if all(each.name in environment.requires for each in declared if each.scope is not Scope.DEVELOPMENT):
+        return Problem(Kind.UNDECLARED, package, "no declared or installed package provides it", use)
+    return None  # a declared package that is not installed may provide it
 
 
-def _always_loaded(side: Project, optional: Sequence[Problem]) -> Iterator[Problem]:
-    """A module may need an extra. The top-level package and the main command may not."""
-    commands = [entry.target.partition(":")[0] for entry in side.entry_points if entry.name == side.name]
-    for start in sorted({*side.product, *commands}) if optional else ():
-        loaded = side.reachable(side.loaded_by(start), When.AT_IMPORT)
-        for problem in (problem for problem in optional if problem.path in loaded and side.is_package):
-            why = f"{problem.why}, and `import {start}` now fails without it"
-            yield Problem(problem.rule, problem.package, why, problem.path, problem.statement)
+def _is_in_requirements_file(dependency: Dependency) -> bool:
+    return dependency.path.endswith((".txt", ".in"))
 
 
-def _declared_for(side: Project, path: str) -> list[Dependency]:
-    """A workspace's member has its own list. Where a package has a list, a requirements file is not what users get."""
-    owner = side.owner_of(path)
-    own = [each for file, listed in side.declarations.items() if side.owner_of(file) == owner for each in listed]
-    return own or [each for listed in side.declarations.values() for each in listed]
+def _lists_its_own(side: Project) -> bool:
+    """Whether the project builds a package whose metadata does not come from a requirements file."""
+    texts = (side.tree.text("setup.py"), side.tree.text("setup.cfg"), str(side.setting("tool.setuptools.dynamic")))
+    is_computed = "dependencies" in side.setting("project.dynamic", ()) or re.search(r"\.txt|\.in\b", " ".join(texts))
+    has_list = side.setting("project.dependencies") is not None or any(
+        not path.endswith((".txt", ".in")) for path, *_ in _promises(side)
+    )
+    return side.builds_a_wheel and has_list and not is_computed and not side.is_web_application
+
+
+def _declared_for(side: Project, owner: str) -> list[Dependency]:
+    """A workspace's member has its own list. A compiled requirements file declares nothing: it only pins."""
+    files = [path for path in side.declarations if not (path.endswith(".txt") and lock_formats.read(side.tree, path))]
+    own = [each for path in files if side.owner_of(path) == owner for each in side.declarations[path]]
+    return own or [each for path in files for each in side.declarations[path]]
 
 
 def _may_provide(dependency: Dependency, statement: Import) -> bool:
@@ -187,31 +227,22 @@ def _is_in_repository(side: Project, top: str) -> bool:
 
 
 def _is_for_developers(side: Project, path: str) -> bool:
-    inner = side.module_of(path).partition(".")[2].replace(".", "/")
-    is_named_so = any(
-        requirements.is_for_development(part)
-        and part not in ("types", "format", "build", "typing", "style")
-        and "_" not in part
-        for part in inner.split("/")
-    )
-    return side.layout.is_check(path) or is_named_so or bool(_FOR_DEVELOPERS.search(inner))
+    top, dot, inner = side.module_of(path).partition(".")
+    return side.layout.is_check(path) or bool(_FOR_DEVELOPERS.search(dot + inner)) or top.startswith("pytest")
 
 
 def _main_list(side: Project, path: str) -> str:
-    files = [each.path for each in _declared_for(side, path) if each.scope is Scope.ALWAYS]
-    usual = (posixpath.join(side.owner_of(path), name) for name in ("pyproject.toml", "setup.py", "requirements.txt"))
-    return min(files, key=lambda f: (f.endswith(".txt"), len(f)), default="") or next(
-        (f for f in usual if f in side.tree), "pyproject.toml"
-    )
+    owner = side.owner_of(path)
+    lists = sorted(_declared_for(side, owner), key=lambda each: (_is_in_requirements_file(each), len(each.path)))
+    usual = (posixpath.join(owner, name) for name in ("pyproject.toml", "setup.py", "requirements.txt"))
+    files = [*(each.path for each in lists if each.scope is Scope.ALWAYS), *filter(side.tree.__contains__, usual)]
+    return next(iter(files), "pyproject.toml")
 
 
 def plant(project: Project) -> Tree | None:
-    """An import of pytest's own dependency, iniconfig, inside a function."""
-    paths = (p for p in project.sources if project.is_product(p) and not _is_for_developers(project, p))
-    path = next(paths, None)
+    """Imports of packages that come with pytest, and of one that does not exist, inside a function."""
+    path = next((p for p in project.sources if project.is_product(p) and not _is_for_developers(project, p)), None)
     if not (path and _says_what_it_needs(project)):
         return None
-    declared = {each.name for listed in project.declarations.values() for each in listed}
-    module = next((name for name in ("iniconfig", "pluggy") if name not in declared), "gatekeeper_planted_package")
-    mistake = f"\n\ndef gatekeeper_plant():\n    import {module}\n".encode()
+    mistake = b"\n\ndef gatekeeper_plant():\n    import iniconfig, pluggy, gatekeeper_planted_package\n"
     return project.tree.overlay({path: (project.tree.read(path) or b"") + mistake})

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
@@ -37,7 +37,8 @@ _BUILT_ON = {
 class Environment:
     providers: Mapping[str, frozenset[str]]  # by module; "" stands for Python itself, or for a plain folder on its path
     requires: Mapping[str, list[Dependency]]  # by distribution; `group` is the extra that asks for one
-    without_code: frozenset[str] = frozenset()  # distributions that only bring others
+    without_code: frozenset[str]  # distributions that only bring others
+    _brought: dict[tuple[Dependency, bool], set[str]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, workspace: Workspace, modules: Iterable[str]) -> Environment:
@@ -56,6 +57,8 @@ class Environment:
 
     def brought_by(self, dependency: Dependency, on_purpose: bool = False) -> set[str]:
         """It and all that it installs. `on_purpose` leaves out what it only happens to need at present."""
+        if (dependency, on_purpose) in self._brought:
+            return self._brought[dependency, on_purpose]
         found: set[tuple[str, frozenset[str]]] = set()
         waiting = [dependency]
         while waiting:
@@ -64,7 +67,7 @@ class Environment:
                 found.add((parent.name, parent.extras))
                 children = (d for d in self.requires.get(parent.name, ()) if not d.group or d.group in parent.extras)
                 waiting += [child for child in children if not on_purpose or self._is_part_of(parent.name, child)]
-        return {name for name, _ in found}
+        return self._brought.setdefault((dependency, on_purpose), {name for name, _ in found})
 
     def _is_part_of(self, parent: str, child: Dependency) -> bool:
         """An extra that was asked for, the content of a meta-package, or what a plugin or a framework is built on."""

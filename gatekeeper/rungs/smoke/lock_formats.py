@@ -92,6 +92,8 @@ def _uv(tree: Tree, path: str) -> Lock:
         project = requirements.toml(tree, file).get("project") if folder else None
         if not project:
             continue
+        if (name := _own_name({"project": project})) != package["name"]:
+            found[name] = f"the project is named {name}, and {package['name']} is locked"
         if package.get("version", project.get("version")) != project.get("version", package.get("version")):
             versions[package["name"]] = f"{package['name']} is {project['version']}, and {package['version']} is locked"
         if {"dependencies", "optional-dependencies"} & {*project.get("dynamic", ())}:

@@ -57,23 +57,27 @@ class Project:
 
     @cached_property
     def name(self) -> str:
-        in_setup = re.search(r"""(?m)\bname *= *["']([\w.-]+)|^name *= *([\w.-]+) *$""", self._setup_text)
-        found = (
-            self.setting("project.name")
-            or self.setting("tool.poetry.name")
-            or (in_setup and in_setup[in_setup.lastindex or 0])
+        setup = self.tree.text("setup.cfg") + "\n" + self.tree.text("setup.py")
+        in_setup = map("".join, re.findall(r"""(?m)\bname *= *["']([\w.-]+)|^name *= *([\w.-]+) *$""", setup))
+        return canonicalize_name(
+            str(self.setting("project.name") or self.setting("tool.poetry.name") or next(in_setup, ""))
         )
-        return canonicalize_name(str(found or ""))
-
-    @property
-    def _setup_text(self) -> str:
-        return self.tree.text("setup.cfg") + "\n" + self.tree.text("setup.py")
 
     @property
     def is_package(self) -> bool:
         """Whether it is meant to be installed, as opposed to run from its folder."""
         switches = ("tool.uv.package", "tool.poetry.package-mode", "tool.pdm.distribution")
         return bool(self.name or "setup.py" in self.tree) and all(self.setting(key, True) for key in switches)
+
+    @property
+    def builds_a_wheel(self) -> bool:
+        return self.is_package and ("build-system" in self.pyproject or "setup.py" in self.tree)
+
+    @cached_property
+    def is_web_application(self) -> bool:
+        """A Django site, as opposed to a reusable app that keeps a manage.py for its tests."""
+        servers = (path for path in self.sources if path.endswith(("/wsgi.py", "/asgi.py")))
+        return bool(self.layout.manage_py) and (not self.builds_a_wheel or any(map(self.is_product, servers)))
 
     @cached_property
     def sources(self) -> tuple[str, ...]:
@@ -182,7 +186,17 @@ class Project:
         named |= {name.partition(".")[0] for name, path in paths.items() if re.search(r"(^|/)src/", path)}
         if self.layout.manage_py and "build-system" not in self.pyproject:
             named = set()
-        return frozenset(tops & named or (top for top in tops if not _NOT_THE_PRODUCT.search(top)))
+        found = tops & named or {top for top in tops if not _NOT_THE_PRODUCT.search(top)}
+        return frozenset(self._with_what_they_import(found))
+
+    def _with_what_they_import(self, tops: set[str]) -> set[str]:
+        if not (others := self.top_names - tops):
+            return tops
+        paths = [path for name, path in self.modules.items() if name.partition(".")[0] in tops]
+        statement = rf"(?m)^[ \t]*(?:from|import) ({'|'.join(others)})\b"
+        needed = (each for path in self.mentioning(statement, paths) for each in self.imports(path))
+        more = others & {each.top for each in needed if each.when is not When.IF_POSSIBLE}
+        return self._with_what_they_import(tops | more) if more else tops
 
     def _is_in_package(self, module: str) -> bool:
         top = module.partition(".")[0]

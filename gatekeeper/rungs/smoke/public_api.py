@@ -29,9 +29,7 @@ _WORDS = {
 
 
 def _is_library(side: Project) -> bool:
-    return side.is_package and not (
-        side.layout.manage_py and "build-system" not in side.pyproject and "setup.py" not in side.tree
-    )
+    return side.is_package and not side.is_web_application
 
 
 def _interface(side: Project, path: str) -> set[str]:

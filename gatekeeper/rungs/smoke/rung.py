@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
@@ -22,32 +23,48 @@ class Check(NamedTuple):
     plant: Callable[[Project], Tree | None]  # the project with a mistake, for `doctor`; None if it has no such thing
 
 
+_WHEEL = Check("the wheel", wheel.check, wheel.plant)
 CHECKS = (
     Check("imports", imports.check, imports.plant),
     Check("dependencies", dependencies.check, dependencies.plant),
     Check("lock files", locks.check, locks.plant),
     Check("Django migrations", django.check, django.plant),
     Check("Alembic migrations", alembic.check, alembic.plant),
-    Check("the wheel", wheel.check, wheel.plant),
+    _WHEEL,
     Check("the public API", public_api.check, public_api.plant),
 )
 
 
 def run(context: Context) -> RungResult:
-    def files_read() -> list[str]:
+    subject, results = context.once(_without_the_tests)
+    if wheel.needs_the_tests(subject):
+        results = results | _run(subject, [_WHEEL])
+    if not results:
+        return RungResult.skipped("smoke", "the change cannot affect imports, dependencies, migrations or packaging")
+    findings = [each for found in results.values() for each in found]
+    return RungResult.of("smoke", headlines.summary(findings) or f"checked {', '.join(results)}", findings)
+
+
+def prepare(context: Context) -> None:
+    """Do, beside the tests, all that does not depend on them. It is sandboxed, so it cannot disturb their services."""
+    context.once(_without_the_tests)
+
+
+def _without_the_tests(context: Context) -> tuple[Subject, dict[str, list[Finding]]]:
+    @functools.cache
+    def files_read() -> set[str]:
         reads = context.main_run.run.of(Read) if context.config.tests.enabled else []
-        return [read.path for read in reads if not read.by_test]
+        return {read.path for read in reads if not read.by_test}
 
     subject = Subject.of(context, context.change.base, context.change.head, files_read)
-    shard = context.options.shard
-    # Only the wheel's check depends on which tests ran.
-    checks = [check for check in CHECKS if not shard or shard.index == 1 or check.run is wheel.check]
+    if (shard := context.options.shard) and shard.index > 1:
+        return subject, {}  # the first shard does this for all
+    return subject, _run(subject, [c for c in CHECKS if not (c is _WHEEL and wheel.needs_the_tests(subject))])
+
+
+def _run(subject: Subject, checks: list[Check]) -> dict[str, list[Finding]]:
     results = cancellation.parallel(lambda check: findings_of(check, subject), checks)
-    ran = {check.name: found for check, found in zip(checks, results, strict=True) if found is not None}
-    if not ran:
-        return RungResult.skipped("smoke", "the change cannot affect imports, dependencies, migrations or packaging")
-    findings = [each for found in ran.values() for each in found]
-    return RungResult.of("smoke", headlines.summary(findings) or f"checked {', '.join(ran)}", findings)
+    return {check.name: found for check, found in zip(checks, results, strict=True) if found is not None}
 
 
 def findings_of(check: Check, subject: Subject) -> list[Finding] | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -35,10 +35,10 @@ class Subject:
     context: Context
     base: Project
     head: Project
-    files_read: Callable[[], Iterable[str]] = tuple  # the data files that the source read during the tests
+    files_read: Callable[[], Container[str]] = tuple  # the data files that the source read during the tests
 
     @classmethod
-    def of(cls, context: Context, base: Tree, head: Tree, files_read: Callable[[], Iterable[str]] = tuple) -> Subject:
+    def of(cls, context: Context, base: Tree, head: Tree, files_read: Callable[[], Container[str]] = tuple) -> Subject:
         parser = context.code.parser
         return cls(
             context, Project(context.layout_of(base), parser), Project(context.layout_of(head), parser), files_read

@@ -2,110 +2,97 @@
 
 from __future__ import annotations
 
-import io
 import posixpath
 import re
-import zipfile
 from collections.abc import Iterable, Iterator, Mapping
-from typing import NamedTuple
 
-from gatekeeper.core.text import name_some, one_line
+from gatekeeper.core.text import name_some
 from gatekeeper.repo import requirements, tool_settings
-from gatekeeper.repo.layout import normalized
 from gatekeeper.repo.tree import Tree
 from gatekeeper.report import Finding
 from gatekeeper.rules import finding
 from gatekeeper.rungs.smoke.project import Project
-from gatekeeper.rungs.smoke.subject import SCRIPT_SECONDS, CannotCheck, Subject
+from gatekeeper.rungs.smoke.subject import CannotCheck, Subject
+from gatekeeper.rungs.smoke.wheel_build import Build, build, compiles_extensions
 from gatekeeper.syntax.imports import When
-from gatekeeper.system.user import acting_as
-from gatekeeper.trial.copy import remove
-from gatekeeper.trial.trial import Access
 
-_COMMAND = "uv build --wheel && unzip -l dist/*.whl"
+_BUILD_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "MANIFEST.in")
 _SETTINGS = (
     *("build-system", "project.name", "project.readme", "project.license", "project.license-files", "tool.setuptools"),
     *("tool.hatch.build", "tool.poetry.packages", "tool.poetry.include", "tool.poetry.exclude", "tool.flit"),
     *("tool.pdm.build", "tool.uv.build-backend"),
 )
-_COMPILES = re.compile(
-    r"(?i)maturin|meson|scikit.build|cython|pybind11|nanobind|setuptools.rust|ext.modules|cffi_modules"
-)
-_NO_BACKEND = re.compile(
-    r"Failed to (resolve|install) requirements from|Failed to (fetch|download)|No interpreter found"
-)
 _NOT_DATA = re.compile(
-    r"(?i)\.(pyi?|pyx|pxd|c|h|cpp|rs|po|pot)$|(^|/)(\.[^/]*|(readme|license|changelog|claude|agents)[^/]*)$"
+    r"(?i)\.(pyi?|pyx|pxd|c|h|cpp|rs|po|pot)$|(^|/)(\.[^/]*|(readme|license|changelog|claude|agents)(\.\w+)?)$"
 )
-
-
-class Build(NamedTuple):
-    sizes: Mapping[str, int]  # of the files in the wheel
-    error: str = ""  # what the build printed, if it failed
-
-
-def _builds_a_wheel(side: Project) -> bool:
-    return side.is_package and ("build-system" in side.pyproject or "setup.py" in side.tree)
-
-
-def _compiles(side: Project) -> bool:
-    tables = (side.setting(key) for key in ("build-system", "tool.setuptools"))
-    return bool(_COMPILES.search(f"{[*tables]} {side.tree.text('setup.py')}"))
-
-
-def _settings(side: Project) -> object:
-    """All that decides which files go into the wheel."""
-    sections = tool_settings.read(side.tree, "setup.cfg", {"setup.cfg": "options"}) or {}
-    options = {
-        name: {k: v for k, v in section.items() if "requires" not in k}
-        for name, section in sections.items()
-        if "require" not in name
-    }
-    setup_py = re.sub(r"""(?m)^.*(version *=|["'][\w\[\], .-]+[<>=~]=|::).*\n""", "", side.tree.text("setup.py"))
-    return [side.setting(key) for key in _SETTINGS], options, setup_py, side.tree.text("MANIFEST.in")
+_WITH_ITS_PACKAGE = "the rest of its package is there"
 
 
 def check(subject: Subject) -> list[Finding] | None:
     head = subject.head
-    if not _builds_a_wheel(head) or not (doubtful := _in_doubt(subject)):
+    if not head.builds_a_wheel:
         return None
-    if _compiles(head):
+    doubtful = [*_changed_settings(subject), *_modules_in_doubt(subject), *_data_in_doubt(subject)]
+    if not doubtful:
+        return None
+    if compiles_extensions(head):
         raise CannotCheck("building it would compile extension modules, which can take minutes")
     imports = [(path, each.full_name) for path, each in subject.new_imports]
     return subject.unless_known_clean("wheel", lambda: _findings(subject), doubtful, imports)
 
 
-def _in_doubt(subject: Subject) -> list[str]:
-    """The files for whose sake a wheel must be built. A new module beside an old one goes wherever that one goes."""
-    head, base = subject.head, subject.base
-    added = [path for path in subject.touched if path in head.tree and path not in base.tree]
-    removed = [path for path in subject.touched if path not in head.tree and path in base.tree]
-    settings = str(_settings(head)) if added or removed or any(map(_is_build_file, subject.touched)) else ""
-    found = ["the settings"] if settings and settings != str(_settings(base)) else []
-    found += [path for path in removed if path in settings]
-    lists_files = bool(re.search(r"\w\.py['\"]", str([head.setting(key) for key in _SETTINGS])))
-    folders = {posixpath.dirname(path) or "." for path in base.sources} - set(head.roots) if added else set()
-    for path in filter(head.layout.is_source, added):
-        is_beside_old = (posixpath.dirname(path) or ".") in folders and not lists_files
-        if not is_beside_old and path.startswith(head.layout.packages):
-            found.append(path)
-    for path, each in subject.new_imports:
-        if each.when is not When.IF_POSSIBLE and each.top in head.top_names and head.is_product(path):
-            found += [p for p in head.loaded_by(each.full_name) if each.top != head.module_of(path).partition(".")[0]]
-    data = [path for path in added if _is_data(head, path)]
-    return found + list(
-        _data_in_use(subject, head, data, [p for p in head.sources if head.is_product(p)] if data else [])
+def needs_the_tests(subject: Subject) -> bool:
+    """Whether the check may ask which files the tests made the source read."""
+    return subject.head.builds_a_wheel and any(_is_data(subject.head, path) for path in subject.touched)
+
+
+def _settings(side: Project) -> str:
+    """All that decides which files go into the wheel."""
+    sections = tool_settings.read(side.tree, "setup.cfg", {"setup.cfg": "options"}) or {}
+    options = [(name, key, value) for name in sections for key, value in dict(sections[name]).items()]
+    setup_py = re.sub(r"""(?m)^.*(version *=|["'][\w\[\], .-]+[<>=~]=|::).*\n""", "", side.tree.text("setup.py"))
+    in_pyproject = [side.setting(key) for key in _SETTINGS]
+    return str(
+        (in_pyproject, [o for o in options if "require" not in o[0] + o[1]], setup_py, side.tree.text("MANIFEST.in"))
     )
 
 
-def _is_build_file(path: str) -> bool:
-    return path in ("pyproject.toml", "setup.py", "setup.cfg", "MANIFEST.in")
+def _changed_settings(subject: Subject) -> list[str]:
+    """The settings, if they were edited, and the removed files that they name."""
+    settings = _settings(subject.head)
+    removed = [path for path in subject.touched if path not in subject.head.tree and path in settings]
+    is_edited = any(path in subject.touched for path in _BUILD_FILES) and settings != _settings(subject.base)
+    return [settings] * is_edited + removed
+
+
+def _modules_in_doubt(subject: Subject) -> Iterator[str]:
+    """A new module beside an old one goes wherever that one goes, unless the settings list single files."""
+    head, base = subject.head, subject.base
+    if added := [path for path in subject.touched_sources if path not in base.tree]:
+        lists_files = re.search(r"\w\.py['\"]", str([head.setting(key) for key in _SETTINGS]))
+        safe = set() if lists_files else {posixpath.dirname(path) or "." for path in base.sources} - set(head.roots)
+        added = [path for path in added if (posixpath.dirname(path) or ".") not in safe]
+        yield from (path for path in added if path.startswith(head.layout.packages) or head.is_product(path))
+    for path, each in subject.new_imports:
+        if each.top in head.top_names and each.top not in base.product and head.is_product(path):
+            yield from head.loaded_by(each.full_name) if each.when is not When.IF_POSSIBLE else ()
+
+
+def _data_in_doubt(subject: Subject) -> Iterable[str]:
+    """The data files in use that are new, or that the source did not name before."""
+    head, base = subject.head, subject.base
+    names = set()
+    for path in subject.touched_sources:
+        old, new = (set(re.findall(r"""([\w.-]+\.\w+)["']""", side.tree.text(path))) for side in (base, head))
+        names |= new - old
+    paths = (path for path in head.tree.files if path not in base.tree or posixpath.basename(path) in names)
+    data = [path for path in paths if _is_data(head, path)]
+    return _data_in_use(subject, head, data, list(filter(head.is_product, head.sources))) if data else ()
 
 
 def _is_data(side: Project, path: str) -> bool:
-    return not (
-        _NOT_DATA.search(path) or side.layout.is_test(path) or side.layout.is_verifier(path) or _is_build_file(path)
-    )
+    layout = side.layout
+    return not (_NOT_DATA.search(path) or path in _BUILD_FILES or layout.is_test(path) or layout.is_verifier(path))
 
 
 def _data_in_use(subject: Subject, side: Project, data: Iterable[str], modules: list[str]) -> dict[str, str]:
@@ -113,162 +100,106 @@ def _data_in_use(subject: Subject, side: Project, data: Iterable[str], modules: 
 
     Outside a package, a file that was read may be an input that a test chose, so the code must also locate it itself.
     """
-    packages = tuple(
-        {
-            posixpath.dirname(path) + "/"
-            for path in modules
-            if "." in side.module_of(path) or path.endswith("__init__.py")
-        }
-    )
+    in_packages = (path for path in modules if "." in side.module_of(path) or path.endswith("__init__.py"))
+    packages = {posixpath.dirname(path) for path in in_packages}
     locating = side.mentioning(r"__file__", modules)
-    found, read = {}, None
+    found = {}
     for path in data:
-        is_inside = path.startswith(packages)
-        naming = side.mentioning(
-            rf"""["'/]{re.escape(posixpath.basename(path))}["']""", modules if is_inside else locating
-        )
-        if is_inside or naming:
-            read = set(subject.files_read()) if read is None else read
-            if path in read:
-                found[path] = "the source reads it when the tests run"
-            elif is_inside and naming:
-                found[path] = f"{naming[0]} names it"
+        folder, name = posixpath.split(path)
+        is_inside = any(path.startswith(f"{package}/") for package in packages)
+        naming = side.mentioning(_as_part_of_a_path(name), modules if is_inside else locating)
+        last = posixpath.basename(folder)
+        is_data_folder = folder and folder not in packages and not requirements.is_for_development(last)
+        naming_folder = side.mentioning(_as_part_of_a_path(last), locating) if is_data_folder and not naming else []
+        if (is_inside or naming or naming_folder) and needs_the_tests(subject) and path in subject.files_read():
+            found[path] = "the source reads it when the tests run"
+        elif is_inside and naming:
+            found[path] = f"{naming[0]} names it"
+        elif is_inside and naming_folder and not subject.base.tree.under(folder):
+            found[path] = f"{naming_folder[0]} names its folder"
     return found
 
 
+def _as_part_of_a_path(name: str) -> str:
+    return rf"""["'/]{re.escape(name)}["'/]"""
+
+
 def _findings(subject: Subject) -> Iterator[Finding]:
-    head, base = subject.head, subject.base
-    built = _build(subject, head)
+    head, base, workspace = subject.head, subject.base, subject.context.workspace
+    built = build(workspace, head)
     if built.error:
-        cause = _cause(built.error)
-        if _NO_BACKEND.search(built.error) or not _builds_a_wheel(base) or _build(subject, base).error:
-            raise CannotCheck(f"it cannot be built here: {cause}", built.error)
-        message = f"the wheel no longer builds: {cause}"
+        if not base.builds_a_wheel or build(workspace, base).error:
+            raise CannotCheck(f"it cannot be built here: {built.cause}", built.error)
         file = "pyproject.toml" if "build-system" in head.pyproject else "setup.py"
-        yield finding("smoke/build", message, file, detail=f"$ uv build --wheel\n{built.error}")
+        detail = f"$ uv build --wheel\n{built.error}"
+        yield finding("smoke/build", f"the wheel no longer builds: {built.cause}", file, detail=detail)
         return
     missing = _missing(subject, head, built)
-    if any(subject.old_path(path) in base.tree for path in missing) and _builds_a_wheel(base):
-        before = _build(subject, base)
-        known = set(missing) if before.error else set(_missing(subject, base, before))
-        missing = {
-            path: why
-            for path, why in missing.items()
-            if subject.old_path(path) not in known or (path not in base.tree and before.error)
-        }
-        if missing and known and not before.error and all(path not in base.tree for path in missing):
-            same_kind = [
-                p for p in sorted(known) if posixpath.splitext(p)[1] in {posixpath.splitext(m)[1] for m in missing}
-            ]
-            if same_kind:
-                raise CannotCheck(f"it lacks {name_some(list(missing))}, but it already lacked {name_some(same_kind)}")
+    if base.builds_a_wheel and any(subject.old_path(path) in base.tree for path in missing):
+        before = build(workspace, base)
+        missing = _newly_missing(subject, missing, base.tree.files if before.error else _missing(subject, base, before))
     by_folder: dict[str, list[str]] = {}
-    for path in sorted(missing, key=lambda path: (missing[path].startswith("the rest"), path)):
+    for path in sorted(missing, key=lambda path: (missing[path] == _WITH_ITS_PACKAGE, path)):
         by_folder.setdefault(posixpath.dirname(path), []).append(path)
     for paths in by_folder.values():
         message = f"the wheel lacks {name_some(paths)}, although {missing[paths[0]]}"
-        yield finding("smoke/not-shipped", message, paths[0], detail=f"$ {_COMMAND}")
+        yield finding("smoke/not-shipped", message, paths[0], detail="$ uv build --wheel && unzip -l dist/*.whl")
+
+
+def _newly_missing(subject: Subject, missing: Mapping[str, str], known: Iterable[str]) -> dict[str, str]:
+    """A wheel that already lacked files of the same kind is probably not how the project is deployed."""
+    known = set(known)
+    new = {path: why for path, why in missing.items() if subject.old_path(path) not in known}
+    kinds = {posixpath.splitext(path)[1] for path in new}
+    same_kind = sorted(path for path in known & missing.keys() if posixpath.splitext(path)[1] in kinds)
+    if same_kind and not any(path in subject.base.tree for path in new):
+        raise CannotCheck(f"it lacks {name_some(list(new))}, but it already lacked {name_some(same_kind)}")
+    return new
 
 
 def _missing(subject: Subject, side: Project, built: Build) -> dict[str, str]:
     """The files that belong in the wheel and are not there, each with the reason."""
     by_size = {(posixpath.basename(name), size) for name, size in built.sizes.items() if size}
+    roots = (*side.roots, *side.layout.roots)
 
     def is_shipped(path: str) -> bool:
         """At its own place, or at another one that the settings map it to."""
-        if any(path.removeprefix(f"{root}/") in built.sizes for root in (*side.roots, *side.layout.roots)):
-            return True
-        return (posixpath.basename(path), len(side.tree.read(path) or b"")) in by_size and not path.endswith(
-            "__init__.py"
-        )
+        name = posixpath.basename(path)
+        is_in_place = any(path.removeprefix(f"{root}/") in built.sizes for root in roots)
+        return is_in_place or (name != "__init__.py" and (name, len(side.tree.read(path) or b"")) in by_size)
 
-    side.tree.load(side.sources)
-    own = [path for path in side.sources if not side.owner_of(path)]
-    shipped = [path for path in own if is_shipped(path)]
-    left_out = set(own) - set(shipped)
-    tops = {side.module_of(path).partition(".")[0] for path in shipped}
-    excluded = " ".join(re.findall(r"(?s)exclude.*?[\])]", str(_settings(side))))
+    side.tree.load(own := [path for path in side.sources if not side.owner_of(path)])
+    shipped = list(filter(is_shipped, own))
+    near = tuple({posixpath.dirname(path) + "/" for path in shipped})
+    data = (path for path in side.tree.files if path.startswith(near) or path in subject.touched)
+    data = (path for path in data if _is_data(side, path) and not side.owner_of(path) and not is_shipped(path))
+    modules = _modules_needed(side, shipped, set(own) - set(shipped), subject.base if side is subject.head else None)
+    return modules | _data_in_use(subject, side, data, shipped)
+
+
+def _modules_needed(side: Project, shipped: list[str], left_out: set[str], base: Project | None) -> dict[str, str]:
+    tops = {side.module_of(path).partition(".")[0] for path in shipped} - {""}
+    excluded = " ".join(re.findall(r"(?s)exclude.*?[\])]", _settings(side)))
     found = {}
     for path in sorted(left_out):
         top, *inner = side.module_of(path).split(".")
-        is_meant = any(re.search(rf"(?<![A-Za-z]){part[:12]}", excluded) for part in inner) or side.layout.is_check(
-            path
-        )
-        is_new = path not in subject.base.tree or side is subject.base
-        if (
-            top
-            and top in tops
-            and not is_meant
-            and is_new
-            and not any(map(requirements.is_for_development, inner[:-1]))
-        ):
-            found[path] = "the rest of its package is there"
-    modules = {side.module_of(path) for path in left_out} - {""}
-    for path, each in side.importers(modules):
+        is_excluded = any(re.search(rf"(?<![A-Za-z]){part}", excluded) for part in inner)
+        is_for_developers = side.layout.is_check(path) or any(map(requirements.is_for_development, inner[:-1]))
+        if top in tops and not (is_excluded or is_for_developers or (base and path in base.tree)):
+            found[path] = _WITH_ITS_PACKAGE
+    for path, each in side.importers({side.module_of(path) for path in left_out} - {""}):
         if path in shipped and each.when is not When.IF_POSSIBLE and not side.layout.is_check(path):
-            found |= {
-                p: f"{path} imports it"
-                for p in side.loaded_by(each.full_name)
-                if (p in left_out and not p.endswith(f"{each.top}/__init__.py"))
-                or (p in left_out and each.top not in tops)
-            }
+            found |= dict.fromkeys(left_out.intersection(side.loaded_by(each.full_name)), f"{path} imports it")
     for entry in side.entry_points:
-        if (target := side.modules.get(entry.target.partition(":")[0])) in left_out:
-            found[str(target)] = f"it is the entry point `{entry.name}`"
-    data = [path for path in side.tree.files if _is_data(side, path) and not side.owner_of(path)]
-    near = tuple({posixpath.dirname(path) + "/" for path in shipped})
-    data = [path for path in data if (path.startswith(near) or path in subject.touched) and not is_shipped(path)]
-    return found | _data_in_use(subject, side, data, shipped)
-
-
-def _build(subject: Subject, side: Project) -> Build:
-    """With the project's own environment if it has the build backend, which needs no network. Else uv fetches it."""
-    from uv import find_uv_bin
-
-    workspace, python = subject.context.workspace, subject.context.python
-    needed = {normalized(each.name) for each in requirements.of_build(side.tree)} or {"setuptools"}
-    is_installed = needed <= set(map(normalized, python.distributions))
-    with workspace.trial(side.tree, "wheel", Access.ONLINE) as trial:
-        trial.stage()  # some backends ship what git knows of
-        with acting_as(workspace.user):  # what an earlier build left would be shipped again
-            for leftover in (
-                *trial.root.glob("*.egg-info"),
-                *trial.root.glob("*/*.egg-info"),
-                trial.root / "build/lib",
-            ):
-                if not (trial.root / "build").is_symlink() or leftover.name != "lib":
-                    remove(leftover)
-        command = [
-            find_uv_bin(),
-            "build",
-            "--wheel",
-            "--color=never",
-            "--python",
-            python.executable,
-            "-o",
-            str(trial.spare),
-        ]
-        env = trial.env(UV_CACHE_DIR=str(trial.spare / "uv"), UV_HTTP_RETRIES="0", UV_HTTP_TIMEOUT="20")
-        env = {name: value for name, value in env.items() if name != "PYTHONPATH"}
-        for more in (["--no-build-isolation"], [])[not is_installed :]:
-            done = trial.run([*command, *more], env=env, timeout=SCRIPT_SECONDS)
-            if done.timed_out:
-                raise CannotCheck(f"it was not built in {SCRIPT_SECONDS} s")
-            for file in trial.spare.glob("*.whl"):
-                with zipfile.ZipFile(io.BytesIO(trial.read(file))) as archive:
-                    return Build({item.filename: item.file_size for item in archive.infolist()})
-        return Build({}, trial.relative(done.output) or "the build made no wheel")
-
-
-def _cause(output: str) -> str:
-    errors = re.findall(r"(?m)^\W*((?:error|\w*Error|\w*Exception): .*|Caused by: .*)", output)
-    return one_line(errors[0] if errors else output.rpartition("\n")[2])
+        if (target := side.modules.get(entry.target.partition(":")[0], "")) in left_out:
+            found[target] = f"it is the entry point `{entry.name}`"
+    return found
 
 
 def plant(project: Project) -> Tree | None:
     """A module outside any package, which the first shipped module imports."""
     path = next((path for _, path in sorted(project.modules.items()) if project.is_product(path)), None)
-    if not (path and _builds_a_wheel(project)) or _compiles(project):
+    if not (path and project.builds_a_wheel) or compiles_extensions(project):
         return None
-    mistake = b"\n\ndef gatekeeper_plant():\n    import tools.gatekeeper_plant\n"
-    return project.tree.overlay({path: (project.tree.read(path) or b"") + mistake, "tools/gatekeeper_plant.py": b"\n"})
+    mistake = b"\n\ndef gatekeeper_plant():\n    import ci.gatekeeper_plant\n"
+    return project.tree.overlay({path: (project.tree.read(path) or b"") + mistake, "ci/gatekeeper_plant.py": b"\n"})

@@ -10,6 +10,7 @@ from gatekeeper.repo.tree import Tree
 YAML = {"shop/price.py": prepend("import yaml")}
 LAZY = {"shop/price.py": swap("    return", "    from yaml import safe_load\n    return")}
 EXTRA = {PYPROJECT: append('[project.optional-dependencies]\nyaml = ["PyYAML"]\n')}
+BUILT = {PYPROJECT: append('[build-system]\nrequires = ["setuptools"]\n')}
 UNDECLARED = {
     "not declared": ("undeclared-dependency: shop/price.py imports yaml, but pyyaml is not declared", YAML),
     "in a function": ("pyyaml is not declared", LAZY),
@@ -19,6 +20,11 @@ UNDECLARED = {
     "someone else's": ("indirect-dependency: shop/a.py imports idna", {"shop/a.py": "import idna\n"}),
     "no longer declared": ("pyyaml is not", {PYPROJECT: swap(", 'pyyaml'", "")}, {**YAML, **depending_on("requests", "pyyaml")}),
     "an application": ("only for development", YAML, {PYPROJECT: None, "requirements.txt": "requests\n", "requirements-dev.txt": "PyYAML\n"}),
+    "only pinned": ("indirect-dependency", {"shop/a.py": "import idna\n"}, {PYPROJECT: None, "requirements.in": "requests\n", "requirements.txt": "idna==3\nrequests==2\n"}),
+    "not in the package's list": ("only in requirements.txt", {**YAML, "requirements.txt": "requests\npyyaml\n"}, BUILT),
+    "in a group of any name": ("only for development", {**YAML, PYPROJECT: swap("dev =", 'tools = ["pyyaml"]\ndev =')}, BUILT),
+    "in a package that the product imports": ("tools/load.py", {"tools/load.py": "import yaml\n", "shop/a.py": "import tools.load\n"}),
+    "an extra, in a module that did without": ("`import shop.price` now fails", YAML, EXTRA),
     "an extra, always loaded": ("optional-dependency", {"shop/__init__.py": "from . import price\n"}, {**YAML, **EXTRA}),
 }  # fmt: skip
 FINE = {
@@ -29,6 +35,14 @@ FINE = {
     "optional": {"shop/a.py": "try:\n    import yaml\nexcept ImportError:\n    yaml = None\n"},
     "for the type checker": {"shop/a.py": "import typing\nif typing.TYPE_CHECKING:\n    import yaml\n"},
     "for an old Python": {"shop/a.py": "import sys\nif sys.version_info < (3, 11):\n    import tomli\n"},
+    "a renamed command that needed the extra before": (
+        {"shop/cli.py": None, "shop/main.py": "import yaml\n", PYPROJECT: swap("shop.cli", "shop.main")},
+        {"shop/cli.py": "import yaml\n", **EXTRA},
+    ),
+    "requirements.txt is the real list": (
+        {"shop/a.py": "import click\n", "requirements.txt": append("click\n")},
+        {**YAML, **BUILT, "requirements.txt": "pyyaml\n"},
+    ),
     "a script": {"scripts/fill.py": "import yaml\n"},
     "helpers for tests": {"shop/testing.py": "import pytest\n"},
     "declared, and not installed": {"shop/a.py": "import bs4\n", **depending_on("beautifulsoup4")},

@@ -55,6 +55,10 @@ def test_a_pin_that_is_too_old_fails(repo):
     assert "six>=2 is declared, and 1.17.0 is locked" in check(repo, "pip-compile", swap("1.10", "2"))[0]
 
 
+def test_a_renamed_project_fails(repo):
+    assert "the project is named store" in check(repo, "uv", swap("shop", "store"))[0]
+
+
 def test_a_new_version_of_the_project_only_warns(repo):
     [line] = check(repo, "uv", swap('"1"', '"2"'))
     assert line.startswith("lock-version")

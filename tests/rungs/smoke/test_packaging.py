@@ -42,6 +42,13 @@ def test_a_module_beside_shipped_ones_needs_no_build(repo):
     assert findings(repo, "the wheel", {"shop/tax.py": "VAT = 20\n"}, BUILT) is None
 
 
+def test_a_build_leaves_the_checkouts_ignored_folders_alone(repo):
+    kept = {"out/shop.egg-info/PKG-INFO": "mine", "build/lib/a.txt": "mine"}
+    repo.write({".gitignore": "out/\nbuild/\n", **kept})
+    assert findings(repo, "the wheel", {**SUBPACKAGE, **EVERYTHING}, BUILT) == []
+    assert [(repo.root / path).read_text() for path in kept] == ["mine", "mine"]
+
+
 def test_a_file_that_the_tests_made_the_source_read_is_looked_for_in_the_wheel(repo):
     reads = "import pathlib\nRATES = [file.read_text() for file in pathlib.Path(__file__).parent.glob('*.json')]"
     head = {**DATA, "shop/price.py": prepend(reads), "tests/test_it.py": "import shop.price\ndef test_it(): pass\n"}

@@ -1,0 +1,71 @@
+"""Builds a project's wheel with its own build backend, in the sandbox."""
+
+from __future__ import annotations
+
+import io
+import re
+import zipfile
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from gatekeeper.core.text import one_line
+from gatekeeper.repo import requirements
+from gatekeeper.repo.layout import normalized
+from gatekeeper.rungs.smoke.project import Project
+from gatekeeper.rungs.smoke.subject import SCRIPT_SECONDS, CannotCheck
+from gatekeeper.system.user import acting_as
+from gatekeeper.trial.copy import remove
+from gatekeeper.trial.trial import Access, Trial
+from gatekeeper.trial.workspace import Workspace
+
+_COMPILES = re.compile(r"(?i)maturin|meson|scikit.build|cython|pybind11|nanobind|_rust|(ext|cffi).modules")
+_NO_BACKEND = re.compile(r"Failed to (resolve|install) requirements from|Failed to (fetch|download)|No interpreter")
+
+
+class Build(NamedTuple):
+    sizes: Mapping[str, int]  # of the files in the wheel
+    error: str = ""  # what the build printed, if it failed
+
+    @property
+    def cause(self) -> str:
+        errors = re.findall(r"(?m)^\W*((?:error|\w*Error|\w*Exception): (?!Failed to build).*)", self.error)
+        return one_line(errors[0] if errors else self.error.rpartition("\n")[2])
+
+
+def compiles_extensions(side: Project) -> bool:
+    tables = [side.setting(key) for key in ("build-system", "tool.setuptools")]
+    return bool(_COMPILES.search(f"{tables} {side.tree.text('setup.py')}"))
+
+
+def build(workspace: Workspace, side: Project) -> Build:
+    """With the project's own environment if it has the build backend, which needs no network. Else uv fetches it."""
+    from uv import find_uv_bin
+
+    python = workspace.python
+    needed = {normalized(each.name) for each in requirements.of_build(side.tree)} or {"setuptools"}
+    is_installed = needed <= set(map(normalized, python.distributions))
+    with workspace.trial(side.tree, "wheel", Access.ONLINE) as trial:
+        _remove_earlier_builds(trial)
+        trial.stage()  # some backends ship what git knows of
+        command = [find_uv_bin(), "build", "--wheel", "--python", python.executable, "--out-dir", str(trial.spare)]
+        env = trial.env(UV_CACHE_DIR=str(trial.spare / "uv"), UV_HTTP_RETRIES="0", NO_COLOR="1")
+        for more in (["--no-build-isolation"], []) if is_installed else ([],):
+            done = trial.run([*command, *more], env=env, timeout=SCRIPT_SECONDS)
+            if done.timed_out:
+                raise CannotCheck(f"it was not built in {SCRIPT_SECONDS} s")
+            for file in trial.spare.glob("*.whl"):
+                with zipfile.ZipFile(io.BytesIO(trial.read(file))) as archive:
+                    return Build({item.filename: item.file_size for item in archive.infolist()})
+        failed = Build({}, trial.relative(done.output) or "the build made no wheel")
+    if _NO_BACKEND.search(failed.error):
+        raise CannotCheck("its build backend is not installed, and could not be fetched", failed.error)
+    return failed
+
+
+def _remove_earlier_builds(trial: Trial) -> None:
+    """setuptools would ship again what they list. A folder that is a link leads to the user's checkout."""
+    with acting_as(trial.workspace.user):
+        folders = [trial.root, *(path for path in trial.root.iterdir() if not path.is_symlink())]
+        leftovers = [path for folder in folders for path in folder.glob("*.egg-info")]
+        for path in leftovers + [trial.root / "build"] * (not trial.tree.under("build")):
+            remove(path)
