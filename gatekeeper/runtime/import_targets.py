@@ -18,6 +18,7 @@ from typing import Any, Callable
 
 COPY = os.environ["GATEKEEPER_COPY"] + os.sep
 SECONDS = 30  # for one target
+DIED = {"kinds": ["SystemExit"], "message": f"the process ended, or was not done in {SECONDS} s"}
 
 
 class Removed:
@@ -60,11 +61,7 @@ def failure_of(work: Callable[..., object], *args: Any) -> dict[str, Any] | None
         return None
     except BaseException as error:
         frames = traceback.extract_tb(error.__traceback__)
-        shown = [
-            frame
-            for frame in frames
-            if "importlib" not in frame.filename and "runtime" + os.sep + "import_t" not in frame.filename
-        ]
+        shown = [frame for frame in frames if "importlib" not in frame.filename and frame.filename != __file__]
         own = [frame for frame in shown if frame.filename.startswith(COPY)]
         return {
             "kinds": [kind.__name__ for kind in type(error).__mro__],
@@ -73,6 +70,7 @@ def failure_of(work: Callable[..., object], *args: Any) -> dict[str, Any] | None
             "path": os.path.relpath(own[-1].filename, root) if own else "",
             "line": own[-1].lineno if own else 0,
             "statement": own[-1].line or "" if own else "",
+            "in_library": bool(shown) and not shown[-1].filename.startswith(COPY),
             "traceback": "".join(traceback.format_list(shown) + traceback.format_exception_only(type(error), error)),
         }
     finally:
@@ -99,25 +97,32 @@ def attempt(targets: list[str]) -> dict[str, Any]:
     }
 
 
-def suspects() -> list[str]:
-    """The targets that may fail. To save time, later forks start with the libraries that earlier ones needed."""
-    first, rest, found = list(request["first"]), list(request["rest"]), []
+def first_pass() -> dict[str, Any]:
+    """The failures, in haste: to save time, later forks start with the libraries that earlier ones needed."""
+    first, rest = list(request["first"]), list(request["rest"])
+    found: dict[str, Any] = {}
     while first:
         target = first.pop(0)
         result = in_fork(attempt, [target])
-        if result is None or result["failures"]:
-            found.append(target)
+        found.update(result["failures"] if result else {target: DIED})
+        if result is None:
             continue
-        # One that both imports a changed module and is loaded by it is on a cycle.
-        first += [name for name in rest if name in result["own"]] if target in request["first"] else []
-        first = [name for name in first if name not in result["with_package"]]
-        rest = [name for name in rest if name not in result["own"]]
-        if len(first) > 1:
-            for name in result["libraries"]:
-                if name not in sys.modules and not name.endswith("__main__"):
-                    failure_of(importlib.import_module, name)
-    together = in_fork(attempt, rest) if rest else {"failures": []}
-    return found + list(rest if together is None else together["failures"])
+        if not result["failures"]:
+            # One that both imports a changed module and is loaded by it is on a cycle.
+            first += [name for name in rest if name in result["own"]] if target in request["first"] else []
+            first = [name for name in first if name not in result["with_package"]]
+            rest = [name for name in rest if name not in result["own"]]
+        for name in result["libraries"] if len(first) > 1 else ():
+            if name not in sys.modules and not name.endswith("__main__"):
+                failure_of(importlib.import_module, name)
+    if rest and (together := in_fork(attempt, rest)):
+        return {**found, **together["failures"]}
+    return {**found, **{target: failure for target in rest if (failure := alone(target))}}
+
+
+def alone(target: str) -> Any:
+    result = in_fork(attempt, [target])
+    return result["failures"].get(target) if result else DIED
 
 
 def main() -> dict[str, Any]:
@@ -128,12 +133,18 @@ def main() -> dict[str, Any]:
         if failure := failure_of(set_up, request["django"]):
             return {"django.setup()": failure}
     everything = request["first"] + request["rest"]
-    doubtful = in_fork(suspects) if len(everything) > 1 else None
+    suspects = in_fork(first_pass) if len(everything) > 1 else None
+    if suspects is None:
+        return {target: failure for target in everything if (failure := alone(target))}
+    # Each kind of failure is confirmed once, in a process that has imported nothing else.
     failures: dict[str, Any] = {}
-    for target in (everything if doubtful is None else doubtful)[: request["most_failures"]]:
-        result = in_fork(attempt, [target])
-        died = {"kinds": ["SystemExit"], "message": f"the process ended, or was not done in {SECONDS} s"}
-        failures.update(result["failures"] if result else {target: died})
+    confirmed = [DIED["message"]]
+    for target, failure in suspects.items():
+        if failure["message"] not in confirmed:
+            failure = alone(target)
+        if failure:
+            failures[target] = failure
+            confirmed.append(failure["message"])
     return failures
 
 

@@ -83,7 +83,8 @@ def _when_inside(file: Source, node: ast.stmt, outside: When) -> When:
             caught = [file.text(handler.type) if handler.type else "Exception" for handler in handlers]
             # A function that catches everything round its real work is not allowing for a missing module.
             is_specific = any("Import" in each or "Module" in each for each in caught)
-            only_imports = len([s for s in node.body if not isinstance(s, ast.Import | ast.ImportFrom)]) <= 1
+            work = [statement for statement in node.body if not isinstance(statement, ast.Import | ast.ImportFrom)]
+            only_imports = len(work) <= 1 and not any(hasattr(statement, "body") for statement in work)
             is_guard = is_specific or only_imports or outside is When.AT_IMPORT
             return When.IF_POSSIBLE if is_guard and _CATCHES_IMPORT_ERROR.search(" ".join(caught)) else outside
         case ast.With(items=[item, *_]) if _CATCHES_IMPORT_ERROR.search(file.text(item.context_expr)):

@@ -5,43 +5,22 @@ from __future__ import annotations
 import posixpath
 import re
 import shlex
-import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from gatekeeper.core.schema import build
-from gatekeeper.core.text import name_some, one_line
+from gatekeeper.core.text import name_some
 from gatekeeper.repo.tree import Tree
 from gatekeeper.report import Finding
 from gatekeeper.rules import finding
 from gatekeeper.rungs.smoke import django
+from gatekeeper.rungs.smoke.import_failures import Cause, Failure
 from gatekeeper.rungs.smoke.project import Project
 from gatekeeper.rungs.smoke.subject import CannotCheck, Subject, line_of
 from gatekeeper.syntax.imports import Import, When, acts_on_import
 
-_MOST_FAILURES = 20
 _DJANGO = "django.setup()"
-_MISTAKES = {"ImportError", "NameError", "AttributeError", "TypeError", "SyntaxError"}
-_NEEDS_SOMETHING = re.compile(
-    r"SystemExit|OSError|EOFError|ValidationError|ImproperlyConfigured|AppRegistryNotReady|OperationalError|NoneType"
-    r"|(?i:environ|env var|getenv|settings?\b|api.?key|credential|connect|display|shared object|app(lication)? context)"
-    r"|\b[A-Z]+(_[A-Z]+)+\b.* (set|required|missing)|(?i:missing|set) .*\b[A-Z]+(_[A-Z]+)+\b"
-)
-
-
-@dataclass(frozen=True)
-class Failure:
-    kinds: tuple[str, ...]  # the exception's class, then its bases
-    message: str
-    module: str = ""  # that an ImportError names
-    path: str = ""  # of the innermost of the project's frames
-    line: int = 0
-    statement: str = ""
-    traceback: str = ""
-
-    def __str__(self) -> str:
-        message = re.sub(r" \((/|\S+\.py|unknown location)\S*\)", "", self.message)
-        return one_line(f"{self.kinds[0]}: {message}")
+_FEW = 3  # more changed modules than this share a process, unless they are on an import cycle
 
 
 @dataclass(frozen=True)
@@ -66,11 +45,14 @@ def _targets(subject: Subject) -> tuple[dict[str, Origin], dict[str, Origin]]:
     head, base = subject.head, subject.base
     changed = {(head if path in head.tree else base).module_of(path) for path in subject.changed_at_import} - {""}
     first = {head.module_of(p): Origin(p, p, is_module=True) for p in subject.changed_at_import if _can_import(head, p)}
-    rest: dict[str, Origin] = {}
+    rest = {name: first[name] for name in first if len(first) > _FEW and not _is_on_a_cycle(head, first[name].path)}
+    first = {name: origin for name, origin in first.items() if name not in rest}
     for path, each in (*head.importers(changed), *subject.new_imports):
         if each.when is When.AT_IMPORT and _can_import(head, path):
             rest.setdefault(head.module_of(path), Origin(path, path, is_module=True))
-        elif each.when is not When.IF_POSSIBLE and _names_own_module(subject, path, each):
+        elif _names_own_module(subject, path, each) and (
+            each.when is not When.IF_POSSIBLE or _never_works(subject, each)
+        ):
             target = f"{each.module}:{each.name}" if each.name else each.module
             rest.setdefault(target, Origin(f"the import in {path}", path, each.line))
     for entry in head.entry_points:
@@ -79,6 +61,22 @@ def _targets(subject: Subject) -> tuple[dict[str, Origin], dict[str, Origin]]:
             line = line_of(head.tree, entry.path, entry.target)
             rest[entry.target] = Origin(f"the entry point `{entry.name}`", entry.path, line)
     return first, {target: origin for target, origin in rest.items() if target not in first}
+
+
+def _is_on_a_cycle(side: Project, path: str) -> bool:
+    kinds = (When.AT_IMPORT, When.IF_POSSIBLE)
+    imported = (other for each in side.imports(path) if each.when in kinds for other in side.loaded_by(each.full_name))
+    return path in side.reachable(set(imported) - set(side.loaded_by(side.module_of(path))), *kinds)
+
+
+def _never_works(subject: Subject, statement: Import) -> bool:
+    """A handler of ImportError would hide a module that the change removed, or a name that is nowhere in its module."""
+    head = subject.head
+    if statement.module not in head.modules:
+        return statement.module in subject.base.modules
+    text = head.tree.text(head.modules[statement.module])
+    may_define = re.search(rf"\b{statement.name}\b|import \*|__getattr__|globals\(\)|setattr", text)
+    return not (may_define or statement.full_name in head.modules)
 
 
 def _imports_any(side: Project, module: str, modules: set[str]) -> bool:
@@ -113,7 +111,6 @@ def _load(subject: Subject, side: Project, first: Sequence[str], rest: Sequence[
         "own": sorted(side.top_names),
         "removed": [name for name in gone if not _exists_otherwise(side, other.modules[name])],
         "django": django.how_to_set_up(subject, side),
-        "most_failures": _MOST_FAILURES * (1 if side is subject.head else 3),
     }
     answer = subject.run_script(side, "import_targets.py", request)
     return {target: build(Failure, failure) for target, failure in answer.items()}
@@ -128,42 +125,42 @@ def _exists_otherwise(side: Project, path: str) -> bool:
 
 def _findings(subject: Subject, first: Mapping[str, Origin], rest: Mapping[str, Origin]) -> Iterator[Finding]:
     head, base = subject.head, subject.base
-    failures = _load(subject, head, list(first), list(rest))
-    if not failures:
+    if not (failures := _load(subject, head, list(first), list(rest))):
         return
-    origins = {**first, **rest, _DJANGO: Origin("the Django project", head.layout.manage_py or "", is_module=True)}
+    origins = {**first, **rest, _DJANGO: Origin("the Django project", head.layout.manage_py or "")}
 
-    def on_base(target: str) -> str:
-        origin = origins[target]
-        return base.module_of(subject.old_path(origin.path)) if origin.is_module and target != _DJANGO else target
+    def old_name(path: str) -> str:
+        return base.module_of(subject.old_path(path))
 
-    culprits = {base.module_of(subject.old_path(f.path)) for f in failures.values() if f.path}
-    existing = [name for name in {*map(on_base, failures), *culprits} if name.partition(":")[0] in base.modules]
-    before = _load(subject, base, [], sorted(existing)) if existing or _DJANGO in failures else {}
+    on_base = {target: old_name(origins[target].path) if origins[target].is_module else target for target in failures}
+    to_retry = {*on_base.values(), *(old_name(failure.path) for failure in failures.values() if failure.path)}
+    to_retry = {target for target in to_retry if target.partition(":")[0] in base.modules or target == _DJANGO}
+    before = _load(subject, base, [], sorted(to_retry - {_DJANGO})) if to_retry else {}
     if _DJANGO in before:
         raise CannotCheck(f"Django cannot be set up on the base: {before[_DJANGO]}", before[_DJANGO].traceback)
 
-    by_cause: dict[tuple[str, str], list[str]] = {}
+    mistakes: dict[str, list[str]] = {}
+    unchecked: dict[str, list[str]] = {}
     for target, failure in failures.items():
-        origin, old = origins[target], before.get(on_base(target))
-        loaded_before = (on_base(target) in existing or target == _DJANGO) and not old
-        was_broken = str(failure) in map(str, before.values()) and (origin.is_module or _was_there(subject, target))
-        if was_broken and not loaded_before and not _needs_something(subject, failure):
-            continue
-        if not origin.is_module and on_base(target) not in existing and _was_there(subject, target):
-            continue
-        is_old_excuse = origin.is_module and old is not None
-        if not is_old_excuse and is_mistake(subject, failure, loaded_before and origin.is_module):
-            by_cause.setdefault(("smoke/import", str(failure)), []).append(target)
-        elif not _is_for_another_platform(failure):
-            by_cause.setdefault(("smoke/not-checked", str(failure)), []).append(target)
-    for (rule, _), targets in by_cause.items():
-        if rule == "smoke/import":
-            yield _finding(failures[targets[0]], targets, origins)
-        elif any(origins[target].path in subject.touched for target in targets):
-            failure = failures[targets[0]]
-            message = f"could not check that {name_some(targets)} can be imported: {failure}"
-            yield finding(rule, message, origins[targets[0]].path or None, detail=failure.traceback)
+        cause = failure.cause(head, head.top_names | base.top_names)
+        existed = on_base[target] in to_retry
+        loaded_before = existed and on_base[target] not in before
+        if origins[target].is_module:
+            is_old = not loaded_before and (existed or str(failure) in map(str, before.values()))
+        else:
+            is_old = not loaded_before and _was_there(subject, target)
+        if not is_old and (cause is Cause.MISTAKE or (loaded_before and cause is not Cause.ENVIRONMENT)):
+            mistakes.setdefault(str(failure), []).append(target)
+        elif cause in (Cause.ENVIRONMENT, Cause.UNKNOWN) and origins[target].path in subject.touched:
+            unchecked.setdefault(str(failure), []).append(target)
+    for targets in mistakes.values():
+        yield _finding(failures[targets[0]], targets, origins)
+    for why, targets in unchecked.items():
+        modules = list(dict.fromkeys(target.partition(":")[0] for target in targets))
+        message = f"could not check that {name_some(modules)} can be imported: {why}"
+        yield finding(
+            "smoke/not-checked", message, origins[targets[0]].path or None, detail=failures[targets[0]].traceback
+        )
 
 
 def _was_there(subject: Subject, target: str) -> bool:
@@ -172,63 +169,6 @@ def _was_there(subject: Subject, target: str) -> bool:
     if any(entry.target == target for entry in subject.base.entry_points):
         return True
     return any((each.module, each.name) == (module, name) for _, each in subject.base.importers([module]))
-
-
-def is_mistake(subject: Subject, failure: Failure, loaded_before: bool) -> bool:
-    """False where the module may only need something that the sandbox lacks: a package, a setting, a service."""
-    if _is_for_another_platform(failure):
-        return loaded_before
-    if _needs_something(subject, failure):
-        return False
-    is_deliberate = failure.statement.startswith(("raise", "assert"))
-    return loaded_before or (not is_deliberate and not _MISTAKES.isdisjoint(failure.kinds))
-
-
-def _needs_something(subject: Subject, failure: Failure) -> bool:
-    if "ModuleNotFoundError" in failure.kinds:
-        top, _, inner = failure.module.partition(".")
-        if top in subject.head.top_names | subject.base.top_names:
-            return _is_built(subject.head, failure.module)
-        return not inner or top in ("google", "azure", "opentelemetry")  # namespaces, each part a package of its own
-    if "ImportError" in failure.kinds and failure.message.startswith("cannot import name"):
-        name = failure.message.split("'")[1]
-        is_namespace = (
-            "unknown location" in failure.message and failure.module.partition(".")[0] not in subject.head.top_names
-        )
-        return is_namespace or _is_built(subject.head, f"{failure.module}.{name}")
-    if "NameError" in failure.kinds or "partially initialized" in failure.message:
-        return False
-    if "AttributeError" in failure.kinds and "NoneType" not in failure.message:
-        return False
-    return "ImportError" in failure.kinds or bool(
-        _NEEDS_SOMETHING.search(f"{failure.kinds} {failure} {failure.statement}")
-    )
-
-
-def _is_built(side: Project, module: str) -> bool:
-    """Whether a build makes this module of the project's, so that it need not be in the tree."""
-    name = module.rpartition(".")[2]
-    if name.endswith(("_pb2", "_pb2_grpc")) or name in ("_version", "version"):
-        return module not in side.modules and bool(
-            re.search(r"pb2|version\.py", name + side.tree.text("pyproject.toml"))
-        )
-    in_other_language = re.compile(rf"(^|/){re.escape(name)}\.(pyi|pyx|c|cpp|rs)$")
-    return any(map(in_other_language.search, side.tree.files))
-
-
-def _is_for_another_platform(failure: Failure) -> bool:
-    top = failure.module.partition(".")[0] or "".join(re.findall(r"^module '(\w+)' has no", failure.message))
-    by_platform = ("winreg", "msvcrt", "winsound", "_winapi", "_overlapped", "nt", "fcntl", "termios", "pwd", "grp")
-    partly = ("ctypes", "os", "signal", "socket", "subprocess", "asyncio", "select")
-    if top in sys.stdlib_module_names:
-        return top in by_platform or (
-            top in partly and bool(re.search(r"(?i)win|startfile|proactor|kqueue|CREATE_|SIGBREAK", failure.message))
-        )
-    is_deliberate = failure.statement.startswith(("raise", "assert"))
-    names_platform = re.search(r"(?i)platform|windows|win32|macos|darwin", failure.message + failure.statement)
-    return bool(
-        re.match(r"win32|pywin|pythoncom|AppKit|Foundation|objc|Quartz", top) or (is_deliberate and names_platform)
-    )
 
 
 def _finding(failure: Failure, targets: Sequence[str], origins: Mapping[str, Origin]) -> Finding:

@@ -10,6 +10,8 @@ BROKEN = {
     "a module that moved": ("No module named 'shop.price'", {"shop/price.py": None, "shop/tax.py": SHOP["shop/price.py"]}),
     "an import in a function": ("the import in shop/cli.py", {"shop/cart.py": swap("def total", "def amount")}),
     "a new import in a function": ("'nett'", {"shop/price.py": swap("    return", "    from .cart import nett\n    return")}),
+    "hidden by a handler": ("'gross'", UPDATED, {"shop/tax.py": "try:\n    from .price import gross\nexcept ImportError:\n    gross = None\n"}),
+    "a cycle among many changes": ("partially initialized", {**{f"shop/{name}.py": "A = 1" for name in "abcd"}, "shop/price.py": append("\nfrom shop.cart import total\n")}),
     "a script": ("the import in scripts/fill.py", UPDATED, {"scripts/fill.py": "import sys\nfrom shop.price import gross\ngross(sys.argv[1])\n"}),
     "__main__": ("shop/__main__.py", UPDATED, {"shop/__main__.py": "from .price import gross\nprint(gross(1))\n"}),
     "an entry point": ("the entry point `shop`", {"shop/cli.py": swap("main", "run")}),
