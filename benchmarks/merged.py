@@ -52,13 +52,12 @@ def main() -> None:
     parser.add_argument("--rungs", default="smoke", help="separated by commas; default: smoke")
     parser.add_argument("--gate", type=Path, default=Path(sys.executable).with_name("gatekeeper"))
     parser.add_argument("--only", nargs="+", default=[""], help="names of projects, or beginnings of commits")
-    parser.add_argument("--init", action="store_true", help="every rung, with the settings that `init` writes")
+    parser.add_argument("--init", action="store_true", help="use the settings that `init` writes; needs lint and mypy")
     args = parser.parse_args()
     args.reports.mkdir(parents=True, exist_ok=True)
     settings = args.reports.absolute() / "settings.toml"
-    settings.write_text(
-        "".join(f"{name}.enabled = false\n" for name in DETERMINISTIC if name not in args.rungs.split(","))
-    )
+    others_off = "".join(f"{name}.enabled = false\n" for name in DETERMINISTIC if name not in args.rungs.split(","))
+    settings.write_text(others_off)
     counts: Counter[tuple[str, str]] = Counter()
     verdicts: Counter[str] = Counter()
     for line in args.commits.read_text().splitlines()[1:]:
@@ -70,7 +69,7 @@ def main() -> None:
         if not saved.exists():
             if args.init:
                 settings = saved.with_suffix(".toml").absolute()
-                settings.write_text(settings_from_init(args.gate, args.projects.absolute() / name, commit))
+                settings.write_text(others_off + settings_from_init(args.gate, args.projects.absolute() / name, commit))
             saved.write_text(json.dumps(replay(args.gate, args.projects.absolute() / name, commit, settings), indent=1))
         report = json.loads(saved.read_text())
         print(f"{name} {commit[:9]} {report['verdict']} {sum(rung['seconds'] for rung in report['rungs']):.1f} s")
