@@ -14,7 +14,13 @@ from gatekeeper.system.cache import Cache, digest
 MOST_ROUNDS = 8
 MOST_CONVERSATIONS = 50
 # The warnings that the author can clear, and that a reviewer would ask about.
-_FOR_THE_AGENT = ("proof/unproven", "proof/out-of-budget", "proof/not-executed", "integrity/suppression")
+_FOR_THE_AGENT = (
+    "proof/unproven",
+    "proof/out-of-budget",
+    "proof/not-executed",
+    "proof/may-be-unfinished",
+    "integrity/suppression",
+)
 # What differs between two reports of one failure: addresses, temporary folders, values, times, lists of lines.
 _VOLATILE = re.compile(r"0x[0-9a-f]+|\bgk-\w+|\b\d+([-.,] ?\d+)*s?\b")
 

@@ -170,7 +170,7 @@ def done(name: str, base: str | None, force: bool, python: str | None) -> None:
             )
         completion.save(context, verifier, bad.case if bad else None)
     if bad:
-        click.echo(f"Saved {_plain(bad.case.path)}, which {who} rejects: {_plain(bad.answer.headline)}")
+        click.echo(f"Saved {_plain(bad.case.path)}, which {who} rejects: {sanitize(bad.answer.headline)}")
     if verifier.pending:
         click.echo(f"Removed `pending` from {_plain(verifier.settings_path)}.")
     click.echo(f"Commit {_plain(verifier.folder)}/ with the fix.")
