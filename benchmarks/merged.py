@@ -53,10 +53,12 @@ def main() -> None:
     parser.add_argument("--gate", type=Path, default=Path(sys.executable).with_name("gatekeeper"))
     parser.add_argument("--only", nargs="+", default=[""], help="names of projects, or beginnings of commits")
     parser.add_argument("--init", action="store_true", help="use the settings that `init` writes; needs lint and mypy")
+    parser.add_argument("--set", nargs="+", default=[], help="more settings, such as proof.mutants=1")
     args = parser.parse_args()
     args.reports.mkdir(parents=True, exist_ok=True)
     settings = args.reports.absolute() / "settings.toml"
     others_off = "".join(f"{name}.enabled = false\n" for name in DETERMINISTIC if name not in args.rungs.split(","))
+    others_off += "".join(f"{line}\n" for line in args.set)
     settings.write_text(others_off)
     counts: Counter[tuple[str, str]] = Counter()
     verdicts: Counter[str] = Counter()

@@ -57,6 +57,7 @@ def command(
         fail_fast=fail_fast,
         use_cache=not no_cache,
         affected=affected,
+        notify=terminal.notify,
         require=require,
         shard=shard,
     )

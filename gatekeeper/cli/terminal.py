@@ -13,6 +13,7 @@ from typing import TextIO
 
 import click
 
+from gatekeeper.core.text import one_line, sanitize
 from gatekeeper.engine.ladder import LANES, Progress, no_progress
 from gatekeeper.render import render, text
 from gatekeeper.report import LADDER, Report, RungResult
@@ -69,6 +70,14 @@ def waiting_lines() -> Iterator[Progress]:
     finally:
         ended.set()
         thread.join()
+
+
+def notify(news: str) -> None:
+    """A line on standard error: at once on a terminal, and elsewhere only if the run then takes a while."""
+    delay = 0 if _is_terminal(sys.stderr) else _FIRST_LINE_SECONDS
+    timer = threading.Timer(delay, lambda: print(f"gatekeeper: {sanitize(one_line(news))}", file=sys.stderr))
+    timer.daemon = True
+    timer.start()
 
 
 def show(report: Report, form: str = "text") -> None:

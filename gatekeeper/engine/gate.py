@@ -31,8 +31,8 @@ def examine(context: Context, policy: Policy, progress: Progress = no_progress) 
     up_to = context.options.up_to
     if context.options.require and up_to and LADDER.index(up_to) < LADDER.index("verifiers"):
         raise UsageError(f"--require needs the verifiers rung, and --up-to {up_to} stops below it; leave one out")
-    entry = result_cache.entry_for(context, policy) if context.cache.folder and change.in_working_tree else None
-    if entry and (known := result_cache.load(entry)):
+    entries = result_cache.entries_for(context, policy) if context.cache.folder and change.in_working_tree else None
+    if entries and (known := result_cache.load(entries, up_to)):
         for rung in known.rungs:
             progress(rung.name, rung)
         return replace(known, cached=True)
@@ -50,8 +50,8 @@ def examine(context: Context, policy: Policy, progress: Progress = no_progress) 
         unexamined=_unexamined(context, rungs),
         ladder=LADDER,
     )
-    if entry:
-        result_cache.store(context, entry, report, began)
+    if entries:
+        result_cache.store(context, entries, report, began)
     return report
 
 

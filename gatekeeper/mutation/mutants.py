@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Container, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from gatekeeper.core.text import one_line
 from gatekeeper.mutation import operators
 from gatekeeper.mutation.operators import Kind
-from gatekeeper.syntax.source import Function, Source, Span
+from gatekeeper.syntax.source import Function, Source, Span, own_lines
 
 MOST_OF_A_STATEMENT = 200
 
@@ -27,6 +27,7 @@ class Mutant:
     file: Source | None = field(default=None, compare=False)
     function: Function | None = field(default=None, compare=False)  # the outermost one whose body holds it
     at_import: bool = False  # it must be in the file before the import, as for a function that is compiled or cached
+    in_place: bool = False  # a rough and quick try: see `preview`
 
     @property
     def data(self) -> bytes:
@@ -41,6 +42,8 @@ class Mutant:
     @property
     def swap(self) -> dict[str, object] | None:
         """The altered function alone, on its own lines, for a warm process; None if that cannot show the fault."""
+        if self.in_place and (lines := self._assignment):
+            return {"text": b"".join(self._lines[lines.start - 1 : lines.stop - 1]).decode(), "first": 0, "last": 0}
         if self.function is None or self.file is None or self.at_import:
             return None
         first = min(node.lineno for node in (self.function, *self.function.decorator_list))
@@ -52,6 +55,21 @@ class Mutant:
         if first > 2 and any(getattr(node, "module", "") == "__future__" for node in self.file.module.body[:3]):
             head[0] = b"from __future__ import annotations\n"
         return {"text": b"".join([*head, *self._lines[first - 1 : last]]).decode(), "first": first, "last": last}
+
+    @property
+    def preview(self) -> Mutant | None:
+        """For a mutant of a module's constant: the same, assigned anew in a warm process.
+
+        What was computed from the constant stays as it was, so this only hints at what the mutant itself would do.
+        """
+        return replace(self, in_place=True) if self._assignment else None
+
+    @property
+    def _assignment(self) -> range | None:
+        for statement in self.file.module.body if self.file and not self.function else ():
+            if isinstance(statement, ast.Assign | ast.AnnAssign) and self.line in own_lines(statement):
+                return own_lines(statement)
+        return None
 
     @property
     def identity(self) -> tuple[object, ...]:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from enum import IntEnum
 from itertools import pairwise
 
-from gatekeeper.syntax.source import Function, Source, Span, dotted
+from gatekeeper.syntax.source import Function, Source, Span, dotted, names_in
 
 
 class Kind(IntEnum):
@@ -104,6 +104,15 @@ def _of_whole(file: Source, node: ast.stmt, in_function: bool) -> Iterator[Edit]
                 is_error = re.search(r"Error|Exception|Warning", dotted(base))
                 yield Kind.DROPPED, Span.of(base), "Exception" if is_error and dotted(base) != "Exception" else "object"
     owner = file.parents.get(node)
+    match node:
+        case ast.Assign() | ast.AnnAssign() if isinstance(node.value, ast.List | ast.Tuple):
+            if len(node.value.elts) > 1 and not in_function:
+                yield Kind.OPERATOR, Span.of(node.value), f"({file.text(node.value)})[::-1]"
+        case ast.Return() | ast.Pass() if isinstance(owner, ast.FunctionDef):
+            holder = file.parents[owner]
+            if isinstance(holder, ast.ClassDef) and holder.bases and "super" not in names_in(owner):  # no override
+                arguments = ", ".join(argument.arg for argument in owner.args.args[1:])
+                yield Kind.FORCED, here, f"return super().{owner.name}({arguments})"
     if isinstance(node, ast.For | ast.While | ast.If) and isinstance(owner, Function) and owner.body[-1] is node:
         # For a test of an empty input, where the function falls off its end and gives nothing.
         is_generator = any(isinstance(part, ast.Yield | ast.YieldFrom) for part in ast.walk(node))

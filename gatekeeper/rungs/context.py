@@ -60,6 +60,7 @@ class Options:
     withheld: frozenset[str] = frozenset()  # variables that the change's code must not see
     kept_probes: tuple[WrittenProbe, ...] = ()  # from earlier checks, where the cache does not hold them
     why_no_probes: str = ""  # why the judge may not run the change's code here
+    notify: Callable[[str], None] = field(default=lambda _: None, repr=False)  # gets early news of a failure
     judge_key: str = field(default_factory=lambda: os.environ.get(JUDGE_KEY_VARIABLE, ""), repr=False)
 
 
@@ -157,6 +158,7 @@ def open_context(options: Options, change: Change | None = None) -> Iterator[Con
         change = change or Change.of_working_tree(git, start, options.base, scratch, options.project)
         cache = Cache.of(change.root) if options.use_cache else Cache()
         workspace = Workspace(change, scratch, cache, options.python, options.user, options.withheld)
+        workspace.notify = options.notify
         guard.enter_context(watchdog.watching(workspace.family, scratch))
         yield Context(change, Config(), options, workspace)
     finally:

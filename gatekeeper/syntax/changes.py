@@ -6,9 +6,11 @@ import ast
 import re
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import filterfalse
 
 from gatekeeper.repo.change import Change
 from gatekeeper.repo.layout import Layout
+from gatekeeper.syntax.moves import Moves
 from gatekeeper.syntax.outline import Outline
 from gatekeeper.syntax.source import Function, Parser, Source, dotted, own_lines, own_parts
 
@@ -43,12 +45,16 @@ class ParsedChange:
         return Outline(self.parser, self.base_layout)
 
     @cached_property
+    def moves(self) -> Moves:
+        return Moves(self.change, self.parser)
+
+    @cached_property
     def statements(self) -> dict[str, list[ast.stmt]]:
         """For each changed source file, the statements that are on an added line."""
         paths = [file.new for file in self.change.files if file.new and self.layout.is_source(file.new)]
         self.change.head.load(paths)
         found = {}
-        for file in filter(None, map(self.file, paths)):
+        for file in filter(None, map(self.file, filterfalse(self.moves.only_moved, paths))):
             added = self.change.added_lines(file.path)
             written = (s for s in file.statements if not added.isdisjoint(own_lines(s)))
             found[file.path] = [statement for statement in written if not is_compiled(file, statement)]

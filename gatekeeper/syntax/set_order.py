@@ -21,6 +21,8 @@ _SET_TYPE = re.compile(r"(?i)^['\"]?(\w+\.)*(frozen|abstract|mutable)?set\b")
 def order_sensitive(code: ParsedChange) -> Iterator[tuple[str, ast.stmt]]:
     """The changed statements that can show a set's order, that draw at random, or that stand where a sort did."""
     for path in sorted(filter(code.layout.is_source, code.change.touched)):
+        if code.moves.only_moved(path):
+            continue
         file, old = code.file(path), code.base_file(code.change.old_path(path))
         if file is None:
             continue

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container
 from dataclasses import dataclass, field, replace
 
-from gatekeeper.repo.change import Change
+from gatekeeper.testing.base_results import results_on_base
 from gatekeeper.testing.executor import Executor
 from gatekeeper.testing.experiment import UNINSTRUMENTED, Database, Experiment, Record, Until
 from gatekeeper.testing.observations import Observations
@@ -24,18 +24,29 @@ class Blame:
     instrumented: bool = True  # False if our instrumentation broke a test, so that `run` was made without it
 
 
-def classify_failures(executor: Executor, experiment: Experiment, started: Callable[[], None] = lambda: None) -> Blame:
-    """Run an experiment on the head, then rerun what failed: alone, on the base, and among its neighbours."""
+def classify_failures(
+    executor: Executor,
+    experiment: Experiment,
+    started: Callable[[], None] = lambda: None,
+    passed_before: Container[str] = (),
+) -> Blame:
+    """Run an experiment on the head, then rerun what failed: alone, on the base, and among its neighbours.
+
+    The tests that `passed_before`, in an earlier run of the gate, are known to bear our instrumentation.
+    """
     first = executor.run(experiment, started)
     failures, stops_early = first.failures, experiment.until is not Until.THE_END
     if first.timed_out or not first.finished or not failures:
         return Blame(first)
     workspace, is_whole_suite = executor.launcher.workspace, experiment.tests is None
+    name, failure = next(iter(failures.items()))
+    workspace.notify(f"{name} failed ({failure.message.partition(chr(10))[0][:200]}); checking whose fault that is")
     if stops_early:  # this is usually all that the base has to say, and offline it cannot disturb the rerun
-        workspace.in_background(lambda: _results_on_base(executor, failures, Access.OFFLINE))
+        workspace.in_background(lambda: results_on_base(executor, failures, Access.OFFLINE))
 
     # 1. Does it pass alone, with no instrumentation? Then either it is flaky, or the instrumentation broke it.
-    recovered = _passing_alone(executor, experiment, first)
+    is_confirmed = all(name in passed_before and first.failed_twice(name) for name in failures)
+    recovered = [] if is_confirmed else _passing_alone(executor, experiment, first)
     if recovered and experiment.record.instrumented and executor.run(_only(experiment, recovered)).failures:
         retry = replace(experiment, record=replace(experiment.record, lines={}, usage=False, instrumented=False))
         return replace(classify_failures(executor, replace(retry, database=Database.FRESH)), instrumented=False)
@@ -43,9 +54,9 @@ def classify_failures(executor: Executor, experiment: Experiment, started: Calla
 
     # 2. Does it fail on the base too? If not, it is the change's fault.
     lasting = [name for name in failures if name not in flaky]
-    on_base = _results_on_base(executor, failures, Access.OFFLINE) if stops_early and lasting else {}
+    on_base = results_on_base(executor, failures, Access.OFFLINE) if stops_early and lasting else {}
     if not on_base or not all(result.passed for result in on_base.values()):
-        on_base = _results_on_base(executor, lasting, Access.ONLINE)
+        on_base = results_on_base(executor, lasting, Access.ONLINE)
     red_on_base = _failed(on_base)
     if blamed := set(lasting) - red_on_base:
         if is_whole_suite or any(name in on_base and on_base[name].passed for name in blamed):
@@ -61,13 +72,8 @@ def classify_failures(executor: Executor, experiment: Experiment, started: Calla
         return Blame(first, red_on_base)
     second = executor.run(experiment)
     if second.failures.keys() - red_on_base:
-        red_on_base |= _failed(_results_on_base(executor, second.failures, Access.ONLINE, whole_suite=True))
+        red_on_base |= _failed(results_on_base(executor, second.failures, Access.ONLINE, whole_suite=True))
     return Blame(second, red_on_base, flaky)
-
-
-def id_on_base(change: Change, test: str) -> str:
-    """The id that a test had before its file was renamed."""
-    return change.old_path(file_of(test)) + test.removeprefix(file_of(test))
 
 
 def _passing_alone(executor: Executor, experiment: Experiment, run: Observations) -> list[str]:
@@ -86,23 +92,6 @@ def _only(experiment: Experiment, tests: list[str]) -> Experiment:
     record = Record(lines=experiment.record.lines, usage=experiment.record.usage)
     database = experiment.database if experiment.repeatable else Database.SAVED
     return Experiment(experiment.tree, tests, Access.FULL, record, database=database)
-
-
-def _results_on_base(
-    executor: Executor, tests: Iterable[str], access: Access, whole_suite: bool = False
-) -> dict[str, Result]:
-    """By their ids on the head. Offline results may be an earlier run's, so they are trusted only if all passed."""
-    workspace = executor.launcher.workspace
-    change = workspace.change
-    old_ids = {name: id_on_base(change, name) for name in tests if file_of(id_on_base(change, name)) in change.base}
-    if not old_ids:
-        return {}
-    chosen = None if whole_suite else sorted(old_ids.values())
-    run = executor.run(Experiment(change.base, chosen, access, may_reuse=access is Access.OFFLINE))
-    if workspace.contents.unavailable:  # what ran was not quite the base, so it excuses nothing
-        return {}
-    results = run.uncollected | run.results
-    return {name: results[old] for name, old in old_ids.items() if old in results}
 
 
 def _failed(results: dict[str, Result]) -> frozenset[str]:

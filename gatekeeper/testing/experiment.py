@@ -91,11 +91,13 @@ class Experiment:
     control: Tree | None = None  # the unaltered tree that `tree` was made from; default: the head
     mutant: Alteration | None = None
     mutate_after_setup: bool = False  # the first test's fixtures get the unaltered code, where that is possible
+    crash_is_500: bool = False  # in a fork: a test client answers a crash as the real server would
     tolerate_missing_imports: bool = False  # a name that a test module cannot import fails only the tests that use it
     # How the tests are run.
     repeatable: bool = True  # no shuffling, no random examples, no coverage floor; False runs as the project would
     hash_seed: int | None = None  # default: the same as in every other run
     until: Until = Until.THE_END
+    second_try: bool = False  # run the first failing test again, alone and in a fork, where forking is safe
     in_given_order: bool = False  # a fork always keeps the order of `tests`
     shard: Shard | None = None
     database: Database | DatabaseOf = Database.SAVED

@@ -145,10 +145,12 @@ class ForkServer:
         return recording.read(self._trial, log, run)
 
     def _job(self, experiment: Experiment) -> dict[str, Any]:
+        record = experiment.record
+        modules = {"mocks": record.mocks, "injected_errors": record.crashes, "web_clients": experiment.crash_is_500}
         return {
             "tests": list(experiment.tests or ()),
             "every_line": experiment.record.every_line,
-            "watchers": ["mocks"] * experiment.record.mocks + ["injected_errors"] * experiment.record.crashes,
+            "patches": [name for name, is_wanted in modules.items() if is_wanted],  # modules of the runtime to start
             "tracebacks": experiment.record.tracebacks,
             "stop_at": sorted(experiment.until.value),
             "limit_resources": experiment.mutant is not None or experiment.access is Access.SEALED,

@@ -14,7 +14,7 @@ from gatekeeper.core.settings import Tests
 from gatekeeper.errors import GateError
 from gatekeeper.repo.layout import Layout
 from gatekeeper.repo.tree import Tree
-from gatekeeper.runtime.site.gatekeeper_runtime.events import ImportedOriginal
+from gatekeeper.runtime.site.gatekeeper_runtime.events import LOG_SUFFIX, ImportedOriginal
 from gatekeeper.system.cache import Entry, digest
 from gatekeeper.system.once import Once
 from gatekeeper.testing import recording, times
@@ -26,6 +26,7 @@ from gatekeeper.trial.interpreter import RUNTIME
 from gatekeeper.trial.trial import Trial
 from gatekeeper.trial.workspace import Workspace
 
+_SECOND_LOG = ".again" + LOG_SUFFIX
 _LENT = ("pytest", "_pytest", "py", "pluggy", "iniconfig", "packaging", "pygments")
 _LENT_BEFORE_3_11 = ("exceptiongroup", "tomli", "typing_extensions")
 
@@ -48,6 +49,8 @@ class Launcher:
         run = recording.read(
             trial, log, Observations(done.code, trial.relative(done.output), done.seconds, done.timed_out)
         )
+        if experiment.second_try:
+            run.second_tries = recording.read(trial, log.with_suffix(_SECOND_LOG), Observations()).results
         refuse_originals(run)
         return run
 
@@ -67,6 +70,7 @@ class Launcher:
             "only_named_files": experiment.timeout_each is not None,
             "repeatable": experiment.repeatable,
             "fail_fast": experiment.until is not Until.THE_END,
+            "second_try": experiment.second_try and str(log.with_suffix(_SECOND_LOG)),
             "in_given_order": experiment.in_given_order,
             "tolerate_missing_imports": experiment.tolerate_missing_imports,
             "shard": shard and (shard.index, shard.total),

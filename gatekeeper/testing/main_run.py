@@ -11,7 +11,7 @@ from gatekeeper.repo.layout import Layout
 from gatekeeper.report import Shard
 from gatekeeper.syntax.changes import ParsedChange
 from gatekeeper.system import cancellation
-from gatekeeper.testing import steadiness
+from gatekeeper.testing import base_results, steadiness
 from gatekeeper.testing.blame import Blame, classify_failures
 from gatekeeper.testing.executor import Executor
 from gatekeeper.testing.experiment import Database, DatabaseOf, Experiment, Record, Until
@@ -75,6 +75,8 @@ def run_suite(executor: Executor, code: ParsedChange, request: Request, started:
     is_complete = suite.is_whole and run.finished and not (run.unreported or run.running or run.timed_out)
     if keeps_map and is_complete and run.usage.by_test and (run.failures or run.code in (0, NO_TESTS)):
         UsageMap.save(executor.launcher, code, run)
+        if not code.change.files_in_repository:
+            base_results.remember(executor, run)
     return suite
 
 
@@ -89,6 +91,7 @@ class _Attempts:
     on_first_start: list[Callable[[], None]]
     flaky: dict[str, Result] = field(default_factory=dict)  # in any attempt so far
     why_whole_suite: str = ""
+    passed_before: set[str] = field(default_factory=set)
 
     def whole_suite(self, why: str) -> MainRun:
         blame = self._attempt(replace(self.whole, until=self._until))
@@ -103,6 +106,7 @@ class _Attempts:
         database = Database.SAVED if selection.why_whole_suite else DatabaseOf(usage_map.source_digest)
         tests = usage_map.likeliest_first(selection)
         some = replace(self.whole, tests=tests, repeatable=True, until=self._until, database=database)
+        some, self.passed_before = replace(some, second_try=fail_fast), usage_map.run.passed
 
         files = list({file_of(test): None for test in tests})
         if fail_fast and tests and (len(files) > _FIRST_FILES or not may_leave_out):
@@ -138,7 +142,7 @@ class _Attempts:
     def _attempt(self, experiment: Experiment) -> Blame:
         timeout = max(0.01, min(self.executor.launcher.settings.timeout, cancellation.seconds_left()))
         started = self.on_first_start.pop() if self.on_first_start else lambda: None
-        blame = classify_failures(self.executor, replace(experiment, timeout=timeout), started)
+        blame = classify_failures(self.executor, replace(experiment, timeout=timeout), started, self.passed_before)
         self.flaky |= blame.flaky
         return blame
 

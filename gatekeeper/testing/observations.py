@@ -54,6 +54,7 @@ class Observations:
     uncollected: dict[str, Result] = field(default_factory=dict)  # files that failed to load, or skipped themselves
     running: list[str] = field(default_factory=list)  # started and never ended
     hung: set[str] = field(default_factory=set)  # ran out of `Experiment.timeout_each`
+    second_tries: dict[str, Result] = field(default_factory=dict)  # see `Experiment.second_try`
     # What the code did. Ask `of` and `by_test` for the events.
     events: dict[type, dict[str, dict[Any, None]]] = field(default_factory=dict)
     usage: Usage = field(default_factory=Usage)
@@ -75,6 +76,13 @@ class Observations:
     @property
     def unreported(self) -> list[str]:
         return [test for test in self.tests if test not in self.results and test not in self.not_chosen]
+
+    def failed_twice(self, test: str) -> bool:
+        """Whether its second try failed at the same place and in the same way."""
+        tries = (self.results.get(test), self.second_tries.get(test))
+        return len({each and (each.outcome, each.path, each.line, each.exception) for each in tries}) == 1 and all(
+            tries
+        )
 
     def by_test(self, kind: type[T]) -> Mapping[str, Iterable[T]]:
         """The events of one type, by test. Those outside any test are under `events.AT_IMPORT`."""

@@ -10,7 +10,8 @@ from gatekeeper.runtime.site.gatekeeper_runtime.events import AT_IMPORT, Line
 from gatekeeper.syntax.changes import ParsedChange
 from gatekeeper.syntax.set_order import order_sensitive
 from gatekeeper.syntax.source import Function
-from gatekeeper.testing.blame import Blame, id_on_base
+from gatekeeper.testing.base_results import id_on_base
+from gatekeeper.testing.blame import Blame
 from gatekeeper.testing.executor import Executor
 from gatekeeper.testing.experiment import TRACEBACKS, Experiment
 from gatekeeper.testing.observations import Observations

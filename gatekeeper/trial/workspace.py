@@ -41,9 +41,10 @@ _WITHHELD = frozenset(
     | {"PYTHONHOME", "PYTHONPYCACHEPREFIX", "MYPY_CACHE_DIR", "RUFF_OUTPUT_FILE", "PYTEST_CURRENT_TEST"}
     | {"PYTEST_XDIST_WORKER", "PYTEST_XDIST_WORKER_COUNT", "FORCE_COLOR", "MYPY_FORCE_COLOR", *LOCATING_VARIABLES}
 )
-# Variables that a shell, a terminal or a timer changes between two runs, and that no test should depend on.
+# Variables that a shell, a terminal, a hook or a timer changes between two runs, and that no test should depend on.
 _VOLATILE = frozenset(
     {"_", "OLDPWD", "PWD", "SHLVL", "COLUMNS", "LINES", "WINDOWID", "TMUX_PANE", "SSH_TTY"}
+    | {f"{agent}_PROJECT_DIR" for agent in ("CLAUDE", "CURSOR", "GEMINI")}
     | {"HYPERFINE_RANDOMIZED_ENVIRONMENT_OFFSET", "HYPERFINE_ITERATION"}
 )
 
@@ -59,6 +60,7 @@ class Workspace:
     sandbox_settings: SandboxSettings = field(default_factory=SandboxSettings)
     family: process.Family = field(default_factory=process.Family)
     portable_cache: tuple[Cache, str] | None = None  # from another machine, and a key for this environment in it
+    notify: Callable[[str], None] = lambda _: None  # tells the user something while they wait
     ran_experiments: bool = False
     always_sandboxed: bool = False  # the head is an old commit, which the user would not have run either
     files_read: set[str] = field(default_factory=set)  # outside the copies, by unaltered runs and those that are reused

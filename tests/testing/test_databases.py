@@ -68,3 +68,29 @@ def test_an_affected_run_migrates_only_after_an_edit_that_a_migration_uses(repo,
     assert turn({"blog/models.py": swap("objects.count()", "objects.all().count()")}) == ("pass", False)
     assert turn({"blog/tests.py": append("\n")}, affected=False) == ("pass", True)
     assert turn({"blog/models.py": swap("return 2", "return 3")})[0] == "fail"
+
+
+def test_a_view_is_proven_by_the_status_that_a_crash_gives(repo, plugins):
+    urls = """
+        from django.http import HttpResponse
+        from django.urls import path
+
+        def page(request):
+            return HttpResponse()
+
+        urlpatterns = [path("", page)]
+    """
+    tests = """
+        from django.test import SimpleTestCase
+
+        class Pages(SimpleTestCase):
+            def test_status(self):
+                self.assertEqual(self.client.get("/").status_code, 200)
+
+            def test_nothing(self):
+                self.assertIsNotNone(self.client.get("/"))
+    """
+    base = {name: PROJECT[name] for name in ("manage.py", "blog/__init__.py")}
+    base |= {"config.py": "SECRET_KEY, ROOT_URLCONF = 'x', 'blog.urls'\n", "blog/urls.py": urls}
+    result = repo.propose({"blog/tests.py": tests}, project=base).rung("proof")
+    assert [note.split()[0] for note in result.notes] == ["blog/tests.py::Pages::test_status"]

@@ -4,6 +4,7 @@ import pytest
 from projects import BUG, SOURCE, TESTS, append, rules, swap
 
 from gatekeeper.testing.fork_server import ForkServer
+from gatekeeper.testing.launcher import Launcher
 
 BASE = {
     "gatekeeper.toml": "[lint]\nenabled = false\n[mypy]\nenabled = false\n",
@@ -147,3 +148,17 @@ def test_what_a_test_module_does_at_import_counts_for_it_and_for_all_that_import
     }
     affected(repo.propose({}, base), {})
     assert "2 failed; ran 3," in affected(repo, {"cafe/menu.py": swap("return 1", "return 2")}).summary
+
+
+def test_a_bug_in_a_test_that_is_known_to_pass_is_confirmed_with_one_start_of_pytest(repo, monkeypatch):
+    affected(repo.propose({}, BASE), {})
+    starts, command = [], Launcher.command
+    monkeypatch.setattr(Launcher, "command", lambda *args, **more: starts.append(1) or command(*args, **more))
+    assert (rules(affected(repo, BUG, fail_fast=True)), len(starts)) == (["tests/failed"], 1)
+
+
+def test_a_whole_run_answers_a_narrower_question_and_not_the_reverse(repo):
+    assert not repo.propose({}, BASE).check(use_cache=True, affected=True, fail_fast=True).cached
+    assert not repo.check(use_cache=True).cached
+    narrower = repo.check(use_cache=True, affected=True, up_to="lint")
+    assert (narrower.cached, narrower.rung("tests").status) == (True, "not-run")

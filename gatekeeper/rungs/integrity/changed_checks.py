@@ -80,6 +80,8 @@ class ChangedChecks:
         change = self.context.change
 
         def is_suite_wide(path: str) -> bool:
+            if self.context.code.moves.only_moved(path) and self._keeps_its_neighbours(path):
+                return False
             if path in self._test_files:
                 return path.endswith(".py") and self._patches_others(path)
             if path.endswith(".py"):
@@ -108,6 +110,22 @@ class ChangedChecks:
     def old_tests(self, tests: Sequence[str] | None) -> Experiment:
         """The experiment that runs these tests of the base, or all, on the new code."""
         return Experiment(self.old_on_new, tests, control=self.context.change.base, tolerate_missing_imports=True)
+
+    def only_moved(self, old: str, new: str) -> bool:
+        """Whether a test file, and all the test code that it can see, did nothing but move."""
+        change, moves = self.context.change, self.context.code.moves
+        if not change.renames or self.suite_wide or (old in change.touched and not moves.only_moved(old)):
+            return False
+        before = {module.file.path for module in self.before.outline.visible_from(old)}
+        after = {module.file.path for module in self.after.outline.visible_from(new)}
+        is_the_same_code = {change.renames.get(path, path) for path in before} == after
+        return is_the_same_code and all(map(moves.only_moved, after & change.touched))
+
+    def _keeps_its_neighbours(self, path: str) -> bool:
+        """A conftest.py or a data file that moves away from its tests is no longer theirs."""
+        change = self.context.change
+        old, new = (posixpath.dirname(side) for side in (change.old_path(path), change.renames.get(path, path)))
+        return old == new or bool(old and new and not change.head.under(old) and not change.base.under(new))
 
     def _is_same_code(self, path: str) -> bool:
         change = self.context.change

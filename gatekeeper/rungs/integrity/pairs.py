@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from gatekeeper.rungs.integrity.changed_checks import ChangedChecks
 from gatekeeper.syntax.outline import Imported, TestFunction, shape
 from gatekeeper.syntax.source import dotted
+from gatekeeper.testing.base_results import id_on_base
 from gatekeeper.testing.collection import Collection
 from gatekeeper.testing.results import file_of, name_of
 
@@ -112,6 +113,8 @@ def _is_edited(checks: ChangedChecks, old: str, new: str) -> bool:
         names = [path.rpartition("/")[2].removesuffix(".py") for path in checks.files]
         if not any(name in checks.context.change.head.text(file_of(new)) for name in names):
             return False
+    if id_on_base(checks.context.change, new) == old and checks.only_moved(file_of(old), file_of(new)):
+        return False
     was, now = before.written(old), after.written(new)
     if was is None or now is None:  # generated from its module, with the help of any code that the module can see
         visible = {module.file.path for module in after.outline.visible_from(file_of(new))}

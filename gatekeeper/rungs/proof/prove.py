@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import ast
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from itertools import chain, islice
+from itertools import chain
 
 from gatekeeper.core.text import one_line
 from gatekeeper.errors import GateError
@@ -34,7 +35,9 @@ from gatekeeper.trial.trial import Access
 
 # A few mutants in a process that is already warm cost less than starting one for the base, and mostly suffice.
 _BEFORE_THE_BASE = 6
-_MOST_PROCESSES = 30  # for one test: each costs a whole start of pytest
+_MOST_SHARED = 3
+# For one test, of the mutants that cost a whole start of pytest each:
+_LIKELIEST_PROCESSES, _MOST_PROCESSES, _MOST_PREVIEWS, _MOST_SET_ASIDE = 6, 30, 60, 400
 
 
 @dataclass(eq=False)
@@ -46,8 +49,8 @@ class Attempt:
     prerequisites: list[str] = field(default_factory=list)  # tests that must run before it
     traced: Observations = field(default_factory=Observations)
     candidates: Iterator[Mutant] = field(default_factory=lambda: iter(()))
-    tried: int = 0
-    processes: int = 0  # mutants so far that cannot be put into a warm process
+    seen: set[Mutant] = field(default_factory=set)  # the mutants that were tried
+    costly: list[Mutant] = field(default_factory=list)  # those so far that cannot be put into a warm process
     caught: str = ""  # the mutant that proves it
     killed: Mutant | None = None
     flaky: bool = False  # it fails with no mutant in the code
@@ -61,12 +64,20 @@ class Attempt:
         return [*self.prerequisites, *self.functions]
 
     @property
+    def tried(self) -> int:
+        return len(self.seen)
+
+    @property
+    def expects_no_exception(self) -> bool:
+        return not any("raises" in name.lower() for name in self.test.names)
+
+    @property
     def undecided(self) -> bool:
         return not (self.caught or self.flaky or self.exhausted or self.timing)
 
-    def may_start_a_process(self) -> bool:
-        self.processes += 1
-        return self.processes <= _MOST_PROCESSES
+    @property
+    def untried_costly(self) -> list[Mutant]:
+        return [mutant for mutant in self.costly if mutant not in self.seen]
 
     def passes(self, run: Observations) -> set[str]:
         return {test for test, result in run.results.items() if result.passed and function_of(test) in self.functions}
@@ -96,11 +107,24 @@ def prove(context: Context, attempts: list[Attempt]) -> None:
 
     def begin(attempt: Attempt) -> None:
         _trace(context, attempt)
-        _search(context, attempt, min(_BEFORE_THE_BASE, budget))
+        _search(context, attempt, min(_BEFORE_THE_BASE, budget), most_costly=2 * _BEFORE_THE_BASE)
 
     context.executor.map(begin, attempts)
+    _share_proofs(context, attempts)
     _on_the_base(context, [attempt for attempt in attempts if not (attempt.caught or attempt.flaky or attempt.timing)])
-    context.executor.map(lambda attempt: _search(context, attempt, budget), [a for a in attempts if a.undecided])
+    context.executor.map(lambda attempt: _finish(context, attempt, budget), [a for a in attempts if a.undecided])
+
+
+def _share_proofs(context: Context, attempts: list[Attempt]) -> None:
+    """A mutant that one new test caught is the best guess for any other that reaches it."""
+    caught = Counter(attempt.killed for attempt in attempts if attempt.killed and attempt.killed.swap)
+    for attempt in (each for each in attempts if each.undecided):
+        reached = set(attempt.traced.reached())
+        likeliest = [m for m, _ in caught.most_common() if (m.path, m.line) in reached and m not in attempt.seen]
+        attempt.candidates = chain(likeliest[:_MOST_SHARED], attempt.candidates)
+    waiting = [attempt for attempt in attempts if attempt.undecided and caught]
+    budget = context.config.proof.mutants
+    context.executor.map(lambda each: _search(context, each, min(each.tried + _MOST_SHARED, budget)), waiting)
 
 
 def _trace(context: Context, attempt: Attempt) -> None:
@@ -125,48 +149,62 @@ def _trace(context: Context, attempt: Attempt) -> None:
         attempt.unreachable = "it starts Python with -I, -E or -S, which keeps mutants out of that process"
     attempt.timing = bool(attempt.traced.of(events.Benchmarked)) and not attempt.assertions(context)
     candidates = context.mutants.against(attempt.test, attempt.traced)
-    attempt.candidates = _distinct(mutant for mutant in candidates if mutant.kind < Kind.ONE_SIDED)
+    attempt.candidates = (mutant for mutant in candidates if mutant.kind < Kind.ONE_SIDED)
 
 
-def _distinct(mutants: Iterator[Mutant]) -> Iterator[Mutant]:
-    seen = set()
-    for mutant in mutants:
-        if mutant not in seen:
-            seen.add(mutant)
-            yield mutant
-
-
-def _search(context: Context, attempt: Attempt, budget: int) -> None:
-    if not attempt.undecided:
-        return
-    affordable = (m for m in attempt.candidates if m.swap or attempt.may_start_a_process())
-    for mutant in islice(affordable, budget - attempt.tried):
-        attempt.tried += 1
-        run = _run_with(context, attempt, mutant)
-        if not (test := _test_that_catches(context, attempt, mutant, run)):
-            continue
-        if run.damaged_copy or not _passes_unaltered(context, attempt, test):
-            # Either the test fails on its second run, and has shown nothing, or a mutant has damaged the copy.
-            context.executor.discard_copies()
-            attempt.flaky = not all(_passes_unaltered(context, attempt, test) for _ in range(2))
-            if attempt.flaky:
-                return
-            context.executor.discard_copies()
-            test = _test_that_catches(context, attempt, mutant, _run_with(context, attempt, mutant))
-            context.executor.discard_copies()
-        if test:
-            attempt.caught, attempt.killed = str(mutant), mutant
+def _search(context: Context, attempt: Attempt, budget: int, most_costly: int = _MOST_SET_ASIDE) -> None:
+    """Try mutants in a warm process, until `budget` have been tried. Set aside those that need a new one."""
+    while attempt.undecided and attempt.tried < budget and len(attempt.costly) < most_costly:
+        if (mutant := next(attempt.candidates, None)) is None:
             return
-    following = next(attempt.candidates, None)
-    attempt.exhausted = following is None and attempt.processes <= _MOST_PROCESSES
-    if following:
-        attempt.candidates = chain([following], attempt.candidates)
+        if mutant.swap and mutant not in attempt.seen:
+            _try(context, attempt, mutant)
+        elif not mutant.swap and mutant not in attempt.costly:
+            attempt.costly.append(mutant)
+            preview = mutant.preview if len(attempt.costly) <= _MOST_PREVIEWS else None
+            if preview and _test_that_catches(context, attempt, preview, _run_with(context, attempt, preview)):
+                _try(context, attempt, mutant)
+
+
+def _finish(context: Context, attempt: Attempt, budget: int) -> None:
+    """Spend the rest of the budget, with a part of it kept for the mutants that need a new process."""
+    _search(context, attempt, budget - min(_LIKELIEST_PROCESSES, budget // 2))
+    for mutant in attempt.untried_costly[:_LIKELIEST_PROCESSES]:
+        if attempt.undecided and attempt.tried < budget:
+            _try(context, attempt, mutant)
+    _search(context, attempt, budget)
+    # Many more are worth their time only if they are all that is left, so that the test can be called unproven.
+    rest, known = attempt.untried_costly, {*attempt.seen, *attempt.costly}
+    is_all = attempt.undecided and all(mutant in known for mutant in attempt.candidates)
+    if is_all and len(attempt.costly) <= _MOST_PROCESSES and attempt.tried + len(rest) <= budget:
+        for mutant in rest:
+            if attempt.undecided:
+                _try(context, attempt, mutant)
+        attempt.exhausted = True
+
+
+def _try(context: Context, attempt: Attempt, mutant: Mutant) -> None:
+    attempt.seen.add(mutant)
+    run = _run_with(context, attempt, mutant)
+    test = _test_that_catches(context, attempt, mutant, run)
+    if test and (run.damaged_copy or not _passes_unaltered(context, attempt, test)):
+        # Either the test fails on its second run, and has shown nothing, or a mutant has damaged the copy.
+        context.executor.discard_copies()
+        attempt.flaky = not all(_passes_unaltered(context, attempt, test) for _ in range(2))
+        if attempt.flaky:
+            return
+        context.executor.discard_copies()
+        test = _test_that_catches(context, attempt, mutant, _run_with(context, attempt, mutant))
+        context.executor.discard_copies()
+    if test:
+        attempt.caught, attempt.killed = str(mutant), mutant
 
 
 def _run_with(context: Context, attempt: Attempt, mutant: Mutant) -> Observations:
     until = Until.THE_END if attempt.prerequisites else Until.A_FAILED_ASSERTION
     timeout = mutant_timeout(attempt.traced.seconds)
     experiment = Experiment(context.change.head, attempt.tests, mutant=mutant, until=until, timeout=timeout)
+    experiment = replace(experiment, crash_is_500=attempt.expects_no_exception)
     run = context.executor.run(experiment)
     in_fixture = [test for test, result in run.results.items() if result.kind is Cause.SETUP]
     if in_fixture and mutant.swap and not attempt.prerequisites:  # a fixture's assertion got there first
@@ -210,7 +248,7 @@ def _spells_an_assertion(test: Test) -> bool:
 def _passes_unaltered(context: Context, attempt: Attempt, test: str) -> bool:
     # A notebook's cell cannot run without those above it.
     tests = [*attempt.prerequisites, test if "::" in function_of(test) else function_of(test)]
-    run = context.executor.run(Experiment(context.change.head, tests))
+    run = context.executor.run(Experiment(context.change.head, tests, crash_is_500=attempt.expects_no_exception))
     return run.finished and run.failures.keys() <= set(attempt.prerequisites)
 
 

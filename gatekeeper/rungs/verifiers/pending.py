@@ -10,7 +10,7 @@ from gatekeeper.rungs.verifiers.answer import Answer
 from gatekeeper.rungs.verifiers.dependencies import dependencies_of
 from gatekeeper.rungs.verifiers.real_results import on_project
 from gatekeeper.rungs.verifiers.verifier import Verifier, at_head
-from gatekeeper.testing.blame import id_on_base
+from gatekeeper.testing.base_results import id_on_base
 from gatekeeper.testing.experiment import Experiment
 from gatekeeper.testing.observations import Observations
 from gatekeeper.testing.results import Cause, file_of, function_of

@@ -38,7 +38,7 @@ def work(items: dict[str, Any]) -> None:
     for thing in gc.get_objects():
         if type(thing) is types.FunctionType and thing.__code__.co_filename.startswith(ROOT):
             functions.setdefault(os.path.normpath(thing.__code__.co_filename), []).append(thing)
-    greeting = {"forks": _can_fork(), "imported": list(recorder.project_modules()), "compiled": _compiled_names()}
+    greeting = {"forks": can_fork(), "imported": list(recorder.project_modules()), "compiled": _compiled_names()}
     gc.freeze()
     with open(PLAN["pipes"][0], encoding="utf-8") as requests, open(PLAN["pipes"][1], "w", buffering=1) as replies:
         replies.write(json.dumps(greeting) + "\n")
@@ -46,6 +46,11 @@ def work(items: dict[str, Any]) -> None:
             before = sum(os.times()[2:4])
             timed_out = _fork(items, json.loads(line), functions)
             replies.write(json.dumps({"timed_out": timed_out, "busy": sum(os.times()[2:4]) - before}) + "\n")
+
+
+def run_alone(items: dict[str, Any], test: str, log: str) -> None:
+    plain = dict.fromkeys(("limit_resources", "every_line", "tracebacks"), False)
+    _run(items, {**plain, "tests": [test], "log": log, "patches": [], "stop_at": []})
 
 
 def _compiled_names() -> list[str]:
@@ -56,7 +61,7 @@ def _compiled_names() -> list[str]:
     return [name for namespace in own for name in namespace if not name.startswith("__")]
 
 
-def _can_fork() -> bool:
+def can_fork() -> bool:
     """A fork has none of its parent's other threads, so a test that waits for one would hang."""
     if not (hasattr(os, "fork") and os.path.isdir("/proc/self/task")) or threading.active_count() > 1:
         return False
@@ -118,7 +123,7 @@ def _seconds_queued(pid: int) -> float:
 def _run(items: dict[str, Any], job: dict[str, Any], before_first_call: Callable[[], object] | None = None) -> None:
     if job["limit_resources"]:
         _limit_resources()
-    for name in job["watchers"]:
+    for name in job["patches"]:
         importlib.import_module(f".{name}", __package__).start()
     recorder.start_job(job["log"], job["every_line"])
     chosen = list({id(item): item for name in job["tests"] for item in _named(items, name)}.values())
@@ -168,6 +173,9 @@ def _limit_resources() -> None:
 
 def _swap(functions: list[types.FunctionType], file: str, text: str, first: int, last: int) -> bool:
     """Give the live functions defined on these lines the code in `text`. False if only a new import can."""
+    if not first:
+        _assign_anew(file, text)
+        return True
     try:
         new: dict[tuple[str, int], list[types.CodeType]] = {}
         for code in _codes(compile(text, file, "exec", dont_inherit=True)):
@@ -180,6 +188,18 @@ def _swap(functions: list[types.FunctionType], file: str, text: str, first: int,
     except (SyntaxError, ValueError):
         return False
     return bool(live) or not functions
+
+
+def _assign_anew(file: str, statement: str) -> None:
+    """Run a module's assignment again, and hand its value to the modules that imported the name."""
+    modules = recorder.project_modules()
+    before = dict(namespace := modules.get(file[len(ROOT) :], {}))
+    with contextlib.suppress(Exception):
+        exec(statement, namespace)
+    for name, old in before.items():
+        for other in modules.values() if namespace[name] is not old else ():
+            if other.get(name) is old:
+                other[name] = namespace[name]
 
 
 def _codes(code: types.CodeType) -> Iterator[types.CodeType]:

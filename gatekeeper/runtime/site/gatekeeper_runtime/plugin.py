@@ -129,6 +129,12 @@ class _Collection:
         if not (PLAN["job"] or PLAN["pipes"]):
             if PLAN["instrumented"]:
                 gc.freeze()
+            if PLAN["second_try"] and session.items:
+                from . import fork_server, second_try
+
+                if fork_server.can_fork():
+                    items = {test_id(item.nodeid): item for item in session.items}
+                    session.config.pluginmanager.register(second_try.SecondTry(items, PLAN["second_try"]))
             return None
         from . import fork_server
 

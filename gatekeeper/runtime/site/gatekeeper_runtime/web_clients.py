@@ -1,0 +1,28 @@
+"""Makes a web framework's test client answer a crash with status 500, as the real server would, and not raise it.
+
+Most mutants of a view only crash the request. This way the test's own assertions get to judge the response.
+"""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+_NEVER = property(lambda _: False, lambda *_: None)
+
+
+def start() -> None:
+    if django := sys.modules.get("django.test.client"):
+        django.Client.raise_request_exception = django.AsyncClient.raise_request_exception = _NEVER
+    if transport := getattr(sys.modules.get("starlette.testclient"), "_TestClientTransport", None):
+        transport.raise_server_exceptions = _NEVER
+    if transport := getattr(sys.modules.get("httpx"), "ASGITransport", None):
+        transport.raise_app_exceptions = _NEVER
+    if flask := sys.modules.get("flask"):
+        handle = flask.Flask.handle_exception
+
+        def answer(app: Any, *args: Any) -> Any:
+            app.config["PROPAGATE_EXCEPTIONS"] = False
+            return handle(app, *args)
+
+        flask.Flask.handle_exception = answer
