@@ -21,6 +21,7 @@ from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from sqlalchemy.dialects.sqlite.base import SQLiteDDLCompiler, SQLiteTypeCompiler
 
+NEED_A_NEW_TABLE = (ops.AddColumnOp, ops.AlterColumnOp, ops.DropColumnOp, ops.AddConstraintOp, ops.DropConstraintOp)
 dialects: set[str] = set()  # that the project asked for
 skipped: list[str] = []  # the statements and steps that SQLite could not run
 
@@ -89,7 +90,7 @@ def tolerant_engine() -> Any:
     def invoke_or_skip(self: Any, operation: Any) -> Any:
         """SQLite can alter a column or a constraint only by making the table anew, which is Alembic's batch mode."""
         try:
-            if isinstance(operation, (ops.AlterTableOp, ops.AddConstraintOp, ops.DropConstraintOp)):
+            if isinstance(operation, NEED_A_NEW_TABLE):
                 step: Any = operation
                 table = getattr(step, "table_name", None) or step.source_table
                 with self.batch_alter_table(table, getattr(step, "schema", None), recreate="always") as batch:

@@ -13,6 +13,7 @@ from gatekeeper.report import Finding
 from gatekeeper.rules import finding
 from gatekeeper.rungs.smoke.project import Project
 from gatekeeper.rungs.smoke.subject import Subject, line_of
+from gatekeeper.syntax.imports import When
 
 _DEFINES_TABLES = r"__tablename__|\bTable\(|table *= *True|\bColumn\(|mapped_column|Mapped\["
 _PLANTED = b"""
@@ -39,9 +40,8 @@ def _revisions(side: Project, folder: str) -> list[str]:
 
 
 def check(subject: Subject) -> list[Finding] | None:
-    folders = _folders(subject.head)
-    edits_migrations = any(path.startswith(f"{folder}/") for folder in folders for path in subject.touched_sources)
-    if not (folders and (subject.changed_at_import or edits_migrations)):
+    folders = _folders(subject.head) if subject.touched_sources else []
+    if not (folders := [folder for folder in folders if _is_affected(subject, folder)]):
         return None
     revisions = [
         (path, subject.head.tree.entries[path]) for folder in folders for path in _revisions(subject.head, folder)
@@ -49,6 +49,18 @@ def check(subject: Subject) -> list[Finding] | None:
     return subject.unless_known_clean(
         "alembic", lambda: (f for each in folders for f in _findings(subject, each)), revisions
     )
+
+
+def _is_affected(subject: Subject, folder: str) -> bool:
+    """Whether the change edits a migration, or what env.py may import. Any module may define a table."""
+    head = subject.head
+    if any(path.startswith(f"{folder}/") for path in subject.touched_sources):
+        return True
+    if not subject.changed_at_import:
+        return False
+    loaded = head.reachable([f"{folder}/env.py"], *When)
+    is_unknown = len(loaded) == 1 or head.mentioning(r"import_module|pkgutil|current_app", loaded)
+    return bool(is_unknown) or any(path in loaded or path not in head.tree for path in subject.changed_at_import)
 
 
 def _run(subject: Subject, side: Project, folder: str) -> Any:
@@ -69,14 +81,16 @@ def _findings(subject: Subject, folder: str) -> Iterator[Finding]:
         return
     before = _run(subject, subject.base, folder) if folder in _folders(subject.base) else dict.fromkeys(after, ())
     written = [path for path in _revisions(head, folder) if path in subject.touched]
+    uses_flask = "current_app" in head.tree.text(f"{folder}/env.py")
+    tool = "flask db" if uses_flask else "alembic"
     place = next(iter(written), None)
     if after["errors"] and not before["errors"]:
         message = f"Alembic cannot put the migrations in order: {after['errors'][0]}"
-        yield finding("smoke/broken-migration", message, place, detail="$ alembic history")
+        yield finding("smoke/broken-migration", message, place, detail=f"$ {tool} history")
     if len(after["heads"]) > max(1, len(before["heads"])):
         message = f"the migrations have {len(after['heads'])} heads: {', '.join(after['heads'])}"
-        fix = "set the new migration's `down_revision` to the other head, or run `alembic merge heads`"
-        yield finding("smoke/migration-heads", message, place, fix=fix, detail="$ alembic heads")
+        fix = f"set the new migration's `down_revision` to the other head, or run `{tool} merge heads`"
+        yield finding("smoke/migration-heads", message, place, fix=fix, detail=f"$ {tool} heads")
     changes = [] if before["errors"] else new_changes(before, after, [head.tree.text(path) for path in written])
     if changes:
         steps = [_in_words(*change) for change in changes]
@@ -84,9 +98,9 @@ def _findings(subject: Subject, folder: str) -> Iterator[Finding]:
         models = head.mentioning(_DEFINES_TABLES, (p for p in subject.touched_sources if not p.startswith(folder)))
         lines = {path: line_of(head.tree, path, name or table) for path in models}
         path = next((path for path in models if lines[path]), next(iter(models), place))
-        fix = "run `alembic revision --autogenerate`, read the new file, and commit it"
+        fix = f"run `{tool} {'migrate' if uses_flask else 'revision --autogenerate'}`, read the new file, and commit it"
         message = f"the models have changes that no migration makes: {name_some(steps)}"
-        detail = "\n".join(["$ alembic upgrade head && alembic check", *(f"  - {step}" for step in steps)])
+        detail = "\n".join([f"$ {tool} upgrade head && {tool} check", *(f"  - {step}" for step in steps)])
         yield finding("smoke/missing-migration", message, path, lines.get(path or ""), fix=fix, detail=detail)
 
 

@@ -135,15 +135,16 @@ def _findings(subject: Subject, first: Mapping[str, Origin], rest: Mapping[str, 
     on_base = {target: old_name(origins[target].path) if origins[target].is_module else target for target in failures}
     to_retry = {*on_base.values(), *(old_name(failure.path) for failure in failures.values() if failure.path)}
     to_retry = {target for target in to_retry if target.partition(":")[0] in base.modules or target == _DJANGO}
-    before = _load(subject, base, [], sorted(to_retry - {_DJANGO})) if to_retry else {}
+    causes = {target: failure.cause(head, head.top_names | base.top_names) for target, failure in failures.items()}
+    base_matters = to_retry and set(causes.values()) != {Cause.ENVIRONMENT}
+    before = _load(subject, base, [], sorted(to_retry - {_DJANGO})) if base_matters else {}
     if _DJANGO in before:
         raise CannotCheck(f"Django cannot be set up on the base: {before[_DJANGO]}", before[_DJANGO].traceback)
 
     mistakes: dict[str, list[str]] = {}
     unchecked: dict[str, list[str]] = {}
     for target, failure in failures.items():
-        cause = failure.cause(head, head.top_names | base.top_names)
-        existed = on_base[target] in to_retry
+        cause, existed = causes[target], on_base[target] in to_retry
         loaded_before = existed and on_base[target] not in before
         if origins[target].is_module:
             is_old = not loaded_before and (existed or str(failure) in map(str, before.values()))
@@ -151,7 +152,9 @@ def _findings(subject: Subject, first: Mapping[str, Origin], rest: Mapping[str, 
             is_old = not loaded_before and _was_there(subject, target)
         if not is_old and (cause is Cause.MISTAKE or (loaded_before and cause is not Cause.ENVIRONMENT)):
             mistakes.setdefault(str(failure), []).append(target)
-        elif cause in (Cause.ENVIRONMENT, Cause.UNKNOWN) and origins[target].path in subject.touched:
+        elif cause in (Cause.ENVIRONMENT, Cause.UNKNOWN) and (
+            target == _DJANGO or origins[target].path in subject.touched
+        ):
             unchecked.setdefault(str(failure), []).append(target)
     for targets in mistakes.values():
         yield _finding(failures[targets[0]], targets, origins)

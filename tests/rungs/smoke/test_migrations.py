@@ -96,6 +96,8 @@ ALEMBIC_CASES = {
     "a missing parent": ("broken-migration", revision("c", "b")),
     "migrated for PostgreSQL": (None, {**COLUMN, **revision("c", "b", ADDED)}, POSTGRES),
     "migrated in SQL that SQLite lacks": (None, {**COLUMN, **revision("c", "b", "op.execute('ALTER TABLE books ADD COLUMN IF NOT EXISTS tags jsonb')")}, POSTGRES),
+    "a table renamed": (None, {MODELS: swap('"books"', '"titles"'), **revision("b", "a", "op.rename_table('books', 'titles')")}),
+    "a column after a rename": ("add column titles.tags", COLUMN, {MODELS: swap('"books"', '"titles"'), **revision("b", "a", "op.rename_table('books', 'titles')")}),
     "a column altered": (None, {**REQUIRED, **revision("b", "a", "op.alter_column('books', 'title', nullable=False)")}),
 }  # fmt: skip
 
@@ -111,6 +113,10 @@ def test_models_and_migrations_must_agree(repo, check, project, case):
     words, head, *base = case
     lines = said(findings(repo, check, head, *base or [None], project))
     assert [words in line for line in lines] == [True] if words else lines == [], lines
+
+
+def test_a_module_that_alembic_does_not_load_costs_nothing(repo):
+    assert findings(repo, "Alembic migrations", {"library/views.py": "LIMIT = 3\n"}, None, ALEMBIC) is None
 
 
 def test_the_database_that_the_settings_name_is_never_opened(repo, tmp_path):
