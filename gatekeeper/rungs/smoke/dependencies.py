@@ -85,7 +85,7 @@ def _needs_a_package(side: Project, path: str, statement: Import) -> bool:
 def _says_what_it_needs(side: Project) -> bool:
     """Whether there is a list to add a dependency to, and one that can be read without running anything."""
     is_computed = re.search(r"install_requires *= *[^\s\[]", side.tree.text("setup.py"))
-    if _promises(side) or is_computed or "dependencies" in side.setting("project.dynamic", ()):
+    if _promises(side) or is_computed or "dependencies" in side.setting("project.dynamic", []):
         return bool(_promises(side))
     has_list = side.setting("project.dependencies") is not None or "requirements.txt" in side.tree
     return has_list or side.builds_a_wheel or (side.is_package and any(side.declarations.values()))
@@ -200,7 +200,7 @@ def _is_in_requirements_file(dependency: Dependency) -> bool:
 def _lists_its_own(side: Project) -> bool:
     """Whether the project builds a package whose metadata does not come from a requirements file."""
     texts = (side.tree.text("setup.py"), side.tree.text("setup.cfg"), str(side.setting("tool.setuptools.dynamic")))
-    is_computed = "dependencies" in side.setting("project.dynamic", ()) or re.search(r"\.txt|\.in\b", " ".join(texts))
+    is_computed = "dependencies" in side.setting("project.dynamic", []) or re.search(r"\.txt|\.in\b", " ".join(texts))
     has_list = side.setting("project.dependencies") is not None or any(
         not path.endswith((".txt", ".in")) for path, *_ in _promises(side)
     )

@@ -49,11 +49,11 @@ class Project:
         return requirements.toml(self.tree, "pyproject.toml")
 
     def setting(self, dotted_key: str, default: Any = None) -> Any:
-        """A value in pyproject.toml."""
+        """A value in pyproject.toml; `default` if there is none, or it is of another type."""
         value: Any = self.pyproject
         for key in dotted_key.split("."):
             value = value.get(key) if isinstance(value, dict) else None
-        return default if value is None else value
+        return value if default is None or isinstance(value, type(default)) else default
 
     @cached_property
     def name(self) -> str:

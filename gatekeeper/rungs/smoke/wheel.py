@@ -49,11 +49,16 @@ def needs_the_tests(subject: Subject) -> bool:
 def _settings(side: Project) -> str:
     """All that decides which files go into the wheel."""
     sections = tool_settings.read(side.tree, "setup.cfg", {"setup.cfg": "options"}) or {}
-    options = [(name, key, value) for name in sections for key, value in dict(sections[name]).items()]
+    options = [(name, key, value) for name in sections.keys() - {"unreadable"} for key, value in sections[name].items()]
     setup_py = re.sub(r"""(?m)^.*(version *=|["'][\w\[\], .-]+[<>=~]=|::).*\n""", "", side.tree.text("setup.py"))
     in_pyproject = [side.setting(key) for key in _SETTINGS]
     return str(
-        (in_pyproject, [o for o in options if "require" not in o[0] + o[1]], setup_py, side.tree.text("MANIFEST.in"))
+        (
+            in_pyproject,
+            [o for o in sorted(options) if "require" not in o[0] + o[1]],
+            setup_py,
+            side.tree.text("MANIFEST.in"),
+        )
     )
 
 

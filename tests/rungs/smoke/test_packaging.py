@@ -57,6 +57,12 @@ def test_a_file_that_the_tests_made_the_source_read_is_looked_for_in_the_wheel(r
     ]
 
 
+def test_settings_of_an_odd_shape_are_left_to_their_own_tools(repo):
+    odd = {PYPROJECT: swap("version =", "dynamic = 3\nversion ="), "setup.cfg": "[[[", "shop/a.py": "import yaml\n"}
+    result = repo.propose(odd, {**BUILT, "gatekeeper.toml": "tests.enabled = false"}, SHOP).rung("smoke")
+    assert "smoke/undeclared-dependency" in {found.rule for found in result.findings}
+
+
 API_CASES = {
     "shop.price.gross is removed": {"shop/price.py": swap("def gross", "def with_tax")},
     "shop.price.gross now requires `rate`": {"shop/price.py": swap("(cents)", "(cents, rate)")},
