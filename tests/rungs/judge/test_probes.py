@@ -89,6 +89,12 @@ def test_a_difference_is_intended_if_the_model_says_so_or_a_test_really_pins_it(
     assert propose(ROUNDS_UP | PINNED, "probes = 2").rung("judge").status == status
 
 
+def test_a_side_effect_on_an_unusual_input_only_warns(propose, model):
+    model.verdict = "unlikely"
+    rung = propose(ROUNDS_UP, "probes = 2").rung("judge")
+    assert (rung.status, rules_of(rung), rung.facts["probes"]) == ("pass", ["judge/edge-case"], [])
+
+
 def test_a_kept_probe_fails_until_the_code_is_fixed_and_holds_if_it_is_pinned(propose, model, server):
     repo = propose(ROUNDS_UP, "probes = 2")
     assert repo.rung("judge", use_cache=True).status == "fail"
@@ -125,12 +131,16 @@ def test_a_probe_of_new_code_holds_only_with_a_true_quote(propose, model, quote,
     [
         ("README.md", "NameError", Cause.ASSERTION, True),
         ("README.md", "assert 1 == 2", Cause.ASSERTION, False),  # as wrong on the base
+        ("README.md", "assert 3 == 2", Cause.ASSERTION, False),
         (written.TASK, "assert 1 == 2", Cause.ASSERTION, True),
         (written.TASK, "NameError", Cause.MISSING, False),  # the probe's own mistake
     ],
 )
 def test_only_the_changes_own_fault_contradicts_a_quote(source, base, cause, expected):
-    result = Probe.of("t", [(Run(Status.FAILED, base), Run(Status.FAILED, "assert 1 == 2", cause=cause))])
+    base_cause = Cause.ASSERTION if base.startswith("assert") else Cause.MISSING
+    result = Probe.of(
+        "t", [(Run(Status.FAILED, base, cause=base_cause), Run(Status.FAILED, "assert 1 == 2", cause=cause))]
+    )
     assert written.TriedProbe({"quote": "a b c", "source": source}, result).contradicts_quote is expected
 
 

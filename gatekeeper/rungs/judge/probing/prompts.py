@@ -56,12 +56,18 @@ change asked for that difference. Most differences are intended.
 the new behaviour follows necessarily from what they ask for. So does a difference where the old result was \
 plainly an instance of the fault that the change sets out to fix. With no task, go by the evident purpose of the \
 change. That the new code behaves this way is not in itself evidence that anyone wanted it.
-- "unintended": a side effect. Something that a user of the project could reasonably rely on has stopped working, \
-the purpose of the change could be met without that, and a maintainer who saw it would want it fixed.
+- "unintended": a side effect on ordinary use. The input is of a kind that the project documents, tests or commonly \
+gets, the purpose of the change could be met without breaking it, and you would expect a bug report soon after a \
+release.
+- "unlikely": a side effect that few users would ever meet. It takes a class, subclass or callback written to expose \
+it, a type or a form of input that the project does not document, an extreme size, or a rare combination of options \
+or features.
 - "irrelevant": no user would mind. The probe depends on private names, on the wording of a message, on timing, or \
 on an accident of how nonsensical input was handled.
 
-An "unintended" blocks the change, so give it only when you could defend it to the author.
+The probes were written to hunt for differences, and nearly every sound change has a few in its corners. An \
+"unintended" blocks the change, so give it only if a maintainer would refuse to merge on seeing that input. An \
+"unlikely" is shown to the author as a warning. In doubt between the two, say "unlikely".
 
 For each probe give its number, the verdict, and in "why" one or two sentences for the author that name the input, \
 the result before and the result after. If a test that the change adds or edits asserts the new behaviour for this \
@@ -86,7 +92,7 @@ class Proposals:
 @dataclass(frozen=True)
 class Ruling:
     probe: int
-    verdict: Literal["intended", "unintended", "irrelevant"]
+    verdict: Literal["intended", "unintended", "unlikely", "irrelevant"]
     why: str = ""
     pinned_by: str = ""
 
@@ -97,7 +103,7 @@ class Rulings:
 
 
 _TEXT, _NUMBER = {"type": "string"}, {"type": "integer"}
-_VERDICT = {"type": "string", "enum": ["intended", "unintended", "irrelevant"]}
+_VERDICT = {"type": "string", "enum": ["intended", "unintended", "unlikely", "irrelevant"]}
 _PROPOSAL = object_schema(path=_TEXT, line=_NUMBER, quote=_TEXT, code=_TEXT)
 _RULING = object_schema(probe=_NUMBER, why=_TEXT, pinned_by=_TEXT, verdict=_VERDICT)
 PROPOSE = Form(_PROPOSE, object_schema(probes={"type": "array", "items": _PROPOSAL}), Proposals)

@@ -22,6 +22,7 @@ from gatekeeper.rungs.judge.review import Review
 from gatekeeper.testing.results import file_of
 
 REGRESSION, PINNED, CONTRADICTION = "judge/regression", "judge/pinned-regression", "judge/contradicts-quote"
+EDGE_CASE = "judge/edge-case"
 _TELLING_FIRST = (Outcome.REGRESSED, Outcome.BROKEN, Outcome.FLAKY, Outcome.FIXED, Outcome.SAME)
 
 
@@ -96,6 +97,8 @@ class Search:
             if ruling.verdict == "unintended" and ruling.pinned_by not in pinned:
                 # Once it has regressed it needs no quote, and must not be dropped when the task is reworded.
                 self._block(REGRESSION, replace(each, written=each.written | {"why": why, "quote": ""}), why)
+            elif ruling.verdict == "unlikely":
+                self._warnings.append(self._finding(EDGE_CASE, each, why))
             else:
                 self.notes.append(f"{'irrelevant' if ruling.verdict == 'irrelevant' else 'intended'} difference: {why}")
 
@@ -155,11 +158,14 @@ class Search:
                 self._block(CONTRADICTION, each, f'{source} says "{quote}", and a probe of that fails')
 
     def _block(self, rule: str, tried: TriedProbe, message: str) -> None:
+        self._blocking[tried.written["file"]] = tried.written, self._finding(rule, tried, message)
+
+    def _finding(self, rule: str, tried: TriedProbe, message: str) -> Finding:
         probe, head = tried.written, self.context.change.head
         is_earlier = any(probe["file"] == each["file"] for each in self._earlier)  # its line may have moved since
         place = (probe["path"], None if is_earlier else probe["line"]) if probe["path"] in head else (None, None)
         detail = f"# {self.context.change.to_root(probe['file'])}\n{tried.evidence}"
-        self._blocking[probe["file"]] = probe, finding(rule, message, *place, detail=detail)
+        return finding(rule, message, *place, detail=detail)
 
 
 def _for_repair(tried: TriedProbe) -> str:

@@ -35,8 +35,8 @@ class TriedProbe:
         if not self.written["quote"] or self.result.outcome is not Outcome.BROKEN:
             return False
         reached_code = head.status is Status.HUNG or head.cause in (Cause.ASSERTION, Cause.VALIDATION, Cause.ERROR)
-        is_old_fault = self.written["source"] != TASK and tidy(base.summary) == tidy(head.summary)
-        return reached_code and not is_old_fault
+        was_wrong_before = base.cause is Cause.ASSERTION or tidy(base.summary) == tidy(head.summary)
+        return reached_code and (self.written["source"] == TASK or not was_wrong_before)
 
     @property
     def needs_repair(self) -> bool:
