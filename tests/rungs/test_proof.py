@@ -280,7 +280,7 @@ def test_timed_and_checked(benchmark):
     (repo.root / home / "pytest_benchmark.py").write_text(textwrap.dedent(plugin))
     monkeypatch.setenv("PYTHONPATH", str(repo.root.parent / "plugins"))
     result = repo.rung("proof")
-    assert (by_test(result), result.summary) == ({"timed": rule}, "1 of 2 new tests proven")
+    assert (by_test(result), result.summary) == ({"timed": rule}, "1 of 2 new tests proven, 1 never seen to fail")
 
 
 def test_a_moved_or_renamed_test_is_not_new(repo):
@@ -295,7 +295,7 @@ def test_a_budget_that_runs_out_is_a_warning_in_the_headline(repo):
         module({"loose": "assert bill.tip(1, 2) != 'x'", "true": "bill.tip(1, 2)\nassert True"}), base
     ).rung("proof")
     assert by_test(result) == {"loose": "proof/out-of-budget", "true": NO_ASSERTION}
-    assert result.summary == "0 of 2 new tests proven; the budget ran out for 1"
+    assert result.summary == "0 of 2 new tests proven, 2 never seen to fail; the budget ran out for 1"
 
 
 def test_faults_that_hang_or_eat_memory_are_ended_and_prove_nothing(repo):

@@ -44,7 +44,7 @@ def test_a_doctest_and_a_state_machine_must_check_something(repo, plugins):
     }
     result = repo.propose(head, DOCTESTS).rung("proof")
     assert findings(result) == {("proof/no-assertion", "cafe.bill.silent"), ("proof/no-assertion", "runTest")}
-    assert result.summary == "2 of 4 new tests proven"
+    assert result.summary == "2 of 4 new tests proven, 2 never seen to fail"
 
 
 def test_a_doctest_or_a_registered_step_that_stops_checking_is_held(repo, plugins):
@@ -124,7 +124,7 @@ def test_unusual_ways_to_fail_are_proofs(repo):
             assert subprocess.run([sys.executable, "-I", "-c", "print"]).returncode == 0
     """
     result = repo.propose({"tests/test_more.py": tests}, {"cafe/more.py": source}).rung("proof")
-    assert (result.summary, rules(result)) == ("5 of 6 new tests proven", ["proof/unreachable"])
+    assert (result.summary, rules(result)) == ("5 of 6 new tests proven, 1 never seen to fail", ["proof/unreachable"])
 
 
 def environment(tmp_path):
@@ -174,6 +174,6 @@ def test_an_installed_workspace_member_gives_only_its_built_modules(repo, tmp_pa
     result = repo.propose({**NEW_TEST, **test}, {"libs/cafe/src/cafe/gone.py": ""}, project).rung(
         "proof", python=python
     )
-    assert (result.summary, rules(result)) == ("1 of 2 new tests proven", ["proof/unreachable"])
+    assert (result.summary, rules(result)) == ("1 of 2 new tests proven, 1 never seen to fail", ["proof/unreachable"])
     repo.write({"libs/cafe/src/cafe/gone.py": None, "tests/test_fee.py": "import cafe.gone\n"})
     assert rules(repo.rung("tests", python=python)) == ["tests/not-collected"]

@@ -90,5 +90,5 @@ def test_a_new_notebook_must_check_something(repo, environment, plugin, option):
     }
     repo.propose(head, {"pytest.ini": f"[pytest]\naddopts = {option}\n", "gatekeeper.toml": "[proof]\nmutants = 4\n"})
     result = repo.rung("proof", python=environment("3.11", plugin, "ipykernel"))
-    assert result.summary == "1 of 2 new tests proven", result
+    assert result.summary == "1 of 2 new tests proven, 1 never seen to fail", result
     assert [(found.rule, found.path) for found in result.findings] == [("proof/no-assertion", "idle.ipynb")]

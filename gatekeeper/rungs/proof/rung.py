@@ -82,6 +82,8 @@ def run(context: Context) -> RungResult:
     findings += unproven
     notes = [f"{attempt.functions[0]} caught {attempt.caught}" for attempt in attempts if attempt.caught]
     summary = f"{len(notes)} of {count(total, 'new test')} proven" if total else "no new test"
+    if total > len(notes):
+        summary += f", {total - len(notes)} never seen to fail"
     if undecided := sum(found.rule == "proof/out-of-budget" for found in unproven):
         summary += f"; the budget ran out for {undecided}"
     if context.options.shard:
