@@ -30,6 +30,7 @@ def added(layout: Layout, change: Change, syntax: SuppressionSyntax) -> list[Sup
     paths = [path for path in sorted(change.touched) if path.endswith((".py", ".pyi")) and not layout.is_case(path)]
     change.base.load(paths)
     change.head.load(paths)
+    paths = [path for path in paths if _may_differ(change, path, syntax)]
     before = [found for path in paths for found in _in(change.base, path, syntax)]
     now = [found for path in paths for found in _in(change.head, path, syntax)]
     moved = Counter(s.code for s in before if s.code != s.comment)  # a file-wide one does not move along
@@ -42,6 +43,17 @@ def added(layout: Layout, change: Change, syntax: SuppressionSyntax) -> list[Sup
         if not known:
             new.append(found)
     return new
+
+
+def _may_differ(change: Change, path: str, syntax: SuppressionSyntax) -> bool:
+    """Tokenizing is slow. It is not needed if the lines with a keyword, and those just above them, are as they were."""
+
+    def places(tree: Tree) -> list[list[bytes]]:
+        lines = (tree.read(path) or b"").splitlines()
+        return [lines[max(at - 1, 0) : at + 1] for at, line in enumerate(lines) if keywords.search(line)]
+
+    keywords = re.compile(syntax.keywords)
+    return places(change.base) != places(change.head)
 
 
 def without(tree: Tree, suppressions: list[Suppression], syntax: SuppressionSyntax) -> Tree:

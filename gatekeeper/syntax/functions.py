@@ -7,7 +7,7 @@ import warnings
 from collections import Counter
 from dataclasses import dataclass, field
 
-from gatekeeper.syntax.source import Function, Source, bound_by, own_lines
+from gatekeeper.syntax.source import BLOCKS, Function, Source, bound_by, own_lines
 
 Place = tuple[str, str, int]  # a function or "", a statement's text, and which of its kind it is there
 
@@ -38,7 +38,7 @@ class Split:
                 self.bodies[function] = self.bodies.get(function, "") + self._text(body)
                 self._functions.setdefault(function, []).append(node)
             prefix += f"{node.name}." if isinstance(node, ast.ClassDef) else ""
-            children = [child for child in ast.iter_child_nodes(node) if not isinstance(child, ast.expr)]
+            children = [child for name in BLOCKS for child in getattr(node, name, ())]
             waiting += [(child, prefix, function) for child in reversed(children)]
 
     def edited_since(self, old: Split) -> dict[str, str]:

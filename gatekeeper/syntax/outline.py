@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from gatekeeper.repo.layout import Layout
-from gatekeeper.syntax.source import Function, Parser, Source, bound_by, is_inert, names_in
+from gatekeeper.syntax.source import Function, Parser, Source, blocks_in, bound_by, is_inert, names_in
 from gatekeeper.system.cache import digest
 
 _AMBIENT = re.compile(r"(?i)pytest_|pytestmark|collect_ignore|(async)?(set_?up|tear_?down)|run$|__")
@@ -89,7 +89,7 @@ class Module:
         names = bound_by(node)
         if isinstance(node, Function):
             self.functions[owner + node.name] = node
-            inner = (part for part in ast.walk(node) if isinstance(part, Function) and part is not node)
+            inner = (part for part, _ in blocks_in(node) if isinstance(part, Function))
             self.functions |= {f"{owner}{node.name}.<locals>.{part.name}": part for part in inner}
             decorators = " ".join(map(self.file.text, node.decorator_list))
             if node.name.startswith("test") and "fixture" not in decorators:

@@ -9,13 +9,12 @@ from collections.abc import Iterator
 from gatekeeper.syntax.changes import ParsedChange
 from gatekeeper.syntax.source import Function, Source, dotted, own_parts
 
-_MAY_MATTER = re.compile(rb"(?i)set\b|\{|hash\(|sort|keys\(\)|random|shuffle")
 _SORTS = re.compile(rb"\bsorted\(|\.sort\(")
 _MAKERS = frozenset({"set", "frozenset", "union", "intersection", "difference", "symmetric_difference"})
 _CHANCE = re.compile(r"^hash$|(^|\.)shuffle$|^random\.(choices?|sample)$")
 _IGNORE_ORDER = frozenset({"sorted", "len", "any", "all", "sum", "bool", "isinstance", *_MAKERS})
 _IGNORE_ORDER |= {"add", "discard", "remove", "update", "clear", "issubset", "issuperset", "isdisjoint"}
-_SET_TYPE = re.compile(r"(?i)^['\"]?(\w+\.)*(frozen|abstract|mutable)?set\b")
+_SET_TYPE = re.compile(r"(?i)(\w+\.)*(frozen|abstract|mutable)?set\b")
 
 
 def order_sensitive(code: ParsedChange) -> Iterator[tuple[str, ast.stmt]]:
@@ -27,8 +26,6 @@ def order_sensitive(code: ParsedChange) -> Iterator[tuple[str, ast.stmt]]:
         if file is None:
             continue
         unsorted = set(_functions_that_sort_less(old, file)) if old else set()
-        if not (unsorted or any(map(_MAY_MATTER.search, file.lines))):
-            continue
         sets = _Sets(file)
         for statement in code.statements.get(path, ()):
             if any(map(sets.shows_order, own_parts(statement))) or not unsorted.isdisjoint(file.around(statement)):
@@ -53,14 +50,15 @@ class _Sets:
 
     def __init__(self, file: Source) -> None:
         self.file, self.names = file, set[str]()
-        for node in file.parents:
+        for node in file.statements:
             match node:
                 case ast.Assign(targets=[target], value=value) if self.is_set(value):
                     self.names.add(_last_name(target))
-                case ast.AnnAssign(target=target, annotation=hint) if _SET_TYPE.match(ast.unparse(hint)):
+                case ast.AnnAssign(target=target, annotation=hint) if _is_a_set_type(hint):
                     self.names.add(_last_name(target))
-                case ast.arg(arg=name, annotation=ast.expr() as hint) if _SET_TYPE.match(ast.unparse(hint)):
-                    self.names.add(name)
+                case ast.FunctionDef(args=taken) | ast.AsyncFunctionDef(args=taken):
+                    hinted = ((each.arg, each.annotation) for each in (*taken.args, *taken.kwonlyargs))
+                    self.names.update(name for name, hint in hinted if hint and _is_a_set_type(hint))
                 case ast.Return(value=ast.expr() as value) if self.is_set(value):
                     self.names.update(f.name for f in file.around(node) if isinstance(f, Function))
 
@@ -100,6 +98,12 @@ class _Sets:
             case ast.Compare() | ast.BinOp() | ast.UnaryOp() | ast.If() | ast.While() | ast.AugAssign() | ast.Call():
                 return False
         return True
+
+
+def _is_a_set_type(hint: ast.expr) -> bool:
+    if isinstance(hint, ast.BinOp):
+        return _is_a_set_type(hint.left)
+    return bool(_SET_TYPE.match(str(hint.value) if isinstance(hint, ast.Constant) else dotted(hint)))
 
 
 def _last_name(node: ast.AST) -> str:

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 from gatekeeper.repo.tree import Tree
 
 MOST_BYTES = 5_000_000
+BLOCKS = ("body", "handlers", "cases", "orelse", "finalbody")  # the fields of a statement that hold others
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 Definition = Function | ast.ClassDef
 
@@ -66,20 +67,31 @@ class Source:
 
     @cached_property
     def parents(self) -> dict[ast.AST, ast.AST]:
-        return {child: node for node in ast.walk(self.module) for child in ast.iter_child_nodes(node)}
+        """Each node's parent, outer nodes first. A node's children are found without `ast.walk`, which is slow."""
+        found: dict[ast.AST, ast.AST] = {}
+        nodes: list[ast.AST] = [self.module]
+        for node in nodes:
+            for value in vars(node).values():
+                for child in value if type(value) is list else (value,):
+                    if isinstance(child, ast.AST):
+                        found[child] = node
+                        nodes.append(child)
+        return found
 
     def around(self, node: ast.AST) -> Iterator[ast.AST]:
         """The nodes that enclose `node`, from the inside out. An `elif` is not inside the branches above it."""
+        while node not in self._enclosing and node is not self.module and node in self.parents:
+            yield (node := self.parents[node])
         while node in self._enclosing:
-            node = self._enclosing[node]
-            yield node
+            yield (node := self._enclosing[node])
 
     @cached_property
     def _enclosing(self) -> dict[ast.AST, ast.AST]:
-        found = dict(self.parents)
-        for node, parent in self.parents.items():  # outer nodes come first
-            if isinstance(parent, ast.If) and isinstance(node, ast.If) and parent.orelse == [node]:
-                found[node] = found[parent]
+        """For statements alone, which are a small part of the nodes."""
+        found: dict[ast.AST, ast.AST] = {}
+        for node, parent in blocks_in(self.module):
+            is_elif = isinstance(parent, ast.If) and isinstance(node, ast.If) and parent.orelse == [node]
+            found[node] = found[parent] if is_elif else parent
         return found
 
     def statements_on(self, line: int | None) -> list[ast.stmt]:
@@ -107,8 +119,18 @@ class Source:
     @cached_property
     def statements(self) -> list[ast.stmt]:
         """In the file's order, without docstrings."""
-        found = (node for node in ast.walk(self.module) if isinstance(node, ast.stmt) and not is_inert(node))
+        found = (node for node in self._enclosing if isinstance(node, ast.stmt) and not is_inert(node))
         return sorted(found, key=Span.of)
+
+
+def blocks_in(root: ast.AST) -> Iterator[tuple[ast.AST, ast.AST]]:
+    """Each statement, handler and case below `root`, with its parent. Outer ones come first."""
+    nodes = [root]
+    for node in nodes:
+        for name in BLOCKS:
+            for child in getattr(node, name, ()):
+                nodes.append(child)
+                yield child, node
 
 
 def is_inert(node: ast.AST) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -58,7 +59,12 @@ def commands_by_file(tree: Tree, mentioning: str = "") -> Iterator[list[Command]
     paths.sort(key=lambda path: (not _is_ci_file(path), not re.search(r"\b(ci|tests?|checks?|main)\b", path)))
     for path in paths:
         if re.search(mentioning, tree.text(path)):
-            yield list(dict.fromkeys(command for script in _scripts(tree, path) for command in _split(script, path)))
+            yield list(_commands_in(tree, path))
+
+
+@functools.lru_cache(maxsize=64)
+def _commands_in(tree: Tree, path: str) -> tuple[Command, ...]:
+    return tuple(dict.fromkeys(command for script in _scripts(tree, path) for command in _split(script, path)))
 
 
 def commands_that_run(tree: Tree, program: str) -> list[Command]:
