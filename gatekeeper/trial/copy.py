@@ -28,6 +28,11 @@ class FileSource(NamedTuple):
     untrusted: bool = False  # `file` was written by the change's code
     read: Callable[[], bytes] | None = None
 
+    @property
+    def identity(self) -> str:
+        """The same content may be a link, a program or a plain file."""
+        return f"{'link' if self.link is not None else 'program' if self.executable else 'file'} {self.key}"
+
 
 def walk(folder: str, skip: frozenset[str] = frozenset(), prefix: str = "") -> Iterator[tuple[str, os.DirEntry[str]]]:
     """Everything below `folder`, a folder after what it holds. Links are not followed."""
@@ -62,7 +67,7 @@ def remove(path: str | Path) -> None:
 class Copy:
     folder: Path
     user: User | None
-    known: dict[str, list[str]] = field(default_factory=dict)  # path to its key and its signature
+    known: dict[str, list[str]] = field(default_factory=dict)  # path to its identity and its signature
 
     def sync(self, wanted: Mapping[str, FileSource], *, first: bool = False) -> None:
         """Make the folder hold `wanted` and nothing else. On the `first` use in a run, tool caches are verified too."""
@@ -76,7 +81,7 @@ class Copy:
                     if path not in folders and not kept:
                         remove(entry.path)
                     continue
-                key = wanted[path].key if path in wanted else "" if kept else None
+                key = wanted[path].identity if path in wanted else "" if kept else None
                 if (key == "" and not first) or self.known.get(path) == [
                     key,
                     signature(entry.stat(follow_symlinks=False)),
@@ -113,7 +118,7 @@ class Copy:
                     else:
                         out.write(data or b"")
                 os.utime(target, (_stamp(source.key),) * 2)
-            self.known[path] = [source.key, signature(os.lstat(target))]
+            self.known[path] = [source.identity, signature(os.lstat(target))]
 
     def _make_parents(self, path: str) -> None:
         """An experiment may have removed a folder, or put a link in its place."""

@@ -87,3 +87,11 @@ def test_a_file_that_is_saved_after_the_snapshot_does_not_reach_the_copy(repo, s
         repo.write({SOURCE: saved})
         with context.workspace.trial(context.change.head) as trial:
             assert (trial.root / SOURCE).read_text() == "broken = True\n"
+
+
+def test_a_kept_copy_follows_a_change_of_mode(repo):
+    repo.propose({"ring": "#!/bin/sh\n"})
+    for mode in (0o755, 0o644):
+        (repo.root / "ring").chmod(mode)
+        with open_context(Options(repo.root, "main")) as context, context.workspace.trial(context.change.head) as trial:
+            assert (trial.root / "ring").stat().st_mode & 0o100 == mode & 0o100
