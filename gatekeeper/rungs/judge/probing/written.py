@@ -32,15 +32,18 @@ class TriedProbe:
     def contradicts_quote(self) -> bool:
         """It fails on the head because of the project's code, and the change is to blame for that."""
         base, head = self.result.base, self.result.head
-        if not self.written["quote"] or self.result.outcome is not Outcome.BROKEN:
-            return False
-        reached_code = head.status is Status.HUNG or head.cause in (Cause.ASSERTION, Cause.VALIDATION, Cause.ERROR)
         was_wrong_before = base.cause is Cause.ASSERTION or tidy(base.summary) == tidy(head.summary)
-        return reached_code and (self.written["source"] == TASK or not was_wrong_before)
+        return self._fails_quote and (self.written["source"] == TASK or not was_wrong_before)
 
     @property
     def needs_repair(self) -> bool:
-        return self.result.outcome is Outcome.BROKEN and not self.contradicts_quote
+        return self.result.outcome is Outcome.BROKEN and not self._fails_quote
+
+    @property
+    def _fails_quote(self) -> bool:
+        head = self.result.head
+        reached_code = head.status is Status.HUNG or head.cause in (Cause.ASSERTION, Cause.VALIDATION, Cause.ERROR)
+        return bool(self.written["quote"]) and self.result.outcome is Outcome.BROKEN and reached_code
 
     @property
     def evidence(self) -> str:
