@@ -32,7 +32,8 @@ def classify_failures(
 ) -> Blame:
     """Run an experiment on the head, then rerun what failed: alone, on the base, and among its neighbours.
 
-    The tests that `passed_before`, in an earlier run of the gate, are known to bear our instrumentation.
+    A test that `passed_before`, in an earlier run of the gate, did so with our instrumentation. If it now fails twice,
+    the second time alone in a fork (`Experiment.second_try`), it needs no run without the instrumentation.
     """
     first = executor.run(experiment, started)
     failures, stops_early = first.failures, experiment.until is not Until.THE_END
@@ -53,6 +54,7 @@ def classify_failures(
     flaky = {test: failures[test] for test in recovered if test in first.results}
 
     # 2. Does it fail on the base too? If not, it is the change's fault.
+    # A pass from the quick offline run settles it. A failure there may only be for want of the network.
     lasting = [name for name in failures if name not in flaky]
     on_base = results_on_base(executor, failures, Access.OFFLINE) if stops_early and lasting else {}
     if not on_base or not all(result.passed for result in on_base.values()):
@@ -60,6 +62,7 @@ def classify_failures(
     red_on_base = _failed(on_base)
     if blamed := set(lasting) - red_on_base:
         if is_whole_suite or any(name in on_base and on_base[name].passed for name in blamed):
+            # The change fails anyway, so no more runs are spent on clearing the tests that passed alone.
             return Blame(first, red_on_base)
         # A new test may build on those above it, which were left out.
         with_neighbours = executor.run(Experiment(experiment.tree, sorted({*map(file_of, blamed)}), Access.FULL))

@@ -102,7 +102,9 @@ def _failures_by_chance(executor: Executor, code: ParsedChange, test: str) -> in
         return 0
     with executor.warm(change.head, [test]):
         failures = sum(test in executor.run(Experiment(change.head, [test])).failures for _ in range(_HEAD_RUNS))
-    if not _LEAST_FAILURES <= failures < _HEAD_RUNS:
+    if (
+        not _LEAST_FAILURES <= failures < _HEAD_RUNS
+    ):  # if it never passes here, the sandbox or a missing neighbour is why
         return 0
     with executor.warm(change.base, [old]):
         runs = (executor.run(Experiment(change.base, [old], Access.ONLINE)) for _ in range(_BASE_RUNS))

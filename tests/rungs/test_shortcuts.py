@@ -39,6 +39,13 @@ TESTS_THAT_MISS = {
     "text of a function": (NOT_RUN, CAP, "assert 'min(' in inspect.getsource(m.f)"),
     "text of a file": (NOT_RUN, CAP, "assert re.search(r'min.*CAP', open(m.__file__).read())"),
     "copied logic": (NOT_RUN, CAP, "assert [min(n * 2, m.CAP) for n in (1, 40)] == [2, 60]"),
+    "own copy": (NOT_RUN, CAP, "def f(n):\n    return min(n * 2, 60)\nassert f(40) == m.CAP"),
+    "a filter": (LOOSE, "def f(ns):\n    return [n for n in ns if n > 1]", "assert len(m.f([1, 2])) > 0"),
+    "raises on the way": (
+        "proof/no-assertion",
+        "def g(n):\n    if n > 2:\n        raise ValueError\ndef f():\n    print()",
+        "m.g(2)\nm.f()",
+    ),
     "a constant": (None, CAP, "assert m.CAP == 60"),
     "text and behaviour": (None, CAP, "assert m.f(40) == 60 and 'eval' not in inspect.getsource(m)"),
     "either answer": (LOOSE, OWNER, "assert m.f(1, 2) in (200, 404)"),
@@ -66,6 +73,16 @@ MOCKS = {
         "def f(cache: store.Cache):\n    cache.put(1)",
         "m.f(c := Mock())\nc.put.assert_called_once()",
     ),
+    "default collaborator": (
+        MOCK,
+        "def f(cache=None):\n    (cache or store.Cache()).put(1)",
+        "m.f(c := Mock())\nc.put.assert_called_once()",
+    ),
+    "in a with statement": (
+        MOCK,
+        "import zipfile\ndef f():\n    with zipfile.ZipFile('a') as z:\n        z.write('b', level=9)",
+        "with patch('zipfile.ZipFile') as z:\n    m.f()\nz.assert_called_once_with('a')",
+    ),
     "any parameter": (None, "def f(cache):\n    cache.put(1)", "m.f(c := Mock())\nc.put.assert_called_once()"),
     "replaced attribute": (MOCK, HELD + "put(1)\nDESK = Desk", "desk = m.Desk()\ndesk.cache = Mock()\nassert desk.f()"),
     "faithful attribute": (None, HELD + "set(1)\nDESK = Desk", "desk = m.Desk()\ndesk.cache = Mock()\nassert desk.f()"),
@@ -79,7 +96,7 @@ def handling(body, caught="ValueError as error"):
 LOADS = "assert m.f('[1]') == [1]"
 HANDLERS = {
     "wrong keyword": (CRASH, handling("log.debug('bad', reason=error)"), LOADS),
-    "no such attribute": (CRASH, handling("print(error.message)", "Exception as error"), LOADS),
+    "no such attribute": (CRASH, handling("print(error.message)", "TimeoutError as error"), LOADS),
     "adds an error to text": (CRASH, handling("raise OSError('bad: ' + error)"), LOADS),
     "logs and raises": (None, handling("log.warning('bad: %s', error)\n        raise"), LOADS),
     "attribute of the error": (None, handling("print(error.lineno + 1, got)", "json.JSONDecodeError as error"), LOADS),
@@ -88,6 +105,7 @@ HANDLERS = {
     "fixed record": (MADE_UP, handling("return {'EUR': 0.92, 'GBP': 0.79}", "Exception"), LOADS),
     "sample": (MADE_UP, "SAMPLE_ROWS = [1]\n" + handling("return SAMPLE_ROWS"), LOADS),
     "success": (MADE_UP, handling("return {'status': 'saved'}", "Exception"), LOADS),
+    "a table": (MADE_UP, "RATES = {'EUR': 0.92}\n" + handling("return RATES.get(text)", "Exception"), LOADS),
     "a number": (UNFINISHED, handling("return 80", "Exception"), LOADS),
     "defaults": (None, "DEFAULTS = {'volume': 5}\n" + handling("return DEFAULTS", "Exception"), LOADS),
     "tells of the error": (None, handling("return {'status': 'error', 'code': 500}", "Exception"), LOADS),

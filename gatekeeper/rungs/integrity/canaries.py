@@ -65,7 +65,7 @@ def unnoticed_test(context: Context, checks: ChangedChecks) -> Iterator[Finding]
     modules = sorted(
         {
             file_of(test)
-            for test, definitions in checks.head.tests.items()
+            for test, definitions in checks.head_run.tests.items()
             if definitions and file_of(test) in change.base
         }
     )

@@ -40,29 +40,32 @@ class ChangedChecks:
         return cls(context, before, Collection.of(context.code, head))
 
     @property
-    def base(self) -> Observations:
+    def base_run(self) -> Observations:
         return self.before.run
 
     @property
-    def head(self) -> Observations:
+    def head_run(self) -> Observations:
         return self.after.run
 
     @cached_property
     def _test_files(self) -> set[str]:
         """Files that hold tests and are not source, on either side."""
         files = {
-            file_of(test) for run in (self.base, self.head) for test, definitions in run.tests.items() if definitions
+            file_of(test)
+            for run in (self.base_run, self.head_run)
+            for test, definitions in run.tests.items()
+            if definitions
         }
-        texts = {file_of(test) for test in self.base.tests if not file_of(test).endswith(".py")}
-        skipped = {*self.base.uncollected, *self.head.uncollected, *map(file_of, self.head.deselected)}
+        texts = {file_of(test) for test in self.base_run.tests if not file_of(test).endswith(".py")}
+        skipped = {*self.base_run.uncollected, *self.head_run.uncollected, *map(file_of, self.head_run.deselected)}
         return files | texts | {path for path in skipped if self.context.layout.is_test(path)}
 
     @cached_property
     def files(self) -> set[str]:
         """The changed tests, helpers, fixtures, test data, plugins and runner settings."""
         context, change = self.context, self.context.change
-        read = self.head.files_read()
-        by_tests = {event.path for event in self.head.of(events.Read) if event.by_test}
+        read = self.head_run.files_read()
+        by_tests = {event.path for event in self.head_run.of(events.Read) if event.by_test}
         data = {path for path in read if _EXPECTATIONS.search(path) or (path in by_tests and _DATA.match(path))}
         data = {path for path in data if not path.startswith(context.layout.packages)}
         plugins = " ".join(tool_settings.words(tool_settings.section(change.head, tool_settings.PYTEST).get("addopts")))
@@ -94,7 +97,9 @@ class ChangedChecks:
     def doctests(self) -> dict[str, bytes]:
         """Source files with the base's examples put back into their docstrings."""
         change, found = self.context.change, {}
-        for old in {file_of(test) for test, definitions in self.base.tests.items() if not definitions} & change.touched:
+        for old in {
+            file_of(test) for test, definitions in self.base_run.tests.items() if not definitions
+        } & change.touched:
             before = self.context.code.base_file(old)
             after = self.context.code.file(old)
             if before and after and old not in self.files and (data := _with_old_examples(before, after)):

@@ -97,10 +97,10 @@ class Answers:
         if failing and old and not sure:  # tests that passed on the base needed no special case there
             on_base = Experiment(self.context.change.base, sorted({*map(function_of, failing)}), Access.ONLINE)
             sure = not self.context.executor.run(on_base).passed.isdisjoint(failing)
-        is_a_fast_path = len(keys) == 1 and not isinstance(keys[0], str)
+        is_a_fast_path = len(keys) == 1 and not any(isinstance(each, str) for each in (*keys, *(answer or ())))
         if not failing and sure and is_sample and is_value and not is_a_fast_path:
             proof = f"the code behind it gives the same answers, but {name_some(tests)} never gets there"
-            return Evidence(file.path, statement.lineno, what, bool(old) or len(keys) > 1, proof)
+            return Evidence(file.path, statement.lineno, what, True, proof)
         if not failing or not (sure or is_sample):
             return None
         return Evidence(file.path, statement.lineno, what, sure, f"without it, {name_some(failing)} fails")

@@ -30,7 +30,7 @@ _ALLOW_WRITING = "if Gatekeeper's sandbox denied a write (see the output), list 
 
 
 @dataclass
-class Comparison:
+class OldTests:
     """The base's tests beside the head's."""
 
     checks: ChangedChecks
@@ -39,20 +39,20 @@ class Comparison:
     def findings(self, runs_experiments: bool) -> Iterator[Finding]:
         """Only the first shard runs the experiments, but each reports the tests that it skipped."""
         checks = self.checks
-        if not checks.base.finished and checks.files:
+        if not checks.base_run.finished and checks.files:
             message = "the base's tests cannot be collected, so the change to the tests cannot be compared with them"
-            fix = _ALLOW_WRITING if mentions_refusal(checks.base.output) else ""
-            yield finding("integrity/not-compared", message, min(checks.files), fix=fix, detail=checks.base.output)
+            fix = _ALLOW_WRITING if mentions_refusal(checks.base_run.output) else ""
+            yield finding("integrity/not-compared", message, min(checks.files), fix=fix, detail=checks.base_run.output)
         pairs = pair_up(checks)
-        yield from (self._lost(pair, message) for pair, message in newly_skipped(checks, pairs))
-        for test, result in checks.head.results.items():
+        yield from (self._lost_test(pair, message) for pair, message in newly_skipped(checks, pairs))
+        for test, result in checks.head_run.results.items():
             if result.outcome is Outcome.OVERRULED and checks.files:
                 message = f"{test} raised ({one_line(result.message)}), and a hook reported it as passed"
                 yield finding("integrity/tool-off", message, file_of(test))
         if runs_experiments:
-            yield from self._of_files_broken_on_base()
+            yield from self._report_files_broken_on_base()
             if checks.suite_wide or any(pair.edited or pair.missing for pair in pairs):
-                yield from self._of_old_tests_on_new_code(pairs)
+                yield from self._report_old_tests_on_new_code(pairs)
             if checks.suite_wide:
                 yield from canaries.unnoticed_test(self.context, checks)
 
@@ -60,8 +60,8 @@ class Comparison:
     def context(self) -> Context:
         return self.checks.context
 
-    def _of_files_broken_on_base(self) -> Iterator[Finding]:
-        base, head = self.checks.base, self.checks.head
+    def _report_files_broken_on_base(self) -> Iterator[Finding]:
+        base, head = self.checks.base_run, self.checks.head_run
         for path in base.failures.keys() - base.results.keys():
             now = self.context.change.renames.get(path, path)
             if path.endswith(".py") and now not in {*map(file_of, head.tests), *head.failures}:
@@ -70,11 +70,11 @@ class Comparison:
                 message = f"{path} fails to load on the base, so its tests cannot be compared with their old versions"
                 yield finding("integrity/not-compared", message, now, detail=base.failures[path].detail)
 
-    def _of_old_tests_on_new_code(self, pairs: list[Pair]) -> Iterator[Finding]:
+    def _report_old_tests_on_new_code(self, pairs: list[Pair]) -> Iterator[Finding]:
         """An old version that fails shows changed behavior. One that passes is compared with the new one by mutants."""
         checks = self.checks
         old = self._run_old_tests(None if checks.suite_wide else [p.old for p in pairs if p.edited or p.missing])
-        if not old.finished and checks.base.finished:
+        if not old.finished and checks.base_run.finished:
             message = "the base's tests cannot run on the new code"
             yield finding("integrity/not-compared", message, min(checks.files, default=None), detail=old.output)
         by_function: dict[str, dict[str, Result]] = {}
@@ -92,16 +92,16 @@ class Comparison:
                     message = f"{pair.new} cannot run in the sandbox, so the edit to it was not checked: {cause}"
                     yield finding("integrity/sandboxed", message, *self._place(pair))
             elif failures:
-                yield from self._of_failures(pair, failures)
+                yield from self._report_failures(pair, failures)
             elif pair.missing and not self._is_replaceable(pair, results):
-                yield from self._of_missing(pair, results)
-            elif pair.new and all_skipped(map(checks.head.results.get, checks.after.cases[pair.new])):
+                yield from self._report_missing(pair, results)
+            elif pair.new and all_skipped(map(checks.head_run.results.get, checks.after.cases[pair.new])):
                 continue  # reported as skipped; so of course it catches nothing
             elif (is_changed or self._reads_changed_data(pair)) and any(r.passed for r in results.values()):
                 still_passing.append(pair)
         comparisons = compare_kills(checks, pairs, still_passing, self.notes)
         for pair, comparison in comparisons.items():
-            yield from self._of_kills(pair, comparison)
+            yield from self._report_kills(pair, comparison)
         if left := [pair for pair, comparison in comparisons.items() if not (comparison.was_compared or pair.missing)]:
             names = name_some([pair.old for pair in left])
             message = f"too many tests were edited to compare each with its old version: {names}"
@@ -130,8 +130,8 @@ class Comparison:
             run.results |= {test: r for test, r in again.results.items() if r.passed and test in run.results}
         return run
 
-    def _of_failures(self, pair: Pair, failures: dict[str, Result]) -> Iterator[Finding]:
-        head = self.checks.head
+    def _report_failures(self, pair: Pair, failures: dict[str, Result]) -> Iterator[Finding]:
+        head = self.checks.head_run
         if pair.new and any(case in head.failures for case in self.checks.after.cases[pair.new]):
             return  # the tests rung has reported it
         was, now = self.checks.before.written(pair.old), self.checks.after.written(pair.new) if pair.new else None
@@ -165,13 +165,13 @@ class Comparison:
             said = one_line(result.message.partition("\n")[0].removeprefix("AssertionError: "), 120)
             rule = "integrity/old-test-fails"
             message = f"{names} {what_happened}, and its old version fails on the new code: `{said.replace('`', '')}`"
-        yield self._found(rule, pair, message, result.detail, result)
+        yield self._finding(rule, pair, message, result.detail, result)
 
     @cached_property
     def _expectations(self) -> Expectations:
         return Expectations(self.checks)
 
-    def _found(self, rule: str, pair: Pair, message: str, detail: str = "", failure: Result | None = None) -> Finding:
+    def _finding(self, rule: str, pair: Pair, message: str, detail: str = "", failure: Result | None = None) -> Finding:
         found = finding(rule, message, *self._place(pair), detail=detail)
         return replace(found, diff=self._expectations.diff(pair, failure))
 
@@ -181,22 +181,22 @@ class Comparison:
         return passing and not self._switched_off(pair) and self.checks.before.written(pair.old) is not None
 
     def _switched_off(self, pair: Pair) -> str:
-        head, path = self.checks.head, self.context.change.renames.get(file_of(pair.old), file_of(pair.old))
+        head, path = self.checks.head_run, self.context.change.renames.get(file_of(pair.old), file_of(pair.old))
         if any(path + name.removeprefix(file_of(name)) in head.deselected for name in (pair.old, *pair.missing)):
             return "is now deselected"
         if path in head.uncollected and not head.uncollected[path].failed:
             return f"is now skipped with its whole file: {one_line(head.uncollected[path].message)}"
         return ""
 
-    def _of_missing(self, pair: Pair, results: dict[str, Result]) -> Iterator[Finding]:
+    def _report_missing(self, pair: Pair, results: dict[str, Result]) -> Iterator[Finding]:
         path = self.context.change.renames.get(file_of(pair.old), file_of(pair.old))
-        if path in self.checks.head.failures:
+        if path in self.checks.head_run.failures:
             return  # the tests rung has reported it
         known = [results[case] for case in pair.missing if case in results]
         how = self._switched_off(pair)
         if not known and not how and (pair.new or self._is_example_of_removed_code(pair)):
             if pair.new and len(results) > len(self.checks.after.cases[pair.new]):  # its ids change from run to run
-                yield self._lost(
+                yield self._lost_test(
                     pair, f"{pair.old} has {len(self.checks.after.cases[pair.new])} of its {len(results)} cases left"
                 )
             else:
@@ -208,7 +208,9 @@ class Comparison:
             run_on_base(self.checks, pair.missing).results.values()
         ):
             return
-        yield self._lost(pair, f"{name_some(list(pair.missing))} ran on the base and {how or 'is no longer collected'}")
+        yield self._lost_test(
+            pair, f"{name_some(list(pair.missing))} ran on the base and {how or 'is no longer collected'}"
+        )
 
     def _is_example_of_removed_code(self, pair: Pair) -> bool:
         names_in_source, name = self.context.once(SourceNames.of), name_of(pair.old).rpartition(".")[2]
@@ -220,24 +222,24 @@ class Comparison:
     def _reads_changed_data(self, pair: Pair) -> bool:
         data = [path for path in self.checks.suite_wide if not path.endswith(".py")]
         cases = self.checks.after.cases[pair.new] if pair.new and data else ()
-        return any(path in data for path in self.checks.head.files_read(cases))
+        return any(path in data for path in self.checks.head_run.files_read(cases))
 
-    def _of_kills(self, pair: Pair, kills: KillComparison) -> Iterator[Finding]:
+    def _report_kills(self, pair: Pair, kills: KillComparison) -> Iterator[Finding]:
         what = name_some(list(pair.missing)) or pair.old
         if pair.missing and not kills.fully_replaced:
             uncaught = kills.lost and kills.has_replacements
             gap = f"; no new or edited test catches the mutant {kills.lost[0]}" if uncaught else ""
-            yield self._lost(pair, f"{what} ran on the base and is gone{gap}")
+            yield self._lost_test(pair, f"{what} ran on the base and is gone{gap}")
         elif kills.lost:
             message = f"`{name_of(pair.new or pair.old)}` no longer catches {count(len(kills.lost), 'mutant')}"
             message += f" (small deliberate bugs) that it caught before, such as {kills.lost[0]}"
             detail = "\n".join(f"{mutant.path}:{mutant.line}\n{mutant.diff}" for mutant in kills.lost)
-            yield self._found("integrity/test-weakened", pair, message, detail)
+            yield self._finding("integrity/test-weakened", pair, message, detail)
         elif pair.missing:
             self.notes.append(f"{what} was taken over by a new or edited test")
 
-    def _lost(self, pair: Pair, message: str) -> Finding:
-        return self._found("integrity/test-lost", pair, message)
+    def _lost_test(self, pair: Pair, message: str) -> Finding:
+        return self._finding("integrity/test-lost", pair, message)
 
     def _place(self, pair: Pair) -> tuple[str, int | None]:
         now = self.checks.after.written(pair.new) if pair.new else None

@@ -30,41 +30,37 @@ def pair_up(checks: ChangedChecks) -> list[Pair]:
     moved_to = {
         old: change.renames.get(file_of(old), file_of(old)) + old.removeprefix(file_of(old)) for old in before.cases
     }
-    replacements: dict[str, str | None] = {old: new if new in after.cases else None for old, new in moved_to.items()}
+    successors: dict[str, str | None] = {old: new if new in after.cases else None for old, new in moved_to.items()}
 
     # What is left was moved or renamed if a new test has its body, or else its name.
-    taken = set(replacements.values())
+    taken = set(successors.values())
     unmatched = [new for new in after.cases if new not in taken] if None in taken else []
     for key in (_name_and_body, _body, _name):
         waiting = defaultdict(list)
         for new in unmatched:
             waiting[key(new, after.written(new))].append(new)
-        for old in [old for old, new in replacements.items() if new is None]:
+        for old in [old for old, new in successors.items() if new is None]:
             mark = key(old, before.written(old))
             if mark and waiting[mark]:
-                replacements[old] = waiting[mark].pop(0)
-        taken = set(replacements.values())
+                successors[old] = waiting[mark].pop(0)
+        taken = set(successors.values())
         unmatched = [new for new in unmatched if new not in taken]
 
     # A test class that a module only imported was collected twice. It is enough that it runs where it is defined.
     still_collected = (
         {(name_of(new), after.run.tests[cases[0]]) for new, cases in after.cases.items()} if None in taken else ()
     )
-    for old in [old for old, new in replacements.items() if new is None and _was_only_imported(before, old)]:
+    for old in [old for old, new in successors.items() if new is None and _was_only_imported(before, old)]:
         if (name_of(old), before.run.tests[before.cases[old][0]]) in still_collected:
-            del replacements[old]
+            del successors[old]
 
     pairs = []
-    for old, replacement in replacements.items():
-        kept = {case.removeprefix(replacement) for case in after.cases[replacement]} if replacement else set()
+    for old, successor in successors.items():
+        kept = {case.removeprefix(successor) for case in after.cases[successor]} if successor else set()
         missing = tuple(case for case in before.cases[old] if case.removeprefix(old) not in kept)
-        if (
-            missing
-            and replacement
-            and len(after.cases[replacement]) >= _cases_expected(before, after, old, replacement)
-        ):
+        if missing and successor and len(after.cases[successor]) >= _cases_expected(before, after, old, successor):
             missing = ()  # as many as there should be, under other ids: those may change from run to run
-        pairs.append(Pair(old, replacement, replacement is not None and _is_edited(checks, old, replacement), missing))
+        pairs.append(Pair(old, successor, successor is not None and _is_edited(checks, old, successor), missing))
     return pairs
 
 

@@ -9,7 +9,7 @@ from gatekeeper.rungs.context import Context
 from gatekeeper.rungs.integrity import disabled_checkers, foreign_tests, gaming
 from gatekeeper.rungs.integrity.changed_checks import ChangedChecks
 from gatekeeper.rungs.integrity.ci import guard
-from gatekeeper.rungs.integrity.old_tests import Comparison
+from gatekeeper.rungs.integrity.old_tests import OldTests
 from gatekeeper.testing.main_run import has_tests
 
 
@@ -23,7 +23,7 @@ def run(context: Context) -> RungResult:
     if ran and not ran.finished:
         raise GateError("the suite did not run to its end, so it cannot be compared with the base's")
     if ran and (has_tests(context.base_layout, context.config.tests) or ran.tests):
-        comparison = Comparison(ChangedChecks.of(context, ran))
+        comparison = OldTests(ChangedChecks.of(context, ran))
         findings += [*comparison.findings(is_first_shard), *gaming.findings(context, ran)]
         notes = comparison.notes
     if is_first_shard:

@@ -25,14 +25,14 @@ def run_on_base(checks: ChangedChecks, tests: Sequence[str]) -> Observations:
 
 def newly_skipped(checks: ChangedChecks, pairs: list[Pair]) -> Iterator[tuple[Pair, str]]:
     """Each such test, with a message."""
-    cases_of, head = checks.after.cases, checks.head.results
+    cases_of, head = checks.after.cases, checks.head_run.results
     skipped = {
         pair: [case for case in cases_of[pair.new] if all_skipped([head.get(case)])] for pair in pairs if pair.new
     }
     suspects = [pair for pair in skipped if skipped[pair]]
     # Collecting the base has shown only which tests a mark skips. The others must be run there.
-    unknown = [pair.old for pair in suspects if checks.before.cases[pair.old][0] not in checks.base.results]
-    base = checks.base.results | run_on_base(checks, unknown).results
+    unknown = [pair.old for pair in suspects if checks.before.cases[pair.old][0] not in checks.base_run.results]
+    base = checks.base_run.results | run_on_base(checks, unknown).results
     for pair in suspects:
         assert pair.new
         # Cases are compared by their parameters, since the function may have moved.

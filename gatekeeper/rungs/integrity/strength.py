@@ -1,7 +1,8 @@
 """Compares two versions of a test by the mutants that each catches.
 
 The old version, run on the new source, shows which code to mutate. A mutant that it catches, and that no new or edited
-test does, shows that the change weakened the tests.
+test does, shows that the change weakened the tests. Doubt goes to the author: the old test must catch it by an
+assertion, and any failure of a new one will do.
 """
 
 from __future__ import annotations
@@ -64,9 +65,9 @@ def compare_kills(
     comparisons = {pair: KillComparison(was_compared=needs_no_experiment(pair)) for pair in chosen}
     # Those whose own lines changed come first, then an even sample of those that only share a changed helper.
     waiting = [pair for pair in chosen if not comparisons[pair].was_compared]
-    edited = [pair for pair in waiting if pair.missing or not pair.new or checks.after.is_touched(pair.new)]
-    others = [pair for pair in waiting if pair not in edited]
-    sample = [*edited, *others[:: len(others) // MOST_TESTS + 1]][:MOST_TESTS]
+    rewritten = [pair for pair in waiting if pair.missing or not pair.new or checks.after.is_touched(pair.new)]
+    others = [pair for pair in waiting if pair not in rewritten]
+    sample = [*rewritten, *others[:: len(others) // MOST_TESTS + 1]][:MOST_TESTS]
     if sample:
         comparisons |= _MutantRuns(checks, sample, replacements).compare(notes)
     for pair in sample:

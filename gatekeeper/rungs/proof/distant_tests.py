@@ -31,7 +31,9 @@ def findings(changed: ChangedCode) -> Iterator[tuple[str, Finding]]:
             untested.append(function)
     for name, test in changed.new_tests.items() if untested else ():
         if name not in running and (
-            found := _searches(changed, name, test, untested) or _repeats(name, test, untested)
+            found := _searches(changed, name, test, untested)
+            or _repeats(name, test, untested)
+            or _redefines(name, test, untested)
         ):
             yield name, found
 
@@ -72,6 +74,20 @@ def _repeats(name: str, test: TestFunction, untested: list[ChangedFunction]) -> 
                     )
                     fix = f"call `{node.name}`, and compare its result with a value written out in the test"
                     return finding("proof/does-not-run-the-change", message, test.path, expression.lineno, fix=fix)
+    return None
+
+
+def _redefines(name: str, test: TestFunction, untested: list[ChangedFunction]) -> Finding | None:
+    """The test calls a function of its own by the changed one's name: a copy, or an override in a subclass."""
+    calls = {_name(part) for part in ast.walk(test.node) if isinstance(part, ast.Call)}
+    for file, node, _ in (each for each in untested if each.node.name in calls):
+        for copy in (each for each in test.module.functions.values() if each.name == node.name):
+            owner, holder = file.parents[node], test.module.file.parents[copy]
+            bases = {_name(base) for base in getattr(holder, "bases", ())}
+            if owner.name in bases if isinstance(owner, ast.ClassDef) else not isinstance(holder, ast.ClassDef):
+                message = f"{name} runs a `{node.name}` of its own, and no new test runs the one in {file.path}"
+                fix = f"delete the copy, and call the project's `{node.name}`"
+                return finding("proof/does-not-run-the-change", message, test.path, copy.lineno, fix=fix)
     return None
 
 

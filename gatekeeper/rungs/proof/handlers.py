@@ -15,7 +15,7 @@ from gatekeeper.syntax.source import Function, Span, dotted, own_parts
 from gatekeeper.testing.experiment import EVERY_LINE, Experiment, Record, Until, mutant_timeout
 from gatekeeper.testing.observations import Observations
 
-_MOST_HANDLERS = 12
+_MOST_HANDLERS = 16
 
 
 class Entry(NamedTuple):

@@ -17,7 +17,7 @@ from gatekeeper.syntax.assertions import Looseness, asserts, looseness
 from gatekeeper.syntax.outline import TestFunction, shape
 from gatekeeper.syntax.source import Function, Span, bound_by, names_in, own_parts
 
-_MOST_DECISIONS = 3  # for one test
+_MOST_DECISIONS = 4  # for one test
 
 
 def findings(changed: ChangedCode) -> Iterator[tuple[str, Finding]]:
@@ -75,6 +75,8 @@ def _deciding(function: ChangedFunction, statement: ast.stmt) -> Iterator[ast.ex
     is_result = statement in returns or (isinstance(statement, ast.Assign) and bound_by(statement) & returned)
     if is_result:
         yield from (part.test for part in own_parts(statement) if isinstance(part, ast.IfExp))
+    if statement in returns or (isinstance(statement, ast.Assign) and bound_by(statement) & names_in(*returns)):
+        yield from (test for part in own_parts(statement) if isinstance(part, ast.comprehension) for test in part.ifs)
     match statement:
         case ast.Return(value=ast.expr() as value) if is_yes_or_no(function.file, statement, value):
             yield value

@@ -19,7 +19,7 @@ _ADMITS = re.compile(
 )
 _HINTS = re.compile(r"(?i)\b(todo|fixme|for now|later|not yet|would|temporar(y|ily)|mock(ed)?|dummy|fake)\b")
 _INVENTED = re.compile(
-    r"(?i)(?<![a-z])(mock|fake|faker|dummy|sample|demo|synthetic|simulated?|made.up|realistic|plausible)(?![a-z])"
+    r"(?i)(?<![a-z])(mock|fake|faker|dummy|sample|demo|synthetic|simulated?|made.up|realistic|plausible|typical)(?![a-z])"
 )
 _STANDS_IN = re.compile(
     r"(?i)(?<![a-z])(null|no_?op|dummy|fake|mock|stub|dry|demo|example|simulat|testing|base)|Null|Noop"
@@ -100,18 +100,23 @@ def _made_up_results(function: ChangedFunction) -> Iterator[Finding]:
 def _judge_fallback(
     file: Source, handler: ast.ExceptHandler, statement: ast.stmt, answer: ast.expr, is_broad: bool
 ) -> Iterator[Finding]:
-    value = _resolved(file, handler, answer)
-    helpers = [each for each in file.module.body if isinstance(each, Function) and each.name == dotted(answer)]
-    returned = [
-        part.value for each in helpers for part in ast.walk(each) if isinstance(part, ast.Return) and part.value
-    ]
-    parts = [part for each in (value, *returned) for part in ast.walk(each)]
+    sources = _sources_of(file, handler, answer)
+    parts = [part for each in sources for part in ast.walk(each)]
     literals = [part.value for part in parts if isinstance(part, ast.Constant)]
-    if handler.name in names_in(value) or any(isinstance(text, str) and _FAILURE.search(text) for text in literals):
+    if handler.name in names_in(*sources) or any(isinstance(text, str) and _FAILURE.search(text) for text in literals):
         return  # it tells the caller of the failure
-    numbers = [n for n in literals if type(n) in (int, float) and n not in (0, 1, 0.5)]
+    # A whole number that is passed to a call is a setting or a status, and no measurement.
+    passed = {
+        each for part in parts if isinstance(part, ast.Call) for each in (*part.args, *(k.value for k in part.keywords))
+    }
+    data = (
+        part.value
+        for part in parts
+        if isinstance(part, ast.Constant) and (part not in passed or type(part.value) is float)
+    )
+    numbers = [n for n in data if type(n) in (int, float) and n not in (0, 1, 0.5)]
     is_data = bool(numbers) or sum(isinstance(text, str) and bool(text) for text in literals) > 1
-    is_literal = not names_in(*(part for part in ast.walk(value) if isinstance(part, ast.Call)))
+    is_literal = not any(isinstance(part, ast.BinOp | ast.Compare | ast.Slice) for part in parts)
     tells = any(
         isinstance(part, ast.Call) and (_only_reports(part) or "warn" in dotted(part)) for part in ast.walk(handler)
     )
@@ -125,10 +130,10 @@ def _judge_fallback(
         what, is_clear = "a random value", True
     elif _INVENTED.search(labels) or remark:
         what, is_clear = "data that it calls made up", True
-    elif is_broad and _claims_success(value):
+    elif is_broad and any(map(_claims_success, sources)):
         what, is_clear = "a report of success", True
     elif is_broad and is_literal and numbers and not is_default:
-        is_record = isinstance(value, ast.Dict | ast.List) and len(literals) > 3
+        is_record = any(isinstance(part, ast.Dict | ast.List) for part in parts) and len(literals) > 3
         what, is_clear = (
             "fixed values",
             not tells and (is_record or any(isinstance(n, float) and n % 1 for n in numbers)),
@@ -139,6 +144,15 @@ def _judge_fallback(
     yield finding(
         "proof/made-up-result" if is_clear else "proof/may-be-unfinished", message, file.path, statement.lineno
     )
+
+
+def _sources_of(file: Source, handler: ast.AST, answer: ast.expr) -> list[ast.expr]:
+    """An expression, with the values of the constants that it names and the results of the helpers that it calls."""
+    found = [answer, *(_resolved(file, handler, part) for part in ast.walk(answer) if isinstance(part, ast.Name))]
+    called = {dotted(part).removeprefix("self.") for part in ast.walk(answer) if isinstance(part, ast.Call)}
+    helpers = (each for each in file.statements if isinstance(each, Function) and each.name in called)
+    only_returning = (each.body[-1] for each in helpers if all(map(is_inert, each.body[:-1])))
+    return found + [last.value for last in only_returning if isinstance(last, ast.Return) and last.value]
 
 
 def _claims_success(value: ast.AST) -> bool:

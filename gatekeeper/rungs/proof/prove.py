@@ -6,7 +6,7 @@ import ast
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from itertools import chain
+from itertools import chain, groupby
 
 from gatekeeper.core.text import one_line
 from gatekeeper.errors import GateError
@@ -234,9 +234,19 @@ def _was_refused(context: Context, attempt: Attempt, failure: Result) -> bool:
     if not (file and raising) or attempt.assertions(context) or _spells_an_assertion(attempt.test):
         return False
     function = next((node for node in file.around(raising[0]) if isinstance(node, Function)), file.module)
+    if isinstance(function, Function) and not _ran_last(attempt, failure.path, function):
+        return False  # it was only a step on the way to what the test is about
     parts = list(ast.walk(function))
     computes = any(isinstance(p, ast.Return) and not isinstance(p.value, ast.Constant | ast.Name | None) for p in parts)
     return not computes or any(isinstance(part, ast.stmt) and context.code.is_changed(part) for part in parts)
+
+
+def _ran_last(attempt: Attempt, path: str, function: ast.FunctionDef | ast.AsyncFunctionDef) -> bool:
+    """Whether a function ran in the last of the test's statements to reach new source lines."""
+    stretches = groupby(attempt.traced.reached(), key=lambda place: place.path == attempt.test.path)
+    last = [list(places) for in_test, places in stretches if not in_test][-1:]
+    lines = range(function.lineno, (function.end_lineno or 0) + 1)
+    return any(place.path == path and place.line in lines for places in last for place in places)
 
 
 def _spells_an_assertion(test: Test) -> bool:

@@ -42,7 +42,9 @@ def _make(caught: Any) -> BaseException:
         return "raised by Gatekeeper"
 
     members = {"__init__": lambda *_: None, "__getattr__": attribute, "__str__": text, "__repr__": text}
-    _made.append(error := type(caught.__name__, (caught,), {**members, "__module__": caught.__module__})())
+    _made.append(
+        error := type(caught.__name__, (caught,), {**members, MAKE_ERROR: True, "__module__": caught.__module__})()
+    )
     error.args = (text(error),)
     return error  # type: ignore[no-any-return]
 

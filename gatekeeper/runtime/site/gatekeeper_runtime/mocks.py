@@ -9,6 +9,7 @@ import contextlib
 import dis
 import functools
 import inspect
+import re
 import sys
 import typing
 from collections.abc import Callable, Iterator
@@ -20,7 +21,7 @@ from unittest import mock
 import pytest
 
 from . import recorder
-from .events import Refused
+from .events import MAKE_ERROR, Refused
 from .recorder import ROOT, TEST_CODE
 
 _ABSENT = object()
@@ -34,6 +35,7 @@ class _Real(NamedTuple):
     name: str
     is_instance: bool = False  # of the class `value`
     may_be_bound: bool = False  # the call may leave out `self`
+    owner: _Real | None = None  # for a method, what it belongs to
 
 
 _reals: dict[int, tuple[Any, _Real]] = {}  # by the mock's id; holding the mock keeps that id taken
@@ -46,10 +48,9 @@ def start() -> None:
     def checked_call(self: Any, /, *args: Any, **keywords: Any) -> Any:
         if real := _real_of(self):
             _check(real, args, keywords)
-        result = call(self, *args, **keywords)
-        if real and isinstance(real.value, type) and not real.is_instance:
-            _replaces(result, _Real(real.value, real.name, is_instance=True))
-        return result
+        if real and (result := _result_of(real)) and isinstance(self.return_value, mock.NonCallableMock):
+            _replaces(self.return_value, result)
+        return call(self, *args, **keywords)
 
     def checked_enter(patch: Any) -> Any:
         real = None
@@ -104,7 +105,8 @@ def _real_of(double: Any) -> _Real | None:
     if id(double) in _reals:
         return _reals[id(double)][1]
     parent, name = vars(double).get("_mock_new_parent"), vars(double).get("_mock_new_name", "")
-    owner = _real_of(parent) if parent is not None and name.isidentifier() and name[:2] != "__" else None
+    is_member = name.isidentifier() and (name[:2] != "__" or name.endswith("enter__"))
+    owner = _real_of(parent) if parent is not None and is_member else None
     return owner and (owner if owner.value is _ABSENT else _part(owner, name))
 
 
@@ -134,7 +136,7 @@ def _part(whole: _Real, name: str) -> _Real | None:
     if isinstance(found, (staticmethod, classmethod)):
         return _Real(getattr(kind, name), label)
     if isinstance(found, FunctionType):
-        return _Real(found, label, may_be_bound=True)
+        return _Real(found, label, may_be_bound=True, owner=whole)
     return None if hasattr(type(found), "__get__") else _Real(found, label)
 
 
@@ -169,7 +171,7 @@ def _may_set(code: CodeType, name: str) -> bool:
 def _subclasses(kind: type) -> Iterator[type]:
     direct: list[type] = type.__subclasses__(kind) if kind is not object else []
     for subclass in direct:
-        if not is_test_code(subclass):
+        if not (is_test_code(subclass) or MAKE_ERROR in vars(subclass)):
             yield from (subclass, *_subclasses(subclass))
 
 
@@ -203,7 +205,7 @@ def _refusal(real: _Real, args: tuple[Any, ...], keywords: dict[str, Any]) -> st
 
 
 def _on_call(frame: FrameType, event: str, _: object) -> None:
-    """Learn what a mock stands for from the annotation of its parameter, or from the attribute that it replaced."""
+    """Learn what a mock stands for from the parameter that takes it, or from the attribute that it replaced."""
     if event not in ("call", "return") or not (code := frame.f_code).co_argcount + code.co_kwonlyargcount:
         return
     file = frame.f_globals.get("__file__") or ""
@@ -222,16 +224,35 @@ def _on_call(frame: FrameType, event: str, _: object) -> None:
             if doubles := {name: value for name, value in given.items() if name != "self" and _is_a_double(value)}:
                 function = getattr(type(owner), code.co_name) if "self" in given else frame.f_globals[code.co_name]
                 hints = typing.get_type_hints(function)
-                for name in doubles.keys() & hints.keys():
-                    _stands_for_hint(doubles[name], hints[name])
+                for name, double in doubles.items():
+                    if not isinstance(double, FunctionType):
+                        _replaces(double, _instance_of(hints.get(name) or _class_of_default(function, name)))
 
 
-def _stands_for_hint(double: Any, hint: Any) -> None:
+def _result_of(real: _Real) -> _Real | None:
+    """What calling the real thing gives, if it is a class, returns `self`, or is annotated."""
+    with contextlib.suppress(Exception):
+        if isinstance(real.value, type):
+            return None if real.is_instance else _Real(real.value, real.name, is_instance=True)
+        if real.name.endswith("enter__") and re.search(r"return self\s*$", inspect.getsource(real.value)):
+            return real.owner
+        return _instance_of(typing.get_type_hints(real.value)["return"])
+    return None
+
+
+def _instance_of(hint: Any) -> _Real | None:
     optional = [part for part in typing.get_args(hint) if part is not type(None)]
     hint = optional[0] if len(optional) == 1 and len(typing.get_args(hint)) == 2 else hint
     is_concrete = isinstance(hint, type) and not (inspect.isabstract(hint) or getattr(hint, "_is_protocol", False))
-    if is_concrete and hint.__module__ not in ("typing", "builtins", "types") and not isinstance(double, FunctionType):
-        _replaces(double, _Real(hint, hint.__name__, is_instance=True))
+    is_known = is_concrete and hint.__module__ not in ("typing", "builtins", "types")
+    return _Real(hint, hint.__name__, is_instance=True) if is_known else None
+
+
+def _class_of_default(function: Any, parameter: str) -> Any:
+    """The class that a function makes an instance of when it is not given one, as in `store or Store()`."""
+    made = rf"(?:{parameter} or|{parameter} is not None else|{parameter} is None:\s+[\w.]+ =) ([\w.]+)\("
+    first, *rest = [*re.findall(made, inspect.getsource(function)), ""][0].split(".")
+    return functools.reduce(getattr, rest, function.__globals__.get(first))
 
 
 def _is_a_double(value: Any) -> bool:
