@@ -12,7 +12,6 @@ import json
 import os
 import subprocess
 import sys
-import tempfile
 from collections import Counter
 from pathlib import Path
 
@@ -26,14 +25,15 @@ def replay(gate: Path, project: Path, commit: str, settings: Path) -> dict:
     return json.loads(output)[0]
 
 
-def settings_from_init(gate: Path, project: Path, commit: str) -> str:
-    """What `gatekeeper init` would have written just before this commit."""
-    with tempfile.TemporaryDirectory() as clone:
+def settings_from_init(gate: Path, project: Path, commit: str, clone: Path) -> str:
+    """What `gatekeeper init` would have written just before this commit. One clone serves all, to keep mypy warm."""
+    if not clone.exists():
         subprocess.run(["git", "clone", "--quiet", "--shared", "--no-checkout", project / "repo", clone], check=True)
-        subprocess.run(["git", "checkout", "--quiet", f"{commit}^"], cwd=clone, check=True)
-        env = {**os.environ, "VIRTUAL_ENV": str(project / "env")}
-        subprocess.check_output([gate, "init"], cwd=clone, env=env, stdin=subprocess.DEVNULL)
-        return Path(clone, "gatekeeper.toml").read_text()
+    for args in (("checkout", "--quiet", "--force", f"{commit}^"), ("clean", "--quiet", "--force", "-d")):
+        subprocess.run(["git", *args], cwd=clone, check=True)
+    env = {**os.environ, "VIRTUAL_ENV": str(project / "env")}
+    subprocess.check_output([gate, "init"], cwd=clone, env=env, stdin=subprocess.DEVNULL)
+    return (clone / "gatekeeper.toml").read_text()
 
 
 def outcomes(report: dict) -> dict[tuple[str, str], str]:
@@ -71,7 +71,8 @@ def main() -> None:
         if not saved.exists():
             if args.init:
                 settings = saved.with_suffix(".toml").absolute()
-                settings.write_text(others_off + settings_from_init(args.gate, args.projects.absolute() / name, commit))
+                written = settings_from_init(args.gate, args.projects.absolute() / name, commit, args.reports / name)
+                settings.write_text(others_off + written)
             saved.write_text(json.dumps(replay(args.gate, args.projects.absolute() / name, commit, settings), indent=1))
         report = json.loads(saved.read_text())
         print(f"{name} {commit[:9]} {report['verdict']} {sum(rung['seconds'] for rung in report['rungs']):.1f} s")
