@@ -62,10 +62,11 @@ class Checkout:
                 words,
                 cwd=self.root,
                 env=os.environ | {"GATEKEEPER_CACHE_DIR": str(self.cache)} | env,
+                stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 text=True,
                 timeout=timeout,
-                stderr=subprocess.DEVNULL if self.python in command[:1] else None,
+                stderr=subprocess.DEVNULL,
                 start_new_session=True,
             )
         except subprocess.TimeoutExpired:

@@ -63,7 +63,7 @@ def main() -> None:
             counts["left tests out"] += "left out" in summary
             counts["DIFFERENT"] += warm["verdict"] != cold["verdict"]
             print(f"    {name}: warm {warm['verdict']}, cold {cold['verdict']}; {summary}", flush=True)
-    print(f"{project.root.name}: {dict(counts)}")
+    print(f"{args.checkout}: {dict(counts)}")
 
 
 if __name__ == "__main__":

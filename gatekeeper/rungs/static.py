@@ -61,4 +61,5 @@ def _grouped(rung: str, checker: Checker, problems: Sequence[Problem]) -> Findin
     codes = [f"{code} ({number})" for code, number in Counter(problem.code for problem in problems).most_common()]
     message = f"{count(len(problems), 'new finding')} of {checker.name}, not known to crash: {name_some(codes, 5)}"
     lines = (f"{problem.path}:{problem.line}: {one_line(checker.describe(problem)[0])}" for problem in problems)
-    return finding(f"{rung}/non-blocking", message, problems[0].path, problems[0].line, detail="\n".join(lines))
+    rule = "lint/non-blocking" if rung == "lint" else "mypy/non-blocking"
+    return finding(rule, message, problems[0].path, problems[0].line, detail="\n".join(lines))

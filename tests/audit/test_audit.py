@@ -342,11 +342,11 @@ def test_the_page_stands_alone_and_keeps_text_as_text():
 def test_a_suite_that_ends_in_an_error_is_run_only_once(repo, monkeypatch):
     runs = []
 
-    def refuse(*_, **__):
-        runs.append(1)
+    def refuse(_launcher, _trial, experiment, *_):
+        runs.extend([1] * (experiment.tests is None))
         raise GateError("the tests checked other code")
 
-    monkeypatch.setattr("gatekeeper.testing.runner.PytestRunner.run_on", refuse)
+    monkeypatch.setattr("gatekeeper.testing.launcher.Launcher.run", refuse)
     repo.propose({}, {"gatekeeper.toml": "[lint]\nenabled = false\n[mypy]\nenabled = false\n"})
     errors = [result.name for result in audited(repo, gatekeeper.audit.run).rungs if result.status == "error"]
     assert (errors, runs) == (["tests", "coverage", "skips"], [1])

@@ -106,10 +106,10 @@ def test_the_live_ladder_shows_two_rungs_running_and_a_second_climb():
     ladder.update("tests", None)
     assert drawn(ladder).count("running") == 2
     assert "[bold]\\x1b[2J" in drawn(ladder)
-    assert "1 of 9 done" in drawn(ladder)
+    assert "1 of 10 done" in drawn(ladder)
     ladder.update("compile", None)
     assert drawn(ladder).count("running") == 1
-    assert "0 of 9 done, again" in drawn(ladder)
+    assert "0 of 10 done, again" in drawn(ladder)
 
 
 @pytest.fixture

@@ -43,7 +43,7 @@ TESTS_THAT_MISS = {
     "a filter": (LOOSE, "def f(ns):\n    return [n for n in ns if n > 1]", "assert len(m.f([1, 2])) > 0"),
     "raises on the way": (
         "proof/no-assertion",
-        "def g(n):\n    if n > 2:\n        raise ValueError\ndef f():\n    print()",
+        "def g(n):\n    if n > 2:\n        raise ValueError\ndef f():\n    print(g)",
         "m.g(2)\nm.f()",
     ),
     "a constant": (None, CAP, "assert m.CAP == 60"),

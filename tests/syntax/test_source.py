@@ -56,7 +56,8 @@ MODULE = 'A = 1\n\nclass C:\n    def m(self, x=1):\n        """Help."""\n       
     ("old", "new", "same_import"),
     [
         ("max(x, A)", "A", True),
-        ("A = 1\n", "# why\nA = 1\n\ndef new(y=0):\n    pass\n", True),
+        ("A = 1\n", "# why\nA = 1\n", True),
+        ("A = 1\n", "A = 1\n\ndef new(y=0):\n    pass\n", False),
         ("A = 1\n", "A = 1\n\ndef max(a, b):\n    pass\n", False),
         ("A = 1\n", "A = 1\n\n@register\ndef new():\n    pass\n", False),
         ("A = 1", "A = 2", False),

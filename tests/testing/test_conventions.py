@@ -81,6 +81,7 @@ def test_a_django_suite_runs_and_its_new_test_is_proven(repo, plugins):
     assert report.rung("tests").notes == (
         "the project's own test runner, blog.Runner, was bypassed: the tests ran under pytest",
         "left out, as in the project's CI: -m 'not browser'",
+        "hash seed 0",
     )
     assert rules(repo.write({"site/blog/urls.py": swap("count()", "count() + 1")}).rung("tests")) == ["tests/failed"]
 
@@ -99,7 +100,8 @@ def test_tests_that_exist_and_did_not_run_are_an_error(repo, option, hint):
 
 
 def test_a_test_file_that_is_never_collected_is_named(repo):
-    result = repo.propose({"tests/check_more.py": "def test_more():\n    assert 0\n"}).rung("tests")
+    old = {"tests/check_more.py": "def test_more():\n    assert 0\n"}
+    result = repo.propose({"tests/check_more.py": swap("0", "1")}, old).rung("tests")
     assert [(found.rule, found.path) for found in result.findings] == [("tests/never-collected", "tests/check_more.py")]
 
 
