@@ -375,3 +375,9 @@ def test_well_tested_source_gets_no_warning(repo):
         **module({"it": "assert bill.double(7) == 14"}),
     }
     assert repo.propose(head, MORE).rung("proof").findings == ()
+
+
+def test_a_project_that_replaces_the_process_functions_as_gevent_does_is_proven(repo):
+    base = {**MORE, "tests/conftest.py": "import os, signal\n\nos.waitpid = lambda *_: signal.pause()\n"}
+    result = repo.propose(module({"real": "assert bill.tip(200, 5) == 10"}), base).rung("proof")
+    assert result.summary == "1 of 1 new test proven"

@@ -20,7 +20,7 @@ from typing import Any
 
 import pytest
 
-from . import events, recorder
+from . import events, recorder, unpatched
 from .recorder import PLAN, ROOT
 from .results_plugin import failure_kinds
 from .selection import function_of
@@ -69,19 +69,19 @@ def can_fork() -> bool:
     # fork and are safe, so count after one.
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        child = os.fork()
+        child = unpatched.fork()
     if child == 0:
         os._exit(0)
     alone = len(os.listdir("/proc/self/task")) == 1
     os.kill(child, signal.SIGKILL)
-    os.waitpid(child, 0)
+    unpatched.waitpid(child, 0)
     return alone
 
 
 def _fork(items: dict[str, Any], job: dict[str, Any], functions: dict[str, Any]) -> bool:
     """Run a job in a new process. Returns whether it timed out."""
     alive, held = os.pipe()
-    child = os.fork()
+    child = unpatched.fork()
     if child == 0:
         try:
             os.setpgid(0, 0)
@@ -95,19 +95,19 @@ def _fork(items: dict[str, Any], job: dict[str, Any], functions: dict[str, Any])
                 recorder.write(events.NeedsNewProcess())
         finally:
             os._exit(0)
-    os.close(held)
+    unpatched.close(held)
     deadline, ended = time.monotonic() + job["timeout"], False
     while not ended and (time.monotonic() < deadline or time.monotonic() < deadline + _seconds_queued(child)):
         closed = select.select([alive], [], [], 0.05)[0]  # at once when it ends, unless its own forks live on
-        ended = os.waitpid(child, os.WNOHANG)[0] != 0
+        ended = unpatched.waitpid(child, os.WNOHANG)[0] != 0
         if closed and not ended:
             time.sleep(0.001)
     with contextlib.suppress(OSError):
         os.killpg(child, signal.SIGKILL)
     if not ended:
         os.kill(child, signal.SIGKILL)
-        os.waitpid(child, 0)
-    os.close(alive)
+        unpatched.waitpid(child, 0)
+    unpatched.close(alive)
     return not ended
 
 

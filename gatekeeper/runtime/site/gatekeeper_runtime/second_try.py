@@ -11,7 +11,7 @@ from typing import Any
 
 import pytest
 
-from . import fork_server
+from . import fork_server, unpatched
 from .results_plugin import test_id
 
 
@@ -19,17 +19,17 @@ class SecondTry:
     def __init__(self, items: dict[str, Any], log: str) -> None:
         (asked, self._ask), (self._done, held) = os.pipe(), os.pipe()
         self._failed = ""
-        if (child := os.fork()) == 0:
+        if (child := unpatched.fork()) == 0:
             try:
-                if os.fork() == 0:  # a grandchild, which no test can mistake for a child of its own
-                    os.close(self._ask)
-                    if test := os.read(asked, 2**16).decode():
+                if unpatched.fork() == 0:  # a grandchild, which no test can mistake for a child of its own
+                    unpatched.close(self._ask)
+                    if test := unpatched.read(asked, 2**16).decode():
                         fork_server.run_alone(items, test, log)
             finally:
                 os._exit(0)
-        os.waitpid(child, 0)
-        os.close(asked)
-        os.close(held)
+        unpatched.waitpid(child, 0)
+        unpatched.close(asked)
+        unpatched.close(held)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if report.failed:
@@ -40,4 +40,4 @@ class SecondTry:
         with contextlib.suppress(OSError):
             if self._failed:
                 os.write(self._ask, self._failed.encode())
-                os.read(self._done, 1)
+                unpatched.read(self._done, 1)
