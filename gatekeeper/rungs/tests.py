@@ -72,7 +72,10 @@ def run(context: Context) -> RungResult:
     for path, line, names, why in unseen:
         message = f"pytest never runs the new {name_some([f'`{name}`' for name in names])}: {why}"
         findings.append(finding("tests/new-test-not-collected", message, path, line))
-    for path in sorted(context.change.touched.intersection(uncollected) - {each.path for each in unseen}):
+    edited = {
+        path for path in context.change.touched.intersection(uncollected) if not context.code.moves.only_moved(path)
+    }
+    for path in sorted(edited - {each.path for each in unseen}):
         findings.append(
             finding("tests/never-collected", f"pytest does not collect {path}, so its tests never run", path)
         )

@@ -157,6 +157,12 @@ def test_a_bug_in_a_test_that_is_known_to_pass_is_confirmed_with_one_start_of_py
     assert (rules(affected(repo, BUG, fail_fast=True)), len(starts)) == (["tests/failed"], 1)
 
 
+def test_one_narrow_turn_follows_another_with_fail_fast(repo):
+    affected(repo.propose({}, BASE), {})
+    for edit in (swap("total * rate", "rate * total"), swap("rate * total", "total * rate")):
+        assert "left out" in affected(repo, {SOURCE: edit}, fail_fast=True).summary
+
+
 def test_a_whole_run_answers_a_narrower_question_and_not_the_reverse(repo):
     assert not repo.propose({}, BASE).check(use_cache=True, affected=True, fail_fast=True).cached
     assert not repo.check(use_cache=True).cached

@@ -70,7 +70,9 @@ class ChangedChecks:
         data = {path for path in data if not path.startswith(context.layout.packages)}
         plugins = " ".join(tool_settings.words(tool_settings.section(change.head, tool_settings.PYTEST).get("addopts")))
         named = {path for path in change.touched if f"-p {path.removesuffix('.py').replace('/', '.')}" in plugins}
-        ours = {p for p in change.touched if context.layout.is_check(p) or context.base_layout.is_check(p)}
+        # Where a file is absent only its name is known, and `settings/test.py` would pass for a test.
+        layouts = (context.layout, context.base_layout)
+        ours = {p for p in change.touched if any(p in each.tree.entries and each.is_check(p) for each in layouts)}
         return ours | named | (change.touched & (self._test_files | data)) | set(self.settings)
 
     @cached_property

@@ -16,7 +16,9 @@ def renamed(**edits):
 def test_renaming_a_package_runs_only_the_suite_and_lists_the_base(repo, monkeypatch):
     experiments, run = [], Executor.run
     monkeypatch.setattr(Executor, "run", lambda self, it, *more: experiments.append(it.tests) or run(self, it, *more))
-    result = repo.propose(renamed(), {"tests/conftest.py": CONFTEST}).rung("integrity")
+    settings = {"cafe/test.py": None, "bistro/test.py": "DEBUG = True\nCACHES = {}\nLOGGER = 'bistro'\n"}
+    base = {"tests/conftest.py": CONFTEST, "cafe/test.py": "DEBUG = True\nCACHES = {}\nLOGGER = 'cafe'\n"}
+    result = repo.propose(renamed(**settings), base).rung("integrity")
     assert (rules(result), set(experiments)) == ([], {None, ()})
 
 

@@ -169,7 +169,7 @@ def _on_audit_event(event: str, args: tuple[Any, ...]) -> None:
                     _on_read_outside(path)
             elif event in _OPENS:
                 _on_open(path[len(ROOT) :])
-    elif event in _STARTS:
+    elif event in _STARTS and sys._getframe(1).f_globals.get("__package__") != __package__:  # not a fork of ours
         given = args[1] if len(args) > 1 else args[0] if args else ()
         on_process([str(word) for word in given] if isinstance(given, (list, tuple)) else [str(given)])
 
