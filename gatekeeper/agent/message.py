@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
@@ -11,7 +12,7 @@ from gatekeeper.core.text import clip, one_line, sanitize
 from gatekeeper.core.tool_output import without_warnings
 from gatekeeper.render.presentation import tidied
 from gatekeeper.render.text import quoted, reasons
-from gatekeeper.report import Finding, Report, Status, Verdict
+from gatekeeper.report import Finding, Report, RungResult, Status, Verdict
 
 MOST_CHARACTERS = 4000  # Claude Code cuts a message at 10,000
 # Findings of each rule, how many of them come with their output, and its length. The first that fits is used.
@@ -21,8 +22,7 @@ _LAYOUTS = ((10, 3, 1500), (10, 2, 900), (10, 1, 700), (5, 1, 500), (5, 0, 0), (
 def brief(opening: str, report: Report, findings: Collection[Finding]) -> str:
     """These findings of the report, lowest rung first, and the rungs that could not decide."""
     chosen = set(findings)
-    rungs = (replace(rung, findings=tuple(f for f in rung.findings if f in chosen)) for rung in report.rungs)
-    report = replace(report, rungs=tuple(rungs))
+    report = tidied(replace(report, rungs=tuple(_quiet(rung, chosen) for rung in report.rungs)))
     for layout in _LAYOUTS:
         text = click.unstyle("\n".join([opening, *_lines(report, *layout)]))
         if len(text) <= MOST_CHARACTERS:
@@ -32,12 +32,19 @@ def brief(opening: str, report: Report, findings: Collection[Finding]) -> str:
     return f"{text}\n`gatekeeper check` shows the whole report."
 
 
+def _quiet(rung: RungResult, chosen: set[Finding]) -> RungResult:
+    """Only the chosen findings, without tools' warnings. Those that no layout has room for need no output."""
+    seen, findings = Counter[tuple[str, str]](), []
+    for found in filter(chosen.__contains__, rung.findings):
+        seen[found.rule, found.severity] += 1
+        may_be_shown = seen[found.rule, found.severity] <= _LAYOUTS[0][0]
+        findings.append(replace(found, detail=without_warnings(found.detail) if may_be_shown else ""))
+    return replace(rung, findings=tuple(findings), detail=without_warnings(rung.detail))
+
+
 def _lines(report: Report, most: int, details: int, length: int) -> Iterator[str]:
     for rung in report.rungs:
         if rung.findings or (rung.status is Status.ERROR and report.verdict is Verdict.ERROR):
-            findings = tuple(replace(found, detail=without_warnings(found.detail)) for found in rung.findings[:most])
-            quiet = replace(rung, findings=findings + rung.findings[most:], detail=without_warnings(rung.detail))
-            [tidy] = tidied(replace(report, rungs=(quiet,))).rungs
-            yield sanitize(one_line(f"{tidy.name}: {tidy.summary}"))
-            yield from reasons((replace(f, detail=clip(f.detail, length or 1)) for f in tidy.findings), most, details)
-            yield from quoted(clip(tidy.detail, max(length, 500)))
+            yield sanitize(one_line(f"{rung.name}: {rung.summary}"))
+            yield from reasons((replace(f, detail=clip(f.detail, length or 1)) for f in rung.findings), most, details)
+            yield from quoted(clip(rung.detail, max(length, 500)))
