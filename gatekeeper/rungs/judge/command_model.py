@@ -35,7 +35,8 @@ class CommandModel:
         ending = (
             f"Use no tools. Print one JSON object that fits this JSON Schema, and nothing else: {json.dumps(schema)}"
         )
-        return {"command": list(self.command), "input": f"{instructions}\n\n{question}\n\n{ending}\n"}
+        prompt = f"{instructions}\n\n{question}\n\n{ending}\n".replace("\0", "\\0")  # a program may stop reading there
+        return {"command": list(self.command), "input": prompt}
 
     def complete(self, instructions: str, question: str, schema: Schema) -> Reply:
         if os.environ.get(IN_JUDGE_VARIABLE):

@@ -45,6 +45,11 @@ def test_a_command_needs_no_key_and_starts_in_an_empty_folder(repo, program, tmp
     assert json.loads(call["args"][1])["required"] == ["verdict", "reasons"]
 
 
+def test_a_null_character_does_not_end_the_prompt(repo, program):
+    as_in_c = ANSWERS.replace("stdin.read()", "stdin.read().partition(chr(0))[0]")
+    assert repo.propose(CHANGE, settings([program(as_in_c)])).rung("judge", task="Round\0 up").status == "pass"
+
+
 def test_the_command_cannot_set_off_our_hook(repo):
     done = repo.propose(BUG).cli("hook", "--base", "main", input="{}", env={**os.environ, IN_JUDGE_VARIABLE: "1"})
     assert (done.returncode, done.stdout.strip()) == (0, "{}")
