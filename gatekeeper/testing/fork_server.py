@@ -124,6 +124,7 @@ class ForkServer:
         if reply is None:
             raise GateError("pytest ended in the middle of an experiment", clip(self._output))
         run = Observations(seconds=time.monotonic() - began, timed_out=reply["timed_out"])
+        run.deadlocked = run.timed_out and reply["busy"] < (experiment.timeout or 0) / 2
         files = {*map(file_of, experiment.tests or ())}
         run.uncollected = {path: result for path, result in self._collection.uncollected.items() if path in files}
         if mutant is None and reply["busy"] < run.seconds / 8:

@@ -62,6 +62,7 @@ class Observations:
     # Only for an experiment that a fork server ran.
     collection: Observations | None = None  # what the server observed while it collected the tests
     compiled_names: frozenset[str] = frozenset()  # what the project's extension modules define
+    deadlocked: bool = False  # it ran out of time while it waited, and not in a loop
     damaged_copy: bool = False  # the mutant overwrote a file of the copy
 
     @property

@@ -305,6 +305,22 @@ def test_faults_that_hang_or_eat_memory_are_ended_and_prove_nothing(repo):
     assert by_test(result) == {"drains": UNPROVEN}
 
 
+def test_a_test_that_fails_only_by_a_deadlock_is_a_warning(repo):
+    source = """
+        import threading
+
+        LOCK = threading.Lock()
+
+
+        def serve(urgent: bool) -> None:
+            if not urgent:
+                LOCK.acquire()
+    """
+    test = "from cafe import till\ndone = []\nwith till.LOCK:\n    till.serve(True)\n    done.append(1)\nassert done == [1]"
+    result = repo.propose({"cafe/till.py": source, **module({"urgent_skips_the_queue": test})}, MORE).rung("proof")
+    assert (result.status, by_test(result)) == (Status.PASS, {"urgent_skips_the_queue": "proof/unreachable"})
+
+
 def test_without_fork_each_fault_gets_a_process_of_its_own(repo):
     base = {**MORE, "tests/conftest.py": "import os\n\ndel os.fork\n"}
     result = repo.propose(module({"real": "assert bill.tip(200, 5) == 10"}), base).rung("proof")

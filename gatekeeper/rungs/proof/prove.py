@@ -186,6 +186,9 @@ def _finish(context: Context, attempt: Attempt, budget: int) -> None:
 def _try(context: Context, attempt: Attempt, mutant: Mutant) -> None:
     attempt.seen.add(mutant)
     run = _run_with(context, attempt, mutant)
+    if run.deadlocked and mutant.kind is Kind.CONDITION and mutant.line in context.change.added_lines(mutant.path):
+        # That is how a test of a lock or an event fails. It is no proof, since its assertions had no say.
+        attempt.unreachable = attempt.unreachable or f"it waits without end, and so asserts nothing, with {mutant}"
     test = _test_that_catches(context, attempt, mutant, run)
     if test and (run.damaged_copy or not _passes_unaltered(context, attempt, test)):
         # Either the test fails on its second run, and has shown nothing, or a mutant has damaged the copy.
