@@ -112,7 +112,8 @@ def run_rung(name: str, context: Context, cancel: threading.Event | None = None)
     # Even when they are switched off, an approval must lift a hold and a required verifier must run.
     if not (settings.enabled or name in APPROVALS or (name == "verifiers" and context.options.require)):
         return RungResult.skipped(name, "switched off in the settings")
-    return attempt(name, import_module(RUNGS[name].module).run, context, settings.timeout, cancel)
+    # Imported only once it starts, since a rung that a failure has cancelled must not delay the report.
+    return attempt(name, lambda c: import_module(RUNGS[name].module).run(c), context, settings.timeout, cancel)
 
 
 def attempt(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import configparser
 import posixpath
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import yaml
@@ -37,6 +37,11 @@ class _Loader(yaml.BaseLoader):
         scalar = Scalar(node.value)
         scalar.line = node.start_mark.line + (2 if node.style in ("|", ">") else 1)
         return scalar
+
+
+@lru_cache(maxsize=64)  # the base and the head mostly have the same workflows
+def _parse_yaml(text: str) -> Any:
+    return yaml.load(text, _Loader)
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +78,7 @@ class Files:
         if (path, "") not in self._parsed:
             try:
                 if path.endswith((".yml", ".yaml")):
-                    parsed = yaml.load(self.text(path), _Loader)
+                    parsed = _parse_yaml(self.text(path))
                 else:
                     parsed = (
                         parse_toml(self.text(path).encode(), path) if path.endswith(".toml") else ini(self.text(path))
