@@ -12,11 +12,11 @@ from itertools import dropwhile, islice
 
 from gatekeeper.mutation import mutants
 from gatekeeper.mutation.mutants import Mutant
-from gatekeeper.mutation.operators import Kind
+from gatekeeper.mutation.operators import NO_ITEM, Kind
 from gatekeeper.runtime.site.gatekeeper_runtime import events
 from gatekeeper.syntax.changes import ParsedChange
 from gatekeeper.syntax.outline import TestFunction
-from gatekeeper.syntax.source import Definition, Function, Source, bound_by, is_inert, names_in, own_parts
+from gatekeeper.syntax.source import Definition, Function, Source, Span, bound_by, is_inert, names_in, own_parts
 from gatekeeper.testing.collection import Test
 from gatekeeper.testing.observations import Observations
 from gatekeeper.testing.results import file_of
@@ -27,6 +27,7 @@ _UNTRACED = 12
 _UNNAMED_FIRST = 40
 _EMPTIED_ARGUMENTS = 6
 _NOT_SEEN_RUNNING = 12
+_DECLARED_NAMES = 3
 
 Place = tuple[Source, ast.stmt]
 
@@ -66,6 +67,8 @@ class MutantFinder:
             )
         yield from self._ranked(tiers[0], words)
         loaded = [place for place in self._loaded(test, executed) if place[0].path not in own]
+        declared = self._of_names_that_it_spells(test, loaded)
+        yield from (mutant for mutant in declared if mutant.line in self.code.change.added_lines(mutant.path))
         yield from self._ranked([place for place in loaded if self.code.is_changed(place[1])], words)
         data = [path for path in self._data_files(test, traced) if path != test.path]
         yield from (m for path in data if path in self.code.change.touched for m in self._of_data(path, test))
@@ -73,6 +76,7 @@ class MutantFinder:
         # A view is reached by its URL, not by name, and each mutant of what ran at import costs a new process.
         unnamed = self._ranked(tiers[2], words)
         yield from unnamed[:_UNNAMED_FIRST]
+        yield from declared
         yield from self._ranked([place for place in loaded if bound_by(place[1]) & test.names], words)
         yield from (mutant for path in data for mutant in self._of_data(path, test))
         emptying = (mutant for tier in tiers[:2] for place in tier for mutant in mutants.emptying_arguments(*place))
@@ -84,6 +88,16 @@ class MutantFinder:
         yield from self._ranked(loaded, words)
         if traced.of(events.StartedProcess):  # a child with an environment of its own is not traced
             yield from self._ranked(self._named_programs(test, executed), words)[:_UNTRACED]
+
+    def _of_names_that_it_spells(self, test: Test, loaded: list[Place]) -> list[Mutant]:
+        """From each list in a class that the test names, such as a serializer's fields, drop an item that it expects."""
+        found = []
+        for file, statement in loaded:
+            if any(isinstance(node, ast.ClassDef) and node.name in test.names for node in file.around(statement)):
+                items = (item for item in ast.walk(statement) if isinstance(item, ast.Constant))
+                expected = {Span.of(item) for item in items if item.value in test.literals}
+                found += [m for m in self.of_statement(file, statement) if m.text == NO_ITEM and m.span in expected]
+        return found[:_DECLARED_NAMES]
 
     def _first_run_by_the_body(self, test: Test, traced: Observations) -> set[ast.stmt]:
         """The source statements that the test reached only after its set-up, which mostly just builds its inputs."""

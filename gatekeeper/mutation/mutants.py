@@ -10,7 +10,7 @@ from functools import cached_property
 from gatekeeper.core.text import one_line
 from gatekeeper.mutation import operators
 from gatekeeper.mutation.operators import Kind
-from gatekeeper.syntax.source import Function, Source, Span, own_lines
+from gatekeeper.syntax.source import Function, Source, Span, names_in, own_lines
 
 MOST_OF_A_STATEMENT = 200
 
@@ -54,7 +54,11 @@ class Mutant:
             head[-1] = f"class {owner.name}:\n".encode() if owner else b"if 1:\n"
         if first > 2 and any(getattr(node, "module", "") == "__future__" for node in self.file.module.body[:3]):
             head[0] = b"from __future__ import annotations\n"
-        return {"text": b"".join([*head, *self._lines[first - 1 : last]]).decode(), "first": first, "last": last}
+        text, start = b"".join([*head, *self._lines[first - 1 : last]]), self.function.body[0]
+        if "super" in names_in(self.function) and start.lineno > self.function.lineno:
+            # A live function takes only code with the same closure, even if the mutant has lost its `super()`.
+            text += b"\n" + self.file.lines[start.lineno - 1][: start.col_offset] + b"if 0: __class__\n"
+        return {"text": text.decode(), "first": first, "last": last}
 
     @property
     def preview(self) -> Mutant | None:

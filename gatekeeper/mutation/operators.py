@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from enum import IntEnum
 from itertools import pairwise
 
-from gatekeeper.syntax.source import Function, Source, Span, dotted, names_in
+from gatekeeper.syntax.source import Function, Source, Span, bound_by, dotted, names_in
 
 
 class Kind(IntEnum):
@@ -31,6 +31,7 @@ class Kind(IntEnum):
 
 
 Edit = tuple[Kind, Span, str]
+NO_ITEM = "*()"  # in place of an item of a list or a tuple, it leaves that item out
 _SYMBOLS: dict[type[ast.AST], tuple[tuple[str, str, Kind], ...]] = {
     ast.Add: ((r"\+", "-", Kind.OPERATOR),),
     ast.Sub: (("-", "+", Kind.OPERATOR),),
@@ -95,7 +96,7 @@ def _of_whole(file: Source, node: ast.stmt, in_function: bool) -> Iterator[Edit]
                     yield Kind.DROPPED, Span(number, star.start(), number, star.end()), ""
         case ast.Expr() | ast.AugAssign() | ast.Delete() | ast.Break() | ast.Continue() | ast.Assert():
             yield Kind.DROPPED, here, "pass"
-        case ast.Import() | ast.ImportFrom() if not in_function:
+        case ast.Import() | ast.ImportFrom() if not in_function and not _is_used_in(file, node):
             yield Kind.DROPPED, here, "pass"
         case ast.For(iter=items):
             yield Kind.DROPPED, Span.of(items), "()"
@@ -105,9 +106,12 @@ def _of_whole(file: Source, node: ast.stmt, in_function: bool) -> Iterator[Edit]
                 yield Kind.DROPPED, Span.of(base), "Exception" if is_error and dotted(base) != "Exception" else "object"
     owner = file.parents.get(node)
     match node:
-        case ast.Assign() | ast.AnnAssign() if isinstance(node.value, ast.List | ast.Tuple):
-            if len(node.value.elts) > 1 and not in_function:
+        case ast.Assign() | ast.AnnAssign() if isinstance(node.value, ast.List | ast.Tuple) and not in_function:
+            if len(node.value.elts) > 1:
                 yield Kind.OPERATOR, Span.of(node.value), f"({file.text(node.value)})[::-1]"
+            if isinstance(owner, ast.ClassDef):  # such as a form's `fields`, where an unknown name would only crash
+                names = (item for item in node.value.elts if isinstance(getattr(item, "value", None), str))
+                yield from ((Kind.TEXT, Span.of(name), NO_ITEM) for name in names)
         case ast.Return() | ast.Pass() if isinstance(owner, ast.FunctionDef):
             holder = file.parents[owner]
             if isinstance(holder, ast.ClassDef) and holder.bases and "super" not in names_in(owner):  # no override
@@ -121,6 +125,11 @@ def _of_whole(file: Source, node: ast.stmt, in_function: bool) -> Iterator[Edit]
         yield Kind.DROPPED, Span.of(decorator), "(lambda same: same)"
         if dotted(decorator).endswith("dataclass"):
             yield Kind.ARGUMENT, Span.of(decorator), f"{dotted(decorator)}(eq=False)"
+
+
+def _is_used_in(file: Source, statement: ast.stmt) -> bool:
+    """Whether the file itself needs an import, so that dropping it could only crash."""
+    return not bound_by(statement).isdisjoint(node.id for node in file.parents if isinstance(node, ast.Name))
 
 
 def is_yes_or_no(file: Source, statement: ast.stmt, value: ast.expr) -> bool:

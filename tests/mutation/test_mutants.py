@@ -43,6 +43,21 @@ def test_only_a_mutant_inside_a_function_can_be_swapped_in():
     }
 
 
+def test_a_mutant_that_loses_its_super_call_still_fits_the_live_method():
+    text = "class A(dict):\n\tdef size(self):\n\t\treturn super().__len__()"
+    live, swapped = {}, {}
+    exec(text, live)
+    exec(next(m for m in mutants_of(text) if m.after == "return None").swap["text"], swapped)
+    live["A"].size.__code__ = swapped["A"].size.__code__
+    assert live["A"]().size() is None
+
+
+def test_an_import_is_dropped_only_where_the_file_passes_it_on():
+    assert [mutant.before for mutant in mutants_of("import os\nfrom a import b\nos.x\n") if mutant.line < 3] == [
+        "from a import b"
+    ]
+
+
 def test_a_huge_table_is_sampled_from_its_changed_row_first():
     found = mutants_of("ROWS = [\n" + "    7,\n" * 1000 + "]\n", changed={900})
     assert (len(found), found[0].line) == (mutants.MOST_OF_A_STATEMENT, 900)

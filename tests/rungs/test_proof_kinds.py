@@ -177,3 +177,12 @@ def test_an_installed_workspace_member_gives_only_its_built_modules(repo, tmp_pa
     assert (result.summary, rules(result)) == ("1 of 2 new tests proven, 1 never seen to fail", ["proof/unreachable"])
     repo.write({"libs/cafe/src/cafe/gone.py": None, "tests/test_fee.py": "import cafe.gone\n"})
     assert rules(repo.rung("tests", python=python)) == ["tests/not-collected"]
+
+
+def test_a_test_of_declared_fields_is_proven_by_leaving_one_out(repo):
+    form = "class Receipt:\n    fields = ['hours', 'minutes']\n"
+    render = "def data(form):\n    return dict.fromkeys(form.fields, 0)\n"
+    test = "from cafe.forms import Receipt\nfrom library import data\n\n\ndef test_it():\n    assert data(Receipt)['minutes'] == 0\n"
+    base = {"cafe/forms.py": form, "tests/library.py": render}
+    [note] = repo.propose({"tests/test_forms.py": test}, base).rung("proof").notes
+    assert note.endswith("-> `fields = ['hours', *()]`")

@@ -11,7 +11,7 @@ from itertools import chain, groupby
 from gatekeeper.core.text import one_line
 from gatekeeper.errors import GateError
 from gatekeeper.mutation.mutants import Mutant
-from gatekeeper.mutation.operators import Kind
+from gatekeeper.mutation.operators import NO_ITEM, Kind
 from gatekeeper.repo import tool_settings
 from gatekeeper.rungs.context import Context
 from gatekeeper.runtime.site.gatekeeper_runtime import events
@@ -222,7 +222,7 @@ def _test_that_catches(context: Context, attempt: Attempt, mutant: Mutant, run: 
         if result.failed and function_of(test) in attempt.functions and test not in not_passing:
             if result.failed_assertion:
                 return test if _is_a_real_check(context, attempt, result, mutant) else None
-            if _was_refused(context, attempt, result):
+            if _was_refused(context, attempt, result) or (mutant.text == NO_ITEM and _misses_an_entry(context, result)):
                 return test
     return None
 
@@ -284,9 +284,11 @@ def _is_a_real_check(context: Context, attempt: Attempt, failure: Result, mutant
 
 
 def _shows_a_regression(context: Context, result: Result) -> bool:
-    if result.kind in (Cause.ASSERTION, Cause.VALIDATION, Cause.ERROR):
-        return True
-    # An assertion that looks for an entry which the old code's result lacks has objected, in its own way.
+    return result.kind in (Cause.ASSERTION, Cause.VALIDATION, Cause.ERROR) or _misses_an_entry(context, result)
+
+
+def _misses_an_entry(context: Context, result: Result) -> bool:
+    """An assertion that looks for an entry which the result lacks has objected, in its own way."""
     raising = _raising(context, result)
     lookup = result.message.startswith(("KeyError", "IndexError"))
     return lookup and any(asserts(statement) and not is_vacuous(statement) for statement in raising)
