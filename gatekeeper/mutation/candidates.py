@@ -70,7 +70,8 @@ class MutantFinder:
         declared = self._of_names_that_it_spells(test, loaded)
         yield from (mutant for mutant in declared if mutant.line in self.code.change.added_lines(mutant.path))
         yield from self._ranked([place for place in loaded if self.code.is_changed(place[1])], words)
-        data = [path for path in self._data_files(test, traced) if path != test.path]
+        used = {file.path for file, _ in (*executed, *loaded)}
+        data = [path for path in self._data_files(test, traced, used) if path != test.path]
         yield from (m for path in data if path in self.code.change.touched for m in self._of_data(path, test))
         yield from self._ranked(tiers[1], words)
         # A view is reached by its URL, not by name, and each mutant of what ran at import costs a new process.
@@ -176,16 +177,23 @@ class MutantFinder:
         definition = re.compile(r"^(?:class |def |async def )?(\w+) *[:=(\[]", re.MULTILINE)
         return {path: set(definition.findall(head.text(path))) for path in self._sources}
 
-    def _data_files(self, test: Test, traced: Observations) -> list[str]:
+    def _data_files(self, test: Test, traced: Observations, used: set[str]) -> list[str]:
         head, layout = self.code.change.head, self.code.layout
         named = {posixpath.basename(text) for text in test.literals if isinstance(text, str) and "." in text}
         read = traced.files_read()
         collecting = traced.collection.of(events.Read) if traced.collection else []
         at_import = [path for path, by_test in collecting if path.startswith(layout.packages) and not by_test]
+        at_import = [path for path in at_import if self._may_be_read_by(used, path)]
         mentioned = [path for path in head.files if posixpath.basename(path) in named and not path.endswith(".py")]
         return [
             path for path in dict.fromkeys([*read, *mentioned, *at_import]) if path in head and not layout.is_test(path)
         ]
+
+    def _may_be_read_by(self, modules: set[str], path: str) -> bool:
+        """False if only other modules name the data file. Each mutant of it would cost a new process."""
+        head, name = self.code.change.head, posixpath.basename(path)
+        readers = {source for source in self._sources if name in head.text(source)}
+        return path in self.code.change.touched or not readers or not readers.isdisjoint(modules)
 
     def _of_data(self, path: str, test: Test) -> list[Mutant]:
         data = self.code.change.head.read(path) or b""
