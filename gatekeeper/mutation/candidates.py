@@ -91,9 +91,13 @@ class MutantFinder:
             yield from self._ranked(self._named_programs(test, executed), words)[:_UNTRACED]
 
     def _of_names_that_it_spells(self, test: Test, loaded: list[Place]) -> list[Mutant]:
-        """From each list in a class that the test names, such as a serializer's fields, drop an item that it expects."""
-        found = []
+        """In a collection that the test names, such as a serializer's fields, add or drop a name that it looks for."""
+        found: list[Mutant] = []
+        parts = [part for statement in test.statements for part in ast.walk(statement)]
+        unwanted = [value for part in parts for value in _said_to_be_absent(part)]
         for file, statement in loaded:
+            if isinstance(statement, ast.Assign | ast.AnnAssign) and bound_by(statement) & test.names:
+                found += mutants.adding_items(file, statement, unwanted)
             if any(isinstance(node, ast.ClassDef) and node.name in test.names for node in file.around(statement)):
                 items = (item for item in ast.walk(statement) if isinstance(item, ast.Constant))
                 expected = {Span.of(item) for item in items if item.value in test.literals}
@@ -233,6 +237,15 @@ class MutantFinder:
     @staticmethod
     def _stem(path: str) -> str:
         return posixpath.basename(re.sub(r"(/__init__|/__main__)?\.py$", "", path))
+
+
+def _said_to_be_absent(node: ast.AST) -> Iterator[object]:
+    match node:
+        case (
+            ast.Compare(left=ast.Constant(value), ops=[ast.NotIn()])
+            | ast.Call(func=ast.Attribute(attr="assertNotIn"), args=[ast.Constant(value), *_])
+        ):
+            yield value
 
 
 def _mentions(statement: ast.stmt) -> set[str]:

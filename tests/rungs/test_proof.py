@@ -88,6 +88,7 @@ MORE = {
             row: int
 
 
+        DRINKS = frozenset({"tea", "water"})
         CODE = re.compile("[A-Z]+")
 
 
@@ -130,6 +131,7 @@ HONEST = {
     "keyword_only": "with pytest.raises(TypeError):\n    more.names(True)",
     "contents": "assert set(more.names()) == {'tea', 'cake'}",
     "absent_from_data": "assert 'gin' not in open('cafe/sign.txt').read()",
+    "absent_from_a_constant": "assert 'gin' not in more.DRINKS",
     "helper": "same(bill.tip(100, 7), 7)",
     "explicit_failure": "if bill.tip(100, 7) != 7:\n    pytest.fail('wrong')",
 }
