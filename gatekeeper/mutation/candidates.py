@@ -91,10 +91,11 @@ class MutantFinder:
             yield from self._ranked(self._named_programs(test, executed), words)[:_UNTRACED]
 
     def _of_names_that_it_spells(self, test: Test, loaded: list[Place]) -> list[Mutant]:
-        """In a collection that the test names, such as a serializer's fields, add or drop a name that it looks for."""
+        """In a constant or a class that the test names, add or drop the very item or field that it looks for."""
         found: list[Mutant] = []
         parts = [part for statement in test.statements for part in ast.walk(statement)]
         unwanted = [value for part in parts for value in _said_to_be_absent(part)]
+        read = {part.attr for part in parts if isinstance(part, ast.Attribute)}
         for file, statement in loaded:
             if isinstance(statement, ast.Assign | ast.AnnAssign) and bound_by(statement) & test.names:
                 found += mutants.adding_items(file, statement, unwanted)
@@ -102,6 +103,7 @@ class MutantFinder:
                 items = (item for item in ast.walk(statement) if isinstance(item, ast.Constant))
                 expected = {Span.of(item) for item in items if item.value in test.literals}
                 found += [m for m in self.of_statement(file, statement) if m.text == NO_ITEM and m.span in expected]
+                found += mutants.losing_a_field(file, statement, read)
         return found[:_DECLARED_NAMES]
 
     def _first_run_by_the_body(self, test: Test, traced: Observations) -> set[ast.stmt]:

@@ -127,6 +127,14 @@ def adding_items(file: Source, statement: ast.stmt, values: Iterable[object]) ->
             return
 
 
+def losing_a_field(file: Source, statement: ast.stmt, wanted: Container[str]) -> Iterator[Mutant]:
+    """If the statement declares one of these fields of a class, mutants in which it has a false or a true value."""
+    match statement:
+        case ast.AnnAssign(target=ast.Name(name)) if name in wanted and type(file.parents[statement]) is ast.ClassDef:
+            for instead in ("None", "..."):
+                yield make(file, Span.of(statement), operators.with_lost_value(file.text(statement), name, instead))
+
+
 def make(file: Source, span: Span, text: str, kind: Kind = Kind.FORCED, function: Function | None = None) -> Mutant:
     lines = b"".join(file.lines[span.line - 1 : span.end_line])
     tail = len(file.lines[span.end_line - 1]) - span.end_column

@@ -88,8 +88,7 @@ def _of_whole(file: Source, node: ast.stmt, in_function: bool) -> Iterator[Edit]
             if not isinstance(value, ast.Constant):
                 yield Kind.FORCED, Span.of(value), "None"
         case ast.AnnAssign(target=ast.Name(name)) if isinstance(file.parents.get(node), ast.ClassDef):
-            forgetful = f"lambda self, name: None if name == {name!r} else object.__getattribute__(self, name)"
-            yield Kind.FORCED, here, f"{file.text(node)}; __getattribute__ = {forgetful}"
+            yield Kind.FORCED, here, with_lost_value(file.text(node), name, "None")
         case ast.FunctionDef(args=ast.arguments(vararg=None, kwonlyargs=[first, *_])):
             for number in range(node.lineno, first.lineno + 1):
                 if star := re.search(rb"\* *,", file.lines[number - 1]):
@@ -125,6 +124,12 @@ def _of_whole(file: Source, node: ast.stmt, in_function: bool) -> Iterator[Edit]
         yield Kind.DROPPED, Span.of(decorator), "(lambda same: same)"
         if dotted(decorator).endswith("dataclass"):
             yield Kind.ARGUMENT, Span.of(decorator), f"{dotted(decorator)}(eq=False)"
+
+
+def with_lost_value(declaration: str, field: str, instead: str) -> str:
+    """A field's declaration, in a class whose objects answer `instead`, whatever value the field was given."""
+    getter = f"lambda self, name: {instead} if name == {field!r} else object.__getattribute__(self, name)"
+    return f"{declaration}; __getattribute__ = {getter}"
 
 
 def _is_used_in(file: Source, statement: ast.stmt) -> bool:

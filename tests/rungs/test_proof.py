@@ -126,6 +126,7 @@ HONEST = {
     "decorated": "assert more.greet('al') == 'HELLO AL'",
     "leaves_its_input_alone": "items = [2, 1]\nmore.first(items)\nassert items == [2, 1]",
     "field": "assert more.Seat(row=3).row == 3",
+    "field_with_a_default": "assert more.Table(seats=4).seats == 4",
     "equality": "assert more.Table() == more.Table(4)",
     "no_match": "assert not more.CODE.match('tea')",
     "keyword_only": "with pytest.raises(TypeError):\n    more.names(True)",
