@@ -10,19 +10,17 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import dropwhile, islice
 
-from gatekeeper.mutation import mutants
+from gatekeeper.mutation import data_files, declarations, mutants
 from gatekeeper.mutation.mutants import Mutant
-from gatekeeper.mutation.operators import NO_ITEM, Kind
+from gatekeeper.mutation.operators import Kind
 from gatekeeper.runtime.site.gatekeeper_runtime import events
 from gatekeeper.syntax.changes import ParsedChange
 from gatekeeper.syntax.outline import TestFunction
-from gatekeeper.syntax.source import Definition, Function, Source, Span, bound_by, is_inert, names_in, own_parts
+from gatekeeper.syntax.source import Definition, Function, Source, bound_by, is_inert, names_in, own_parts
 from gatekeeper.testing.collection import Test
 from gatekeeper.testing.observations import Observations
 from gatekeeper.testing.results import file_of
 
-_LARGEST_DATA = 2_000_000
-_PER_DATA_FILE = 8
 _UNTRACED = 12
 _UNNAMED_FIRST = 40
 _EMPTIED_ARGUMENTS = 6
@@ -67,19 +65,21 @@ class MutantFinder:
             )
         yield from self._ranked(tiers[0], words)
         loaded = [place for place in self._loaded(test, executed) if place[0].path not in own]
-        declared = self._of_names_that_it_spells(test, loaded)
+        declared = list(islice(declarations.aimed_at(test, loaded), _DECLARED_NAMES))
         yield from (mutant for mutant in declared if mutant.line in self.code.change.added_lines(mutant.path))
         yield from self._ranked([place for place in loaded if self.code.is_changed(place[1])], words)
         used = {file.path for file, _ in (*executed, *loaded)}
-        data = [path for path in self._data_files(test, traced, used) if path != test.path]
-        yield from (m for path in data if path in self.code.change.touched for m in self._of_data(path, test))
+        data = [path for path in data_files.used_by(self.code, test, traced, used) if path != test.path]
+        yield from (
+            m for path in data if path in self.code.change.touched for m in data_files.mutants_of(self.code, path, test)
+        )
         yield from self._ranked(tiers[1], words)
         # A view is reached by its URL, not by name, and each mutant of what ran at import costs a new process.
         unnamed = self._ranked(tiers[2], words)
         yield from unnamed[:_UNNAMED_FIRST]
         yield from declared
         yield from self._ranked([place for place in loaded if bound_by(place[1]) & test.names], words)
-        yield from (mutant for path in data for mutant in self._of_data(path, test))
+        yield from (mutant for path in data for mutant in data_files.mutants_of(self.code, path, test))
         emptying = (mutant for tier in tiers[:2] for place in tier for mutant in mutants.emptying_arguments(*place))
         yield from islice(emptying, _EMPTIED_ARGUMENTS)
         unseen = self._ranked(self._named_but_not_seen_running(test, executed), words)[:_NOT_SEEN_RUNNING]
@@ -89,22 +89,6 @@ class MutantFinder:
         yield from self._ranked(loaded, words)
         if traced.of(events.StartedProcess):  # a child with an environment of its own is not traced
             yield from self._ranked(self._named_programs(test, executed), words)[:_UNTRACED]
-
-    def _of_names_that_it_spells(self, test: Test, loaded: list[Place]) -> list[Mutant]:
-        """In a constant or a class that the test names, add or drop the very item or field that it looks for."""
-        found: list[Mutant] = []
-        parts = [part for statement in test.statements for part in ast.walk(statement)]
-        unwanted = [value for part in parts for value in _said_to_be_absent(part)]
-        read = {part.attr for part in parts if isinstance(part, ast.Attribute)}
-        for file, statement in loaded:
-            if isinstance(statement, ast.Assign | ast.AnnAssign) and bound_by(statement) & test.names:
-                found += mutants.adding_items(file, statement, unwanted)
-            if any(isinstance(node, ast.ClassDef) and node.name in test.names for node in file.around(statement)):
-                items = (item for item in ast.walk(statement) if isinstance(item, ast.Constant))
-                expected = {Span.of(item) for item in items if item.value in test.literals}
-                found += [m for m in self.of_statement(file, statement) if m.text == NO_ITEM and m.span in expected]
-                found += mutants.losing_a_field(file, statement, read)
-        return found[:_DECLARED_NAMES]
 
     def _first_run_by_the_body(self, test: Test, traced: Observations) -> set[ast.stmt]:
         """The source statements that the test reached only after its set-up, which mostly just builds its inputs."""
@@ -183,51 +167,6 @@ class MutantFinder:
         definition = re.compile(r"^(?:class |def |async def )?(\w+) *[:=(\[]", re.MULTILINE)
         return {path: set(definition.findall(head.text(path))) for path in self._sources}
 
-    def _data_files(self, test: Test, traced: Observations, used: set[str]) -> list[str]:
-        head, layout = self.code.change.head, self.code.layout
-        named = {posixpath.basename(text) for text in test.literals if isinstance(text, str) and "." in text}
-        read = traced.files_read()
-        collecting = traced.collection.of(events.Read) if traced.collection else []
-        at_import = [path for path, by_test in collecting if path.startswith(layout.packages) and not by_test]
-        at_import = [path for path in at_import if self._may_be_read_by(used, path)]
-        mentioned = [path for path in head.files if posixpath.basename(path) in named and not path.endswith(".py")]
-        return [
-            path for path in dict.fromkeys([*read, *mentioned, *at_import]) if path in head and not layout.is_test(path)
-        ]
-
-    def _may_be_read_by(self, modules: set[str], path: str) -> bool:
-        """False if only other modules name the data file. Each mutant of it would cost a new process."""
-        head, name = self.code.change.head, posixpath.basename(path)
-        readers = {source for source in self._sources if name in head.text(source)}
-        return path in self.code.change.touched or not readers or not readers.isdisjoint(modules)
-
-    def _of_data(self, path: str, test: Test) -> list[Mutant]:
-        data = self.code.change.head.read(path) or b""
-        expected = {str(value).encode() for value in test.literals if isinstance(value, str | int | float)}
-        added = self.code.change.added_lines(path)
-        lines = data.splitlines(keepends=True) if len(data) < _LARGEST_DATA and b"\0" not in data else []
-        tokens = [
-            (token[0] not in expected, number not in added, not token[0][:1].isdigit(), number, token.span())
-            for number, line in enumerate(lines, 1)
-            for token in re.finditer(rb"\d+(\.\d+)?|[^\W\d]+", line)
-        ]
-        found = []
-        for *_, number, (start, end) in sorted(tokens)[:_PER_DATA_FILE]:
-            line = lines[number - 1]
-            other = (
-                b"XX"
-                if not line[start:end][:1].isdigit()
-                else line[start : end - 1] + (b"8" if line[end - 1] == 55 else b"7")
-            )
-            altered = line[:start] + other + line[end:]
-            before, after = (text.decode(errors="replace").strip() for text in (line, altered))
-            whole = b"".join([*lines[: number - 1], altered, *lines[number:]])
-            found.append(Mutant(path, number, Kind.CONSTANT, before, after, text=whole))
-        if absent := sorted(text for text in expected if lines and text not in data and b"\n" not in text):
-            more = b" ".join(absent)  # for a test which says that something is not there
-            found.append(Mutant(path, len(lines), Kind.TEXT, "its end", more.decode(), text=data + b"\n" + more))
-        return [*found, Mutant(path, 1, Kind.DROPPED, "the whole file", "nothing", text=b"")] if data else []
-
     def _named_programs(self, test: Test, executed: list[Place]) -> list[Place]:
         words = {word for text in test.literals if isinstance(text, str) for word in re.findall(r"\w+", text)}
         changed = self.code.statements
@@ -239,15 +178,6 @@ class MutantFinder:
     @staticmethod
     def _stem(path: str) -> str:
         return posixpath.basename(re.sub(r"(/__init__|/__main__)?\.py$", "", path))
-
-
-def _said_to_be_absent(node: ast.AST) -> Iterator[object]:
-    match node:
-        case (
-            ast.Compare(left=ast.Constant(value), ops=[ast.NotIn()])
-            | ast.Call(func=ast.Attribute(attr="assertNotIn"), args=[ast.Constant(value), *_])
-        ):
-            yield value
 
 
 def _mentions(statement: ast.stmt) -> set[str]:

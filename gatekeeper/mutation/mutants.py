@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -108,31 +108,6 @@ def emptying_arguments(file: Source, statement: ast.stmt) -> Iterator[Mutant]:
             if name not in ("self", "cls"):
                 text = f"(({file.text(value)}), {name}.clear())[0]"
                 yield make(file, Span.of(value), text, Kind.ARGUMENT, functions[-1])
-
-
-def adding_items(file: Source, statement: ast.stmt, values: Iterable[object]) -> Iterator[Mutant]:
-    """A mutant of a collection that also holds those of the strings in `values` which it lacks."""
-    present = {node.value for node in ast.walk(statement) if isinstance(node, ast.Constant)}
-    absent = [value for value in dict.fromkeys(values) if isinstance(value, str) and value not in present]
-    for node in ast.walk(statement) if absent else ():
-        match node:
-            case ast.Set(elts=[first, *_]) | ast.List(elts=[first, *_]) | ast.Tuple(elts=[first, *_]):
-                more = "".join(f"{value!r}, " for value in absent)
-            case ast.Dict(keys=[ast.expr() as first, *_]):
-                more = "".join(f"{value!r}: None, " for value in absent)
-            case _:
-                continue
-        if isinstance(first, ast.Constant):
-            yield make(file, Span.of(first), more + file.text(first), Kind.TEXT)
-            return
-
-
-def losing_a_field(file: Source, statement: ast.stmt, wanted: Container[str]) -> Iterator[Mutant]:
-    """If the statement declares one of these fields of a class, mutants in which it has a false or a true value."""
-    match statement:
-        case ast.AnnAssign(target=ast.Name(name)) if name in wanted and type(file.parents[statement]) is ast.ClassDef:
-            for instead in ("None", "..."):
-                yield make(file, Span.of(statement), operators.with_lost_value(file.text(statement), name, instead))
 
 
 def make(file: Source, span: Span, text: str, kind: Kind = Kind.FORCED, function: Function | None = None) -> Mutant:
