@@ -82,7 +82,7 @@ def notebook(*cells):
 
 
 @pytest.mark.parametrize(("plugin", "option"), [("nbval", "--nbval-lax"), ("nbmake", "--nbmake")])
-def test_a_new_notebook_must_check_something(repo, environment, plugin, option):
+def test_a_new_notebook_must_check_something(repo, environment, plugins, plugin, option):
     imports = "from cafe.bill import tip"
     head = {
         "good.ipynb": notebook(imports, "assert tip(200, 5) == 10"),
