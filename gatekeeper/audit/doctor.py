@@ -58,7 +58,7 @@ def diagnose(context: Context, progress: Progress) -> Iterator[Diagnosis]:
         "mypy": (_type_error, "make the type checker run here and cover the source, or set [mypy] enabled = false"),
         "tests": (
             _failing_test,
-            "install the project and its test dependencies, and pass that environment as --python",
+            "make the suite pass; if it passes for you, name the environment that you use with --python",
         ),
         "smoke": (smoke_canaries.in_smoke, "set [smoke] enabled = false if the project has nothing to import"),
         "proof": (_bug_in_tested_code, "add a test that checks a result, or see `gatekeeper explain proof/sandboxed`"),
