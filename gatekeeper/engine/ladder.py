@@ -52,6 +52,7 @@ def climb(context: Context, progress: Progress = no_progress) -> tuple[RungResul
     ended: dict[str, RungResult] = {}
     results: list[RungResult] = []
     try:
+        context.workspace.in_background(lambda: context.python)  # both lanes need it, once they are imported
         for thread in threads:
             thread.start()
         while len(results) < len(DETERMINISTIC):
