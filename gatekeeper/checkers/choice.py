@@ -30,12 +30,19 @@ def _ranked(kinds: Sequence[type[Checker]], tree: Tree, workspace: Workspace) ->
     lists = [path for path in tree.files if _DEPENDENCY_LIST.fullmatch(path)]
     tree.load(lists)
     dependencies = "\n".join(map(tree.text, lists))
-    signs = {}
+    run, signs = _run_by_project([kind.name for kind in kinds], tree, workspace), {}
     for kind in kinds:
         has_settings = bool(tool_settings.files(tree, kind.settings_files))
-        is_run = bool(commands_that_run(tree, kind.name))
+        is_run = kind.name in run
         is_declared = bool(re.search(rf"""(?m)(^\s*|["']){kind.name}\s*(["'=<>~\[]|$)""", dependencies))
         is_installed = kind.is_installed(workspace)
         if has_settings or is_run or (is_declared and is_installed):
             signs[kind] = (is_run and kind.can_run(workspace), is_installed, has_settings, is_declared)
     return sorted(signs, key=signs.__getitem__, reverse=True)
+
+
+def _run_by_project(programs: list[str], tree: Tree, workspace: Workspace) -> list[str]:
+    """Those that CI, pre-commit or a task runner starts. Parsing their files would slow each turn of an agent."""
+    all_but_modules = sorted(item for item in tree.entries.items() if not re.search(r"\w/.*\.py$", item[0]))
+    entry = workspace.cache_entry("programs that the project runs", programs, all_but_modules)
+    return entry.get_or_put(lambda: [name for name in programs if commands_that_run(tree, name)])

@@ -8,6 +8,7 @@ import json
 import os
 import shutil
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -61,6 +62,11 @@ class Entry:
                 if seal == digest(self.key, text):
                     return json.loads(text)
         return None
+
+    def get_or_put(self, compute: Callable[[], list[str]]) -> list[str]:
+        if (value := self.get()) is None:
+            self.put(value := compute())
+        return list(value)
 
     def put(self, value: object) -> None:
         if self.folder is None:

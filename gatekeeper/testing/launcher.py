@@ -136,7 +136,10 @@ class Launcher:
     @cached_property
     def exclusions(self) -> tuple[str, ...]:
         """What the project's CI leaves out, unless Gatekeeper's settings have arguments of their own."""
-        return () if self.settings.args else exclusions_of_ci(self.workspace.change.base)
+        if self.settings.args:
+            return ()
+        base = self.workspace.change.base
+        return tuple(self.workspace.cache_entry("exclusions", base).get_or_put(lambda: list(exclusions_of_ci(base))))
 
     @cached_property
     def lent(self) -> str:

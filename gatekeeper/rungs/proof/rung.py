@@ -14,7 +14,6 @@ from gatekeeper.rungs.context import Context
 from gatekeeper.rungs.proof import distant_tests, handlers, loose_tests, mocked_calls, placeholders, unused_code
 from gatekeeper.rungs.proof.changed_code import ChangedCode
 from gatekeeper.rungs.proof.prove import Attempt, prove
-from gatekeeper.rungs.verifiers.proven_tests import verifier_that_proves
 from gatekeeper.syntax.assertions import asserts, is_always_skipped, is_vacuous, skips_always
 from gatekeeper.syntax.outline import TestFunction
 from gatekeeper.testing import base_tests
@@ -92,6 +91,8 @@ def run(context: Context) -> RungResult:
 
 
 def _unproven(context: Context, attempt: Attempt) -> Finding | None:
+    from gatekeeper.rungs.verifiers.proven_tests import verifier_that_proves  # slow to import, and seldom needed
+
     name, place = attempt.functions[0], (attempt.test.path, attempt.test.line)
     if verifier := verifier_that_proves(context, name):
         attempt.caught = f"the bad case of verifier '{verifier}'"
