@@ -65,3 +65,11 @@ def test_the_settings_say_whether_a_warning_counts_whatever_else_a_tree_holds(re
     assert rules(repo.propose({SOURCE: append(ASSIGNS)}, base).rung("mypy")) == expected
     repo.git("checkout", "main", "--", SOURCE)
     assert rules(repo.write({"cafe/error.py": ""}).rung("mypy")) == []
+
+
+def test_a_change_of_checker_in_a_task_runner_is_seen_in_spite_of_the_cache(repo):
+    repo.propose({SOURCE: append(ONLY_MYPY_OBJECTS)}, {"pyproject.toml": ""})
+    assert rules(repo.rung("mypy", use_cache=True)) == ["mypy/new"]
+    repo.commit({"Makefile": "types:\n\tty check\n"})
+    repo.git("branch", "-f", "main", "HEAD")
+    assert repo.rung("mypy", use_cache=True).summary.startswith("ty: ")
