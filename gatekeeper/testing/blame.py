@@ -21,6 +21,7 @@ class Blame:
     red_on_base: frozenset[str] = frozenset()
     flaky: dict[str, Result] = field(default_factory=dict)  # failed once and then passed, each with that failure
     is_conclusive: bool = True  # False if tests were left out, and the result may be different with them
+    order_dependent: frozenset[str] = frozenset()  # of the failures, those that were not seen to fail alone
     instrumented: bool = True  # False if our instrumentation broke a test, so that `run` was made without it
 
 
@@ -63,10 +64,11 @@ def classify_failures(
     if blamed := set(lasting) - red_on_base:
         if is_whole_suite or any(name in on_base and on_base[name].passed for name in blamed):
             # The change fails anyway, so no more runs are spent on clearing the tests that passed alone.
-            return Blame(first, red_on_base)
+            return Blame(first, red_on_base, order_dependent=frozenset(flaky))
         # A new test may build on those above it, which were left out.
         with_neighbours = executor.run(Experiment(experiment.tree, sorted({*map(file_of, blamed)}), Access.FULL))
-        return Blame(first, red_on_base, is_conclusive=not blamed.isdisjoint(with_neighbours.failures))
+        is_conclusive = not blamed.isdisjoint(with_neighbours.failures)
+        return Blame(first, red_on_base, is_conclusive=is_conclusive, order_dependent=frozenset(flaky))
 
     # 3. A test that passes alone may still fail each time that it runs after the others, so run them all again.
     if stops_early or not is_whole_suite:
@@ -76,7 +78,8 @@ def classify_failures(
     second = executor.run(experiment)
     if second.failures.keys() - red_on_base:
         red_on_base |= _failed(results_on_base(executor, second.failures, Access.ONLINE, whole_suite=True))
-    return Blame(second, red_on_base, flaky)
+    order_dependent = frozenset(test for test in second.failures if test in second.results and test not in lasting)
+    return Blame(second, red_on_base, flaky, order_dependent=order_dependent)
 
 
 def _passing_alone(executor: Executor, experiment: Experiment, run: Observations) -> list[str]:

@@ -40,6 +40,7 @@ class MainRun:
     is_whole: bool = True  # False if it stopped at a failure among the likeliest tests
     left_out: int | None = None  # with --affected: the tests whose results are those of an earlier run
     why_whole_suite: str = ""  # with --affected: why every test ran all the same
+    order_dependent: frozenset[str] = frozenset()  # see `Blame`
 
 
 def has_tests(layout: Layout, settings: Tests) -> bool:
@@ -74,7 +75,7 @@ def run_suite(executor: Executor, code: ParsedChange, request: Request, started:
     executor.needs.note_unsandboxed(run)
     is_complete = suite.is_whole and run.finished and not (run.unreported or run.running or run.timed_out)
     if keeps_map and is_complete and run.usage.by_test and (run.failures or run.code in (0, NO_TESTS)):
-        UsageMap.save(executor.launcher, code, run)
+        UsageMap.save(executor.launcher, code, run, {test: test in suite.red_on_base for test in suite.order_dependent})
         if not code.change.files_in_repository:
             base_results.remember(executor, run)
     return suite
@@ -131,6 +132,12 @@ class _Attempts:
             return None
         blame = self._settle(blame)
         merged = usage_map.merged(selection, replace(blame.run, code=0 if run.code == NO_TESTS else blame.run.code))
+        # A test that fails only after others, on the base too, stays red until a whole run shows otherwise.
+        still_red = frozenset(usage_map.order_dependent.keys() & merged.results.keys() - run.failures.keys())
+        merged.results |= {test: usage_map.run.results[test] for test in still_red}
+        blame = replace(
+            blame, red_on_base=blame.red_on_base | still_red, order_dependent=blame.order_dependent | still_red
+        )
         return replace(self._result(replace(blame, run=merged)), left_out=len(merged.tests) - len(run.tests))
 
     def _settle(self, blame: Blame) -> Blame:
@@ -151,7 +158,7 @@ class _Attempts:
 
     def _result(self, blame: Blame) -> MainRun:
         flaky = {test: failure for test, failure in self.flaky.items() if test not in blame.run.failures}
-        return MainRun(blame.run, blame.red_on_base, flaky, blame.instrumented)
+        return MainRun(blame.run, blame.red_on_base, flaky, blame.instrumented, order_dependent=blame.order_dependent)
 
     @property
     def _until(self) -> Until:

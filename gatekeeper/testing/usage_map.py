@@ -50,6 +50,7 @@ class UsageMap:
     versions: dict[str, tree.Entry | None]  # the files that then differed from the base; None if deleted
     texts: dict[str, str]  # the text of those that are Python, which git may not have
     source_digest: str
+    order_dependent: dict[str, bool]  # the failed tests that pass alone, each with whether it fails on the base too
 
     @classmethod
     def load(cls, launcher: Launcher, code: ParsedChange) -> UsageMap | None:
@@ -58,14 +59,15 @@ class UsageMap:
             return None
         launcher.workspace.files_read.update(kept["paths"])
         versions = {path: entry and tree.Entry(*entry) for path, entry in kept["versions"].items()}
-        return cls(code, Observations.from_json(kept["run"]), versions, kept["texts"], kept["source"])
+        return cls(code, Observations.from_json(kept["run"]), versions, kept["texts"], kept["source"], kept["order"])
 
     @staticmethod
-    def save(launcher: Launcher, code: ParsedChange, run: Observations) -> None:
+    def save(launcher: Launcher, code: ParsedChange, run: Observations, order_dependent: dict[str, bool]) -> None:
         head, paths = code.change.head, outside_state.dependencies(launcher.workspace)
         touched = _touched_in_repository(code)
         kept = {
             "source": launcher.source_digest(head),
+            "order": order_dependent,
             "paths": paths,
             "outside": outside_state.state_of(paths),
             "versions": {path: head.entries.get(path) for path in touched},
@@ -76,7 +78,11 @@ class UsageMap:
 
     def select(self) -> Selection:
         """The tests that the edits can reach, those that failed last time, and those that start a process."""
-        usage, selection = self.run.usage, Selection({*map(function_of, self.run.failures)})
+        failed_alone = self.run.failures.keys() - self.order_dependent.keys()
+        usage, selection = self.run.usage, Selection({*map(function_of, failed_alone)})
+        for test, is_red_on_base in self.order_dependent.items():
+            if not is_red_on_base or any(edit.path == file_of(test) for edit in self._edits):
+                selection.give_up(f"{test} failed after other tests, and passes alone")
         used_by_all, edited_text = usage.by_test.get(AT_IMPORT, set()), ""
         for edit in self._edits:
             path, is_test_module = edit.path, edit.path in self._test_files and self.code.layout.is_test(edit.path)

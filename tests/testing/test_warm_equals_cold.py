@@ -5,6 +5,7 @@ For a longer search, set EDIT_SEEDS to the number of draws.
 
 import os
 import random
+import re
 
 import pytest
 from projects import SOURCE, TESTS, append, swap
@@ -262,3 +263,19 @@ def test_a_coverage_floor_is_measured_on_the_whole_suite(repo):
     assert repo.rung("tests", use_cache=True).status == "pass"
     repo.write({SOURCE: swap("    return (total", "    if not guests:\n        return 0\n    return (total")})
     assert [found.rule for found in repo.rung("tests", use_cache=True, affected=True).findings] == ["tests/exit-code"]
+
+
+SHARED = {
+    "tests/conftest.py": "import pytest\n\n\n@pytest.fixture(scope='session')\ndef till():\n    return []\n",
+    "tests/test_z.py": "def test_empty(till):\n    assert not till\n",
+}
+FILLS_IT = {"tests/test_a.py": "def test_fill(till):\n    till.append(1)\n    assert till\n"}
+
+
+@pytest.mark.parametrize(("head", "base", "status"), [(FILLS_IT, {}, "fail"), ({}, FILLS_IT, "hold")])
+def test_a_test_that_fails_only_after_another_is_not_cleared_by_passing_alone(repo, head, base, status):
+    assert repo.propose(head, SHARED | base).rung("tests", use_cache=True).status == status
+    for line in ("total * rate // (100 + 0)", "total * rate // (100 + 0 + 0)"):
+        repo.write({SOURCE: lambda text, line=line: re.sub(r"total \* rate.*", line, text)})
+        result = repo.rung("tests", use_cache=True, affected=True)
+        assert (result.status, "left out" in result.summary) == (status, status == "hold")
