@@ -20,6 +20,9 @@ inputs:
   system-packages:
     description: Debian packages to install before the project.
     required: false
+  disposable:
+    description: Services whose data experiments may destroy, as `HOST:PORT` or a socket's path, separated by commas. A GitHub-hosted runner's loopback and service containers need not be listed.
+    required: false
   working-directory:
     description: The project's folder in a monorepo. Each project has its own comment and status.
     default: .

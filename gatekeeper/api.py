@@ -12,6 +12,7 @@ from gatekeeper.engine import comparison, gate, standalone
 from gatekeeper.errors import GateError, UsageError
 from gatekeeper.probes.results import Comparison
 from gatekeeper.report import LADDER, Finding, Report, Severity, Status, Verdict
+from gatekeeper.rungs import service_hold
 from gatekeeper.rungs.context import Options
 from gatekeeper.rungs.verifiers.verifier import named
 
@@ -95,9 +96,10 @@ def check(
         use_cache=use_cache,
     )
     report = gate.check(options)
-    reasons = [_worded(found) for found in report.findings if found.severity is Severity.FAIL]
+    findings = service_hold.for_an_agent(report).findings
+    reasons = [_worded(found) for found in findings if found.severity is Severity.FAIL]
     reasons += [f"{rung.name}: {rung.summary}" for rung in report.rungs if rung.status is Status.ERROR]
-    reasons += [_worded(found) for found in report.findings if found.severity is Severity.HOLD]
+    reasons += [_worded(found) for found in findings if found.severity is Severity.HOLD]
     return Result(report.verdict, tuple(reasons), report)
 
 

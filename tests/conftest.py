@@ -28,7 +28,10 @@ def _shared_mypy_cache(tmp_path_factory):
 def _own_environment(monkeypatch, tmp_path, _git_template):
     """Nothing of the developer's machine, or of the CI that runs these tests, reaches the gate under test."""
     for name in list(os.environ):
-        if name.startswith(("GITHUB_", "INPUT_", "GATEKEEPER_", "GIT_", "RUNNER_", "CONDA_")) or name == "VIRTUAL_ENV":
+        if name.startswith(("GITHUB_", "INPUT_", "GATEKEEPER_", "GIT_", "RUNNER_", "CONDA_")) or name in (
+            "VIRTUAL_ENV",
+            "ACT",
+        ):
             monkeypatch.delenv(name)
     monkeypatch.setenv("GATEKEEPER_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")  # loading ours would slow every sample's pytest

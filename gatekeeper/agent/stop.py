@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass, field
 
 from gatekeeper.agent.message import brief
 from gatekeeper.report import APPROVALS, Finding, Report, Severity, Status, Verdict
+from gatekeeper.rungs import service_hold
 from gatekeeper.system.cache import Cache, digest
 
 # Not every agent limits its loop, and one that trades each failure for another never repeats itself.
@@ -68,6 +69,7 @@ class _Session:
 
 
 def decide(report: Report, stop: Stop, memory: Cache, repeats: int, only_failures: bool = False) -> Decision:
+    report = service_hold.for_an_agent(report)
     entry = memory.entry("conversation", stop.session_id, most_kept=MOST_CONVERSATIONS)
     session = _Session(**entry.get() or {})
     outcome = _outcome(report)
@@ -112,8 +114,9 @@ def _deciding(report: Report) -> list[Finding]:
 
 
 def _for_the_agent(report: Report) -> Iterable[Finding]:
-    """A missing approval is not the agent's doing, and neither is anything in a tree that it has not changed."""
+    """A missing approval or service is not the agent's doing, nor is anything in a tree that it has not changed."""
     findings = (found for rung in report.rungs if rung.name not in APPROVALS for found in rung.findings)
+    findings = (found for found in findings if found.rule != service_hold.RULE)
     return () if report.unchanged else (f for f in findings if f.severity is Severity.HOLD or f.rule in _FOR_THE_AGENT)
 
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from gatekeeper.audit import canaries, coverage, history, judge, samples, skips, sources, verifier_health
 from gatekeeper.engine.ladder import Progress, attempt, no_progress
 from gatekeeper.report import Report, RungResult
+from gatekeeper.rungs import service_hold
 from gatekeeper.rungs.context import Context
 
 # Each check's name, its work, and the rung whose `enabled` and `timeout` it follows.
@@ -36,4 +37,6 @@ def run(context: Context, progress: Progress = no_progress) -> Report:
         else:
             results.append(replace(attempt(rung or "verifiers", work, context, settings.timeout), name=name))
         progress(name, results[-1])
-    return Report(context.change.base_sha, context.change.head_sha, tuple(results), context.change.project)
+    return Report(
+        context.change.base_sha, context.change.head_sha, service_hold.only_once(results), context.change.project
+    )

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import zip_longest
 
-from gatekeeper.audit import canaries, smoke_canaries, suite_run
+from gatekeeper.audit import canaries, services, smoke_canaries, suite_run
 from gatekeeper.core.text import count, name_some, one_line
 from gatekeeper.engine.ladder import Progress, attempt
 from gatekeeper.errors import GateError
@@ -46,6 +46,7 @@ def setup_found(context: Context) -> Iterator[tuple[str, str]]:
     kind = f"Landlock, ABI {sandbox.landlock_abi()}" if sandbox.landlock_abi() else "none"
     kind = "sandbox-exec" if sandbox.has_sandbox_exec() else kind
     yield "sandbox", kind + (f"; an experiment can still {'; '.join(sandbox.gaps())}" if sandbox.gaps() else "")
+    yield "may reach", services.within_reach(context)
     workflows = [path for path in tree.entries if re.fullmatch(r"(\.\./)*\.github/workflows/[^/]+\.ya?ml", path)]
     ours = [path for path in workflows if re.search(r"(?i)(uses|run):.*gatekeeper|uses: *\./ *$", tree.text(path))]
     yield "workflow", name_some(ours) or "none yet; `gatekeeper init` writes one"
@@ -105,7 +106,6 @@ def _failing_test(context: Context) -> RungResult:
 def _bug_in_tested_code(context: Context) -> RungResult:
     """Try to prove a few of the existing tests, in the way that the proof rung proves a new one."""
     run = suite_run.whole_suite(context)
-    context.executor.needs.note_unsandboxed(run)
     collection = Collection.of(context.code, run)
     by_file: dict[str, dict[str, None]] = {}
     for test in sorted(run.passed, key=lambda test: (not run.reached([test]), run.results[test].seconds)):
@@ -119,6 +119,7 @@ def _bug_in_tested_code(context: Context) -> RungResult:
         for each in attempts:
             prove(context, [each])
             if each.caught:
+                context.workspace.unchecked.take()  # the list of services says what the other tests lack
                 return RungResult.of("proof", f"{each.functions[0]} caught {each.caught}")
     if blocked := next((each for each in attempts if each.blocked), None):
         raise GateError(f"{blocked.functions[0]} passes, but not in Gatekeeper's sandbox: {blocked.blocked}")

@@ -1,13 +1,15 @@
-"""Runs the whole suite once for the audit, recording which statements of the most changed files it executes."""
+"""Runs the whole suite once for the audit, recording its connections and what it executes of the most changed files."""
 
 from __future__ import annotations
 
 import ast
+from dataclasses import replace
 
 from gatekeeper.audit.history import DAY, Commit, History
 from gatekeeper.core.text import clip, one_line
 from gatekeeper.errors import GateError
 from gatekeeper.rungs.context import Context
+from gatekeeper.runtime.site.gatekeeper_runtime.events import Connection
 from gatekeeper.syntax.changes import is_compiled, worth_testing
 from gatekeeper.testing.experiment import (
     Experiment,
@@ -61,8 +63,12 @@ def _run(context: Context) -> Observations | GateError:
         return Observations(code=NO_TESTS, finished=True)
     lines = {path: [s.lineno for s in statements] for path, statements in context.once(watched).items()}
     try:
-        return context.executor.run(
-            Experiment(context.change.head, None, Access.FULL, Record(tracebacks=True, lines=lines))
-        )
+        experiment = Experiment(context.change.head, None, Access.WATCHED, Record(tracebacks=True, lines=lines))
+        run = context.executor.run(experiment)
+        if run.failures or not run.finished:  # a watched process cannot gain rights, so a test may miss its sudo
+            watched_run, run = run, context.executor.run(replace(experiment, access=Access.FULL))
+            run.events[Connection] = watched_run.events.get(Connection, {})
+        context.executor.needs.note_unsandboxed(run)
+        return run
     except GateError as error:
         return error

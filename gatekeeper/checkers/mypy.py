@@ -145,11 +145,11 @@ class Mypy(Checker):
         warm = (trial.root / ".mypy_cache").exists()
         if ours and python.version[:2] == sys.version_info[:2] and "plugins" in options:
             env["GATEKEEPER_LENT"] = os.pathsep.join(folder for folder in python.path if folder.endswith("-packages"))
-        done = trial.run(command, env=trial.env(**env))
+        done = trial.run(command, env=trial.tool_env(**env))
         if warm and done.code and not _ERROR.search(done.output):  # a crash may be the cache's fault
             with acting_as(self.workspace.user):
                 remove(trial.root / ".mypy_cache")
-            done = trial.run(command, env=trial.env(**env))
+            done = trial.run(command, env=trial.tool_env(**env))
         return done
 
 

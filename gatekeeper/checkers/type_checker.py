@@ -74,7 +74,7 @@ class InstalledTypeChecker(Checker):
     def problems(self, tree: Tree) -> list[Problem]:
         layout, python = self.layout_of(tree), self.workspace.python.executable
         with self.trial(tree) as trial:
-            env = trial.env(NO_COLOR="1", PYRIGHT_PYTHON_IGNORE_WARNINGS="1", PYRIGHT_PYTHON_GLOBAL_NODE="1")
+            env = trial.tool_env(NO_COLOR="1", PYRIGHT_PYTHON_IGNORE_WARNINGS="1", PYRIGHT_PYTHON_GLOBAL_NODE="1")
             # Ahead of an editable install, which a tool that does not run Python would follow into the checkout.
             env["PYTHONPATH"] = os.pathsep.join([env["PYTHONPATH"], *(str(trial.root / root) for root in layout.roots)])
             env["VIRTUAL_ENV"] = os.path.dirname(self.workspace.python.scripts)

@@ -21,9 +21,10 @@ from gatekeeper.rungs.context import Options
 @click.option("--no-cache", is_flag=True, help="Neither use nor keep anything between runs.")
 @options.config
 @options.python
-def command(form: str, no_cache: bool, config: Path | None, python: str | None) -> None:
+@options.disposable
+def command(form: str, no_cache: bool, config: Path | None, python: str | None, disposable: str | None) -> None:
     """Look through the repository and its history for checks that have decayed."""
-    chosen = Options(config=config, python=python, use_cache=not no_cache)
+    chosen = Options(config=config, python=python, disposable=disposable, use_cache=not no_cache)
     with standalone.open_standalone(chosen) as context, terminal.live_ladder(audit.NAMES) as progress:
         report = audit.run(context, progress)
     terminal.show(report, form)

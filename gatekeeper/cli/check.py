@@ -25,6 +25,7 @@ from gatekeeper.rungs.context import Options
 @click.option("--no-cache", is_flag=True, help="Neither use nor keep anything between runs.")
 @options.config
 @options.python
+@options.disposable
 @click.option("--task", type=options.FILE, help="What the change was meant to do, for the judge.")
 @click.option("--print-judge-request", is_flag=True, help="Print exactly what the judge would be sent, and stop.")
 @options.require
@@ -39,6 +40,7 @@ def command(
     no_cache: bool,
     config: Path | None,
     python: str | None,
+    disposable: str | None,
     task: Path | None,
     print_judge_request: bool,
     require: tuple[str, ...],
@@ -51,6 +53,7 @@ def command(
         base=base,
         config=config,
         python=python,
+        disposable=disposable,
         task=decode(task.read_bytes()) if task else None,
         up_to=up_to,
         keep_going=keep_going,

@@ -20,13 +20,22 @@ from gatekeeper.rungs.context import Options
 @click.option("--no-cache", is_flag=True, help="Neither use nor keep anything between runs.")
 @options.config
 @options.python
+@options.disposable
 def command(
-    files: tuple[Path, ...], base: str | None, form: str, no_cache: bool, config: Path | None, python: str | None
+    files: tuple[Path, ...],
+    base: str | None,
+    form: str,
+    no_cache: bool,
+    config: Path | None,
+    python: str | None,
+    disposable: str | None,
 ) -> None:
     """Run pytest tests on both the base and the working tree.
 
     The files may lie outside the repository. Exit codes: 1 if a test regressed, 3 if each is broken or flaky, else 0.
     """
-    found = compare(Options(base=base, config=config, python=python, use_cache=not no_cache), files)
+    found = compare(
+        Options(base=base, config=config, python=python, disposable=disposable, use_cache=not no_cache), files
+    )
     terminal.echo(comparison.as_json(found) if form == "json" else comparison.coloured(found))
     sys.exit(found.exit_code)

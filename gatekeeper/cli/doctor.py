@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from gatekeeper.audit import doctor
+from gatekeeper.audit import doctor, services
 from gatekeeper.cli import options, terminal
 from gatekeeper.core.text import one_line, sanitize
 from gatekeeper.engine import standalone
@@ -20,7 +20,8 @@ _WORDS = {True: ("ok", "green"), False: ("FAILED", "red"), None: ("off", None)}
 @click.command("doctor")
 @options.config
 @options.python
-def command(config: Path | None, python: str | None) -> None:
+@options.disposable
+def command(config: Path | None, python: str | None, disposable: str | None) -> None:
     """Show that each rung can say no in this project.
 
     Plants a lint error, a type error, a failing test, a mistake for each smoke check and a bug in a copy of the
@@ -28,7 +29,7 @@ def command(config: Path | None, python: str | None) -> None:
     """
     broken = []
     with (
-        standalone.open_standalone(Options(config=config, python=python)) as context,
+        standalone.open_standalone(Options(config=config, python=python, disposable=disposable)) as context,
         terminal.waiting_lines() as progress,
     ):
         for label, text in doctor.setup_found(context):
@@ -41,6 +42,10 @@ def command(config: Path | None, python: str | None) -> None:
             if result.works is False:
                 broken.append(result.rung)
                 click.echo("\n".join([*quoted(result.detail), f"        fix: {sanitize(result.fix)}"]))
+        if context.config.tests.enabled:
+            click.echo()
+            for label, text in services.used_by_tests(context):
+                click.echo(f"{label:13} {sanitize(one_line(text, 500))}")
     if broken:
         click.echo(f"\nNot ready: {', '.join(broken)} cannot say no here.")
         sys.exit(1)

@@ -20,6 +20,7 @@ from gatekeeper.errors import UsageError
 from gatekeeper.repo.change import project_of
 from gatekeeper.repo.git import Git
 from gatekeeper.report import DETERMINISTIC, LADDER, Verdict
+from gatekeeper.rungs import service_hold
 from gatekeeper.rungs.context import Options
 from gatekeeper.system.cache import Cache
 
@@ -59,6 +60,7 @@ def _refuse(message: str) -> NoReturn:
 @options.require
 @options.config
 @options.python
+@options.disposable
 def command(
     agent: str,
     base: str | None,
@@ -71,6 +73,7 @@ def command(
     require: tuple[str, ...],
     config: Path | None,
     python: str | None,
+    disposable: str | None,
 ) -> None:
     """Serve as a coding agent's end-of-turn hook, or as a pre-commit hook.
 
@@ -80,10 +83,11 @@ def command(
         click.echo("{}")
         return
     chosen = Options(base=base, config=config, python=python, up_to=up_to, fail_fast=True, require=require)
+    chosen = replace(chosen, disposable=disposable)
     if pre_commit:
         commit.leave_hook_environment()
         report = gate.check(commit.with_reachable_base(_located(chosen, Path.cwd(), project)))
-        terminal.show(report)
+        terminal.show(service_hold.for_an_agent(report))
         sys.exit(0 if report.verdict is Verdict.HOLD else report.verdict.exit_code)
     adapter, decision = ADAPTERS[agent], stop.Decision()
     event = read_event(adapter, b"" if sys.stdin.isatty() else sys.stdin.buffer.read(MOST_INPUT + 1))

@@ -15,6 +15,14 @@ config = click.option("--config", type=FILE, help="Settings to use in place of t
 require = click.option(
     "--require", multiple=True, metavar="NAME", help="Fail until the change meets this verifier. May be repeated."
 )
+disposable = click.option(
+    "--disposable",
+    metavar="ADDRESSES",
+    multiple=True,
+    callback=lambda _context, _parameter, given: ",".join(given) if given else None,
+    help="Services whose data experiments may destroy: HOST:PORT or a socket's path, separated by commas. "
+    "Default: GATEKEEPER_DISPOSABLE.",
+)
 python = click.option("--python", metavar="PATH", help="The project's interpreter.")
 shard = click.option(
     "--shard",

@@ -39,6 +39,7 @@ _DEFAULT_LAST = 20
 @click.option("--format", "form", type=click.Choice(("text", "json")), default="text", help="json lists every report.")
 @options.config
 @options.python
+@options.disposable
 def command(
     names: tuple[str, ...],
     last: int | None,
@@ -49,6 +50,7 @@ def command(
     form: str,
     config: Path | None,
     python: str | None,
+    disposable: str | None,
 ) -> None:
     """Show what the gate would have said of commits that are already merged.
 
@@ -65,7 +67,9 @@ def command(
         raise UsageError("there is no commit to replay" + ("; none carries an agent's mark" if agents_only else ""))
     # To know what a relaxed rung would let through, the rungs above it must run too.
     try_relaxing = form == "text"
-    chosen = Options(config=config, python=python, keep_going=keep_going or try_relaxing, up_to=up_to)
+    chosen = Options(
+        config=config, python=python, disposable=disposable, keep_going=keep_going or try_relaxing, up_to=up_to
+    )
     history: list[Replayed] = []
     reports: list[Report] = []
     try:

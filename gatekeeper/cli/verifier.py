@@ -15,6 +15,7 @@ from gatekeeper.engine import standalone
 from gatekeeper.errors import UsageError
 from gatekeeper.render.text import reasons
 from gatekeeper.report import Verdict
+from gatekeeper.rungs import service_hold
 from gatekeeper.rungs.context import Context, Options
 from gatekeeper.rungs.verifiers import agent_prompt, completion, real_results, scaffold, scripts
 from gatekeeper.rungs.verifiers.proving import Proof, prove
@@ -49,9 +50,10 @@ def new(
 @command.command()
 @click.argument("name", required=False)
 @options.python
-def test(name: str | None, python: str | None) -> None:
+@options.disposable
+def test(name: str | None, python: str | None, disposable: str | None) -> None:
     """Show each case with the expected answer, the real one and the reason."""
-    with standalone.open_standalone(Options(python=python)) as context:
+    with standalone.open_standalone(Options(python=python, disposable=disposable)) as context:
         names = [name] if name else list(context.once(at_head))
         if not names:
             raise UsageError("the project has no verifier; make one with `gatekeeper verifier new NAME`")
@@ -70,7 +72,9 @@ def test(name: str | None, python: str | None) -> None:
             ]
             if rows:
                 _table(("", "case", "must", "answer", "reason"), rows, indent="  ")
-            click.echo("".join(f"{line}\n" for line in reasons(proof.findings)), nl=proof is not proofs[-1])
+            click.echo(
+                "".join(f"{line}\n" for line in reasons(dict.fromkeys(proof.findings))), nl=proof is not proofs[-1]
+            )
         sys.exit(int(any(proof.failures(context) for proof in proofs)))
 
 
@@ -92,9 +96,10 @@ def run(name: str, path: Path | None, python: str | None) -> None:
 
 @command.command("list")
 @options.python
-def list_(python: str | None) -> None:
+@options.disposable
+def list_(python: str | None, disposable: str | None) -> None:
     """Show what is proven, what is pending and since when, and what is unproven."""
-    with standalone.open_standalone(Options(python=python)) as context:
+    with standalone.open_standalone(Options(python=python, disposable=disposable)) as context:
         rows = []
         for proof in prove(context, context.once(at_head).values()):
             verifier = proof.verifier
@@ -122,9 +127,10 @@ def list_(python: str | None) -> None:
 @command.command()
 @click.argument("name")
 @options.python
-def prompt(name: str, python: str | None) -> None:
+@options.disposable
+def prompt(name: str, python: str | None, disposable: str | None) -> None:
     """Print a prompt for the agent. Exit 1 unless the verifier is proven or pending."""
-    with standalone.open_standalone(Options(python=python)) as context:
+    with standalone.open_standalone(Options(python=python, disposable=disposable)) as context:
         [proof] = prove(context, [named(context, name)])
         faults = proof.failures(context)
     if faults or not proof.rejections:
@@ -142,9 +148,10 @@ def prompt(name: str, python: str | None) -> None:
 @click.option("--base", metavar="REF", help="The branch or commit that lacks the fix. Default: the default branch.")
 @click.option("--force", is_flag=True, help="Finish though the verifier was weakened. The gate will ask a person.")
 @options.python
-def done(name: str, base: str | None, force: bool, python: str | None) -> None:
+@options.disposable
+def done(name: str, base: str | None, force: bool, python: str | None, disposable: str | None) -> None:
     """Finish a pending verifier: remove `pending`, and save the patch that undoes the fix as its bad case."""
-    chosen = Options(python=python)
+    chosen = Options(python=python, disposable=disposable)
     with standalone.open_standalone(chosen, base or standalone.branch_start(chosen)) as context:
         verifier = named(context, name)
         if not verifier.runnable or not (verifier.whole_tree or verifier.settings.targets):
@@ -162,6 +169,11 @@ def done(name: str, base: str | None, force: bool, python: str | None) -> None:
                 "If the user agrees that the verifier was wrong, run this again with --force.",
             )
         bad = completion.find_bad_case(context, verifier)
+        if bad is None and (needs := context.workspace.unchecked.take()):
+            _stop(
+                f"Not done: {who} could not be tried on the code from before your change.",
+                *reasons([service_hold.of(needs)]),
+            )
         if bad is None and (verifier.whole_tree or not verifier.bad):
             _stop(
                 f"Not done: {who} does not reject the code from before your change, so nothing shows a fix.",

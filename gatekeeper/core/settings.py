@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple, TypeVar
 from gatekeeper.core.schema import positive
 
 JUDGE_KEY_VARIABLE = "GATEKEEPER_JUDGE_API_KEY"
+DISPOSABLE_VARIABLE = "GATEKEEPER_DISPOSABLE"
 IN_JUDGE_VARIABLE = "GATEKEEPER_IN_JUDGE"  # set for the judge's command, so that it cannot start the gate again
 AGENT_BRANCHES = (
     *(f"{prefix}/**" for prefix in ("agent", "ai", "claude", "copilot", "codex", "cursor", "devin", "jules")),
@@ -93,7 +94,7 @@ class Human(Rung):
 @dataclass(frozen=True)
 class SandboxSettings:
     writable: tuple[str, ...] = ()  # more paths that experiments may write to
-    network: bool = False  # give every experiment the network
+    network: bool = False  # give every experiment but a probe the whole network
     probe_variables: tuple[str, ...] = ()  # more environment variables that probes may see
 
 

@@ -15,6 +15,7 @@ from gatekeeper.errors import GateError, UsageError
 from gatekeeper.report import APPROVALS, DETERMINISTIC, LADDER, RungResult, Severity, Status
 from gatekeeper.rules import headlines
 from gatekeeper.rules.severity import with_severities
+from gatekeeper.rungs import service_hold
 from gatekeeper.rungs.context import Context
 from gatekeeper.system import cancellation
 
@@ -75,7 +76,7 @@ def climb(context: Context, progress: Progress = no_progress) -> tuple[RungResul
         for thread in threads:
             if thread.is_alive():
                 thread.join()
-    return tuple(results)
+    return service_hold.only_once(results)
 
 
 def _prepare(name: str, context: Context, cancel: threading.Event) -> None:
@@ -133,7 +134,7 @@ def attempt(
         scope.check()
         if name in rungs_in(Lane.TESTS):
             scope.run(lambda: _expect_pending_tests_to_fail(context))
-        scope.run(lambda: results.append(graded(work(context), context)))
+        scope.run(lambda: results.append(work(context)))
         result = results[0]
     except cancellation.Cancelled:
         return not_run(name, "stopped by another rung")
@@ -147,7 +148,9 @@ def attempt(
         place = traceback.extract_tb(error.__traceback__)[-1]
         cause = f"Gatekeeper itself failed: {type(error).__name__}: {error}"
         result = RungResult(name, Status.ERROR, cause, detail=f"in {place.name}, {place.filename}:{place.lineno}")
-    return replace(result, seconds=round(time.monotonic() - began, 2))
+    if name not in rungs_in(Lane.STATIC):  # those run beside the others, and no test
+        result = service_hold.added_to(result, context.workspace.unchecked.take())
+    return replace(graded(result, context), seconds=round(time.monotonic() - began, 2))
 
 
 def _expect_pending_tests_to_fail(context: Context) -> None:

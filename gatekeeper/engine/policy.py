@@ -37,7 +37,7 @@ class Policy:
         except UsageError as error:
             message = f"the change fixes Gatekeeper's settings, which are broken on the base ({error})"
             repair = finding("integrity/gate-changed", message, path, fix="have a person approve the repaired settings")
-            return cls(settings_file.load(change.head), None, repair)
+            return cls(replace(settings_file.load(change.head), sandbox=Config().sandbox), None, repair)
         try:
             head = settings_file.load(change.head)
         except UsageError as error:
@@ -58,7 +58,9 @@ class Policy:
         if objection is None:
             return results, context
         if self.proposed and (stopper := stopped_at(results)):
-            second = climb(other := context.with_config(self.proposed), progress)
+            # A change cannot widen its own sandbox: the harm would be done before a person saw the hold.
+            other = context.with_config(replace(self.proposed, sandbox=self.ruling.sandbox))
+            second = climb(other, progress)
             if not stopped_at(second):
                 stopped = next(result for result in results if result.name == stopper)
                 reasons = [stopped.summary, *(found.message for found in stopped.findings[:20])]

@@ -29,6 +29,7 @@ def entries_for(context: Context, policy: Policy) -> tuple[Entry, Entry]:
     trees = (change.base_sha, change.base_name, change.head_sha, change.head_tree, change.project, change.conflicts)
     # No rung here reads the task, and the others are already in the trees, the policy and the surroundings.
     exact = replace(context.options, directory=Path(), task=None, base=None, project=None, config=None, python=None)
+    exact = replace(exact, disposable=None)
     widest = replace(exact, up_to=None, keep_going=False, fail_fast=False, affected=False)
     narrow, wide = (
         context.cache.entry("report", trees, change.refs, policy, options, surroundings, most_kept=50)

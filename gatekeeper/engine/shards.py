@@ -13,6 +13,7 @@ from gatekeeper.mutation.gaps import Gaps
 from gatekeeper.report import DETERMINISTIC, Report, RungResult, Status
 from gatekeeper.report.facts import Facts
 from gatekeeper.rules import finding
+from gatekeeper.rungs import service_hold
 from gatekeeper.rungs.context import Context
 from gatekeeper.testing.results import Outcome
 
@@ -38,7 +39,7 @@ def merge(reports: Sequence[Report], context: Context) -> Report:
             gaps = Gaps.combine([Gaps.of(part.facts) for part in parts if part.facts])
             merged = _adding(merged, RungResult.of(name, "", gaps.findings(context.config.proof)), context)
         rungs.append(merged)
-    return replace(ordered[0], rungs=tuple(rungs), shard=None)
+    return replace(ordered[0], rungs=service_hold.only_once(rungs), shard=None)
 
 
 def _check_complete(reports: Sequence[Report]) -> None:

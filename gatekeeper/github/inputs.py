@@ -17,6 +17,7 @@ OPTIONS = {
     "python-version": "The Python that the project is installed for.",
     "install-env": "Names of variables that only the install gets.",
     "system-packages": "Debian packages to install first.",
+    "disposable": "Services whose data experiments may destroy: HOST:PORT or a socket's path, separated by commas.",
     "working-directory": "The project's folder.",
     "fail-on-hold": "false: a hold leaves the job green, and only the status pending.",
     "shard": "I/N: run one part of the test suite, and only save the report.",
@@ -36,6 +37,7 @@ class Inputs:
     python_version: str
     install_env: Mapping[str, str] = field(repr=False)
     system_packages: tuple[str, ...]
+    disposable: str | None
     working_directory: str
     fail_on_hold: bool
     shard: Shard | None
@@ -72,6 +74,7 @@ class Inputs:
             python_version=text("python-version"),
             install_env={name: os.environ[name] for name in names if name in os.environ},
             system_packages=words("system-packages", r"[a-z0-9][\w.+:=~-]+", "the names of Debian packages"),
+            disposable=text("disposable") or None,
             working_directory=text("working-directory") or ".",
             fail_on_hold=switch("fail-on-hold"),
             shard=shard,

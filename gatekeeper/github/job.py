@@ -90,6 +90,7 @@ class Job:
                 change.project,
                 python=python,
                 use_cache=False,
+                disposable=inputs.disposable,
                 shard=inputs.shard,
                 require=require,
                 user=user,

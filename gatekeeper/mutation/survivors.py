@@ -103,6 +103,7 @@ class SurvivorSearch:
         killed: Collection[Mutant | None],
         first: Collection[str],
         earlier: EarlierResults | None = None,
+        only_warns: bool = False,
     ) -> Gaps:
         """Try each mutant that is not already `killed` against the tests that reach it, the `first` ones first."""
         affordable = self.affordable
@@ -110,7 +111,7 @@ class SurvivorSearch:
         def until_one_survives(group: list[Mutant]) -> None:
             for mutant in group:
                 survived[mutant] = mutant not in killed and survives(
-                    executor, tree, self.run, mutant, affordable[mutant], first
+                    executor, tree, self.run, mutant, affordable[mutant], first, only_warns
                 )
                 if survived[mutant]:
                     break
@@ -133,7 +134,13 @@ class SurvivorSearch:
 
 
 def survives(
-    executor: Executor, tree: Tree, suite: Observations, mutant: Mutant, tests: list[str], first: Collection[str] = ()
+    executor: Executor,
+    tree: Tree,
+    suite: Observations,
+    mutant: Mutant,
+    tests: list[str],
+    first: Collection[str] = (),
+    only_warns: bool = False,
 ) -> bool:
     """Whether these test functions all pass with the mutant. Their times in the `suite` set the order and the limit."""
     seconds = dict.fromkeys(tests, 0.0)
@@ -141,8 +148,10 @@ def survives(
         if (function := function_of(test)) in seconds:
             seconds[function] += result.seconds
     ordered, timeout = sorted(tests, key=lambda t: (t not in first, seconds[t])), mutant_timeout(sum(seconds.values()))
-    run = executor.run(Experiment(tree, ordered, mutant=mutant, until=Until.A_FAILURE, timeout=timeout))
-    return run.finished and bool(run.results) and not run.failures
+    experiment = Experiment(tree, ordered, mutant=mutant, until=Until.A_FAILURE, timeout=timeout, only_warns=only_warns)
+    run = executor.run(experiment)
+    all_ran = run.finished and bool(run.results) and not executor.launcher.workspace.unchecked.has_any(tests)
+    return all_ran and not run.failures
 
 
 def _rank(mutant: Mutant, statement: ast.stmt) -> int | None:

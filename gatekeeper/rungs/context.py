@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-from gatekeeper.core.settings import JUDGE_KEY_VARIABLE, Config
+from gatekeeper.core.settings import DISPOSABLE_VARIABLE, JUDGE_KEY_VARIABLE, Config
 from gatekeeper.repo.change import Change
 from gatekeeper.repo.git import Git
 from gatekeeper.repo.layout import Layout
@@ -19,6 +19,7 @@ from gatekeeper.report import RungResult, Shard
 from gatekeeper.report.facts import WrittenProbe
 from gatekeeper.system import cancellation, watchdog
 from gatekeeper.system.cache import Cache
+from gatekeeper.system.network.disposable import Disposable
 from gatekeeper.system.once import Once
 from gatekeeper.system.user import User
 from gatekeeper.trial import location
@@ -48,6 +49,7 @@ class Options:
     project: str | None = None  # the project's folder from the repository's root; default: found from `directory`
     config: Path | None = None
     python: str | None = None
+    disposable: str | None = None  # the services that experiments may reach; default: from the environment
     task: str | None = None  # the text of the task, for the judge
     up_to: str | None = None
     keep_going: bool = False
@@ -145,6 +147,8 @@ class Context:
 def open_context(options: Options, change: Change | None = None) -> Iterator[Context]:
     """Yield a context for the working tree, or for `change`, under default settings. Clean up afterwards."""
     start = options.directory.absolute()
+    named = os.environ.get(DISPOSABLE_VARIABLE, "") if options.disposable is None else options.disposable
+    disposable = Disposable.of(named)
     git = change.git if change else Git.find(start)
     scratch, workspace, guard = location.temporary_folder(git.root), None, contextlib.ExitStack()
 
@@ -158,7 +162,7 @@ def open_context(options: Options, change: Change | None = None) -> Iterator[Con
         change = change or Change.of_working_tree(git, start, options.base, scratch, options.project)
         cache = Cache.of(change.root) if options.use_cache else Cache()
         workspace = Workspace(change, scratch, cache, options.python, options.user, options.withheld)
-        workspace.notify = options.notify
+        workspace.notify, workspace.disposable = options.notify, disposable
         guard.enter_context(watchdog.watching(workspace.family, scratch))
         yield Context(change, Config(), options, workspace)
     finally:

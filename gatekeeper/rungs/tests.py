@@ -44,11 +44,15 @@ def run(context: Context) -> RungResult:
         where = f" while {name_some(ran.running)} was running" if ran.running else ""
         limit = context.config.tests.timeout
         raise GateError(f"timed out after {limit:g} s{where}; fix the hang, or raise [tests] timeout", clip(ran.output))
+    if ran.needs_service and not ran.finished:  # only `gatekeeper replay` runs the whole suite in the sandbox
+        return RungResult.of("tests", "the suite did not run to its end")
     findings = list(_findings(context, suite))
     skips = Counter(r.message for r in (ran.results | ran.uncollected).values() if r.outcome is Outcome.SKIPPED)
     counts = Counter(
         "pending"
         if function_of(test) in context.executor.launcher.pending and not result.passed
+        else "not run"
+        if function_of(test) in ran.needs_service
         else result.outcome.value
         for test, result in (ran.results | ran.uncollected).items()
     )
@@ -130,6 +134,8 @@ def _why_none_ran(ran: Observations, uncollected: list[str]) -> str:
 def _findings(context: Context, suite: MainRun) -> Iterator[Finding]:
     ran = suite.run
     for name, result in ran.failures.items():
+        if function_of(name) in ran.needs_service:
+            continue
         if result.kind is Cause.DENIED:  # only `gatekeeper replay` runs the whole suite in the sandbox
             yield _at(context, "tests/sandboxed", f"{name} cannot run in the sandbox", name, result)
         elif name in suite.red_on_base:
@@ -176,7 +182,7 @@ def _whole_run(context: Context, ran: Observations) -> Finding:
 
 def _only_denied(before: Observations, ran: Observations) -> bool:
     """Whether the sandbox is what stopped the base's run."""
-    return mentions_refusal(before.output) and not mentions_refusal(ran.output)
+    return bool(before.needs_service) or (mentions_refusal(before.output) and not mentions_refusal(ran.output))
 
 
 def _shard_facts(run: Observations) -> Facts:

@@ -75,10 +75,15 @@ class Family:
         return set(found)
 
 
+Child = subprocess.Popen[bytes]
+# Starts a command. The function, if there is one, is called in the new process before it runs that command.
+Create = Callable[[Sequence[str | Path], Callable[[], None] | None], Child]
+
+
 class Sandbox(Protocol):
-    def prepare(
-        self, args: Sequence[str | Path]
-    ) -> contextlib.AbstractContextManager[tuple[Sequence[str | Path], Callable[[], None] | None]]: ...
+    def start(
+        self, create: Create, args: Sequence[str | Path], user: User | None
+    ) -> contextlib.AbstractContextManager[Child]: ...
 
 
 @dataclass(frozen=True)
@@ -96,14 +101,15 @@ _NO_LIMITS = Limits()
 @contextlib.contextmanager
 def start(
     args: Sequence[str | Path], cwd: Path, env: Mapping[str, str] | None, limits: Limits = _NO_LIMITS, **popen: Any
-) -> Iterator[subprocess.Popen[bytes]]:
+) -> Iterator[Child]:
     """Start a process in a group of its own. The whole group is killed when the block ends."""
     check_scope()
     if limits.user:
         args, switch = limits.user.launch(args)
         popen |= switch
     popen.setdefault("stdin", subprocess.DEVNULL)
-    with limits.sandbox.prepare(args) if limits.sandbox else contextlib.nullcontext((args, None)) as (args, restrict):
+
+    def create(command: Sequence[str | Path], restrict: Callable[[], None] | None) -> Child:
         steps: list[Callable[[], None]] = [restrict] if restrict else []
         if limits.family:
             limits.family.started = True
@@ -111,12 +117,14 @@ def start(
         if steps:
             popen["preexec_fn"] = lambda: [step() for step in steps]
         try:
-            child = subprocess.Popen(args, cwd=cwd, env=env, start_new_session=True, **popen)
+            return subprocess.Popen(command, cwd=cwd, env=env, start_new_session=True, **popen)
         except OSError as error:
-            raise GateError(f"cannot start {args[0]}: {error.strerror}") from None
+            raise GateError(f"cannot start {command[0]}: {error.strerror}") from None
         except subprocess.SubprocessError:
-            raise GateError(f"cannot start {args[0]}: the kernel refused to put it in the sandbox") from None
-    with child:
+            raise GateError(f"cannot start {command[0]}: the kernel refused to put it in the sandbox") from None
+
+    box = limits.sandbox
+    with box.start(create, args, limits.user) if box else contextlib.nullcontext(create(args, None)) as child, child:
         try:
             yield child
         finally:

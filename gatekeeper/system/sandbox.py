@@ -1,4 +1,4 @@
-"""The sandbox for experiments: Landlock on Linux, and `sandbox-exec` on macOS."""
+"""The sandbox for experiments: Landlock and seccomp on Linux, and `sandbox-exec` on macOS."""
 
 from __future__ import annotations
 
@@ -8,13 +8,17 @@ import json
 import os
 import struct
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from enum import Enum
 from pathlib import Path
 from typing import Any
 
 from gatekeeper.errors import GateError
-from gatekeeper.system import process, unix_sockets
+from gatekeeper.system import process
+from gatekeeper.system.network import seccomp, supervisor
+from gatekeeper.system.network.guard import Guard
+from gatekeeper.system.user import User
 
 # What ordinary programs write to without harming anyone: null devices, terminals, multiprocessing's locks.
 DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/tty", "/dev/ptmx", "/dev/pts", "/dev/shm")
@@ -25,46 +29,56 @@ _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
 _ASK_VERSION = _RULE_PATH_BENEATH = 1
 _PR_CAPBSET_DROP, _PR_SET_NO_NEW_PRIVS = 24, 38
 _CAP_SYS_ADMIN, _CAP_PERFMON = 21, 38
-_WRITE_FILE, _REMOVE_AND_MAKE, _MOVE, _TRUNCATE, _UNIX_SOCKET = 1 << 1, 0x1FF0, 1 << 13, 1 << 14, 1 << 16
+_WRITE_FILE, _REMOVE_AND_MAKE, _MOVE, _TRUNCATE = 1 << 1, 0x1FF0, 1 << 13, 1 << 14
 _EXECUTE, _READ_FILE, _READ_FOLDER = 1 << 0, 1 << 2, 1 << 3
 _WRITING = ((1, _WRITE_FILE | _REMOVE_AND_MAKE), (2, _MOVE), (3, _TRUNCATE))
-_NAMED_SOCKETS = ((9, _UNIX_SOCKET),)
-_TCP_AND_UDP = ((4, 0b0011), (10, 0b1100))
-_ABSTRACT_SOCKETS, _SIGNALS = ((6, 0b01),), ((6, 0b10),)
+_SIGNALS = ((6, 0b10),)
 
-_SIGNAL_GAP, _SOCKET_GAP = "signal your other processes", "connect to a local Unix socket"
+_SIGNAL_GAP = "signal your other processes"
 # What an experiment can still do below each ABI.
 _GAPS = (
     (1, "write to any file by its absolute path, through compiled code or a program other than Python"),
     (3, "truncate any file"),
-    (4, "use the network"),
     (6, _SIGNAL_GAP),
-    (9, _SOCKET_GAP),
 )
+
+
+class NetworkControl(Enum):
+    """What this machine can do about an experiment's connections."""
+
+    BY_ADDRESS = "each connection is allowed or refused by its address"
+    MACOS = "only the disposable ports and sockets of this machine are allowed, and not an experiment's own ports"
+    ALL_REFUSED = "every connection is refused, even to a disposable service or to an experiment's own server"
+    NONE = "the kernel cannot refuse a connection, so a test is stopped at any socket, program or compiled library"
 
 
 @dataclass(frozen=True)
 class Sandbox:
-    writable: tuple[Path, ...]
-    network: bool
+    writable: tuple[Path, ...] | None  # None: any file, for a run whose connections are only watched
+    guard: Guard | None  # of its connections; None leaves the network open
     programs: tuple[Path, ...] | None = None  # the only files that may be executed; None: any
     hidden: tuple[Path, ...] = ()  # folders that may not be read, but for what is `readable` or `writable` in them
     readable: tuple[Path, ...] = ()
 
     @contextlib.contextmanager
-    def prepare(self, args: Sequence[str | Path]) -> Iterator[tuple[Sequence[str | Path], Callable[[], None] | None]]:
-        """Yield the command to start, and a function for the new process to call before it runs that command."""
-        if landlock_abi():
-            deny_sockets = unix_sockets.denier() if not self.network and _needs_seccomp() else None
-            with self._ruleset() as descriptor:
-                yield args, functools.partial(_restrict_self, descriptor, deny_sockets, bool(self.hidden))
-        elif has_sandbox_exec():
-            yield (_SANDBOX_EXEC, "-p", self.macos_profile(), *args), None
-        else:
-            yield args, None
+    def start(self, create: process.Create, args: Sequence[str | Path], user: User | None) -> Iterator[process.Child]:
+        """Yield the process that `create` starts. Its connections are answered until the block ends."""
+        with contextlib.ExitStack() as stack:
+            restrict = None
+            if self.writable is not None and landlock_abi():
+                restrict = functools.partial(_restrict_self, stack.enter_context(self._ruleset()), bool(self.hidden))
+            elif self.writable is not None and has_sandbox_exec():
+                args = (_SANDBOX_EXEC, "-p", self.macos_profile(), *args)
+            create_restricted = functools.partial(create, args, restrict)
+            if self.guard and network_control() is NetworkControl.BY_ADDRESS:
+                yield stack.enter_context(supervisor.supervised(create_restricted, self.guard, user))
+            elif self.guard and network_control() is NetworkControl.ALL_REFUSED:
+                yield supervisor.without_connections(create_restricted)
+            else:
+                yield create_restricted()
 
     def macos_profile(self) -> str:
-        paths = [*(os.path.realpath(path) for path in self.writable), "/dev"]
+        paths = [*(os.path.realpath(path) for path in self.writable or ()), "/dev"]
         places = " ".join(f"(subpath {json.dumps(path, ensure_ascii=False)})" for path in paths)
         rules = ["(version 1)", "(allow default)", "(deny file-write*)", f"(allow file-write* {places})"]
         rules += ["(deny signal)", "(allow signal (target same-sandbox))"]
@@ -74,18 +88,15 @@ class Sandbox:
         if self.programs is not None:
             files = (json.dumps(os.path.realpath(path), ensure_ascii=False) for path in self.programs)
             rules += ["(deny process-exec)", *(f"(allow process-exec (literal {file}))" for file in files)]
-        return "\n".join(rules + ([] if self.network else ["(deny network*)", f"(allow network* {places})"]))
+        return "\n".join([*rules, *(_macos_network_rules(self.guard) if self.guard else ())])
 
     @contextlib.contextmanager
     def _ruleset(self) -> Iterator[int]:
         files, network, scopes = _supported(_WRITING), 0, _supported(_SIGNALS)
-        if not self.network:
-            files |= _supported(_NAMED_SOCKETS)
-            network, scopes = _supported(_TCP_AND_UDP), scopes | _supported(_ABSTRACT_SOCKETS)
         programs = [*map(str, self.programs or ())]
         reading = (_READ_FILE | _READ_FOLDER) * bool(self.hidden)
         attributes = struct.pack("=QQQ", files | reading | _EXECUTE * (self.programs is not None), network, scopes)
-        rules = [(path, files | reading) for path in (*map(str, self.writable), *DEVICES)]
+        rules = [(path, files | reading) for path in (*map(str, self.writable or ()), *DEVICES)]
         rules += [(path, _EXECUTE) for path in programs]
         if self.hidden:
             visible = _all_but({path.resolve() for path in self.hidden}, Path("/"))
@@ -99,7 +110,7 @@ class Sandbox:
                     continue
                 try:
                     if not os.path.isdir(path):
-                        rights &= _WRITE_FILE | _TRUNCATE | _UNIX_SOCKET | _EXECUTE | _READ_FILE
+                        rights &= _WRITE_FILE | _TRUNCATE | _EXECUTE | _READ_FILE
                     _must(_syscall(_ADD_RULE, ruleset, _RULE_PATH_BENEATH, struct.pack("=Qi", rights, place), 0))
                 finally:
                     os.close(place)
@@ -112,7 +123,21 @@ class Sandbox:
         """What may be read in the hidden folders. A path that holds a whole one of them would undo the hiding."""
         hidden = [path.resolve() for path in self.hidden]
         readable = (path for path in self.readable if not any(each.is_relative_to(path.resolve()) for each in hidden))
-        return [*readable, *self.writable]
+        return [*readable, *(self.writable or ())]
+
+
+def _macos_network_rules(guard: Guard) -> Iterator[str]:
+    """A profile can name no host but this one, and cannot tell an experiment's own port from another program's."""
+    yield "(deny network*)"
+    for folder in guard.own_folders:
+        yield f"(allow network* (subpath {json.dumps(os.path.realpath(folder), ensure_ascii=False)}))"
+    for path in guard.disposable.sockets:
+        yield f"(allow network-outbound (literal {json.dumps(path, ensure_ascii=False)}))"
+    for port in sorted({endpoint.port for endpoint in guard.disposable.endpoints if endpoint.ip.is_loopback}):
+        yield f'(allow network-outbound (remote ip "localhost:{port}"))'
+    if guard.disposable.hosted_runner:
+        yield '(allow network-outbound (remote ip "localhost:*"))'
+        yield '(allow network-bind network-inbound (local ip "localhost:*"))'
 
 
 def _all_but(hidden: set[Path], folder: Path) -> Iterator[Path]:
@@ -134,7 +159,7 @@ def has_sandbox_exec() -> bool:
     if not os.path.exists(_SANDBOX_EXEC):
         return False
     # It refuses to start inside another sandbox, such as a coding agent's.
-    profile = Sandbox((), network=False).macos_profile()
+    profile = Sandbox((), Guard()).macos_profile()
     return process.run([_SANDBOX_EXEC, "-p", profile, "/usr/bin/true"], Path("/"), timeout=10).code == 0
 
 
@@ -142,38 +167,40 @@ def protects_files() -> bool:
     return landlock_abi() >= 3 or has_sandbox_exec()
 
 
+def network_control() -> NetworkControl:
+    if seccomp.can_supervise():
+        return NetworkControl.BY_ADDRESS
+    if seccomp.can_filter():
+        return NetworkControl.ALL_REFUSED
+    return NetworkControl.MACOS if has_sandbox_exec() else NetworkControl.NONE
+
+
 def can_seal() -> bool:
-    """Whether untrusted code can be kept from both private files and TCP."""
-    return landlock_abi() >= 4 or has_sandbox_exec()
+    """Whether untrusted code can be kept from both private files and the network."""
+    return protects_files() and network_control() is not NetworkControl.NONE
 
 
 def gaps() -> tuple[str, ...]:
     """What an experiment can do on this machine that a full sandbox would deny."""
-    missing = (gap for abi, gap in _GAPS if landlock_abi() < abi and not (gap == _SOCKET_GAP and _needs_seccomp()))
-    return () if has_sandbox_exec() else tuple(missing)
+    missing = [] if has_sandbox_exec() else [gap for abi, gap in _GAPS if landlock_abi() < abi]
+    return (*missing, "use the network") if network_control() is NetworkControl.NONE else tuple(missing)
 
 
 def isolates() -> bool:
-    """Whether two experiments without the network can share no file and no service."""
+    """Whether two offline experiments can share no file and no service."""
     return set(gaps()) <= {_SIGNAL_GAP}
-
-
-def _needs_seccomp() -> bool:
-    return landlock_abi() > 0 and not _supported(_NAMED_SOCKETS) and unix_sockets.can_deny()
 
 
 def _supported(rights: Sequence[tuple[int, int]]) -> int:
     return sum(bits for abi, bits in rights if landlock_abi() >= abi)
 
 
-def _restrict_self(ruleset: int, deny_sockets: Callable[[], int] | None, hides_secrets: bool) -> None:
+def _restrict_self(ruleset: int, hides_secrets: bool) -> None:
     # With either of these, root reads any process's environment in /proc, whatever Landlock says.
     for capability in (_CAP_SYS_ADMIN, _CAP_PERFMON) if hides_secrets else ():
         _libc().prctl(_PR_CAPBSET_DROP, *_words(capability, 0, 0, 0))
     _libc().prctl(_PR_SET_NO_NEW_PRIVS, *_words(1, 0, 0, 0))
     _must(_syscall(_RESTRICT_SELF, ruleset, 0))
-    if deny_sockets:
-        _must(deny_sockets())
 
 
 @functools.cache

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from gatekeeper.runtime.site.gatekeeper_runtime.events import AT_IMPORT, Denied
+from gatekeeper.runtime.site.gatekeeper_runtime.events import AT_IMPORT
 from gatekeeper.testing.executor import Executor
 from gatekeeper.testing.experiment import Experiment, Record
 from gatekeeper.testing.observations import Observations
@@ -10,10 +10,9 @@ from gatekeeper.trial.trial import Access
 
 
 def collect(executor: Executor) -> Observations:
-    """Tests that a mark skips have that result. The network is allowed only if the list may differ without it."""
+    """Tests that a mark skips have that result. Services are allowed only if the list may differ without them."""
     run = collect_with(executor, Access.OFFLINE)
-    denials = run.of(Denied, [AT_IMPORT])
-    may_differ = run.was_denied(AT_IMPORT) or (denials and (run.results or run.uncollected))
+    may_differ = run.was_denied(AT_IMPORT)
     return run if run.finished and not (run.failures or may_differ) else collect_with(executor, Access.ONLINE)
 
 

@@ -12,15 +12,18 @@ from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from gatekeeper.repo.tree import Tree
+from gatekeeper.runtime.site.gatekeeper_runtime.events import LISTENED, REACHED
 from gatekeeper.system import cancellation, sandbox
 from gatekeeper.system.once import Once
 from gatekeeper.testing.experiment import Experiment, Record
 from gatekeeper.testing.fork_server import ForkServer, Pool
 from gatekeeper.testing.launcher import Launcher
 from gatekeeper.testing.observations import Observations
+from gatekeeper.testing.refused_services import Refusals
 from gatekeeper.testing.results import Cause, file_of
 from gatekeeper.testing.sandbox_needs import SandboxNeeds
 from gatekeeper.trial.trial import Access
+from gatekeeper.trial.unchecked import Need
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -36,6 +39,7 @@ class Executor:
     _pools: list[Pool] = field(default_factory=list)
     _workers_used: int = 1
     _network: threading.Lock = field(default_factory=threading.Lock)  # held by the one fork that may use it
+    _probes_use_services: bool = False
     _reused: Once = field(default_factory=Once)
 
     def run(self, experiment: Experiment, started: Callable[[], None] = lambda: None) -> Observations:
@@ -47,14 +51,14 @@ class Executor:
         if experiment.timeout_each:
             alone = Pool(experiment.tree, frozenset(map(file_of, experiment.tests or ())), False)
             with contextlib.closing(ForkServer(self.launcher, alone, experiment.access, experiment)) as server:
-                return self.needs.blame_sandbox(server.run_each())
+                return self._blame_sandbox(experiment, server.run_each())
         if pool := self._pool_for(experiment):
             may_overlap = experiment.access is Access.OFFLINE or self.launcher.settings.workers
             with contextlib.nullcontext() if may_overlap else self._network:
-                return self.needs.blame_sandbox(self._server(pool, experiment.access).run(experiment))
+                return self._blame_sandbox(experiment, self._server(pool, experiment.access).run(experiment))
         with self.launcher.workspace.trial(experiment.tree, access=experiment.access) as trial:
             started()
-            return self.needs.blame_sandbox(self.launcher.run(trial, experiment))
+            return self._blame_sandbox(replace(experiment, access=trial.access), self.launcher.run(trial, experiment))
 
     def map(self, work: Callable[[T], R], items: Iterable[T], long: bool = False) -> list[R]:
         """Apply `work`, which runs experiments, to each item: side by side, where they cannot disturb each other.
@@ -79,9 +83,11 @@ class Executor:
         return cancellation.parallel(on_a_worker, waiting, workers)
 
     def run_sealed(self, experiments: Iterable[Experiment]) -> list[Observations]:
-        """Side by side, since sealed experiments share nothing but the paths that the settings make writable."""
-        share_files = self.launcher.workspace.sandbox_settings.writable or not sandbox.can_seal()
-        workers = self.launcher.settings.workers or (1 if share_files else _MOST_WORKERS)
+        """Side by side, unless they share a service, or the paths that the settings make writable."""
+        workspace = self.launcher.workspace
+        share_files = workspace.sandbox_settings.writable or not sandbox.can_seal()
+        share_services = self._probes_use_services or (workspace.disposable and not _sees_every_connection())
+        workers = self.launcher.settings.workers or (1 if share_files or share_services else _MOST_WORKERS)
         return cancellation.parallel(self.run, experiments, workers)
 
     @contextlib.contextmanager
@@ -121,11 +127,32 @@ class Executor:
             suspects = {function for function in suspects if _looks_denied(run, function)}
         if suspects or not (run.collection or run).finished:
             self.needs.explained |= suspects
-            self.learn_needs(
-                Experiment(control, sorted(suspects) if (run.collection or run).finished else experiment.tests)
-            )
-            if self.needs.access_for(experiment.tests) is not access:
-                return self.run(replace(experiment, access=Access.ONLINE))
+            tests = sorted(suspects) if (run.collection or run).finished else experiment.tests
+            self.learn_needs(Experiment(control, tests, only_warns=experiment.only_warns))
+        # What was learned of a test may be true only of its other version.
+        is_old_and_refused = (
+            control is not self.launcher.workspace.change.head and run.refused() and not experiment.mutant
+        )
+        if access is Access.OFFLINE and (
+            self.needs.access_for(experiment.tests) is Access.ONLINE or is_old_and_refused
+        ):
+            return self.run(replace(experiment, access=Access.ONLINE))
+        return run
+
+    def _blame_sandbox(self, experiment: Experiment, run: Observations) -> Observations:
+        """Mark the results that are the sandbox's doing, and keep a list of the tests that a service stopped."""
+        workspace, access = self.launcher.workspace, experiment.access
+        self.needs.blame_sandbox(run)
+        if access is Access.SEALED and (run.addresses(REACHED) or run.addresses(LISTENED)):
+            self._probes_use_services = True
+        has_all_it_may_have = access in (Access.ONLINE, Access.SEALED) and workspace.guards_network(access)
+        if has_all_it_may_have and not experiment.mutant:
+            is_unaltered = experiment.tree in (workspace.change.head, workspace.change.base)
+            Refusals(run, experiment.tests, self.needs.outside, is_unaltered, _sees_every_connection()).mark()
+        # A probe's own result says so, and whoever only lists tests knows which of them matter.
+        if access is Access.ONLINE and not experiment.record.all_tests:
+            for name, addresses in run.needs_service.items():
+                workspace.unchecked.add(Need(name, addresses, blocks=not experiment.only_warns))
         return run
 
     def _reuse_or_run(self, experiment: Experiment) -> Observations:
@@ -148,7 +175,12 @@ class Executor:
             replace(record, tracebacks=False, every_line=False, reads=False, mocks=False, crashes=False) != Record()
         )
         is_set_at_start |= experiment.hash_seed is not None
-        if experiment.tests is None or experiment.access is Access.FULL or is_set_at_start or not experiment.repeatable:
+        if (
+            experiment.tests is None
+            or experiment.access in (Access.FULL, Access.WATCHED)
+            or is_set_at_start
+            or not experiment.repeatable
+        ):
             return None
         wanted = (experiment.tree, {*map(file_of, experiment.tests)}, experiment.tolerate_missing_imports)
         if experiment.mutant or record.every_line or record.mocks or any(pool.serves(*wanted) for pool in self._pools):
@@ -176,7 +208,13 @@ class Executor:
         return max(self._workers_used, min(os.cpu_count() or 1, _MOST_WORKERS, jobs // _JOBS_FOR_A_WORKER))
 
 
+def _sees_every_connection() -> bool:
+    return sandbox.network_control() is sandbox.NetworkControl.BY_ADDRESS
+
+
 def _looks_denied(run: Observations, function: str) -> bool:
     """Whether the sandbox refused it something, or it skipped itself, as a test does that finds no network."""
+    if run.refused(test for test in run.running if test.startswith(function)):
+        return True
     results = (result for test, result in (run.uncollected | run.results).items() if test.startswith(function))
     return any(result.kind is Cause.DENIED or not result.failed for result in results)

@@ -15,7 +15,7 @@ from typing import Any
 from gatekeeper.core.text import clip
 from gatekeeper.errors import GateError
 from gatekeeper.repo.tree import Tree
-from gatekeeper.runtime.site.gatekeeper_runtime.events import Denied, NeedsNewProcess, Overwrote
+from gatekeeper.runtime.site.gatekeeper_runtime.events import Connection, Denied, NeedsNewProcess, Overwrote
 from gatekeeper.system import cancellation, process
 from gatekeeper.testing import recording
 from gatekeeper.testing.experiment import Alteration, Database, Experiment, Record
@@ -69,10 +69,11 @@ class ForkServer:
             self._start(stack, log)
             deadline = time.monotonic() + (self._experiment.timeout or float("inf"))
             greeting = self._ask(deadline=deadline)
-            if greeting is None and access is Access.ONLINE and not mentions_refusal(self._output):
+            self._collection = recording.read(self._trial, log, Observations(output=self._output))
+            was_stopped = self._collection.refused() or mentions_refusal(self._output)
+            if greeting is None and access is Access.ONLINE and not was_stopped:
                 raise GateError("pytest ended before an experiment could start", clip(self._output))
             launcher.save_database(self._trial, log)
-            self._collection = recording.read(self._trial, log, Observations(output=self._output))
             self._open = stack.pop_all()
         self._collection.finished, self._collection.seconds = greeting is not None, time.monotonic() - began
         self._collection.timed_out = greeting is None and time.monotonic() > deadline
@@ -104,8 +105,8 @@ class ForkServer:
             if run.timed_out and test not in run.results:
                 whole.hung.add(test)
             whole.running += run.running
-            for denial in run.of(Denied):
-                whole.add(test, denial)
+            for event in (*run.of(Denied), *run.of(Connection)):
+                whole.add(test, event)
         return whole
 
     def close(self) -> None:

@@ -11,7 +11,7 @@ from typing import Any, TypeVar, get_origin
 from gatekeeper.core.schema import build
 from gatekeeper.report.facts import ShardCoverage
 from gatekeeper.runtime.site.gatekeeper_runtime import events
-from gatekeeper.runtime.site.gatekeeper_runtime.events import Denied, Line, Unmarked
+from gatekeeper.runtime.site.gatekeeper_runtime.events import Connection, Denied, Line, Unmarked
 from gatekeeper.testing.results import Cause, Outcome, Result
 
 T = TypeVar("T")
@@ -55,6 +55,8 @@ class Observations:
     running: list[str] = field(default_factory=list)  # started and never ended
     hung: set[str] = field(default_factory=set)  # ran out of `Experiment.timeout_each`
     second_tries: dict[str, Result] = field(default_factory=dict)  # see `Experiment.second_try`
+    # The test functions and files that were stopped for want of a service, each with its addresses.
+    needs_service: dict[str, frozenset[str]] = field(default_factory=dict)
     # What the code did. Ask `of` and `by_test` for the events.
     events: dict[type, dict[str, dict[Any, None]]] = field(default_factory=dict)
     usage: Usage = field(default_factory=Usage)
@@ -110,7 +112,14 @@ class Observations:
 
     def was_denied(self, test: str) -> bool:
         """Whether the sandbox refused something while `test` ran."""
-        return any(not denial.harmless for denial in self.of(Denied, [test]))
+        return bool(self.of(Denied, [test]) or self.refused([test]))
+
+    def addresses(self, outcome: str, tests: Iterable[str] | None = None) -> set[str]:
+        """Those of the connections with this outcome, during these tests or at any time."""
+        return {each.address for each in self.of(Connection, tests) if each.outcome == outcome}
+
+    def refused(self, tests: Iterable[str] | None = None) -> set[str]:
+        return self.addresses(events.REFUSED, tests)
 
     def read(self, log: bytes) -> Observations:
         """Add a log's events. The change's code can write there too, so a line that makes no sense is dropped."""
@@ -151,6 +160,9 @@ class Observations:
                 self.coverage = build(ShardCoverage, coverage)
             case events.Finished():
                 self.finished = True
+            case _ if test == events.RUNNING_TESTS:
+                for running in self.running or [events.AT_IMPORT]:
+                    self.add(running, event)
             case _:
                 self.add(test, event)
 

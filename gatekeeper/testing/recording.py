@@ -11,13 +11,16 @@ from gatekeeper.repo.layout import Layout
 from gatekeeper.runtime.site.gatekeeper_runtime.events import LOG_SUFFIX, ReadOutside
 from gatekeeper.testing.experiment import Record
 from gatekeeper.testing.observations import Observations
-from gatekeeper.trial.trial import Access, Trial
+from gatekeeper.trial.trial import Trial
 
 RESULTS_PLUGIN = "gatekeeper_runtime.results_plugin"
 
 
-def new_log(trial: Trial) -> Path:
-    return trial.spare / (os.urandom(6).hex() + LOG_SUFFIX)
+def new_log(trial: Trial, logs_each_test: bool = True) -> Path:
+    """Only a log of each test shows whether a process that is refused again and again makes any progress."""
+    log = trial.spare / (os.urandom(6).hex() + LOG_SUFFIX)
+    trial.connections.begin(log, ends_retries=logs_each_test and trial.access.is_sandboxed)
+    return log
 
 
 def variables(
@@ -28,7 +31,7 @@ def variables(
     plan = {
         **vars(record),
         "runner": record.runner and vars(record.runner),
-        "reads_outside": trial.access is Access.FULL and record.instrumented,  # a cached pass depends on those files
+        "reads_outside": not trial.access.is_sandboxed and record.instrumented,  # a cached pass depends on those files
         "log": str(log),
         "root": str(trial.root),
         "scratch": str(trial.workspace.scratch),
@@ -42,6 +45,7 @@ def variables(
 
 
 def read(trial: Trial, log: Path, run: Observations) -> Observations:
+    trial.connections.end(log)
     run.read(trial.read(log).replace(os.fsencode(trial.root) + b"/", b""))
     trial.workspace.files_read.update(event.absolute_path for event in run.of(ReadOutside))
     run.events.pop(ReadOutside, None)

@@ -29,7 +29,8 @@ class EarlierResults:
         return self._kept.get(key) if key else None
 
     def put(self, answer: object, question: object, *tests: str) -> None:
-        if key := self._key(question, tests):
+        was_checked = not self.launcher.workspace.unchecked.has_any(map(function_of, tests))
+        if was_checked and (key := self._key(question, tests)):
             self._kept[key] = answer
 
     def save(self) -> None:

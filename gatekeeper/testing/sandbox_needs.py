@@ -1,4 +1,4 @@
-"""Learns from unaltered runs which tests and commands need the network, and which cannot run in the sandbox."""
+"""Learns from unaltered runs which tests need a service or a fixed port, and which cannot run in the sandbox."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from gatekeeper.runtime.site.gatekeeper_runtime.events import REFUSAL
 from gatekeeper.testing.observations import Observations
+from gatekeeper.testing.refused_services import WHOLE_SUITE, Outside
 from gatekeeper.testing.results import Cause, Outcome, file_of, function_of
 from gatekeeper.trial.trial import Access
 
@@ -18,11 +19,10 @@ _COLLECTION = ""  # stands for every test, where pytest cannot even collect them
 class SandboxNeeds:
     """Each set holds the ids of test functions."""
 
-    passing: set[str] = field(default_factory=set)  # in the main run, which has no sandbox
+    outside: Outside = field(default_factory=Outside)
     failing: set[str] = field(default_factory=set)  # in the main run, so that the sandbox is not the cause
     blocked: set[str] = field(default_factory=set)  # denied a write even when unaltered; may hold files too
     explained: set[str] = field(default_factory=set)  # have had a control run since they first failed
-    of_commands: dict[str, Access] = field(default_factory=dict)  # by verifier; FULL if no sandbox will do
     _online: set[str] = field(default_factory=set)
     _offline: set[str] = field(default_factory=set)  # seen to pass without the network
     _pass_despite_denials: set[str] = field(default_factory=set)  # seen to pass although something was denied
@@ -37,7 +37,7 @@ class SandboxNeeds:
         return not self.blocked.isdisjoint({_COLLECTION, function_of(test), file_of(test)})
 
     def note_unsandboxed(self, run: Observations) -> None:
-        self.passing |= {*map(function_of, run.passed)}
+        self.outside.note(run)
         self.failing |= {function_of(test) for test, result in run.failures.items() if result.kind is not Cause.DENIED}
 
     def unexplained(self, run: Observations) -> set[str]:
@@ -46,12 +46,13 @@ class SandboxNeeds:
 
     def _maybe_sandboxed(self, run: Observations) -> set[str]:
         """The functions and files whose result in `run` may be the sandbox's doing."""
-        files = {*map(file_of, self.passing)}
         found = {
             function_of(name)
             for name, result in (run.uncollected | run.results).items()
             if (result.failed and result.kind is not Cause.MISSING)
-            or (result.outcome is Outcome.SKIPPED and (function_of(name) in self.passing or name in files))
+            or (
+                result.outcome is Outcome.SKIPPED and (function_of(name) in self.outside.passing or run.refused([name]))
+            )
         }
         return found.union(map(function_of, run.running)) - self._offline - self._online
 
@@ -65,6 +66,7 @@ class SandboxNeeds:
         online = run_online()
         self._note_denials(online)
         self._online |= {*map(function_of, online.passed - offline.passed)}
+        self._online |= {_COLLECTION if name == WHOLE_SUITE else name for name in online.needs_service}
         self.blocked |= {function_of(name) for name, result in online.failures.items() if result.kind is Cause.DENIED}
         if not offline.finished and not offline.running:
             if online.finished:
@@ -85,20 +87,6 @@ class SandboxNeeds:
 
     def _note_denials(self, unaltered: Observations) -> None:
         self._pass_despite_denials |= {function_of(test) for test in unaltered.passed if unaltered.was_denied(test)}
-
-
-def least_access(try_with: Callable[[Access], tuple[bool, bool]], may_leave_sandbox: bool) -> Access:
-    """For a command that should succeed. `try_with` runs it, and says whether it did and whether it was denied."""
-    succeeded, was_denied_offline = try_with(Access.OFFLINE)
-    if succeeded:
-        return Access.OFFLINE
-    was_denied = True
-    for access in (Access.ONLINE, Access.FULL)[: 1 + may_leave_sandbox]:
-        if was_denied:
-            succeeded, was_denied = try_with(access)
-            if succeeded or (was_denied_offline and not was_denied):
-                return access
-    return Access.OFFLINE
 
 
 def mentions_refusal(output: str) -> bool:

@@ -8,13 +8,18 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gatekeeper.repo.tree import Tree
 from gatekeeper.system import process, sandbox
+from gatekeeper.system.network.disposable import Disposable
+from gatekeeper.system.network.guard import Guard
+from gatekeeper.system.sandbox import NetworkControl
 from gatekeeper.system.user import acting_as
 from gatekeeper.trial import location, sealed
+from gatekeeper.trial.connection_log import ConnectionLog
 from gatekeeper.trial.copy import Copy, FileSource, remove
 
 if TYPE_CHECKING:
@@ -25,9 +30,17 @@ class Access(Enum):
     """What a trial's processes may reach. Every run that the user would not have made is sandboxed."""
 
     FULL = "not sandboxed: the project's own tools and tests on the unaltered head"
-    ONLINE = "sandboxed, with the network: unaltered code, or an experiment on a test that needs the network"
-    OFFLINE = "sandboxed, without the network: any other experiment"
-    SEALED = "as OFFLINE whatever the settings say, with no secret and no reading of the home folder: a probe"
+    WATCHED = "as FULL, but its connections are logged"
+    OFFLINE = (
+        "sandboxed; it reaches only its own servers, on ports that the kernel chooses, so it disturbs no other run"
+    )
+    ONLINE = "sandboxed; it also reaches the disposable services, and its servers may choose their ports"
+    SEALED = "as ONLINE whatever the settings say, with no secret and no reading of the home folder: a probe"
+    DOWNLOAD = "sandboxed, with the whole network: fetching packages, which runs none of the project's code"
+
+    @property
+    def is_sandboxed(self) -> bool:
+        return self not in (Access.FULL, Access.WATCHED)
 
 
 @dataclass(frozen=True)
@@ -40,6 +53,7 @@ class Trial:
     access: Access
     private: tuple[Path, ...]  # its temporary folder, and in the sandbox its scratch home
     variables: Mapping[str, str]  # the environment variables that name them
+    connections: ConnectionLog
 
     @property
     def root(self) -> Path:
@@ -48,8 +62,8 @@ class Trial:
 
     @property
     def limits(self) -> process.Limits:
-        box = None if self.access is Access.FULL else sandbox.Sandbox(self._writable, self._has_network)
-        if box and self.access is Access.SEALED:
+        box = sandbox.Sandbox(self._writable if self.access.is_sandboxed else None, self._guard)
+        if self.access is Access.SEALED:
             box = replace(box, hidden=self.workspace.private_folders, readable=self._needed_in_private_folders)
         return process.Limits(self.workspace.user, self.workspace.family, box)
 
@@ -67,12 +81,15 @@ class Trial:
             "GATEKEEPER_COPY": str(self.copy.folder),
             "GATEKEEPER_ROOTS": os.pathsep.join(str(self.root / root) for root in roots),
         }
-        if self.access is not Access.FULL:
+        if self.access.is_sandboxed:
             env["GATEKEEPER_WRITABLE"] = os.pathsep.join(map(str, (*self._writable, *sandbox.DEVICES)))
-            env["GATEKEEPER_SANDBOX"] = " ".join(
-                ["kernel"] * sandbox.protects_files() + ["offline"] * (not self._has_network)
-            )
+            env["GATEKEEPER_SANDBOX"] = "kernel" if sandbox.protects_files() else "python"
+            env["GATEKEEPER_CONNECTIONS"] = self._what_python_does_with_connections
         return {**env, **self.variables, **more}
+
+    def tool_env(self, **more: str) -> dict[str, str]:
+        """For a type checker or a build, which cannot work where compiled code and programs are refused."""
+        return self.env((), **more) | {"GATEKEEPER_CONNECTIONS": ""}
 
     def run(
         self,
@@ -131,8 +148,28 @@ class Trial:
         settings = (path for path in location.settings_above(self.copy.folder) if path.name != ".env")
         return (*sealed.needed_by(workspace.python, workspace.change.git.root), *workspace.lent, *settings)
 
+    @cached_property
+    def _guard(self) -> Guard | None:
+        access, workspace, tell = self.access, self.workspace, self.connections.tell
+        if access is Access.WATCHED and sandbox.network_control() is NetworkControl.BY_ADDRESS:
+            return Guard(
+                self.private, workspace.disposable, fixed_ports=True, looks_up_names=True, only_watches=True, tell=tell
+            )
+        if not workspace.guards_network(access):
+            return None
+        own_folders = (self.copy.folder, self.spare, *self.private)
+        if access is Access.OFFLINE:
+            return Guard(own_folders, Disposable(), looks_up_names=True, tell=tell)
+        # A lookup tells a name server whatever the name says, so a probe gets none unless it has a service to find.
+        looks_up_names = access is Access.ONLINE or bool(workspace.disposable)
+        return Guard(own_folders, workspace.disposable, fixed_ports=True, looks_up_names=looks_up_names, tell=tell)
+
     @property
-    def _has_network(self) -> bool:
-        if self.access is Access.SEALED:
-            return False
-        return self.access is not Access.OFFLINE or self.workspace.sandbox_settings.network
+    def _what_python_does_with_connections(self) -> str:
+        """For the runtime's `connections`, which takes every connection for a refused one."""
+        control = sandbox.network_control()
+        if self._guard is None or control is NetworkControl.BY_ADDRESS:
+            return ""
+        if control is NetworkControl.MACOS and self._guard.disposable:
+            return ""
+        return "refuse" if control is NetworkControl.NONE else "log"

@@ -25,12 +25,15 @@ from gatekeeper.repo.tree import Tree
 from gatekeeper.runtime.site.gatekeeper_runtime.paths import is_a_runtime
 from gatekeeper.system import cancellation, process, sandbox
 from gatekeeper.system.cache import Cache, Entry
+from gatekeeper.system.network.disposable import Disposable
 from gatekeeper.system.user import User, acting_as
 from gatekeeper.trial import home, ignored_files, interpreter, location, sealed
+from gatekeeper.trial.connection_log import ConnectionLog
 from gatekeeper.trial.contents import Contents
 from gatekeeper.trial.copy import Copy, FileSource, parents, remove, walk
 from gatekeeper.trial.interpreter import RUNTIME, Python
 from gatekeeper.trial.trial import Access, Trial
+from gatekeeper.trial.unchecked import Unchecked
 
 T = TypeVar("T")
 HASH_SEED = 0  # fixed, so that one tree has one verdict
@@ -58,6 +61,8 @@ class Workspace:
     user: User | None = None
     withheld: frozenset[str] = frozenset()  # more variables that the change's code must not see
     sandbox_settings: SandboxSettings = field(default_factory=SandboxSettings)
+    disposable: Disposable = field(default_factory=Disposable)
+    unchecked: Unchecked = field(default_factory=Unchecked)
     family: process.Family = field(default_factory=process.Family)
     portable_cache: tuple[Cache, str] | None = None  # from another machine, and a key for this environment in it
     notify: Callable[[str], None] = lambda _: None  # tells the user something while they wait
@@ -82,7 +87,7 @@ class Workspace:
             copy, first = (idle.pop(), False) if idle else (self._claim(purpose), True)
             number = next(self._numbers)
         access = Access.ONLINE if self.always_sandboxed and access is Access.FULL else access
-        sandboxed = access is not Access.FULL
+        sandboxed = access.is_sandboxed
         self.ran_experiments |= sandboxed
         spare, *private = (self.folder(f"{kind}{number}") for kind in ("sht" if sandboxed else "st"))
         try:
@@ -93,13 +98,20 @@ class Workspace:
                 variables = self._private_variables(access, *private) if sandboxed else {"TMPDIR": str(private[0])}
             except OSError as error:
                 raise GateError(f"cannot make a copy of the project: {error}") from None
-            yield Trial(self, tree, copy, sources, spare, access, tuple(private), variables)
+            yield Trial(
+                self, tree, copy, sources, spare, access, tuple(private), variables, ConnectionLog(self.unchecked)
+            )
         finally:
             with acting_as(self.user):
                 for folder in (spare, *private):
                     remove(folder)
             with self._lock:
                 idle.append(copy)
+
+    def guards_network(self, access: Access) -> bool:
+        """Whether a trial with this access is kept from the services that are not disposable."""
+        is_an_experiment = access in (Access.OFFLINE, Access.ONLINE)
+        return access is Access.SEALED or (is_an_experiment and not self.sandbox_settings.network)
 
     def adopt(self, trial: Trial, interpreter: str) -> None:
         """Use an environment that was installed from `trial`, which must stay open.
@@ -176,7 +188,7 @@ class Workspace:
         """For something that the project's tools have shown. Its key has their whole environment, and `inputs`."""
         if self.portable_cache:
             cache, environment = self.portable_cache
-            return cache.entry(name, environment, self.sandbox_settings, *inputs, most_kept=most_kept)
+            return cache.entry(name, environment, self.sandbox_settings, self.disposable, *inputs, most_kept=most_kept)
         return self.cache.entry(name, self.surroundings, self.python, *inputs, most_kept=most_kept)
 
     @property
@@ -186,7 +198,7 @@ class Workspace:
         ignored = sorted((path, source.key) for path, source in self.extras.items())
         gatekeeper = (sys.executable, __file__, os.stat(__file__).st_mtime_ns)  # two installs of ours may differ
         today = (time.localtime()[:3], time.gmtime()[:3])
-        settings = (self.sandbox_settings, location.settings_above(self.change.git.root))
+        settings = (self.sandbox_settings, self.disposable, location.settings_above(self.change.git.root))
         return self.executable, variables, ignored, gatekeeper, today, settings
 
     @cached_property

@@ -1,14 +1,11 @@
 """A project whose tests share a real PostgreSQL server. Run by scripts/check-postgres."""
 
-import glob
-import os
-import shutil
 import subprocess
 import sys
-import tempfile
 
 import pytest
 from projects import append, rules, swap
+from servers import running_postgres
 
 BANK, TESTS = "bank/accounts.py", "tests/test_accounts.py"
 PROJECT = {
@@ -94,17 +91,8 @@ CHANGES = {
 
 @pytest.fixture(scope="module")
 def server():
-    """Listens on a socket in a folder of its own, and on no port."""
-    programs = os.environ.get("PG_BIN") or max(glob.glob("/usr/lib/postgresql/*/bin"))
-    user = {"user": "nobody", "cwd": "/"} if os.geteuid() == 0 else {}  # PostgreSQL refuses to run as root
-    with tempfile.TemporaryDirectory() as folder:
-        if user:
-            shutil.chown(folder, "nobody")
-        control = [f"{programs}/pg_ctl", "-s", "-D", f"{folder}/data"]
-        subprocess.run([*control, "init", "-o", "-U test -A trust -E UTF8"], check=True, **user)
-        subprocess.run([*control, "-l", f"{folder}/log", "-o", f"-k {folder} -h '' -F", "start"], check=True, **user)
-        yield programs, f"postgresql://test@/postgres?host={folder}"
-        subprocess.run([*control, "-m", "immediate", "stop"], check=True, **user)
+    with running_postgres() as server:
+        yield server
 
 
 @pytest.fixture(scope="module")
@@ -118,9 +106,8 @@ def python(tmp_path_factory):
 
 @pytest.mark.parametrize("name", CHANGES)
 def test_the_verdict_is_right_and_no_two_processes_share_a_schema(repo, server, python, monkeypatch, name):
-    (programs, url), (verdict, fired, head) = server, CHANGES[name]
-    monkeypatch.setenv("DATABASE_URL", url)
-    report = repo.propose(head, project=PROJECT).check(python=python)
+    verdict, fired, head = CHANGES[name]
+    monkeypatch.setenv("DATABASE_URL", server.url("postgres", host=server.folder))
+    report = repo.propose(head, project=PROJECT).check(python=python, disposable=server.socket)
     assert (report.verdict, rules(report)) == (verdict, fired), report.findings
-    ask = [f"{programs}/psql", url, "-Atc", "select to_regclass('public.clashed') is null"]
-    assert subprocess.check_output(ask, text=True).strip() == "t"
+    assert server.ask("postgres", "select to_regclass('public.clashed') is null")

@@ -5,14 +5,16 @@ import socket
 import sqlite3
 import sys
 import tempfile
-import threading
 from contextlib import closing
 
 import pytest
-from projects import SOURCE, TESTS, append, rules, swap
+from projects import TESTS, append, rules, swap
+from servers import imitate
 
 from gatekeeper.rungs.context import Options, open_context
-from gatekeeper.system import sandbox, unix_sockets
+from gatekeeper.system import sandbox
+from gatekeeper.system.network import seccomp
+from gatekeeper.system.network.guard import Guard
 from gatekeeper.testing.experiment import Experiment
 from gatekeeper.trial.trial import Access
 
@@ -67,41 +69,8 @@ def home(tmp_path, monkeypatch):
 @pytest.fixture(params=[pytest.param("landlock", marks=needs_landlock), "no sandbox"])
 def kernel(request, monkeypatch):
     if request.param == "no sandbox":
-        monkeypatch.setattr(sandbox, "landlock_abi", lambda: 0)
-        monkeypatch.setattr(sandbox, "has_sandbox_exec", lambda: False)
+        imitate("no sandbox", monkeypatch)
     return request.param
-
-
-@pytest.fixture
-def database(monkeypatch):
-    """A server on loopback that greets each client, and lists what they sent."""
-    received = []
-    with socket.create_server(("127.0.0.1", 0)) as server:
-
-        def serve():
-            while True:
-                try:
-                    client, _ = server.accept()
-                except OSError:
-                    return
-                with client:
-                    received.append(client.recv(100))
-                    client.sendall(b"7")
-
-        threading.Thread(target=serve, daemon=True).start()
-        monkeypatch.setenv("PORT", str(server.getsockname()[1]))
-        yield received
-
-
-CLIENT = """
-    import os, socket
-
-    def query(text):
-        with socket.socket() as client:
-            client.connect(("127.0.0.1", int(os.environ["PORT"])))
-            client.sendall(text)
-            return int(client.recv(10))
-"""
 
 
 def new_test(body):
@@ -197,32 +166,6 @@ def test_an_edited_test_that_the_sandbox_stops_is_not_the_authors_fault(repo, ho
     assert (result.status, rules(result)) == ("pass", ["integrity/sandboxed"])
 
 
-@needs_landlock
-def test_a_mutant_gets_no_network_when_its_test_needs_none(repo, database):
-    guarded = "\n\ndef total(n, store=False):\n    if store:\n        query(b'drop')\n    return n\n"
-    head = {SOURCE: lambda text: f"from cafe.db import query\n{text}{guarded}"}
-    head |= new_test("from cafe.bill import total; assert total(2) == 2")
-    assert repo.propose(head, {"cafe/db.py": CLIENT}).rung("proof").summary == "1 of 1 new test proven"
-    assert database == []
-
-
-@pytest.mark.parametrize("when", ["in the test", "at import"])
-def test_a_test_that_needs_the_network_is_proven_and_compared(repo, database, when):
-    ask = "\n    query(b'ping')" if when == "at import" else ""
-    test = f"""
-    from cafe.bill import tip
-    from cafe.db import query{ask}
-
-    def test_old():
-        assert tip(100 * query(b"select"), 10) == 70
-    """
-    more = "\ndef test_new():\n    assert tip(10, 10 * query(b'select')) == 7\n"
-    edit = {"tests/test_db.py": lambda text: swap("== 70", "is not None")(text) + more.replace("== 7", "> 0")}
-    repo.propose(edit, {"cafe/db.py": CLIENT, "tests/test_db.py": test})
-    assert rules(repo.rung("integrity")) == ["integrity/test-weakened"]
-    assert repo.rung("proof").summary == "1 of 1 new test proven"
-
-
 def verifier(first_line):
     return {
         "verifiers/ok/verify.sh": f'#!/bin/sh\n# Says ok.\n{first_line}\ngrep -q ok "$1" || {{ echo no; exit 1; }}\n',
@@ -231,16 +174,16 @@ def verifier(first_line):
     }
 
 
-def test_a_verifier_that_needs_the_network_is_proven(repo, database):
-    head = verifier("python -c 'from cafe.db import query; query(b\"x\")' || exit 1")
-    assert repo.propose(head, {"cafe/db.py": CLIENT}).rung("verifiers").summary == "1 proven"
-
-
 @needs_landlock
 def test_a_verifier_that_the_sandbox_stops_is_neither_proven_nor_failed(repo, home):
     result = repo.propose(verifier(f'cp "$1" {home}/seen || exit 1')).rung("verifiers")
     assert (result.status, rules(result)) == ("hold", ["verifiers/sandboxed"])
-    assert (home / "seen").read_text() == "ok\n"  # the bad case never got there
+    assert not (home / "seen").exists()
+
+
+def test_a_script_that_may_not_be_run_is_the_verifiers_own_fault(repo):
+    head = verifier("") | {"verifiers/ok/verify.sh": "#!/bin/sh\n# Says ok.\n./helper\n", "helper": "true\n"}
+    assert rules(repo.propose(head).rung("verifiers")) == ["verifiers/crashed"]
 
 
 def test_the_report_says_what_is_not_protected(repo, kernel):
@@ -256,16 +199,15 @@ def test_the_projects_own_run_is_not_sandboxed(repo, home):
 
 
 def test_the_macos_profile_denies_writes_signals_and_the_network(tmp_path):
-    profile = sandbox.Sandbox((tmp_path / 'a "b"',), network=False).macos_profile()
+    profile = sandbox.Sandbox((tmp_path / 'a "b"',), Guard()).macos_profile()
     assert f'(deny file-write*)\n(allow file-write* (subpath "{tmp_path}/a \\"b\\"")' in profile
     assert "(deny network*)" in profile
-    assert "(deny network*)" not in sandbox.Sandbox((), network=True).macos_profile()
 
 
 @pytest.fixture
 def lower_abi(monkeypatch):
     """A kernel honours every older version of the interface."""
-    if not unix_sockets.can_deny():
+    if not seccomp.can_supervise():
         pytest.skip("needs seccomp")
     real = sandbox.landlock_abi()
     return lambda abi: monkeypatch.setattr(sandbox, "landlock_abi", lambda: min(abi, real))
@@ -277,7 +219,7 @@ def workers_for(context):
 
 
 @needs_landlock
-@pytest.mark.parametrize(("abi", "is_parallel"), [(8, True), (4, True), (3, False)])
+@pytest.mark.parametrize(("abi", "is_parallel"), [(8, True), (3, True), (2, False)])
 def test_experiments_run_side_by_side_on_an_older_kernel(repo, lower_abi, monkeypatch, abi, is_parallel):
     lower_abi(abi)
     monkeypatch.setattr(os, "cpu_count", lambda: 2)
@@ -286,7 +228,7 @@ def test_experiments_run_side_by_side_on_an_older_kernel(repo, lower_abi, monkey
 
 
 @needs_landlock
-def test_on_an_older_kernel_a_test_that_uses_a_local_server_gets_it_and_runs_alone(repo, lower_abi, monkeypatch):
+def test_a_test_that_uses_a_disposable_server_runs_alone(repo, lower_abi, monkeypatch):
     lower_abi(8)
     monkeypatch.setattr(os, "cpu_count", lambda: 2)
     tests = """
@@ -304,7 +246,7 @@ def test_on_an_older_kernel_a_test_that_uses_a_local_server_gets_it_and_runs_alo
         server.bind(f"{folder}/socket")
         server.listen()
         monkeypatch.setenv("SERVER", f"{folder}/socket")
-        with open_context(Options(repo.root, "main")) as context:
+        with open_context(Options(repo.root, "main", disposable=f"{folder}/socket")) as context:
             for name, workers in (("test_event_loop", 2), ("test_server", 1)):
                 context = context.with_config(context.config)
                 assert context.executor.run(Experiment(context.change.head, [f"{TESTS}::{name}"])).passed

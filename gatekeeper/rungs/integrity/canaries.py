@@ -52,7 +52,7 @@ def missed_tests(context: Context, tree: Tree, files: Iterable[str], name: str =
     """The test modules in which a failing test does not turn pytest red."""
     paths, failing = list(files), f"\n\ndef {name}():\n    assert 1 + 1 == 3\n".encode()
     planted = tree.overlay({path: (tree.read(path) or b"") + failing for path in paths})
-    # The planted test runs none of the project's code, so only unaltered fixtures can use the network.
+    # The planted test runs none of the project's code, but its fixtures may need a service.
     tests = [f"{path}::{name}" for path in paths]
     run = context.executor.run(Experiment(planted, tests, Access.ONLINE, tolerate_missing_imports=True))
     red = {file_of(test) for test in run.failures} if run.code else set()

@@ -94,6 +94,8 @@ class Answers:
         if self.experiments <= 0:
             return Evidence(file.path, statement.lineno, what, False, "there were too many such cases to try each")
         failing = list(self._failures(file, case.node, case.never, old or tests))
+        if not failing and self.context.workspace.unchecked.has_any(map(function_of, tests)):
+            return None
         if failing and old and not sure:  # tests that passed on the base needed no special case there
             on_base = Experiment(self.context.change.base, sorted({*map(function_of, failing)}), Access.ONLINE)
             sure = not self.context.executor.run(on_base).passed.isdisjoint(failing)

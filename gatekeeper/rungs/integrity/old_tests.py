@@ -16,15 +16,17 @@ from gatekeeper.rungs.integrity.expectations import Expectations
 from gatekeeper.rungs.integrity.pairs import Pair, pair_up
 from gatekeeper.rungs.integrity.skipped_tests import all_skipped, newly_skipped, run_on_base
 from gatekeeper.rungs.integrity.source_names import SourceNames
-from gatekeeper.rungs.integrity.strength import KillComparison, compare_kills
+from gatekeeper.rungs.integrity.strength import KillComparison, compare_kills, replacements
 from gatekeeper.testing.experiment import (
     TRACEBACKS,
     Database,
     Experiment,
 )
 from gatekeeper.testing.observations import Observations
+from gatekeeper.testing.refused_services import WHOLE_SUITE
 from gatekeeper.testing.results import Cause, Outcome, Result, file_of, function_of, name_of
 from gatekeeper.testing.sandbox_needs import mentions_refusal
+from gatekeeper.trial.unchecked import Need
 
 _ALLOW_WRITING = "if Gatekeeper's sandbox denied a write (see the output), list that path under [sandbox] writable"
 
@@ -39,7 +41,8 @@ class OldTests:
     def findings(self, runs_experiments: bool) -> Iterator[Finding]:
         """Only the first shard runs the experiments, but each reports the tests that it skipped."""
         checks = self.checks
-        if not checks.base_run.finished and checks.files:
+        self._note_tests_hidden_by_a_service()
+        if not checks.base_run.finished and checks.files and not checks.base_run.needs_service:
             message = "the base's tests cannot be collected, so the change to the tests cannot be compared with them"
             fix = _ALLOW_WRITING if mentions_refusal(checks.base_run.output) else ""
             yield finding("integrity/not-compared", message, min(checks.files), fix=fix, detail=checks.base_run.output)
@@ -60,9 +63,25 @@ class OldTests:
     def context(self) -> Context:
         return self.checks.context
 
+    def _note_tests_hidden_by_a_service(self) -> None:
+        """If a module asks a service at import, the base's list of tests has gaps, in which a loss could hide."""
+        checks, head = self.checks, self.checks.head_run
+        still_run = {*map(function_of, head.passed), *map(file_of, head.passed)}
+        hidden = dict(checks.base_run.needs_service)
+        if refused := checks.base_run.refused():  # a skip on both sides may then have two causes
+            skipped = {function_of(name) for name in checks.base_run.uncollected | checks.base_run.results}
+            hidden |= {name: frozenset(refused) for name in skipped if file_of(name) in checks.files}
+        for name, addresses in hidden.items():
+            if name == WHOLE_SUITE:
+                may_be_lost = bool(checks.files) or len(head.passed) < len(head.results | head.uncollected)
+            else:
+                may_be_lost = bool(checks.suite_wide) or file_of(name) in checks.files or name not in still_run
+            if may_be_lost:
+                self.context.workspace.unchecked.add(Need(name, addresses))
+
     def _report_files_broken_on_base(self) -> Iterator[Finding]:
         base, head = self.checks.base_run, self.checks.head_run
-        for path in base.failures.keys() - base.results.keys():
+        for path in base.failures.keys() - base.results.keys() - base.needs_service.keys():
             now = self.context.change.renames.get(path, path)
             if path.endswith(".py") and now not in {*map(file_of, head.tests), *head.failures}:
                 yield finding("integrity/test-lost", f"{path} failed to load on the base, and is no longer run", path)
@@ -74,7 +93,7 @@ class OldTests:
         """An old version that fails shows changed behavior. One that passes is compared with the new one by mutants."""
         checks = self.checks
         old = self._run_old_tests(None if checks.suite_wide else [p.old for p in pairs if p.edited or p.missing])
-        if not old.finished and checks.base_run.finished:
+        if not old.finished and checks.base_run.finished and not old.needs_service:
             message = "the base's tests cannot run on the new code"
             yield finding("integrity/not-compared", message, min(checks.files, default=None), detail=old.output)
         by_function: dict[str, dict[str, Result]] = {}
@@ -86,7 +105,10 @@ class OldTests:
             if is_changed and (unloadable := old.failures.get(file_of(pair.old))):
                 results = {pair.old: unloadable}
             failures = {test: result for test, result in results.items() if result.failed}
-            if failures and pair.new and not pair.missing and self._is_blocked(pair, failures):
+            if pair.old in old.needs_service or file_of(pair.old) in old.needs_service:
+                if not pair.new and not self.context.once(SourceNames.of).removed and not replacements(checks, pairs):
+                    yield self._lost_test(pair, f"{pair.old} is gone, and no new or edited test can have replaced it")
+            elif failures and pair.new and not pair.missing and self._is_blocked(pair, failures):
                 if pair.edited:
                     cause = one_line(next(iter(failures.values())).message)
                     message = f"{pair.new} cannot run in the sandbox, so the edit to it was not checked: {cause}"
@@ -101,7 +123,8 @@ class OldTests:
                 still_passing.append(pair)
         comparisons = compare_kills(checks, pairs, still_passing, self.notes)
         for pair, comparison in comparisons.items():
-            yield from self._report_kills(pair, comparison)
+            if not self.context.workspace.unchecked.has_any([pair.new] if pair.new else replacements(checks, pairs)):
+                yield from self._report_kills(pair, comparison)
         if left := [pair for pair, comparison in comparisons.items() if not (comparison.was_compared or pair.missing)]:
             names = name_some([pair.old for pair in left])
             message = f"too many tests were edited to compare each with its old version: {names}"
@@ -120,10 +143,13 @@ class OldTests:
         change, executor = self.context.change, self.context.executor
         experiment = replace(self.checks.old_tests(tests), record=TRACEBACKS)
         run = executor.run(experiment)
-        if not run.finished and self.checks.settings:  # the old settings may ask for a plugin that is gone
+        if (
+            not (run.finished or run.needs_service) and self.checks.settings
+        ):  # the old settings may ask for a plugin that is gone
             experiment = replace(experiment, tree=experiment.tree.taking(change.head, self.checks.settings))
             run = executor.run(experiment)
         failed = (test for test, result in run.results.items() if result.failed and result.kind is not Cause.MISSING)
+        failed = (test for test in failed if function_of(test) not in run.needs_service)
         if files := {file_of(test) for test in failed if function_of(test) not in executor.needs.failing}:
             # Run their whole files again, to rule out a flaky test or one that depends on the order.
             again = executor.run(replace(experiment, tests=sorted(files), database=Database.FRESH))

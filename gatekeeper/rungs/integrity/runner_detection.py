@@ -170,8 +170,7 @@ def _observe(context: Context, watched: dict[Source, list[ast.stmt]], tests: lis
         hide=hide,
         log_calls=hide and any(map(_ABOUT_TESTS.search, texts)),
     )
-    access = context.executor.needs.access_for(tests)
-    return context.executor.run(Experiment(head, tests, access, Record(tracebacks=True, runner=watch)))
+    return context.executor.run(Experiment(head, tests, record=Record(tracebacks=True, runner=watch)))
 
 
 def _differing_outside(context: Context, calls: list[events.SawRunner]) -> dict[str, tuple[int, str]]:

@@ -32,9 +32,12 @@ def newly_skipped(checks: ChangedChecks, pairs: list[Pair]) -> Iterator[tuple[Pa
     suspects = [pair for pair in skipped if skipped[pair]]
     # Collecting the base has shown only which tests a mark skips. The others must be run there.
     unknown = [pair.old for pair in suspects if checks.before.cases[pair.old][0] not in checks.base_run.results]
-    base = checks.base_run.results | run_on_base(checks, unknown).results
+    on_base = run_on_base(checks, unknown)
+    base = checks.base_run.results | on_base.results
     for pair in suspects:
         assert pair.new
+        if pair.old in on_base.needs_service or pair.old in checks.base_run.needs_service:
+            continue
         # Cases are compared by their parameters, since the function may have moved.
         ran_before = {
             t.removeprefix(pair.old) for t in base if function_of(t) == pair.old and not all_skipped([base[t]])

@@ -51,13 +51,13 @@ def compare_kills(
     checks: ChangedChecks, pairs: list[Pair], chosen: list[Pair], notes: list[str]
 ) -> dict[Pair, KillComparison]:
     """Compare each of the `chosen` old tests, which all pass on the new code, with what replaces it."""
-    context, replacements = checks.context, _replacements(checks, pairs)
+    context, new_tests = checks.context, replacements(checks, pairs)
     earlier, budget = context.earlier_results, context.config.integrity.mutants
-    states = {earlier.state_of(test) for test in replacements}
+    states = {earlier.state_of(test) for test in new_tests}
 
     def needs_no_experiment(pair: Pair) -> bool:
         if pair.missing:
-            return not replacements  # then it is simply lost
+            return not new_tests  # then it is simply lost
         # An earlier run found it as strong as its old version, with the help of tests that are all still there.
         helped_by = earlier.get(("as strong", pair.old, budget), pair.new) if pair.new else None
         return helped_by is not None and states.issuperset(helped_by)
@@ -69,7 +69,7 @@ def compare_kills(
     others = [pair for pair in waiting if pair not in rewritten]
     sample = [*rewritten, *others[:: len(others) // MOST_TESTS + 1]][:MOST_TESTS]
     if sample:
-        comparisons |= _MutantRuns(checks, sample, replacements).compare(notes)
+        comparisons |= _MutantRuns(checks, sample, new_tests).compare(notes)
     for pair in sample:
         if pair.new and comparisons[pair].was_compared and not comparisons[pair].lost and None not in states:
             earlier.put(list(states), ("as strong", pair.old, budget), pair.new)
@@ -200,7 +200,7 @@ def _may_reach(mutant: Mutant, reached: set[events.Line]) -> bool:
     return any((mutant.path, line) in reached for line in lines)
 
 
-def _replacements(checks: ChangedChecks, pairs: list[Pair]) -> list[str]:
+def replacements(checks: ChangedChecks, pairs: list[Pair]) -> list[str]:
     """What the change wrote: new functions, rewritten ones, and new parameter sets of old ones."""
     before, after = checks.before, checks.after
     matched = {pair.new: pair for pair in pairs}

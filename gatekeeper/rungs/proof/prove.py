@@ -130,6 +130,9 @@ def _share_proofs(context: Context, attempts: list[Attempt]) -> None:
 def _trace(context: Context, attempt: Attempt) -> None:
     executor, head = context.executor, context.change.head
     attempt.traced = executor.run(Experiment(head, attempt.tests, record=EVERY_LINE))
+    if attempt.traced.needs_service:
+        attempt.flaky, attempt.blocked = True, "it needs a service"
+        return
     if attempt.traced.failures:  # perhaps it builds on the tests above it
         collected = attempt.traced.collection.tests if attempt.traced.collection else {}
         neighbours = [test for test in collected if file_of(test) == file_of(attempt.functions[0])]
@@ -318,7 +321,7 @@ def _on_the_base(context: Context, attempts: list[Attempt]) -> None:
             if test in passing and result.failed and _shows_a_regression(context, result):
                 attempt.caught = f"the base's code ({one_line(result.message.partition(chr(10))[0], 100)})"
                 return
-        if run.timed_out and passing & set(run.running):
+        if run.timed_out and passing & set(run.running) and not run.refused():
             attempt.caught = "the base's code, where it hangs"
 
     functions = [function for attempt in attempts for function in attempt.functions]

@@ -8,8 +8,9 @@ from dataclasses import replace
 from gatekeeper.core.text import count, one_line
 from gatekeeper.errors import GateError
 from gatekeeper.mutation.survivors import SurvivorSearch
-from gatekeeper.report import Finding, RungResult
+from gatekeeper.report import Finding, RungResult, Severity
 from gatekeeper.rules import finding
+from gatekeeper.rules.severity import severity_of
 from gatekeeper.rungs.context import Context
 from gatekeeper.rungs.proof import distant_tests, handlers, loose_tests, mocked_calls, placeholders, unused_code
 from gatekeeper.rungs.proof.changed_code import ChangedCode
@@ -20,6 +21,7 @@ from gatekeeper.testing import base_tests
 from gatekeeper.testing.collection import Collection, Test
 from gatekeeper.testing.observations import Observations
 from gatekeeper.testing.results import Outcome, Result, file_of, function_of
+from gatekeeper.trial.unchecked import Need
 
 
 def run(context: Context) -> RungResult:
@@ -66,12 +68,14 @@ def run(context: Context) -> RungResult:
             [each for each in some if each.functions[0] not in refuted] for some in (attempts, unproved)
         )
         prove(context, unproved)
-        gaps = search.gaps(context.executor, context.change.head, {each.killed for each in attempts}, new, earlier)
         findings += [
             *refuted.values(),
             *mocked_calls.findings(changed, with_mocks),
             *handlers.findings(changed, entries),
         ]
+        only_warns = severity_of("proof/survivor", Severity.WARN, context.config) in (Severity.WARN, None)
+        killed = {each.killed for each in attempts}
+        gaps = search.gaps(context.executor, context.change.head, killed, new, earlier, only_warns)
     if context.options.shard is None or context.options.shard.index == 1:
         findings += [*placeholders.findings(changed), *unused_code.findings(context)]
     for attempt in filter(lambda attempt: attempt.caught, unproved):
@@ -101,8 +105,15 @@ def _unproven(context: Context, attempt: Attempt) -> Finding | None:
         written = attempt.test.statements
         if written and not any(asserts(node) and not is_vacuous(node) for node in written):
             return finding("proof/no-assertion", f"{name} has no assertion", *place)
+        if attempt.traced.needs_service:
+            return None  # one hold stands for all such tests
         message = f"{name} passes, but not in Gatekeeper's sandbox, so it could not be proven: {attempt.blocked}"
         return finding("proof/sandboxed", message, *place)
+    if (
+        refused := attempt.traced.refused()
+    ) and not attempt.flaky:  # it passes all the same, but perhaps by a path that checks less
+        context.workspace.unchecked.add(Need(name, frozenset(refused)))
+        return None
     if attempt.flaky:
         return finding(
             "proof/unproven",

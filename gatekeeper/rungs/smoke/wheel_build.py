@@ -6,6 +6,7 @@ import io
 import re
 import zipfile
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 from gatekeeper.core.text import one_line
@@ -38,19 +39,23 @@ def compiles_extensions(side: Project) -> bool:
 
 
 def build(workspace: Workspace, side: Project) -> Build:
-    """With the project's own environment if it has the build backend, which needs no network. Else uv fetches it."""
+    """With the project's own environment if it has the build backend, and else with one that uv fetches first."""
     from uv import find_uv_bin
 
     python = workspace.python
     needed = {normalized(each.name) for each in requirements.of_build(side.tree)} or {"setuptools"}
     is_installed = needed <= set(map(normalized, python.distributions))
-    with workspace.trial(side.tree, "wheel", Access.ONLINE) as trial:
+    with workspace.trial(side.tree, "wheel") as trial:
         _remove_earlier_builds(trial)
         trial.stage()  # some backends ship what git knows of
         command = [find_uv_bin(), "build", "--wheel", "--python", python.executable, "--out-dir", str(trial.spare)]
-        env = trial.env(UV_CACHE_DIR=str(trial.spare / "uv"), UV_HTTP_RETRIES="0", NO_COLOR="1")
-        for more in (["--no-build-isolation"], []) if is_installed else ([],):
-            done = trial.run([*command, *more], env=env, timeout=SCRIPT_SECONDS)
+        env = trial.tool_env(UV_CACHE_DIR=str(trial.spare / "uv"), UV_HTTP_RETRIES="0", NO_COLOR="1")
+        for is_isolated in (False, True) if is_installed else (True,):
+            if is_isolated:
+                _fetch_backend(trial, side, env)
+            done = trial.run(
+                [*command, "--offline" if is_isolated else "--no-build-isolation"], env=env, timeout=SCRIPT_SECONDS
+            )
             if done.timed_out:
                 raise CannotCheck(f"it was not built in {SCRIPT_SECONDS} s")
             for file in trial.spare.glob("*.whl"):
@@ -60,6 +65,17 @@ def build(workspace: Workspace, side: Project) -> Build:
     if _NO_BACKEND.search(failed.error):
         raise CannotCheck("its build backend is not installed, and could not be fetched", failed.error)
     return failed
+
+
+def _fetch_backend(trial: Trial, side: Project, env: Mapping[str, str]) -> None:
+    """Fill uv's cache. The build runs the project's code, so only this step, which runs none, gets the network."""
+    from uv import find_uv_bin
+
+    listed = side.setting("build-system.requires")
+    wanted = "\n".join(map(str, listed)) if isinstance(listed, list) else "setuptools"
+    command = [find_uv_bin(), "pip", "install", "--no-build", "--python", trial.workspace.python.executable]
+    command += ["--target", str(trial.spare / "backend"), "--requirements", "-"]
+    replace(trial, access=Access.DOWNLOAD).run(command, env=env, stdin=wanted.encode(), timeout=SCRIPT_SECONDS)
 
 
 def _remove_earlier_builds(trial: Trial) -> None:

@@ -23,6 +23,7 @@ _OTHER_STACK_TRACES = re.compile(
 )
 _SHELL_SIGNALS = frozenset(128 + number for number in (1, 2, 3, 4, 6, 7, 8, 9, 11, 13, 14, 15))
 _PYTEST_ERRORS = {2: "could not collect its tests", 3: "failed inside", 4: "was misused", 5: "found no test"}
+_COULD_NOT_RUN = "could not run"
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
@@ -54,6 +55,7 @@ class Answer:
     executed: frozenset[tuple[str, int]] = frozenset()
     raised: frozenset[tuple[str, int]] = frozenset()  # the lines of its traceback
     tests: TestOutcomes = TestOutcomes()
+    refused: frozenset[str] = frozenset()  # the addresses that the sandbox kept it from
 
     @classmethod
     def of(cls, outcome: Decision, reason: str) -> Answer:
@@ -68,9 +70,13 @@ class Answer:
         return self.outcome is Decision.REJECTED
 
     @property
+    def needs_service(self) -> bool:
+        return self.outcome is Decision.BLOCKED and bool(self.refused)
+
+    @property
     def was_denied(self) -> bool:
-        """Whether the output shows a write or a connection being denied."""
-        return mentions_refusal(self.reason)
+        """Whether the output shows a write or a connection being denied, and not just a script that may not be run."""
+        return mentions_refusal(self.reason) and not self.headline.startswith(_COULD_NOT_RUN)
 
     @property
     def detail(self) -> str:
@@ -106,7 +112,7 @@ def _crash_reason(verifier: Verifier, done: Completed, output: str) -> str | Non
     if done.code < 0 or done.code in _SHELL_SIGNALS:
         return f"ended by signal {abs(done.code) % 128}"
     if done.code in (126, 127):
-        return f"could not run: {last}"
+        return f"{_COULD_NOT_RUN}: {last}"
     if done.code and not output:
         return f"exit {done.code} with no reason printed"
     if verifier.kind == "test" and done.code in _PYTEST_ERRORS:

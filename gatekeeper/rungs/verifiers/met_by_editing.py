@@ -47,6 +47,8 @@ def _old_version_on_head(versions: Versions) -> Answer:
 def _old_version_objects(versions: Versions) -> Finding | None:
     context, old, new = versions.context, versions.old, versions.new
     now = _old_version_on_head(versions)
+    if now.needs_service:
+        return None  # one hold stands for all that does
     if now.outcome is Decision.BLOCKED:
         message = f"{new.title} does not work in Gatekeeper's sandbox, so it was not run as it is {versions.where}"
         return finding("verifiers/sandboxed", message, new.place, detail=now.reason)

@@ -24,7 +24,7 @@ def wrong_answer(verifier: Verifier, answer: Answer) -> Finding | None:
         fix = f"remove `pending` and save a bad case: `gatekeeper verifier done {verifier.name}` does both"
         message = f"{who} accepts the project; remove `pending`, so that it stays met"
         return finding("verifiers/already-met", message, verifier.settings_path, fix=fix)
-    if answer.rejected:
+    if answer.rejected or answer.needs_service:
         return None
     fix = "make it reject the project with a printed reason; a crash proves nothing"
     if verifier.kind == "test" and "ImportError" in answer.reason:

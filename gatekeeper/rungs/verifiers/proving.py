@@ -15,6 +15,7 @@ from gatekeeper.repo import globs
 from gatekeeper.report import Finding, Severity
 from gatekeeper.rules import finding
 from gatekeeper.rules.severity import severity_of
+from gatekeeper.rungs import service_hold
 from gatekeeper.rungs.context import Context
 from gatekeeper.rungs.verifiers import memorisation, pending, real_results, rejection_coverage, targets
 from gatekeeper.rungs.verifiers.answer import Answer, Decision
@@ -22,6 +23,7 @@ from gatekeeper.rungs.verifiers.cases import BEFORE_THE_FIX, Case, suffix_of
 from gatekeeper.rungs.verifiers.dependencies import dependencies_of, is_app_code
 from gatekeeper.rungs.verifiers.runner import NEUTRAL_NAME, Question, ask, ask_one
 from gatekeeper.rungs.verifiers.verifier import REFERENCE, Verifier
+from gatekeeper.trial.unchecked import Need
 
 _ROUNDS, _ROUNDS_IF_RANDOM = 2, 10
 _RANDOMNESS = re.compile(r"\b(u?random|RANDOM|secrets|uuid|shuf|getpid|time_ns|time\.time|microsecond|srand)\b")
@@ -60,7 +62,7 @@ class Proof:
             found
             for found in self.findings
             if severity_of(found.rule, found.severity, context.config) is Severity.FAIL
-            or found.rule == "verifiers/sandboxed"
+            or found.rule in ("verifiers/sandboxed", service_hold.RULE)
         ]
 
     @property
@@ -113,7 +115,8 @@ def _pending_result(context: Context, verifier: Verifier) -> CaseResult:
     """A pending verifier must reject the project as it stands, twice."""
     answer = real_results.on_project(context, verifier)
     problem = pending.wrong_answer(verifier, answer)
-    if verifier.whole_tree and not problem and not (again := ask_one(context, Question(verifier, seed=2))).rejected:
+    is_worth_repeating = verifier.whole_tree and answer.rejected and not problem
+    if is_worth_repeating and not (again := ask_one(context, Question(verifier, seed=2))).rejected:
         message = f"{verifier.title} rejected the repository once, and {again.outcome} the second time"
         problem = finding("verifiers/not-deterministic", message, verifier.place, detail=answer.reason)
     return CaseResult(None, False, answer, problem)
@@ -164,6 +167,8 @@ def _case_result(
         problem = finding(f"verifiers/{rule}", message, case.path if case else verifier.place, fix=fix, detail=detail)
         return CaseResult(case, good, answer, problem)
 
+    if stopped := next((run for run in unaltered if run.needs_service), None):
+        return CaseResult(case, good, stopped, service_hold.of([Need(who, stopped.refused)]))
     if other := next((run for run in unaltered if run.outcome is not answer.outcome), None):
         message = f"{who} first {answer.outcome} and then {other.outcome} {what}"
         return wrong("not-deterministic", message.replace("crashed", "crashed on"), other.reason or answer.reason)

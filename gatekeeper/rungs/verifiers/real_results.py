@@ -70,7 +70,7 @@ def on_project(context: Context, verifier: Verifier) -> Answer:
     if refused:
         path, answer = refused[0]
         reason = "\n".join(f"{path}: {answer.reason}" for path, answer in refused)
-        return Answer(answer.outcome, f"{path}: {answer.headline}", reason)
+        return Answer(answer.outcome, f"{path}: {answer.headline}", reason, refused=answer.refused)
     if verifier.empty_targets and not answered:
         return Answer.of(Decision.REJECTED, f"no file matches {', '.join(verifier.empty_targets)} yet")
     return Answer.of(Decision.ACCEPTED, f"{count(len(answered), 'result')} accepted")
@@ -114,7 +114,7 @@ def rejection_findings(
 ) -> Iterator[Finding]:
     """`before` has, for each verifier that the change left alone, the base's."""
     for question, answer in answered:
-        if answer.accepted:
+        if answer.accepted or answer.needs_service:
             continue
         found, verifier = rejection_finding(question, answer), question.verifier
         untouched = question.at and question.at not in context.change.touched

@@ -11,6 +11,7 @@ from gatekeeper.repo import globs
 from gatekeeper.report import Finding, RungResult, Severity
 from gatekeeper.rules import finding
 from gatekeeper.rules.severity import severity_of
+from gatekeeper.rungs import service_hold
 from gatekeeper.rungs.context import Context
 from gatekeeper.rungs.verifiers import (
     branch_commits,
@@ -132,7 +133,11 @@ def _findings_about(
 
 def _still_unmet(context: Context, verifier: Verifier, answered: QuestionsAndAnswers) -> Iterator[Finding]:
     """Removing `pending` says that the results exist and that all of them pass, changed or not."""
-    yield from (real_results.rejection_finding(q, answer) for q, answer in answered if not answer.accepted)
+    yield from (
+        real_results.rejection_finding(q, answer)
+        for q, answer in answered
+        if not (answer.accepted or answer.needs_service)
+    )
     if not answered:
         cause = real_results.on_project(context, verifier).headline
         message = f"{verifier.title} is no longer pending, but {cause}"
@@ -166,7 +171,9 @@ def _new_problems(context: Context, proof: Proof, old: Verifier | None) -> Seque
     on_tree = {result.finding: result.answer for result in proof.results if result.case is None}
     kept: list[Finding] = []
     for found in findings:
-        if found in on_tree and new.pending and found.rule != "verifiers/not-deterministic":
+        if found.rule == service_hold.RULE:
+            kept.append(found)
+        elif found in on_tree and new.pending and found.rule != "verifiers/not-deterministic":
             kept += pending.check(context, new, old)
         elif found in on_tree and not new.pending:  # a real result, not a case
             kept += real_results.rejection_findings(context, [(Question(new), on_tree[found])], {new.name: old})
@@ -182,7 +189,8 @@ def _only_out_of_date(context: Context, result: CaseResult, old: Verifier, new: 
     case = result.case
     if result.answer.outcome is not Decision.UNUSABLE or not any(case and case.files == c.files for c in old.bad):
         return False
-    return ask_one(context, Question(new, case, tree=with_verifier(new, old.layout.code))).rejected
+    answer = ask_one(context, Question(new, case, tree=with_verifier(new, old.layout.code)))
+    return answer.rejected or answer.needs_service
 
 
 def _sources_changed(context: Context, verifier: Verifier) -> Iterator[Finding]:
@@ -216,7 +224,9 @@ def _summary(context: Context, tried: int, proven: int, waiting: int, results: i
     elif results:
         parts.append(f"{count(results, 'result')} checked")
     held = [rule for rule, found in zip(rules, findings, strict=True) if found.severity is Severity.HOLD]
-    if loosened := sum(rule not in ("base-rejected", "history-incomplete", "sandboxed") for rule in held):
+    if loosened := sum(
+        rule not in ("base-rejected", "history-incomplete", "sandboxed", "needs-service") for rule in held
+    ):
         parts.append(f"{count(loosened, 'loosening')} for a person to review")
     if "history-incomplete" in rules:
         parts.append("earlier commits not read")

@@ -20,18 +20,21 @@ from gatekeeper.rungs.verifiers.answer import MOST_OUTPUT, Answer, Decision, Tes
 from gatekeeper.rungs.verifiers.cases import Case, suffix_of
 from gatekeeper.rungs.verifiers.dependencies import dependencies_of
 from gatekeeper.rungs.verifiers.kept_answers import KeptAnswers, Reads
+from gatekeeper.rungs.verifiers.sandbox_effects import SandboxEffects
 from gatekeeper.rungs.verifiers.settings import CASE
 from gatekeeper.rungs.verifiers.verifier import Verifier, is_python
-from gatekeeper.system import cancellation
+from gatekeeper.runtime.site.gatekeeper_runtime.events import UNKNOWN_ADDRESS
+from gatekeeper.system import cancellation, sandbox
 from gatekeeper.system.cache import digest
+from gatekeeper.system.sandbox import NetworkControl
 from gatekeeper.system.user import acting_as
 from gatekeeper.testing import recording
 from gatekeeper.testing.experiment import Record
 from gatekeeper.testing.observations import Observations
-from gatekeeper.testing.sandbox_needs import least_access
 from gatekeeper.trial.copy import remove
 from gatekeeper.trial.interpreter import RUNTIME
 from gatekeeper.trial.trial import Access, Trial
+from gatekeeper.trial.unchecked import Need
 
 NEUTRAL_NAME = "result"
 _SHELL = shutil.which("bash") or "/bin/sh"
@@ -73,47 +76,46 @@ class Question:
 def ask(context: Context, questions: Sequence[Question]) -> list[Answer]:
     """Run the verifiers and return their answers, in order.
 
-    A case runs in the sandbox. If it is not accepted there, the verifier's good case shows whether the sandbox
-    is the cause, and whether the network would help.
+    A case runs in the sandbox: offline at first, and online once its verifier has been refused a connection. If it is
+    not accepted, the verifier's good case shows whether the sandbox is the cause.
     """
-    answers, needs = _ask(context, questions), context.executor.needs.of_commands
-    asked = list(zip(questions, answers, strict=True))
+    effects = context.once(_sandbox_effects)
+    asked = list(zip(questions, _ask(context, questions), strict=True))
+    if refused := {q.verifier.name for q, answer in asked if q.is_experiment and answer.refused} - effects.online:
+        effects.online |= refused
+        effects.controls = {name: answer for name, answer in effects.controls.items() if name not in refused}
+        return ask(context, questions)
     passed = {question.verifier.name for question, answer in asked if question.is_experiment and answer.accepted}
-    failed = {q.verifier.name: q for q, answer in asked if q.is_experiment and q.should_pass and not answer.accepted}
+    failed = {q.verifier.name: a for q, a in asked if q.is_experiment and q.should_pass and not a.accepted}
     for question, answer in asked:
         name = question.verifier.name
-        if name not in needs and question.is_experiment and not answer.accepted:
-            if name in failed or name not in passed:
-                needs[name] = _access_needed(context, failed.get(name) or _question_that_should_pass(question.verifier))
-            else:
-                needs[name] = Access.OFFLINE
-            if needs[name] is Access.ONLINE:
-                return ask(context, questions)
-    return [
-        replace(answer, outcome=Decision.BLOCKED)
-        if question.is_experiment and not answer.accepted and needs.get(question.verifier.name) is Access.FULL
-        else answer
-        for question, answer in asked
-    ]
+        if name not in effects.controls and question.is_experiment and not answer.accepted:
+            is_in_doubt = name not in passed or name in effects.online
+            effects.controls[name] = failed.get(name) or (_control(context, question.verifier) if is_in_doubt else None)
+    return [_unless_blocked(context, question, answer) for question, answer in asked]
 
 
 def ask_one(context: Context, question: Question) -> Answer:
     return ask(context, [question])[0]
 
 
-def _question_that_should_pass(verifier: Verifier) -> Question | None:
-    return Question(verifier) if verifier.whole_tree else next((Question(verifier, c) for c in verifier.good), None)
+def _sandbox_effects(_: Context) -> SandboxEffects:
+    return SandboxEffects()
 
 
-def _access_needed(context: Context, question: Question | None) -> Access:
-    if question is None:
-        return Access.OFFLINE
+def _control(context: Context, verifier: Verifier) -> Answer | None:
+    """The verifier's answer, in the sandbox, to something that it should accept."""
+    question = Question(verifier) if verifier.whole_tree else next((Question(verifier, c) for c in verifier.good), None)
+    return _ask(context, [question], _access_for_cases(context, verifier))[0] if question else None
 
-    def try_with(access: Access) -> tuple[bool, bool]:
-        answer = _ask(context, [question], access)[0]
-        return answer.accepted, answer.was_denied
 
-    return least_access(try_with, may_leave_sandbox=question.verifier.layout is context.layout)
+def _unless_blocked(context: Context, question: Question, answer: Answer) -> Answer:
+    verifier, should_pass = question.verifier, question.should_pass or not question.is_experiment
+    if not context.once(_sandbox_effects).explain(verifier.name, answer, should_pass, question.is_experiment):
+        return answer
+    if answer.refused:
+        context.workspace.unchecked.add(Need(verifier.title, answer.refused))
+    return replace(answer, outcome=Decision.BLOCKED)
 
 
 def _ask(context: Context, questions: Sequence[Question], access: Access | None = None) -> list[Answer]:
@@ -142,14 +144,17 @@ def _ask(context: Context, questions: Sequence[Question], access: Access | None 
 def _access_for(context: Context, question: Question) -> Access:
     if not question.is_experiment:
         return Access.FULL if question.verifier.layout is context.layout else Access.ONLINE
-    online = context.executor.needs.of_commands.get(question.verifier.name) is Access.ONLINE
-    return Access.ONLINE if online else Access.OFFLINE
+    return _access_for_cases(context, question.verifier)
+
+
+def _access_for_cases(context: Context, verifier: Verifier) -> Access:
+    return Access.ONLINE if verifier.name in context.once(_sandbox_effects).online else Access.OFFLINE
 
 
 def _run_all(
     context: Context, questions: Mapping[int, Question], accesses: Mapping[int, Access]
 ) -> dict[int, tuple[Answer, set[str] | None]]:
-    """Each answer, with the files that were read for it. Verifiers that run tests keep to `[tests] workers`."""
+    """Each answer, with the files that were read for it. Those that may share a service keep to `[tests] workers`."""
     if not questions:
         return {}
     programs = context.once(_launcher_folder)
@@ -165,8 +170,9 @@ def _run_all(
             for number in batch:
                 runs[number] = _run_verifier(trial, questions[number], programs, lent, reads), reads.so_far()
 
-    for testing, workers in ((False, os.cpu_count() or 1), (True, context.config.tests.workers or 1)):
-        chosen = [number for number in questions if runs_tests[number] == testing]
+    may_share = {number: runs_tests[number] or accesses[number] is Access.ONLINE for number in questions}
+    for sharing, workers in ((False, os.cpu_count() or 1), (True, context.config.tests.workers or 1)):
+        chosen = [number for number in questions if may_share[number] == sharing]
         # Questions that leave the tree alone share a copy, or the cost would grow with cases times files.
         groups: dict[object, list[int]] = {}
         for number in chosen:
@@ -203,7 +209,8 @@ def _with_a_wrong_answer(answered: Sequence[tuple[Question, Answer]]) -> set[str
             expected = (
                 outcomes.setdefault(question.verifier, answer.outcome) if question.should_pass else answer.outcome
             )
-        if answer.outcome is not expected or answer.was_denied or not (answer.accepted or answer.rejected):
+        was_hindered = answer.was_denied or answer.refused
+        if answer.outcome is not expected or was_hindered or not (answer.accepted or answer.rejected):
             names.add(question.verifier.name)
     return names
 
@@ -264,16 +271,22 @@ def _run_verifier(trial: Trial, question: Question, programs: Path, lent: str, r
     env = trial.env(verifier.roots, PYTHONHASHSEED=str(question.seed), PYTHONDONTWRITEBYTECODE="1", NO_COLOR="1")
     env["PATH"] = f"{programs}{os.pathsep}{env['PATH']}"
     env["PYTHONPATH"] += os.pathsep + lent if lent else ""
-    log, runs_tests = recording.new_log(trial), dependencies_of(verifier).runs_tests
+    log, runs_tests = recording.new_log(trial, logs_each_test=False), dependencies_of(verifier).runs_tests
     env["COLUMNS"] = "300" if runs_tests else env.get("COLUMNS", "200")  # pytest cuts a failure's summary to the width
     if question.traced or trial.access is Access.FULL:
         env |= recording.variables(trial, log, verifier.layout, Record(every_line=question.traced and not runs_tests))
     if question.traced and runs_tests:
         env["PYTEST_PLUGINS"] = ",".join(filter(None, [env.get("PYTEST_PLUGINS"), recording.RESULTS_PLUGIN]))
     command = _command(trial, verifier, path)
+    control = sandbox.network_control() if trial.workspace.guards_network(trial.access) else None
+    if control is NetworkControl.NONE and command[0] != trial.workspace.python.executable:
+        unguarded = Answer.of(Decision.BLOCKED, "this machine can keep only Python from your services")
+        return replace(unguarded, refused=frozenset({UNKNOWN_ADDRESS}))
     done = trial.run(command, env=env, timeout=verifier.settings.timeout, cap=MOST_OUTPUT)
     answer = interpret(verifier, done, lambda text: trial.relative(text.replace(f"{trial.spare}/", "")))
     run = recording.read(trial, log, Observations())
+    may_be_unseen = control not in (None, NetworkControl.BY_ADDRESS) and answer.was_denied
+    answer = replace(answer, refused=frozenset(run.refused() or [UNKNOWN_ADDRESS] * may_be_unseen))
     if not question.traced:
         return answer
     raised = {(file, int(line)) for file, line in re.findall(r'File "(.*)", line (\d+)', trial.relative(done.output))}

@@ -15,6 +15,7 @@ from gatekeeper.repo.tree import Tree
 from gatekeeper.repo.workflows.files import ROOT, join
 from gatekeeper.repo.workflows.script import Script
 from gatekeeper.system import process, sandbox
+from gatekeeper.system.network.guard import Guard
 from gatekeeper.trial.interpreter import RUNTIME
 from gatekeeper.trial.trial import Trial
 from gatekeeper.trial.workspace import Workspace
@@ -60,7 +61,7 @@ class DryRunner:
 
     def run(self, script: Script, inverted: frozenset[str], failure: int = 1) -> DryRun:
         """Every program succeeds, but the events named in `inverted` give the opposite answer: a program, `failure`."""
-        if not sandbox.protects_files() or "use the network" in sandbox.gaps():
+        if not sandbox.can_seal():
             return DryRun(1, error="this machine has no sandbox to run it in")
         if missing := [name for name in ("bash", script.program) if name not in self._programs]:
             return DryRun(1, error=f"{missing[0]} is not installed")
@@ -126,7 +127,7 @@ class DryRunner:
         file = trial.write(trial.spare / "start", "\n".join(start).replace(ROOT, root).encode(errors="replace"))
         loaders = [path for pattern in ("lib*/ld-*", "lib/*/ld-*") for path in Path("/").glob(pattern)]
         allowed = (*map(Path, self._programs.values()), *loaders)
-        box = sandbox.Sandbox((trial.copy.folder, trial.spare, *trial.private), network=False, programs=allowed)
+        box = sandbox.Sandbox((trial.copy.folder, trial.spare, *trial.private), Guard(), programs=allowed)
         done = process.run([bash, file], Path(root), {}, timeout=_SECONDS, limits=replace(trial.limits, sandbox=box))
 
         self.seconds_left -= done.seconds

@@ -1,7 +1,7 @@
 """Lets an experiment write to paths that are only linked into its copy or its scratch home folder.
 
-Just before Python writes through such a link, the link is replaced by a copy. This module also logs the writes and
-connections that the sandbox is about to deny. The protection itself is the kernel's, not this module's.
+Just before Python writes through such a link, the link is replaced by a copy. This module also logs the writes that
+the sandbox is about to deny. The protection itself is the kernel's, not this module's.
 """
 
 from __future__ import annotations
@@ -25,7 +25,6 @@ _HOME = os.environ.get("HOME", "")
 _OVERLAYS = [COPY, *([_HOME] if os.path.realpath(_HOME) in _WRITABLE else [])]
 _WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _LARGEST_COPY = 2**30
-_INTERNET = (2, 10, 30)  # AF_INET, and AF_INET6 on Linux and on macOS
 
 # For each audit event: the positions of a path and of its dir_fd, and whether a link at the path itself is followed.
 _EVENTS: dict[str, tuple[tuple[int, int | None, bool], ...]] = {
@@ -66,17 +65,8 @@ def start(record: Record, log_suffix: str | None) -> None:
                 _busy.discard(get_ident())
             if any(refused):
                 raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), args[0])
-        elif event in ("socket.connect", "socket.bind") and "offline" in _SANDBOX and args[0].family in _INTERNET:
-            record("Denied", "the network", event == "socket.bind" and _is_in_an_import())
 
     sys.addaudithook(on_event)
-
-
-def _is_in_an_import() -> bool:
-    frame: Any = sys._getframe()
-    while frame and not frame.f_code.co_filename.startswith("<frozen importlib"):
-        frame = frame.f_back
-    return frame is not None
 
 
 def _before_write(
@@ -99,7 +89,7 @@ def _before_write(
         return False
     if event == "sqlite3.connect":  # it may only read
         return "kernel" not in _SANDBOX
-    record("Denied", path, False)
+    record("Denied", path)
     return "kernel" not in _SANDBOX or event in _NOT_COVERED_BY_LANDLOCK
 
 

@@ -6,6 +6,7 @@ Gatekeeper imports this module too, to read the log. Paths start at the project'
 from typing import Any, NamedTuple
 
 AT_IMPORT = ""  # in place of a test, for what happens outside any
+RUNNING_TESTS = "<running>"  # in place of a test, in a line that Gatekeeper writes from outside the process
 # Among the things that a test used:
 ANY_PROCESS = "<process>"  # a child process, which may have run any code
 COVERAGE_FLOOR = "<coverage floor>"  # it makes the run's result depend on every test
@@ -15,6 +16,12 @@ MAKE_ERROR = "__gatekeeper_error__"  # a built-in name that a mutant can call: s
 LOG_SUFFIX = ".gatekeeper-log"
 # How a write or a connection that the sandbox refused shows in an error message, when no event tells of it.
 REFUSAL = "Permission denied|Operation not permitted|cross-device link|readonly database|unable to open database file"
+# What became of a `Connection`:
+REFUSED = "refused"  # the sandbox kept it from a service
+ABSENT = "absent"  # nothing listens at that port of this machine
+REACHED = "reached"  # the service is disposable
+LISTENED = "listened"  # the address is that of the code's own server, which chose its port
+UNKNOWN_ADDRESS = "a service whose address could not be seen"
 
 # What the project's code did. Each is logged once for a test.
 
@@ -65,10 +72,16 @@ class StartedProcess(NamedTuple):
 
 
 class Denied(NamedTuple):
-    """The sandbox refused a write or a connection."""
+    """The sandbox refused a write."""
 
-    target: str
-    harmless: bool  # an import only tried to open a port, as urllib3 does to look for IPv6
+    path: str
+
+
+class Connection(NamedTuple):
+    """The code used an address that other programs can use too."""
+
+    address: str
+    outcome: str
 
 
 class Asserted(NamedTuple):

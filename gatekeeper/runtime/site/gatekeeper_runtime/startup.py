@@ -27,3 +27,7 @@ def start() -> None:
         from . import copy_on_write
 
         copy_on_write.start(record, log_suffix)
+    if mode := os.environ.get("GATEKEEPER_CONNECTIONS"):
+        from . import connections
+
+        connections.start(record, must_refuse=mode == "refuse")

@@ -1,0 +1,67 @@
+"""The one hold for everything that could not be checked, because it needs a service that experiments may not reach."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from gatekeeper.core.text import clip, name_some
+from gatekeeper.report import Finding, Report, RungResult, Severity
+from gatekeeper.rules import finding
+from gatekeeper.system import sandbox
+from gatekeeper.trial.unchecked import Need
+
+RULE = "tests/needs-service"
+_MOST_NAMED = 20
+_FOR_AN_AGENT = (
+    "leave this to a person; it is not a fault of the change, and no code or setting should be edited for it"
+)
+_ON_A_LESSER_MACHINE = (
+    "this machine cannot let experiments reach one server and keep them from another (see `gatekeeper doctor`); "
+    "let CI on Linux check these, or have a person approve the change"
+)
+
+
+def of(needs: Sequence[Need]) -> Finding:
+    addresses = sorted({address for need in needs for address in need.addresses})
+    names = list(dict.fromkeys(need.name for need in needs))
+    message = (
+        f"checks that use {name_some(addresses, 8)} were left out: they run broken code, which could damage data there"
+    )
+    detail = "\n".join([*names[:_MOST_NAMED], *[f"and {len(names) - _MOST_NAMED} more"] * (len(names) > _MOST_NAMED)])
+    fix = "" if sandbox.network_control() is sandbox.NetworkControl.BY_ADDRESS else _ON_A_LESSER_MACHINE
+    found = finding(RULE, message, fix=fix, detail=detail)
+    return found if any(need.blocks for need in needs) else replace(found, severity=Severity.WARN)
+
+
+def added_to(result: RungResult, needs: Sequence[Need]) -> RungResult:
+    """The rung's result, with one finding for `needs` and for those that the rung has reported itself."""
+    if not needs:
+        return result
+    others = [found for found in result.findings if found.rule != RULE]
+    summary = f"{result.summary}; some checks need a service"
+    return replace(result.with_findings([*others, of(needs)]), summary=summary)
+
+
+def only_once(rungs: Iterable[RungResult]) -> tuple[RungResult, ...]:
+    """Merge these findings into the first of the most severe. A rung that was held stays so."""
+    results = list(rungs)
+    findings = [found for rung in results for found in rung.findings if found.rule == RULE]
+    if len(findings) < 2:
+        return tuple(results)
+    first = min(findings, key=lambda found: list(Severity).index(found.severity))
+    message = "; ".join(dict.fromkeys(found.message for found in findings))
+    detail = "\n".join(dict.fromkeys(line for found in findings for line in found.detail.splitlines()))
+    merged = replace(first, message=message, detail=clip(detail))
+    kept = ([merged if f is first else f for f in rung.findings if f is first or f.rule != RULE] for rung in results)
+    return tuple(replace(rung, findings=tuple(its_own)) for rung, its_own in zip(results, kept, strict=True))
+
+
+def for_an_agent(report: Report) -> Report:
+    """Only a person knows which data may be lost, so an agent is not told how to lift this hold."""
+
+    def reworded(rung: RungResult) -> RungResult:
+        findings = (replace(found, fix=_FOR_AN_AGENT) if found.rule == RULE else found for found in rung.findings)
+        return replace(rung, findings=tuple(findings))
+
+    return replace(report, rungs=tuple(map(reworded, report.rungs)))

@@ -1,0 +1,90 @@
+"""Tells which tests of a sandboxed run were stopped by a service that experiments may not reach."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from gatekeeper.core.text import name_some
+from gatekeeper.runtime.site.gatekeeper_runtime.events import ABSENT, AT_IMPORT, UNKNOWN_ADDRESS, Denied
+from gatekeeper.testing.observations import Observations
+from gatekeeper.testing.results import Cause, Outcome, Result, file_of, function_of
+
+WHOLE_SUITE = "the test suite"
+
+
+@dataclass
+class Outside:
+    """What the main run showed, which has no sandbox. Each set holds test functions and their files."""
+
+    passing: set[str] = field(default_factory=set)
+    skipped: set[str] = field(default_factory=set)
+
+    def note(self, run: Observations) -> None:
+        self.passing |= {*map(function_of, run.passed), *map(file_of, run.passed)}
+        results = run.uncollected | run.results
+        self.skipped |= {function_of(name) for name, result in results.items() if result.outcome is Outcome.SKIPPED}
+
+
+@dataclass(frozen=True)
+class Refusals:
+    run: Observations
+    asked: Sequence[str] | None  # the tests that it was to run
+    outside: Outside
+    is_unaltered: bool  # it ran the head or the base as they are
+    sees_every_connection: bool  # if not, a refusal to compiled code shows only in a message, or not at all
+
+    def mark(self) -> None:
+        """Fill in `run.needs_service`, and give each of those tests a result that no rung takes for an answer."""
+        run = self.run
+        stopped = self._stopped_with_a_result() | self._stopped_without_one()
+        for name, addresses in stopped.items():
+            message = f"it needs {name_some(sorted(addresses))}, which experiments may not reach"
+            for results in (run.results, run.uncollected):
+                if name in results:
+                    results[name] = replace(results[name], outcome=Outcome.FAILED, kind=Cause.DENIED, message=message)
+            run.needs_service[function_of(name)] = frozenset(addresses)
+        run.running = [test for test in run.running if test not in stopped]
+        for test in self.asked or ():
+            if addresses_of_file := run.needs_service.get(file_of(test)):
+                run.needs_service[function_of(test)] = addresses_of_file
+
+    def _stopped_with_a_result(self) -> dict[str, set[str]]:
+        run = self.run
+        not_passed = {name: result for name, result in (run.uncollected | run.results).items() if not result.passed}
+        # A module or a fixture that was refused once keeps the failure for every test that uses it.
+        shared = self._at_import() | run.refused(not_passed)
+        found = {name: self._cause(name, result, shared) for name, result in not_passed.items()}
+        return {name: addresses for name, addresses in found.items() if addresses}
+
+    def _cause(self, name: str, result: Result, shared: set[str]) -> set[str]:
+        run, is_skipped = self.run, result.outcome is Outcome.SKIPPED
+        is_denied, passes_outside = result.kind is Cause.DENIED, function_of(name) in self.outside.passing
+        if (is_denied or is_skipped) and (own := run.refused([name])):
+            return own
+        if run.of(Denied, [name]):  # a write explains it
+            return set()
+        if shared and (is_denied or (is_skipped and function_of(name) not in self.outside.skipped)):
+            return shared
+        if not self.sees_every_connection and not run.of(Denied) and (is_denied or (is_skipped and passes_outside)):
+            return {UNKNOWN_ADDRESS}
+        if self.is_unaltered and passes_outside:
+            # A container's port may be passed on by a firewall rule alone, so that nothing seems to listen there.
+            found_no_server = is_skipped or "refused" in result.message.lower()
+            return shared or run.refused() or (run.addresses(ABSENT, [name]) if found_no_server else set())
+        return set()
+
+    def _stopped_without_one(self) -> dict[str, set[str]]:
+        """The process ended, or was ended, while it waited for a service."""
+        run = self.run
+        addresses = run.refused(run.running) if run.running else self._at_import()
+        if run.finished or not addresses:
+            return {}
+        if self.asked is None or not self.asked:
+            return dict.fromkeys([*run.running, *run.unreported] or [WHOLE_SUITE], addresses)
+        answered = {*run.results, *map(function_of, run.results)}
+        return dict.fromkeys([*run.running, *(test for test in self.asked if test not in answered)], addresses)
+
+    def _at_import(self) -> set[str]:
+        in_server = self.run.collection.refused([AT_IMPORT]) if self.run.collection else set()
+        return in_server | self.run.refused([AT_IMPORT])
