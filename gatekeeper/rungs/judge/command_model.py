@@ -52,8 +52,8 @@ class CommandModel:
         reply, failure = envelopes.unwrap(done.stdout.decode("utf-8-sig", "replace"))
         if done.code or failure or not reply.text.strip():
             what = f"exited with {done.code}" if done.code else "failed" if failure else "printed no answer"
-            last_lines = "\n".join((done.stderr.decode(errors="replace").strip() or done.output).splitlines()[-3:])
-            said = one_line(redacted(failure or last_lines, self.key), 300)
+            failure = failure or envelopes.complaint(done.stderr.decode(errors="replace").strip() or done.output)
+            said = one_line(redacted(failure, self.key), 300)
             raise NoAnswer(f"{name} {what}" + (f": {said}" if said else ""), done.output, self.key)
         return reply
 

@@ -39,6 +39,13 @@ def unwrap(output: str) -> tuple[Reply, str]:
     return reply, failure
 
 
+def complaint(output: str) -> str:
+    """Why a command failed. Gemini ends its standard error with an envelope, and Codex with `ERROR:` lines."""
+    last_lines = output.splitlines()[-3:]
+    errors = [line for line in last_lines if line.startswith("ERROR:")]
+    return errors[-1] if errors else unwrap(output)[1] or "\n".join(last_lines)
+
+
 def _answer(answer: object) -> str:
     """A model with no schema to obey may put a sentence or a code fence round its JSON."""
     if not isinstance(answer, str):

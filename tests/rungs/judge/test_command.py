@@ -60,6 +60,11 @@ def test_the_command_cannot_set_off_our_hook(repo):
     [
         ("raise SystemExit('Not logged in. Run /login')", "exited with 1: Not logged in. Run /login"),
         ("""print('{"type": "result", "is_error": true, "result": "Credit is too low"}')""", "Credit is too low"),
+        (
+            """raise SystemExit('at run()\\n{\\n"error": {\\n"message": "No quota",\\n"code": 429\\n}\\n}')""",
+            "1: No quota",
+        ),
+        ("raise SystemExit('warning: ' + 'long ' * 99 + '\\nERROR: No quota')", "1: ERROR: No quota"),
         ("", "printed no answer"),
         ("print('Looks good to me!')", "malformed"),
         ("import time; time.sleep(60)", "ran out of time"),
