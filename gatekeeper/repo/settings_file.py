@@ -111,7 +111,7 @@ def _check_judge(judge: Judge) -> None:
             raise SchemaError('\'judge.provider\' is missing; set it to "anthropic", "openai" or "command"')
         if judge.provider == "command":
             if not (judge.command and judge.command[0].strip()) or "\0" in "".join(judge.command):
-                raise SchemaError('\'judge.command\' must list a program and its arguments, as in ["llm", "--no-log"]')
+                raise SchemaError("'judge.command' must list a program and its arguments, as in [\"claude\"]")
         elif judge.command:
             raise SchemaError("'judge.command' needs provider = \"command\"")
         elif not (judge.model or "").strip():

@@ -17,6 +17,7 @@ from gatekeeper.rungs.judge.apis import APIS
 from gatekeeper.rungs.judge.command_model import CommandModel
 from gatekeeper.rungs.judge.http_model import HttpModel
 from gatekeeper.rungs.judge.model import Model, NoAnswer, PromptCut, Reply, redacted
+from gatekeeper.rungs.judge.programs import command_line
 from gatekeeper.rungs.judge.prompt import Answer, Form, Question, review_form
 from gatekeeper.system.cache import Cache
 
@@ -39,7 +40,7 @@ def _model(settings: Judge, key: str, checkout: Path) -> Model:
         raise UsageError("no judge is configured; set provider and model under [judge] in gatekeeper.toml")
     deadline = time.monotonic() + settings.timeout
     if settings.provider == "command":
-        return CommandModel(settings.command, checkout, key, deadline)
+        return CommandModel(command_line.parse(settings.command), settings.model, checkout, key, deadline)
     return HttpModel(APIS[settings.provider], settings, key, deadline)
 
 

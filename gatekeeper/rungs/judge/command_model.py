@@ -16,17 +16,22 @@ from gatekeeper.errors import GateError
 from gatekeeper.repo.git import LOCATING_VARIABLES
 from gatekeeper.rungs.judge import envelopes
 from gatekeeper.rungs.judge.model import MOST_BYTES, NoAnswer, Reply, Schema, redacted
+from gatekeeper.rungs.judge.programs import claude, codex, command_line, gemini, recipes, refusals
 from gatekeeper.system import process
 from gatekeeper.trial import location
 from gatekeeper.trial.copy import remove
 
 _SEARCH_PATHS = ("PATH", "PYTHONPATH", "NODE_PATH")
-_WITHHELD = frozenset({*LOCATING_VARIABLES, "CLAUDE_PROJECT_DIR", "OLDPWD"})  # they lead back to the checkout
+_LEADING_TO_CHECKOUT = (*LOCATING_VARIABLES, "CLAUDE_PROJECT_DIR", "OLDPWD")
+# Every command gets these, since a script may start any of the programs.
+_WITHHELD = frozenset({*_LEADING_TO_CHECKOUT, *gemini.WITHHELD})
+_VARIABLES = {IN_JUDGE_VARIABLE: "1", **claude.VARIABLES, **codex.VARIABLES}
 
 
 @dataclass(frozen=True)
 class CommandModel:
-    command: tuple[str, ...]
+    command: command_line.CommandLine
+    model: str | None
     checkout: Path  # the change can write anything in here, so none of it may run
     key: str
     deadline: float
@@ -36,15 +41,17 @@ class CommandModel:
             f"Use no tools. Print one JSON object that fits this JSON Schema, and nothing else: {json.dumps(schema)}"
         )
         prompt = f"{instructions}\n\n{question}\n\n{ending}\n".replace("\0", "\\0")  # a program may stop reading there
-        return {"command": list(self.command), "input": prompt}
+        variables = {"environment": dict(self.command.variables)} if self.command.variables else {}
+        return {"command": [*self.command.start, *self._arguments], **variables, "input": prompt}
 
     def complete(self, instructions: str, question: str, schema: Schema) -> Reply:
         if os.environ.get(IN_JUDGE_VARIABLE):
             raise NoAnswer(
                 "the judge's command has started Gatekeeper again; switch off that program's tools and hooks"
             )
+        name = self.command.program
+        refusals.check_program(name)
         done = self._run(self.request(instructions, question, schema)["input"], json.dumps(schema))
-        name = self.command[0]
         if done.timed_out:
             raise NoAnswer(f"{name} ran out of time; raise [judge] timeout if it needs longer", done.output, self.key)
         if done.flooded:
@@ -61,32 +68,60 @@ class CommandModel:
         """A command adds text of its own to the prompt, so its token counts cannot show a cut."""
         return False, []
 
+    @property
+    def _arguments(self) -> list[str]:
+        return recipes.arguments(self.command.program, self.command.arguments, self.model)
+
     def _run(self, prompt: str, schema: str) -> process.Completed:
         scratch = location.temporary_folder(self.checkout)
         try:
-            (empty := scratch / "empty").mkdir()
+            (folder := scratch / "empty").mkdir()
             (schema_file := scratch / "schema.json").write_text(schema)
-            env = self._environment(empty)
-            args = [
-                arg.replace("{schema_file}", str(schema_file)).replace("{schema}", schema) for arg in self._args(env)
-            ]
-            seconds, stdin = self.deadline - time.monotonic(), prompt.encode(errors="replace")
-            try:
-                return process.run(args, empty, env, timeout=seconds, stdin=stdin, cap=MOST_BYTES)
-            except GateError as error:
-                raise NoAnswer(str(error)) from None
+            env = self._environment(folder)
+            words = self._resolved([*self.command.start, *self._arguments], env)
+            self._guard_scripts(command_line.with_scripts(words), prompt, folder, env)
+            words = [word.replace("{schema_file}", str(schema_file)).replace("{schema}", schema) for word in words]
+            if self.command.program == "codex":
+                words = self._with_codex_settings(words, scratch, folder, env)
+            with gemini.temporary_home(scratch / "gemini", folder, env) as variables:
+                return self._start(words, folder, env | variables, prompt)
         finally:
             remove(scratch)
 
+    def _guard_scripts(self, command_text: str, prompt: str, folder: Path, env: dict[str, str]) -> None:
+        """A program that a script starts gets none of our flags."""
+        if command_line.names_program(command_text, "claude"):
+            claude.deny_tools(folder)
+        if recipes.is_known(self.command.program):
+            return
+        refusals.check_copilot(command_text)
+        if command_line.names_program(command_text, "codex"):
+            codex.check_script(command_text, prompt, env)
+
+    def _with_codex_settings(self, words: list[str], scratch: Path, folder: Path, env: dict[str, str]) -> list[str]:
+        """Add the settings that depend on this machine: its models, skills and MCP servers."""
+        start, arguments = words[: len(self.command.start)], words[len(self.command.start) :]
+        models = self._start([*start, *codex.LIST_MODELS], folder, env).stdout
+        settings = [*codex.catalog_settings(models, scratch), *codex.user_settings(arguments, env)]
+        return [*start, *codex.with_settings(arguments, settings)]
+
+    def _start(self, words: list[str], folder: Path, env: dict[str, str], prompt: str = "") -> process.Completed:
+        seconds, stdin = self.deadline - time.monotonic(), prompt.encode(errors="replace")
+        try:
+            return process.run(words, folder, env, timeout=seconds, stdin=stdin, cap=MOST_BYTES)
+        except GateError as error:
+            raise NoAnswer(str(error)) from None
+
     def _environment(self, folder: Path) -> dict[str, str]:
-        env = {name: value for name, value in os.environ.items() if name not in _WITHHELD}
+        inherited = {**os.environ, JUDGE_KEY_VARIABLE: self.key} if self.key else os.environ
+        env = {name: value for name, value in self.command.environment(inherited).items() if name not in _WITHHELD}
         for name in set(_SEARCH_PATHS) & set(env):
             places = env[name].split(os.pathsep)
             env[name] = os.pathsep.join(p for p in places if os.path.isabs(p) and not self._is_in_checkout(p))
-        return env | {"PWD": str(folder), IN_JUDGE_VARIABLE: "1"} | ({JUDGE_KEY_VARIABLE: self.key} if self.key else {})
+        return env | _VARIABLES | {"PWD": str(folder)}
 
-    def _args(self, env: dict[str, str]) -> list[str]:
-        name, *rest = (os.path.expanduser(arg) if arg.startswith("~/") else arg for arg in self.command)
+    def _resolved(self, words: list[str], env: dict[str, str]) -> list[str]:
+        name, *rest = (os.path.expanduser(word) if word.startswith("~/") else word for word in words)
         program = shutil.which(name, path=env.get("PATH")) if os.path.isabs(name) or "/" not in name else None
         if program is None:
             fix = "install it outside the repository, and give its name or its absolute path in [judge] command"

@@ -1,0 +1,97 @@
+"""The arguments that each known program is given.
+
+A command that does not start its program headless, such as a bare name, gets all that the judge needs. One that does
+is written out, and gets only the flags that switch off tools.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from gatekeeper.rungs.judge.programs import codex
+
+
+def is_known(program: str) -> bool:
+    return program in _RECIPES
+
+
+def arguments(program: str, given: Sequence[str], model: str | None) -> list[str]:
+    """`given`, and what it lacks. `model` is the setting, which is only a label for a written-out command."""
+    recipe = _RECIPES.get(program)
+    return recipe(given, model) if recipe else list(given)
+
+
+def _claude(given: Sequence[str], model: str | None) -> list[str]:
+    # `--tools` takes a list, so a flag must come between it and the user's words.
+    no_tools = ["--tools", "", "--strict-mcp-config"]
+    if _has(given, "-p", "--print"):
+        return [*no_tools, *given]
+    return [
+        *("-p", "--safe-mode", *no_tools, "--no-session-persistence"),
+        *_unless_given(given, "--output-format", "json"),
+        *_unless_given(given, "--json-schema", "{schema}"),
+        *_unless_given(given, "--model", model),
+        *given,
+    ]
+
+
+def _codex(given: Sequence[str], model: str | None) -> list[str]:
+    if not any(word in codex.EXEC for word in given):
+        given = [
+            "exec",
+            *(
+                flag
+                for flag in ("--ephemeral", "--ignore-rules", "--skip-git-repo-check", "--json")
+                if flag not in given
+            ),
+            *_unless_given(given, "--sandbox", "read-only", short="-s"),
+            *_unless_given(given, "--output-schema", "{schema_file}"),
+            *_unless_given(given, "--model", model, short="-m"),
+            *given,
+        ]
+    return codex.with_settings(given, codex.NO_TOOLS)
+
+
+def _copilot(given: Sequence[str], model: str | None) -> list[str]:
+    no_tools = ["--available-tools=none", "--disable-builtin-mcps"]  # an empty list would mean every tool
+    if _has(given, "-p", "--prompt", "-s", "--silent"):
+        return [*(flag for flag in no_tools if flag not in given), *given]
+    flags = [*no_tools, "--silent", "--no-custom-instructions", "--no-ask-user"]
+    return [*(flag for flag in flags if flag not in given), *_unless_given(given, "--model", model), *given]
+
+
+def _gemini(given: Sequence[str], model: str | None) -> list[str]:
+    """Its tools are switched off by its settings, which need no flag."""
+    if _has(given, "-p", "--prompt"):
+        return list(given)
+    return [
+        *("--prompt", "Answer the request above."),
+        *_unless_given(given, "--output-format", "json", short="-o"),
+        *_unless_given(given, "--model", model, short="-m"),
+        *given,
+    ]
+
+
+def _llm(given: Sequence[str], model: str | None) -> list[str]:
+    """It has no tools unless asked. It gets no `--schema`, which it refuses for many models."""
+    only_chooses_model = len(given) <= 2 and _has(given[:1], "-m", "--model")
+    if given and not only_chooses_model:
+        return list(given)
+    return ["--no-log", "--no-stream", *_unless_given(given, "--model", model, short="-m"), *given]
+
+
+_RECIPES: dict[str, Callable[[Sequence[str], str | None], list[str]]] = {
+    "claude": _claude,
+    "codex": _codex,
+    "copilot": _copilot,
+    "gemini": _gemini,
+    "llm": _llm,
+}
+
+
+def _has(given: Sequence[str], *flags: str) -> bool:
+    return any(word.partition("=")[0] in flags for word in given)
+
+
+def _unless_given(given: Sequence[str], flag: str, value: str | None, *, short: str | None = None) -> list[str]:
+    return [flag, value] if value and not _has(given, flag, short or flag) else []
