@@ -8,7 +8,7 @@ from gatekeeper.core.settings import Config, Rung
 from gatekeeper.report import LADDER
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "examples/README.md"]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "examples/README.md", ROOT / "CHANGELOG.md"]
 
 
 def names(settings):

@@ -29,7 +29,8 @@ Each probe:
 - uses the project as its users do, through public names that exist on both sides. It never inspects source \
 code, patches the project's internals or measures time. A hang is detected for you.
 - leaves alone what the change means to alter, and what the change's own tests already check.
-- may use pytest's and the project's fixtures. It has no network, no secrets and no home folder.
+- may use pytest's and the project's fixtures. It has no internet, no secrets and no home folder. It may use a \
+database or another server only as the project's own tests do.
 - has an empty "quote", and in "path" and "line" the line of the diff that you suspect.
 
 New behaviour has no base to compare with. Probe it only where a sentence of the task or of a reference says what \
