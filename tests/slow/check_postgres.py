@@ -104,6 +104,7 @@ def python(tmp_path_factory):
     return str(folder)
 
 
+@pytest.mark.usefixtures("plugins")
 @pytest.mark.parametrize("name", CHANGES)
 def test_the_verdict_is_right_and_no_two_processes_share_a_schema(repo, server, python, monkeypatch, name):
     verdict, fired, head = CHANGES[name]
