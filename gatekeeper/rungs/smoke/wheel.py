@@ -139,6 +139,10 @@ def _findings(subject: Subject) -> Iterator[Finding]:
         detail = f"$ uv build --wheel\n{built.error}"
         yield finding("smoke/build", f"the wheel no longer builds: {built.cause}", file, detail=detail)
         return
+    if not built.has_code and base.builds_a_wheel and head.sources and build(workspace, base).has_code:
+        detail = "$ uv build --wheel && unzip -l dist/*.whl"
+        yield finding("smoke/not-shipped", "the wheel no longer has any of the project's code", detail=detail)
+        return
     missing = _missing(subject, head, built)
     if base.builds_a_wheel and any(subject.old_path(path) in base.tree for path in missing):
         before = build(workspace, base)

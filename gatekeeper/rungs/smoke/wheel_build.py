@@ -28,6 +28,10 @@ class Build(NamedTuple):
     error: str = ""  # what the build printed, if it failed
 
     @property
+    def has_code(self) -> bool:
+        return any(".dist-info/" not in name for name in self.sizes)
+
+    @property
     def cause(self) -> str:
         errors = re.findall(r"(?m)^\W*((?:error|\w*Error|\w*Exception): (?!Failed to build).*)", self.error)
         return one_line(errors[0] if errors else self.error.rpartition("\n")[2])

@@ -1,7 +1,14 @@
-"""The wheel and the public API. The samples are built with poetry-core, which is installed, so they need no network."""
+"""The wheel and the public API. The samples are built with poetry-core, which is installed, or from an index on loopback."""
+
+import os
+import threading
+import zipfile
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from projects import append, swap
+from servers import answering_seven, needs_supervisor
 from smoke_samples import PYPROJECT, SHOP, findings, prepend, said
 
 BUILT = {
@@ -76,3 +83,51 @@ API_CASES = {
 def test_a_change_that_breaks_callers_is_listed(repo, name):
     expected = [f"breaking-change: {name}"] if name.startswith("shop.") else []
     assert said(findings(repo, "the public API", API_CASES[name])) == expected
+
+
+BACKEND = """
+import glob, os, socket, zipfile
+
+def build_wheel(folder, config_settings=None, metadata_directory=None):
+    socket.socket().connect_ex(("127.0.0.1", int(os.environ["PORT"])))
+    with zipfile.ZipFile(f"{folder}/shop-1-py3-none-any.whl", "w") as wheel:
+        wheel.writestr("shop-1.dist-info/METADATA", "Metadata-Version: 2.1\\nName: shop\\nVersion: 1\\n")
+        for path in glob.glob(open("MANIFEST.in").read().strip()):
+            wheel.write(path)
+    return "shop-1-py3-none-any.whl"
+"""
+
+
+@pytest.fixture
+def index(tmp_path, monkeypatch):
+    """A package index on loopback, which has only a build backend."""
+    (folder := tmp_path / "index/tiny-backend").mkdir(parents=True)
+    with zipfile.ZipFile(folder / "tiny_backend-1-py3-none-any.whl", "w") as wheel:
+        wheel.writestr("tiny_backend.py", BACKEND)
+        wheel.writestr("tiny_backend-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: tiny-backend\nVersion: 1\n")
+        wheel.writestr(
+            "tiny_backend-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
+        )
+        wheel.writestr("tiny_backend-1.dist-info/RECORD", "")
+    for name in [name for name in os.environ if name.startswith("UV_")]:
+        monkeypatch.delenv(name)
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder.parent)) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        monkeypatch.setenv("UV_DEFAULT_INDEX", f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setenv("UV_NO_CONFIG", "1")
+        yield
+        server.shutdown()
+
+
+@needs_supervisor
+@pytest.mark.parametrize(
+    ("shipped", "expected"),
+    [("shop/*", []), ("store/*", ["not-shipped: the wheel no longer has any of the project's code"])],
+)
+def test_the_backend_is_fetched_and_the_build_reaches_no_service(repo, index, monkeypatch, shipped, expected):
+    system = '\n[build-system]\nrequires = ["tiny-backend"]\nbuild-backend = "tiny_backend"\n'
+    base = {PYPROJECT: append(system), "MANIFEST.in": "shop/*.py\n"}
+    with answering_seven() as (port, received):
+        monkeypatch.setenv("PORT", str(port))
+        assert said(findings(repo, "the wheel", {"MANIFEST.in": shipped}, base)) == expected
+        assert received == []
