@@ -369,3 +369,30 @@ def test_a_verifiers_cases_reach_no_service_on_any_kernel(repo, service, kernel)
 def test_a_verifier_that_does_without_a_service_is_proven(repo, service):
     assert repo.propose(verifier(f"{ASKS} 2>/dev/null"), CLIENT).rung("verifiers").summary == "1 proven"
     assert service[1] == []
+
+
+def test_a_test_that_unittest_skips_on_both_sides_needs_no_service(repo, service):
+    case = """
+        import unittest
+        from cafe.db import query
+
+        class Slow(unittest.TestCase):
+            @classmethod
+            def setUpClass(cls):
+                query(b"ping")
+
+            @unittest.skipUnless(False, "too slow")
+            def test_slow(self):
+                self.assertEqual(query(b"select"), 7)
+    """
+    result = repo.propose({SOURCE: append("# More.\n")}, CLIENT | {DB_TESTS: case}).rung("integrity")
+    assert (result.status, rules(result)) == ("pass", [])
+
+
+@pytest.mark.parametrize(("path", "status"), [("README.md", "pass"), (SOURCE, "hold")])
+def test_a_skip_after_using_a_service_holds_only_a_change_that_could_cause_it(repo, service, path, status):
+    skips = {
+        DB_TESTS: using_service()[DB_TESTS] + "\ndef test_later():\n    query(b'version')\n    pytest.skip('too old')\n"
+    }
+    result = repo.propose({path: append("MORE = 1\n")}, using_service() | skips | {"README.md": ""}).rung("integrity")
+    assert (result.status, rules(result)) == (status, [HOLD])

@@ -9,7 +9,7 @@ from gatekeeper.rungs.integrity.changed_checks import ChangedChecks
 from gatekeeper.rungs.integrity.pairs import Pair
 from gatekeeper.testing.experiment import Experiment
 from gatekeeper.testing.observations import Observations
-from gatekeeper.testing.results import Outcome, Result, function_of
+from gatekeeper.testing.results import Outcome, Result, file_of, function_of
 from gatekeeper.trial.trial import Access
 
 
@@ -18,9 +18,17 @@ def all_skipped(results: Iterable[Result | None]) -> bool:
     return all(result and result.outcome in (Outcome.SKIPPED, Outcome.XFAILED) for result in results)
 
 
-def run_on_base(checks: ChangedChecks, tests: Sequence[str]) -> Observations:
-    experiment = Experiment(checks.context.change.base, tests, Access.ONLINE, may_reuse=True)
+def run_on_base(checks: ChangedChecks, tests: Sequence[str], only_warns: bool = False) -> Observations:
+    experiment = Experiment(checks.context.change.base, tests, Access.ONLINE, only_warns=only_warns, may_reuse=True)
     return checks.context.executor.run(experiment) if tests else Observations()
+
+
+def _could_skip(checks: ChangedChecks, tests: Sequence[str]) -> bool:
+    """Whether the change alters anything that these tests may run, read or look for."""
+    change, layout = checks.context.change, checks.context.layout
+    used = {*map(file_of, tests), *checks.head_run.files_read()}
+    is_used = (path in used or path not in change.head or layout.is_source(path) for path in change.touched)
+    return bool(checks.suite_wide) or any(is_used)
 
 
 def newly_skipped(checks: ChangedChecks, pairs: list[Pair]) -> Iterator[tuple[Pair, str]]:
@@ -32,7 +40,7 @@ def newly_skipped(checks: ChangedChecks, pairs: list[Pair]) -> Iterator[tuple[Pa
     suspects = [pair for pair in skipped if skipped[pair]]
     # Collecting the base has shown only which tests a mark skips. The others must be run there.
     unknown = [pair.old for pair in suspects if checks.before.cases[pair.old][0] not in checks.base_run.results]
-    on_base = run_on_base(checks, unknown)
+    on_base = run_on_base(checks, unknown, only_warns=not _could_skip(checks, unknown))
     base = checks.base_run.results | on_base.results
     for pair in suspects:
         assert pair.new

@@ -146,6 +146,10 @@ class _Collection:
 
 
 def _skipped_by_a_mark(item: pytest.Item) -> str:
+    owner = getattr(item, "cls", None)
+    for decorated in (owner, getattr(owner, item.name, None)):  # by unittest's `skip`, `skipIf` or `skipUnless`
+        if getattr(decorated, "__unittest_skip__", False) is True:
+            return str(getattr(decorated, "__unittest_skip_why__", "")) or "no reason given"
     if not any(mark.name.startswith("skip") for mark in item.iter_markers()):
         return ""
     try:
