@@ -32,6 +32,7 @@ from gatekeeper.testing.results import NO_TESTS, Cause, Outcome, Result, file_of
 from gatekeeper.testing.sandbox_needs import mentions_refusal
 from gatekeeper.testing.uncollected import new_tests
 from gatekeeper.trial.trial import Access
+from gatekeeper.trial.unchecked import Need
 
 _TEST_FUNCTION = re.compile(r"(?m)^[ \t]*(async )?def test")
 _CAUSE = re.compile(r"^(?:E +|ERROR:? |FAIL:? |INTERNALERROR> |.*?: error: )(.+)", re.MULTILINE)
@@ -58,6 +59,9 @@ def run(context: Context) -> RungResult:
     )
     notes = [f"{number} skipped: {one_line(reason)}" for reason, number in skips.most_common()]
     uncollected = _never_collected(context, ran)
+    if refused := frozenset(ran.refused_at_import()):  # in `replay`, where a conftest file may then leave tests out
+        for name in (*uncollected, *sorted(ran.deselected)):
+            context.workspace.unchecked.add(Need(name, refused))
     notes += [
         *(note.text for note in ran.of(events.Note)),
         *([f"never collected by pytest: {name_some(uncollected, 10)}"] if uncollected else []),

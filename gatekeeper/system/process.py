@@ -141,8 +141,9 @@ def run(
     stdin: bytes = b"",
     limits: Limits = _NO_LIMITS,
     cap: float = 256 * 2**20,
+    give_up: Callable[[], bool] = lambda: False,
 ) -> Completed:
-    """Run to the end, the time-out or `cap` bytes of output, whichever is first."""
+    """Run to the end, the time-out, `cap` bytes of output or until `give_up` says so, whichever is first."""
     began = time.monotonic()
     pipe = subprocess.PIPE
     with (
@@ -158,7 +159,7 @@ def run(
             os.set_blocking(child.stdin.fileno(), False)
             selector.register(child.stdin, selectors.EVENT_WRITE)
         timed_out = flooded = False
-        while not (timed_out or flooded):
+        while not (timed_out or flooded or give_up()):
             check_scope()
             ended = child.poll() is not None  # a grandchild may keep the pipes open for ever
             ready = selector.select((0 if ended else TICK) if selector.get_map() else 0.001)

@@ -114,7 +114,7 @@ class Executor:
         access = self.needs.access_for(experiment.tests)
         first = self.run(replace(experiment, access=access))
         online = replace(experiment, access=Access.ONLINE)
-        return self.needs.learn(first, lambda: first if access is Access.ONLINE else self.run(online))
+        return self.needs.learn(first, experiment.tests, lambda: first if access is Access.ONLINE else self.run(online))
 
     def _with_least_access(self, experiment: Experiment) -> Observations:
         control = experiment.control or self.launcher.workspace.change.head
@@ -122,20 +122,17 @@ class Executor:
             return self.learn_needs(experiment)
         access = self.needs.access_for(experiment.tests)
         run = self.run(replace(experiment, access=access))
-        suspects = self.needs.unexplained(run)
+        suspects = self.needs.unexplained(run, experiment.tests)
         if run.collection:  # most mutants make a test fail, so only a sign of the sandbox is worth a control run
             suspects = {function for function in suspects if _looks_denied(run, function)}
         if suspects or not (run.collection or run).finished:
             self.needs.explained |= suspects
             tests = sorted(suspects) if (run.collection or run).finished else experiment.tests
             self.learn_needs(Experiment(control, tests, only_warns=experiment.only_warns))
-        # What was learned of a test may be true only of its other version.
-        is_old_and_refused = (
-            control is not self.launcher.workspace.change.head and run.refused() and not experiment.mutant
-        )
-        if access is Access.OFFLINE and (
-            self.needs.access_for(experiment.tests) is Access.ONLINE or is_old_and_refused
-        ):
+        # The control run says nothing of a run that was given up, and may have been of the test's other version.
+        is_in_doubt = control is not self.launcher.workspace.change.head or not run.finished
+        was_hindered = is_in_doubt and not experiment.mutant and (run.refused() or run.refused_at_import())
+        if access is Access.OFFLINE and (self.needs.access_for(experiment.tests) is Access.ONLINE or was_hindered):
             return self.run(replace(experiment, access=Access.ONLINE))
         return run
 
@@ -214,7 +211,8 @@ def _sees_every_connection() -> bool:
 
 def _looks_denied(run: Observations, function: str) -> bool:
     """Whether the sandbox refused it something, or it skipped itself, as a test does that finds no network."""
-    if run.refused(test for test in run.running if test.startswith(function)):
+    was_left_out = run.refused_at_import() and run.unanswered([function])
+    if was_left_out or run.refused(test for test in run.running if test.startswith(function)):
         return True
     results = (result for test, result in (run.uncollected | run.results).items() if test.startswith(function))
     return any(result.kind is Cause.DENIED or not result.failed for result in results)

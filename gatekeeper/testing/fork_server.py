@@ -7,7 +7,7 @@ import json
 import os
 import select
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -66,9 +66,9 @@ class ForkServer:
         with contextlib.ExitStack() as stack:
             self._trial = stack.enter_context(launcher.workspace.trial(pool.tree, access=access))
             log = recording.new_log(self._trial)
-            self._start(stack, log)
+            child = self._start(stack, log)
             deadline = time.monotonic() + (self._experiment.timeout or float("inf"))
-            greeting = self._ask(deadline=deadline)
+            greeting = self._ask(on_stuck=child.kill, deadline=deadline)
             self._collection = recording.read(self._trial, log, Observations(output=self._output))
             was_stopped = self._collection.refused() or mentions_refusal(self._output)
             if greeting is None and access is Access.ONLINE and not was_stopped:
@@ -121,7 +121,9 @@ class ForkServer:
             return None
         log, began = recording.new_log(self._trial), time.monotonic()
         in_copy = swap and mutant and {**swap, "file": str(self._trial.root / mutant.path)}
-        reply = self._ask(self._job(experiment) | {"log": str(log), "swap": in_copy})
+        stop_file = log.with_suffix(".stop")
+        job = self._job(experiment) | {"log": str(log), "swap": in_copy, "stop_file": str(stop_file)}
+        reply = self._ask(job, on_stuck=lambda: self._trial.write(stop_file, b""))
         if reply is None:
             raise GateError("pytest ended in the middle of an experiment", clip(self._output))
         run = Observations(seconds=time.monotonic() - began, timed_out=reply["timed_out"])
@@ -160,7 +162,7 @@ class ForkServer:
             "timeout": experiment.timeout or self._launcher.settings.timeout,
         }
 
-    def _start(self, stack: contextlib.ExitStack, log: Path) -> None:
+    def _start(self, stack: contextlib.ExitStack, log: Path) -> process.Child:
         trial = self._trial
         (their_requests, our_requests), (our_replies, their_replies) = os.pipe(), os.pipe()
         self._requests = stack.enter_context(open(our_requests, "wb", buffering=0))  # noqa: SIM115 - `stack` closes it
@@ -170,18 +172,20 @@ class ForkServer:
             command, env = self._launcher.command(trial, self._experiment, log, pipes=theirs)
             with open(trial.write(trial.spare / "output", b""), "wb") as output:
                 streams = {"stdout": output, "stderr": output, "pass_fds": theirs}
-                stack.enter_context(process.start(command, trial.root, env, trial.limits, **streams))
+                return stack.enter_context(process.start(command, trial.root, env, trial.limits, **streams))
         finally:
             for descriptor in theirs:
                 os.close(descriptor)
 
-    def _ask(self, request: object = None, deadline: float = float("inf")) -> Any:
+    def _ask(self, request: object = None, *, on_stuck: Callable[[], object], deadline: float = float("inf")) -> Any:
         """Send a request, and wait for the reply. None if the process has ended, or the deadline has passed."""
         with contextlib.suppress(OSError, ValueError):
             if request:
                 self._requests.write(json.dumps(request).encode() + b"\n")
             while not select.select([self._replies], [], [], cancellation.TICK)[0]:
                 cancellation.check_scope()
+                if self._trial.connections.is_stuck():
+                    on_stuck()
                 if time.monotonic() > deadline:
                     return None
             return json.loads(self._replies.readline())

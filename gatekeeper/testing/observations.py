@@ -12,7 +12,7 @@ from gatekeeper.core.schema import build
 from gatekeeper.report.facts import ShardCoverage
 from gatekeeper.runtime.site.gatekeeper_runtime import events
 from gatekeeper.runtime.site.gatekeeper_runtime.events import Connection, Denied, Line, Unmarked
-from gatekeeper.testing.results import Cause, Outcome, Result
+from gatekeeper.testing.results import Cause, Outcome, Result, file_of, function_of
 
 T = TypeVar("T")
 # Each type of event by its name, with the types of its fields.
@@ -120,6 +120,15 @@ class Observations:
 
     def refused(self, tests: Iterable[str] | None = None) -> set[str]:
         return self.addresses(events.REFUSED, tests)
+
+    def refused_at_import(self) -> set[str]:
+        in_server = self.collection.refused([events.AT_IMPORT]) if self.collection else set()
+        return in_server | self.refused([events.AT_IMPORT])
+
+    def unanswered(self, asked: Iterable[str] | None) -> list[str]:
+        """Those of these tests, functions and files that have no result, not even for their whole file."""
+        answered = {*self.results, *map(function_of, self.results), *map(file_of, self.results)}
+        return [test for test in asked or () if test not in answered and file_of(test) not in self.uncollected]
 
     def read(self, log: bytes) -> Observations:
         """Add a log's events. The change's code can write there too, so a line that makes no sense is dropped."""

@@ -17,9 +17,9 @@ RESULTS_PLUGIN = "gatekeeper_runtime.results_plugin"
 
 
 def new_log(trial: Trial, logs_each_test: bool = True) -> Path:
-    """Only a log of each test shows whether a process that is refused again and again makes any progress."""
+    """Only a log of each test shows whether a process that was refused something still makes any progress."""
     log = trial.spare / (os.urandom(6).hex() + LOG_SUFFIX)
-    trial.connections.begin(log, ends_retries=logs_each_test and trial.access.is_sandboxed)
+    trial.connections.begin(log, logs_each_test and trial.access.is_sandboxed)
     return log
 
 

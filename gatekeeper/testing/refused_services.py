@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from gatekeeper.core.text import name_some
-from gatekeeper.runtime.site.gatekeeper_runtime.events import ABSENT, AT_IMPORT, UNKNOWN_ADDRESS, Denied
+from gatekeeper.runtime.site.gatekeeper_runtime.events import ABSENT, UNKNOWN_ADDRESS, Denied
 from gatekeeper.testing.observations import Observations
 from gatekeeper.testing.results import Cause, Outcome, Result, file_of, function_of
 
@@ -53,7 +53,7 @@ class Refusals:
         run = self.run
         not_passed = {name: result for name, result in (run.uncollected | run.results).items() if not result.passed}
         # A module or a fixture that was refused once keeps the failure for every test that uses it.
-        shared = self._at_import() | run.refused(not_passed)
+        shared = run.refused_at_import() | run.refused(not_passed)
         found = {name: self._cause(name, result, shared) for name, result in not_passed.items()}
         return {name: addresses for name, addresses in found.items() if addresses}
 
@@ -75,16 +75,11 @@ class Refusals:
         return set()
 
     def _stopped_without_one(self) -> dict[str, set[str]]:
-        """The process ended, or was ended, while it waited for a service."""
+        """The process ended while it waited for a service, or a conftest file left tests out for want of one."""
         run = self.run
-        addresses = run.refused(run.running) if run.running else self._at_import()
-        if run.finished or not addresses:
-            return {}
-        if self.asked is None or not self.asked:
-            return dict.fromkeys([*run.running, *run.unreported] or [WHOLE_SUITE], addresses)
-        answered = {*run.results, *map(function_of, run.results)}
-        return dict.fromkeys([*run.running, *(test for test in self.asked if test not in answered)], addresses)
-
-    def _at_import(self) -> set[str]:
-        in_server = self.run.collection.refused([AT_IMPORT]) if self.run.collection else set()
-        return in_server | self.run.refused([AT_IMPORT])
+        addresses = run.refused(run.running) if run.running else run.refused_at_import()
+        if self.asked:
+            names = [*run.running, *run.unanswered(self.asked)]
+        else:
+            names = [] if run.finished else [*run.running, *run.unreported] or [WHOLE_SUITE]
+        return dict.fromkeys(names, addresses) if addresses else {}

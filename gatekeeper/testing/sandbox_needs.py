@@ -40,11 +40,11 @@ class SandboxNeeds:
         self.outside.note(run)
         self.failing |= {function_of(test) for test, result in run.failures.items() if result.kind is not Cause.DENIED}
 
-    def unexplained(self, run: Observations) -> set[str]:
+    def unexplained(self, run: Observations, asked: Iterable[str] | None) -> set[str]:
         """The functions and files of an altered run that need a control run, to rule the sandbox out."""
-        return self._maybe_sandboxed(run) - self.explained - self.failing
+        return self._maybe_sandboxed(run, asked) - self.explained - self.failing
 
-    def _maybe_sandboxed(self, run: Observations) -> set[str]:
+    def _maybe_sandboxed(self, run: Observations, asked: Iterable[str] | None) -> set[str]:
         """The functions and files whose result in `run` may be the sandbox's doing."""
         found = {
             function_of(name)
@@ -54,12 +54,15 @@ class SandboxNeeds:
                 result.outcome is Outcome.SKIPPED and (function_of(name) in self.outside.passing or run.refused([name]))
             )
         }
-        return found.union(map(function_of, run.running)) - self._offline - self._online
+        left_out = run.unanswered(asked) if run.refused_at_import() else ()
+        return found.union(map(function_of, (*run.running, *left_out))) - self._offline - self._online
 
-    def learn(self, offline: Observations, run_online: Callable[[], Observations]) -> Observations:
+    def learn(
+        self, offline: Observations, asked: Iterable[str] | None, run_online: Callable[[], Observations]
+    ) -> Observations:
         """Take an unaltered run without the network. Repeat it with the network if need be, and return the last."""
         self._note_denials(offline)
-        suspects = self._maybe_sandboxed(offline)
+        suspects = self._maybe_sandboxed(offline, asked)
         self._offline |= {*map(function_of, offline.passed)} - suspects
         if offline.finished and not suspects and not any(r.kind is Cause.DENIED for r in offline.failures.values()):
             return offline

@@ -102,7 +102,16 @@ class Trial:
     ) -> process.Completed:
         """Run a command in the project's folder, with `self.env()` unless given another environment."""
         env = env or self.env()
-        return process.run(args, self.root, env, timeout=timeout, stdin=stdin, limits=self.limits, cap=cap)
+        return process.run(
+            args,
+            self.root,
+            env,
+            timeout=timeout,
+            stdin=stdin,
+            limits=self.limits,
+            cap=cap,
+            give_up=self.connections.is_stuck,
+        )
 
     def write(self, path: Path, data: bytes) -> Path:
         """Write a file in the copy or in `spare`, with the rights of the change's code."""

@@ -98,9 +98,8 @@ class Workspace:
                 variables = self._private_variables(access, *private) if sandboxed else {"TMPDIR": str(private[0])}
             except OSError as error:
                 raise GateError(f"cannot make a copy of the project: {error}") from None
-            yield Trial(
-                self, tree, copy, sources, spare, access, tuple(private), variables, ConnectionLog(self.unchecked)
-            )
+            connections = ConnectionLog(self.unchecked, self.user, is_offline=access is Access.OFFLINE)
+            yield Trial(self, tree, copy, sources, spare, access, tuple(private), variables, connections)
         finally:
             with acting_as(self.user):
                 for folder in (spare, *private):

@@ -93,7 +93,7 @@ def was_reached(server):
 def run(code, folder, port=0, user=None, python=sys.executable, **settings):
     """Returns what the process did, and what the guard told of."""
     told, own = [], folder / "own"
-    guard = Guard((own,), tell=lambda address, outcome, _: told.append((address, outcome)), **settings)
+    guard = Guard((own,), tell=lambda address, outcome: told.append((address, outcome)), **settings)
     names = f"PORT, PATH, OWN = {port}, {str(folder / 'server')!r}, {str(own)!r}\n"
     command = [python, "-I", "-c", PRELUDE + names + textwrap.dedent(code)]
     return process.run(command, own, timeout=30, limits=process.Limits(user, sandbox=Sandbox((own,), guard))), told

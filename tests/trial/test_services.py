@@ -5,7 +5,7 @@ import textwrap
 
 import pytest
 from projects import SOURCE, TESTS, append, rules, swap
-from servers import KERNELS, answering_seven, imitate, needs_supervisor, running_postgres, running_redis
+from servers import KERNELS, answering_seven, free_port, imitate, needs_supervisor, running_postgres, running_redis
 
 import gatekeeper
 
@@ -199,14 +199,23 @@ PREAMBLES = {
     "at import": "query(b'ping')",
     "a mark skips without it": "pytestmark = pytest.mark.skipif(not is_up(), reason='no server')",
     "the file skips without it": "if not is_up():\n    pytest.skip('no server', allow_module_level=True)",
+    "a conftest file ignores it": "",
+    "a hook drops it": "",
     "a fixture skips without it": "@pytest.fixture(autouse=True, scope='session')\ndef up():\n    if not is_up():\n        pytest.skip('no server')",
+}
+
+
+CONFTESTS = {
+    "a conftest file ignores it": "collect_ignore = [] if is_up() else ['test_db.py']",
+    "a hook drops it": "def pytest_collection_modifyitems(items):\n    items[:] = [i for i in items if 'test_db' not in i.nodeid or is_up()]",
 }
 
 
 def using_service(how="in the test"):
     imports = "import time\nimport pytest\nfrom cafe.bill import tip\nfrom cafe.db import is_up, query\n"
     test = "def test_old():\n    assert tip(100 * query(b'select'), 10) == 70\n"
-    return QUICK | CLIENT | {DB_TESTS: f"{imports}\n{PREAMBLES.get(how, how)}\n\n{test}"}
+    conftest = {"tests/conftest.py": f"from cafe.db import is_up\n{CONFTESTS[how]}\n"} if how in CONFTESTS else {}
+    return QUICK | CLIENT | conftest | {DB_TESTS: f"{imports}\n{PREAMBLES.get(how, how)}\n\n{test}"}
 
 
 NEW = {DB_TESTS: append("\ndef test_new():\n    assert tip(10, 10 * query(b'select')) == 7\n")}
@@ -396,3 +405,31 @@ def test_a_skip_after_using_a_service_holds_only_a_change_that_could_cause_it(re
     }
     result = repo.propose({path: append("MORE = 1\n")}, using_service() | skips | {"README.md": ""}).rung("integrity")
     assert (result.status, rules(result)) == (status, [HOLD])
+
+
+def test_a_new_skip_is_named_beside_the_hold(repo, service):
+    result = repo.propose({DB_TESTS: swap("def test_old", "@pytest.mark.skip\ndef test_old")}, using_service()).rung(
+        "integrity"
+    )
+    assert rules(result) == ["integrity/test-lost", HOLD]
+
+
+@pytest.mark.parametrize("when", ["in a fixture", "at import"])
+def test_a_test_that_waits_without_end_for_its_own_server_on_a_fixed_port_is_proven(repo, monkeypatch, when):
+    server = "import os, socket\ns = socket.create_server(('127.0.0.1', int(os.environ['PORT'])))\nopen(os.environ['TMPDIR'] + f'/up{os.getppid()}', 'w')\nwhile True:\n    c = s.accept()[0]; c.recv(9); c.sendall(b'3')\n"
+    start = f"child = subprocess.Popen([sys.executable, '-c', {server!r}])"
+    wait = "while not os.path.exists(os.environ['TMPDIR'] + f'/up{os.getpid()}'): time.sleep(0.02)"
+    set_up = {
+        "in a fixture": f"@pytest.fixture(autouse=True)\ndef up():\n    {start}\n    {wait}\n    yield\n    child.kill()\n    child.wait()",
+        "at import": f"os.environ['PORT'] = str(socket.create_server(('127.0.0.1', 0)).getsockname()[1])\n{start}\n{wait}",
+    }
+    test = f"import os, socket, subprocess, sys, time, pytest\nfrom cafe.db import query\n{set_up[when]}\n\ndef test_query():\n    assert query(b'?') == 3\n"
+    monkeypatch.setenv("PORT", str(free_port()))
+    result = repo.propose({DB_TESTS: test}, CLIENT).rung("proof")
+    assert (result.status, result.summary) == ("pass", "1 of 1 new test proven")
+
+
+def test_replay_holds_a_commit_whose_tests_are_left_out_for_want_of_a_service(repo, service):
+    repo.propose({"README.md": "Cafe"}, using_service("a conftest file ignores it"))
+    [report] = json.loads(repo.cli("replay", "HEAD", "--format", "json").stdout)
+    assert report["verdict"] == "hold"

@@ -10,7 +10,7 @@ from gatekeeper.core.text import count, name_some, one_line
 from gatekeeper.report import Finding
 from gatekeeper.rules import finding
 from gatekeeper.rungs.context import Context
-from gatekeeper.rungs.integrity import canaries
+from gatekeeper.rungs.integrity import canaries, hidden_tests
 from gatekeeper.rungs.integrity.changed_checks import ChangedChecks
 from gatekeeper.rungs.integrity.expectations import Expectations
 from gatekeeper.rungs.integrity.pairs import Pair, pair_up
@@ -23,10 +23,8 @@ from gatekeeper.testing.experiment import (
     Experiment,
 )
 from gatekeeper.testing.observations import Observations
-from gatekeeper.testing.refused_services import WHOLE_SUITE
 from gatekeeper.testing.results import Cause, Outcome, Result, file_of, function_of, name_of
 from gatekeeper.testing.sandbox_needs import mentions_refusal
-from gatekeeper.trial.unchecked import Need
 
 _ALLOW_WRITING = "if Gatekeeper's sandbox denied a write (see the output), list that path under [sandbox] writable"
 
@@ -41,7 +39,8 @@ class OldTests:
     def findings(self, runs_experiments: bool) -> Iterator[Finding]:
         """Only the first shard runs the experiments, but each reports the tests that it skipped."""
         checks = self.checks
-        self._note_tests_hidden_by_a_service()
+        for need in hidden_tests.needs(checks):
+            self.context.workspace.unchecked.add(need)
         if not checks.base_run.finished and checks.files and not checks.base_run.needs_service:
             message = "the base's tests cannot be collected, so the change to the tests cannot be compared with them"
             fix = _ALLOW_WRITING if mentions_refusal(checks.base_run.output) else ""
@@ -62,22 +61,6 @@ class OldTests:
     @property
     def context(self) -> Context:
         return self.checks.context
-
-    def _note_tests_hidden_by_a_service(self) -> None:
-        """If a module asks a service at import, the base's list of tests has gaps, in which a loss could hide."""
-        checks, head = self.checks, self.checks.head_run
-        still_run = {*map(function_of, head.passed), *map(file_of, head.passed)}
-        hidden = dict(checks.base_run.needs_service)
-        if refused := checks.base_run.refused():  # a skip on both sides may then have two causes
-            skipped = {function_of(name) for name in checks.base_run.uncollected | checks.base_run.results}
-            hidden |= {name: frozenset(refused) for name in skipped if file_of(name) in checks.files}
-        for name, addresses in hidden.items():
-            if name == WHOLE_SUITE:
-                may_be_lost = bool(checks.files) or len(head.passed) < len(head.results | head.uncollected)
-            else:
-                may_be_lost = bool(checks.suite_wide) or file_of(name) in checks.files or name not in still_run
-            if may_be_lost:
-                self.context.workspace.unchecked.add(Need(name, addresses))
 
     def _report_files_broken_on_base(self) -> Iterator[Finding]:
         base, head = self.checks.base_run, self.checks.head_run

@@ -45,6 +45,8 @@ def newly_skipped(checks: ChangedChecks, pairs: list[Pair]) -> Iterator[tuple[Pa
     for pair in suspects:
         assert pair.new
         if pair.old in on_base.needs_service or pair.old in checks.base_run.needs_service:
+            if pair.edited:  # the hold for the service would not say what the reviewer most needs to know
+                yield pair, f"{pair.new} was edited, and is skipped: {one_line(head[skipped[pair][0]].message)}"
             continue
         # Cases are compared by their parameters, since the function may have moved.
         ran_before = {

@@ -34,8 +34,8 @@ class Guard:
     fixed_ports: bool = False  # its servers may choose their ports, so it cannot run beside another experiment
     looks_up_names: bool = False
     only_watches: bool = False  # refuse nothing
-    # Hears of each address that is not the experiment's own: the address, an outcome from `events`, and who called.
-    tell: Callable[[str, str, int], None] = lambda address, outcome, pid: None
+    # Hears of each address that is not the experiment's own, with an outcome from `events`.
+    tell: Callable[[str, str], None] = lambda address, outcome: None
     _own_sockets: dict[int, PausedCall] = field(default_factory=dict)  # by inode, with the last call on each
     _receivers: dict[tuple[Endpoint, str], set[int]] = field(default_factory=dict)
 
@@ -48,15 +48,15 @@ class Guard:
             result = -errno.EBADF
         except OSError:  # Yama, for one, hides the memory of a daemon, which is no longer our descendant
             is_harmless = call.opens_a_server and self.fixed_ports
-            result = None if is_harmless else self._refuse(UNKNOWN_ADDRESS, call)
+            result = None if is_harmless else self._refuse(UNKNOWN_ADDRESS)
         return None if self.only_watches else result
 
     def _for_a_server(self, call: PausedCall) -> int | None:
         for address in call.addresses():
             if isinstance(address, Endpoint) and address.port:
                 if not self.fixed_ports:
-                    return self._refuse(address, call)
-                self.tell(str(address), LISTENED, call.pid)
+                    return self._refuse(address)
+                self.tell(str(address), LISTENED)
         return None
 
     def _for_a_client(self, call: PausedCall) -> int | None:
@@ -78,17 +78,17 @@ class Guard:
             return None
         if name.startswith("@") and not receivers:
             return -errno.ECONNREFUSED
-        return self._for_a_service(name, call)
+        return self._for_a_service(name)
 
     def _for_a_port(self, address: Endpoint, call: PausedCall) -> int | None:
         if address.ip.is_unspecified:  # the kernel takes it for loopback
             address = Endpoint(_LOOPBACK[address.ip.version], address.port)
         if address.port == _DNS_PORT and address.ip in _name_servers():
-            return None if self.looks_up_names else self._refuse(address, call)
+            return None if self.looks_up_names else self._refuse(address)
         if address.port == 0:  # nothing can listen there; the C library only asks for the route
             return -errno.ECONNREFUSED
         if not servers.is_this_machine(address.ip):
-            return self._for_a_service(address, call)
+            return self._for_a_service(address)
         protocol = call.protocol()
         receivers = self._receivers.get((address, protocol))
         if not (receivers and all(map(self._is_still_open, receivers))):  # the kernel's table takes 5 ms to read
@@ -96,18 +96,18 @@ class Guard:
         if receivers and receivers <= self._own_sockets.keys():
             return None
         if self.disposable.covers(address) or (receivers and not self._has_disposable_twin(address)):
-            return self._for_a_service(address, call)
+            return self._for_a_service(address)
         # Answer as the kernel would. The call must not go on: a firewall rule may pass the port to a container.
         if protocol == "TCP":
-            self.tell(str(address), ABSENT, call.pid)
+            self.tell(str(address), ABSENT)
         elif call.length_to_send is not None:
             return call.length_to_send
         return -errno.ECONNREFUSED
 
-    def _for_a_service(self, address: Address, call: PausedCall) -> int | None:
+    def _for_a_service(self, address: Address) -> int | None:
         if not self.disposable.covers(address):
-            return self._refuse(address, call)
-        self.tell(str(address), REACHED, call.pid)
+            return self._refuse(address)
+        self.tell(str(address), REACHED)
         return None
 
     def _is_still_open(self, inode: int) -> bool:
@@ -121,8 +121,8 @@ class Guard:
         twins = (Endpoint(ip, address.port) for ip in _LOOPBACK.values())
         return address.ip in _LOOPBACK.values() and any(map(self.disposable.covers, twins))
 
-    def _refuse(self, address: Address, call: PausedCall) -> int:
-        self.tell(str(address), REFUSED, call.pid)
+    def _refuse(self, address: Address) -> int:
+        self.tell(str(address), REFUSED)
         return -errno.EACCES
 
 

@@ -100,6 +100,8 @@ def _fork(items: dict[str, Any], job: dict[str, Any], functions: dict[str, Any])
     while not ended and (time.monotonic() < deadline or time.monotonic() < deadline + _seconds_queued(child)):
         closed = select.select([alive], [], [], 0.05)[0]  # at once when it ends, unless its own forks live on
         ended = unpatched.waitpid(child, os.WNOHANG)[0] != 0
+        if os.path.exists(job["stop_file"]):  # Gatekeeper has seen that it waits for something that it was refused
+            break
         if closed and not ended:
             time.sleep(0.001)
     with contextlib.suppress(OSError):
@@ -108,7 +110,7 @@ def _fork(items: dict[str, Any], job: dict[str, Any], functions: dict[str, Any])
         os.kill(child, signal.SIGKILL)
         unpatched.waitpid(child, 0)
     unpatched.close(alive)
-    return not ended
+    return not ended and not os.path.exists(job["stop_file"])
 
 
 def _seconds_queued(pid: int) -> float:

@@ -1,0 +1,45 @@
+"""Finds the gaps in the base's list of tests, where collecting them was refused a service. A loss could hide there."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from gatekeeper.rungs.integrity.changed_checks import ChangedChecks
+from gatekeeper.syntax.source import Function
+from gatekeeper.testing.refused_services import WHOLE_SUITE
+from gatekeeper.testing.results import file_of, function_of
+from gatekeeper.trial.unchecked import Need
+
+
+def needs(checks: ChangedChecks) -> Iterator[Need]:
+    """One for each gap that this change could have used."""
+    base, head = checks.base_run, checks.head_run
+    still_run = {*map(function_of, head.passed), *map(file_of, head.passed)}
+    for name, addresses in base.needs_service.items():
+        if name == WHOLE_SUITE:
+            may_be_lost = bool(checks.files) or len(head.passed) < len(head.results | head.uncollected)
+        else:
+            may_be_lost = _was_edited(checks, file_of(name)) or name not in still_run
+        if may_be_lost:
+            yield Need(name, addresses)
+    if refused := frozenset(base.refused()):
+        skipped = {*map(file_of, base.uncollected | base.results)}  # a skip on both sides may have two causes
+        for path in checks.context.base_layout.test_modules:
+            is_skipped = path in skipped and path in checks.files
+            if is_skipped or (_was_edited(checks, path) and _has_unlisted_tests(checks, path)):
+                yield Need(path, refused)
+
+
+def _was_edited(checks: ChangedChecks, path: str) -> bool:
+    return bool(checks.suite_wide) or path in checks.files
+
+
+def _has_unlisted_tests(checks: ChangedChecks, path: str) -> bool:
+    """A conftest file can leave out a module or single tests, and a module may define a test only if a server is up."""
+    file = checks.context.code.base_file(path)
+    written = {node.name for node in ast.walk(file.module) if isinstance(node, Function)} if file else set()
+    definitions = (definition for found in checks.base_run.tests.values() for definition in found)
+    listed = {name.rpartition(".")[2] for place, name in definitions if place == path}
+    is_deselected = path in map(file_of, checks.base_run.deselected)
+    return not listed or is_deselected or any(name.startswith("test") for name in written - listed)
