@@ -57,7 +57,10 @@ def main() -> None:
 
         check()
         for name in turns(project, commits, args.hunks):
-            warm, cold = check("--affected", "--fail-fast"), check("--no-cache")  # the first is what the hook runs
+            warm, cold = (
+                check("--affected", "--fail-fast"),
+                check("--no-cache"),
+            )  # the first is what `hook --affected` runs
             summary = next(rung["summary"] for rung in warm["rungs"] if rung["name"] == "tests")
             counts.update(["turns", cold["verdict"]])
             counts["left tests out"] += "left out" in summary

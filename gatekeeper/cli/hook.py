@@ -55,7 +55,7 @@ def _refuse(message: str) -> NoReturn:
 @click.option(
     "--pre-commit", is_flag=True, help="Serve as a pre-commit hook: print the report, and let a hold through."
 )
-@click.option("--all-tests", is_flag=True, help="Run the whole suite, not only the tests that the edits can reach.")
+@click.option("--affected/--all-tests", help="Leave out the tests that the edits cannot reach. Default: --all-tests.")
 @click.option("--only-failures", is_flag=True, help="Never send the agent back for a hold or a warning.")
 @options.require
 @options.config
@@ -68,7 +68,7 @@ def command(
     repeats: int,
     project: str | None,
     pre_commit: bool,
-    all_tests: bool,
+    affected: bool,
     only_failures: bool,
     require: tuple[str, ...],
     config: Path | None,
@@ -92,7 +92,7 @@ def command(
     adapter, decision = ADAPTERS[agent], stop.Decision()
     event = read_event(adapter, b"" if sys.stdin.isatty() else sys.stdin.buffer.read(MOST_INPUT + 1))
     if not event.aborted:
-        chosen = _located(replace(chosen, affected=not all_tests), Path(event.cwd).absolute(), project)
+        chosen = _located(replace(chosen, affected=affected), Path(event.cwd).absolute(), project)
         root = Git.find(chosen.directory).root
         memory = Cache.of(root / project_of(chosen.directory, root))
         with twin_hooks.taking_turns(adapter, event, memory) as is_unanswered:

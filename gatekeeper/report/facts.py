@@ -52,6 +52,8 @@ class Facts(TypedDict, total=False):
     approved_by: list[str]
     # From the judge: the probes to run again at the next check.
     probes: list[WrittenProbe]
+    # From the tests rung, with --affected: the tests whose results are those of an earlier run.
+    left_out: int
     # From a shard's tests rung, for the merge.
     suite: str  # a digest of every test that the shard collected
     collected: int

@@ -92,7 +92,7 @@ def run(context: Context) -> RungResult:
         summary = (
             f"{result.summary}; ran {len(ran.tests) - suite.left_out}, left out {suite.left_out} that no edit reaches"
         )
-        result = replace(result, summary=summary)
+        result = replace(result, summary=summary, facts={"left_out": suite.left_out})
     elif suite.why_whole_suite:
         result = replace(result, notes=(*result.notes, f"the whole suite ran: {suite.why_whole_suite}"))
     if ran.tests:

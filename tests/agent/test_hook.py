@@ -150,3 +150,32 @@ def test_the_notes_are_appended_once(tmp_path, encoding):
     text = path.read_bytes().decode(encoding)
     assert text.startswith("# Café\r\nBe brief.\r\n\r\n")
     assert text.count("`gatekeeper check`") == 1
+
+
+def test_the_whole_suite_runs_before_the_agent_may_stop_unless_it_is_told_otherwise(repo):
+    """The edited function now sorts a list that a later test shares, and that test never calls it."""
+    shared = {
+        "cafe/lists.py": "def top(xs):\n    return sorted(xs)[-1]\n",
+        "tests/test_lists.py": """
+            import pytest
+
+            from cafe.lists import top
+
+            @pytest.fixture(scope="module")
+            def xs():
+                return [2, 3, 1]
+
+            def test_top(xs):
+                assert top(xs) == 3
+
+            def test_first(xs):
+                assert xs[0] == 2
+        """,
+    }
+    repo.propose({"README.md": "Cafe"}, QUICK | shared)
+    assert hook(repo) == {}
+    repo.write({"cafe/lists.py": swap("return sorted(xs)[-1]", "xs.sort()\n    return xs[-1]")})
+    assert "partial: --affected left out 5 tests" in repo.cli("check", "--affected", "--up-to", "tests").stdout
+    assert hook(repo, "--affected", "--up-to", "tests") == {}
+    assert "test_first" in hook(repo)["reason"]
+    assert "test_first" in hook(repo, "--all-tests", session_id="other")["reason"]
