@@ -16,7 +16,7 @@ from gatekeeper.rungs.context import Context
 from gatekeeper.system.cache import Entry
 from gatekeeper.trial import outside_state
 
-# No record of reads can show a clock, a service, or a file that compiled code opened.
+# No record of reads can show a clock, or what compiled code opened.
 MAX_AGE_SECONDS = 3600
 
 
@@ -65,6 +65,8 @@ def store(context: Context, entries: tuple[Entry, Entry], report: Report, began_
     """Keep only a report that would be the same next time. A failing test may be waiting for its database."""
     outside = (rung for rung in report.rungs if rung.name in ("verifiers", "tests"))
     if any(rung.status is Status.ERROR for rung in report.rungs) or any(rung.findings for rung in outside):
+        return
+    if context.workspace.used_unknown:
         return
     change = context.change
     if snapshot.take(change.git, context.workspace.scratch / "after")[1] != change.head_tree:

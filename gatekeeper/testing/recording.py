@@ -8,9 +8,10 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from gatekeeper.repo.layout import Layout
-from gatekeeper.runtime.site.gatekeeper_runtime.events import LOG_SUFFIX, ReadOutside
+from gatekeeper.runtime.site.gatekeeper_runtime.events import LOG_SUFFIX, LookedFor, ReadOutside, UsedUnknown
 from gatekeeper.testing.experiment import Record
 from gatekeeper.testing.observations import Observations
+from gatekeeper.testing.results import Outcome
 from gatekeeper.trial.trial import Trial
 
 RESULTS_PLUGIN = "gatekeeper_runtime.results_plugin"
@@ -48,5 +49,11 @@ def read(trial: Trial, log: Path, run: Observations) -> Observations:
     trial.connections.end(log)
     run.read(trial.read(log).replace(os.fsencode(trial.root) + b"/", b""))
     trial.workspace.files_read.update(event.absolute_path for event in run.of(ReadOutside))
-    run.events.pop(ReadOutside, None)
+    trial.workspace.paths_looked_for.update(event.absolute_path for event in run.of(LookedFor))
+    trial.workspace.used_unknown |= bool(run.of(UsedUnknown))
+    trial.workspace.skipped_tests |= any(
+        each.outcome is Outcome.SKIPPED for each in (run.results | run.uncollected).values()
+    )
+    for kind in (ReadOutside, LookedFor, UsedUnknown):
+        run.events.pop(kind, None)
     return run

@@ -11,15 +11,20 @@ from itertools import islice
 from pathlib import Path
 
 from gatekeeper.system.cache import digest
+from gatekeeper.system.network import servers
 from gatekeeper.trial import ignored_files, location
 from gatekeeper.trial.workspace import Workspace
 
 _MOST_FILES_IN_A_FOLDER = 50_000
+_EXISTS, _SERVERS = "exists:", "the servers of this machine"
 _BYTECODE = re.compile(r"__pycache__/([^/.]+)\.[^/]+\.pyc$")
 
 
 def dependencies(workspace: Workspace) -> list[str]:
-    """What the run depended on outside the tree. A path that ends in a slash stands for every file below it."""
+    """What the run depended on outside the tree.
+
+    A path that ends in a slash stands for every file below it, and one after `_EXISTS` only for being there or not.
+    """
     root = workspace.change.git.root
     standard = tuple(folder + os.sep for folder in workspace.python.path if Path(folder, "os.py").exists())
     read = {_BYTECODE.sub(r"\1.py", path) for path in workspace.files_read}
@@ -36,13 +41,18 @@ def dependencies(workspace: Workspace) -> list[str]:
     whole = {ours, *editable, *(path for path in linked if path and not ignored_files.is_environment(path))}
     above = map(str, location.settings_above(root))
     paths = {workspace.executable, *read, *packages, *above, *(path + os.sep for path in whole)}
-    return sorted(paths)
+    paths |= {_EXISTS + path for path in workspace.paths_looked_for if not path.startswith(standard)}
+    # Compiled code, such as libpq, connects unseen. A test that skipped itself may have looked for a server that way.
+    return sorted(paths | {_SERVERS} if workspace.skipped_tests else paths)
 
 
 def state_of(paths: Iterable[str], unchanged_since_ns: float = float("inf")) -> str | None:
     """Digest the paths as they are now. None if a file was modified after `unchanged_since_ns`."""
     states: list[object] = []
     for path in _expanded(paths):
+        if path == _SERVERS or path.startswith(_EXISTS):
+            states.append(servers.listening() if path == _SERVERS else os.path.exists(path.removeprefix(_EXISTS)))
+            continue
         try:
             info = os.stat(path)
             if stat.S_ISDIR(info.st_mode):  # not by its time, which changes whenever bytecode is written

@@ -69,6 +69,9 @@ class Workspace:
     ran_experiments: bool = False
     always_sandboxed: bool = False  # the head is an old commit, which the user would not have run either
     files_read: set[str] = field(default_factory=set)  # outside the copies, by unaltered runs and those that are reused
+    paths_looked_for: set[str] = field(default_factory=set)  # the same, where only their existence was asked about
+    used_unknown: bool = False  # an unaltered run used a service, or a program whose reads are not recorded
+    skipped_tests: bool = False
     lent: list[Path] = field(default_factory=list)  # our own packages, for a project that lacks them
     _background: cancellation.Scope = field(default_factory=cancellation.Scope)
     _installed: list[Path] = field(default_factory=list)

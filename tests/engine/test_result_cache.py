@@ -1,10 +1,12 @@
 """The cache saves work, and never changes a verdict."""
 
+import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from depot import installed
 from projects import BUG, CAFE, SOURCE, TESTS, append, swap
+from servers import free_port
 
 TIDY = {SOURCE: swap("total * rate", "rate * total")}
 NO_MYPY = {"gatekeeper.toml": "[mypy]\nenabled = false\n"}
@@ -86,7 +88,8 @@ def test_a_cached_pass_does_not_survive_a_change_to_what_the_run_read(repo, tmp_
     test = f"\n\ndef test_world():\n    import subprocess, sys\n    assert {check_of[what]}\n"
     repo.propose(TIDY, {**NO_MYPY, TESTS: append(test), ".gitignore": "data/\n"})
     repo.write({f"data/{n}": b"1" for n in range(2100 if "large" in what else 0)})
-    assert [check(repo), check(repo)] == [("pass", False), ("pass", True)]
+    runs_a_program = "subprocess" in check_of[what]
+    assert [check(repo), check(repo)] == [("pass", False), ("pass", not runs_a_program)]
     if what == "tag":
         repo.git("tag", "v1")
     else:
@@ -100,3 +103,42 @@ def test_a_cached_pass_expires(repo, monkeypatch):
     assert [check(repo), check(repo)] == [("pass", False), ("pass", True)]
     monkeypatch.setattr("gatekeeper.engine.result_cache.MAX_AGE_SECONDS", 0)
     assert check(repo) == ("pass", False)
+
+
+@pytest.mark.parametrize("asks", ["os.path.exists({})", "pathlib.Path({}).is_file()", "os.access({}, os.R_OK)"])
+def test_a_cached_pass_does_not_survive_a_file_that_appears(repo, tmp_path, asks):
+    test = f"\n\ndef test_no_settings():\n    import os, pathlib\n    assert not {asks.format(repr(str(tmp_path / 'rc')))}\n"
+    repo.propose(TIDY, {**NO_MYPY, TESTS: append(test)})
+    assert [check(repo), check(repo)] == [("pass", False), ("pass", True)]
+    (tmp_path / "rc").touch()
+    assert check(repo) == ("hold", False)
+
+
+@pytest.mark.parametrize(
+    "is_down",
+    [
+        "socket.socket().connect_ex(('127.0.0.1', PORT))",
+        "psycopg.pq.PGconn.ping(b'host=127.0.0.1 connect_timeout=2 port=%d' % PORT) == 2 and time.monotonic() - began < 1",
+    ],
+    ids=["asked by Python", "asked by libpq"],
+)
+def test_a_skip_is_not_reused_once_the_service_has_started(repo, is_down):
+    test = f"""
+
+        def test_with_a_server():
+            import psycopg, socket, time
+            PORT, began = {(port := free_port())}, time.monotonic()
+            if {is_down}:
+                pytest.skip("no server")
+            raise AssertionError(psycopg, socket, began)
+    """
+    repo.propose({TESTS: append(test)}, {"gatekeeper.toml": "[mypy]\nenabled = false\n[lint]\nenabled = false\n"})
+    assert check(repo) == ("pass", False)
+    with socket.create_server(("127.0.0.1", port)):
+        assert check(repo) == ("fail", False)
+
+
+def test_a_tests_own_server_does_not_keep_its_result_from_the_cache(repo):
+    test = "\n\ndef test_own():\n    import socket\n    with socket.create_server(('127.0.0.1', 0)) as server:\n        socket.create_connection(server.getsockname()).close()\n"
+    repo.propose(TIDY, {**NO_MYPY, TESTS: append(test)})
+    assert [check(repo), check(repo)] == [("pass", False), ("pass", True)]

@@ -8,10 +8,12 @@ import os
 import socket
 import sys
 from collections.abc import Iterator
+from itertools import takewhile
 
 from gatekeeper.system.network.address import IP, Endpoint, parse_ip
 
 _LISTENING = "0A"
+_ACCEPTS_CONNECTIONS = "00010000"
 _ANY_PORT = 9
 
 
@@ -44,6 +46,13 @@ def at_unix_socket(name: str, pid: int) -> set[int]:
     """The table has each path as its server wrote it, so one that was relative is not found."""
     rows = ((row[6], " ".join(row[7:])) for row in _rows(pid, "unix"))
     return {int(inode) for inode, path in rows if name == (os.path.realpath(path) if path.startswith("/") else path)}
+
+
+def listening() -> list[str]:
+    """The TCP addresses and socket paths where any process listens, in the kernel's notation. Empty except on Linux."""
+    tables = (takewhile(lambda row: row[3] == _LISTENING, _rows(os.getpid(), table)) for table in ("tcp", "tcp6"))
+    paths = (" ".join(row[7:]) for row in _rows(os.getpid(), "unix") if row[3] == _ACCEPTS_CONNECTIONS)
+    return sorted({*(row[1] for table in tables for row in table), *paths})
 
 
 def _serves(bound: IP, wanted: IP) -> bool:

@@ -61,6 +61,16 @@ class ReadOutside(NamedTuple):
     absolute_path: str
 
 
+class LookedFor(NamedTuple):
+    """The code asked whether a path outside the copy exists."""
+
+    absolute_path: str
+
+
+class UsedUnknown(NamedTuple):
+    """The code used something whose state cannot be recorded: a server that it did not start, or another program."""
+
+
 class Overwrote(NamedTuple):
     """A file was changed or removed. A path in the scratch home folder starts with "~"."""
 

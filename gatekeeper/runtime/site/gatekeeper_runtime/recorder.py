@@ -9,9 +9,21 @@ import builtins
 import json
 import os
 import sys
+from _weakref import ref
 
-from . import instrument
-from .events import AT_IMPORT, Asserted, Line, Marked, Read, ReadOutside, ReadSource, StartedProcess
+from . import instrument, lookups
+from .events import (
+    AT_IMPORT,
+    Asserted,
+    Line,
+    LookedFor,
+    Marked,
+    Read,
+    ReadOutside,
+    ReadSource,
+    StartedProcess,
+    UsedUnknown,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -49,6 +61,8 @@ _open, _write, _close, _dumps, _absolute, _decode = (
 )
 _logged: set[tuple[object, ...]] = set()  # for the current test
 _read_outside: set[str] = set()
+_looked_for: set[str] = set()
+_own_servers: list[Any] = []  # weak references to the sockets that this process has bound
 
 
 def start() -> None:
@@ -60,6 +74,9 @@ def start() -> None:
     if PLAN["reads"] or PLAN["reads_outside"] or PLAN["usage"] or PLAN["runner"]:
         sys.addaudithook(_on_audit_event)
         _watch_spawned_workers()
+    if PLAN["reads_outside"]:
+        lookups.start(_on_lookup)
+        sys.addaudithook(_on_socket_event)
 
 
 def start_job(job_log: str, every_line: bool) -> None:
@@ -200,6 +217,28 @@ def _on_read_outside(path: str) -> None:
         record(ReadOutside(path))
 
 
+def _on_lookup(name: Any) -> None:
+    path = _path_of(name)
+    if path and path not in _looked_for and not (path + os.sep).startswith(_NOT_OUTSIDE):
+        _looked_for.add(path)
+        record(LookedFor(path))
+
+
+def _on_socket_event(event: str, args: tuple[Any, ...]) -> None:
+    if event == "socket.bind" and hasattr(args[0], "__weakref__"):
+        _own_servers[:] = [*(each for each in _own_servers if each()), ref(args[0])]
+    elif event == "socket.connect" and not any(_listens_at(each(), args[1]) for each in _own_servers):
+        record(UsedUnknown())
+
+
+def _listens_at(server: Any, address: Any) -> bool:
+    try:
+        own = server.getsockname()
+        return bool(own[1] == address[1] if isinstance(own, tuple) else own == address)
+    except (AttributeError, OSError, IndexError):  # it is gone or closed
+        return False
+
+
 def _on_open(path: str) -> None:
     for listener in file_listeners:
         listener(path)
@@ -226,9 +265,12 @@ def on_process(command: list[str]) -> None:
     """`command` is empty for a fork."""
     for listener in process_listeners:
         listener(command)
+    is_python = bool(command) and "python" in os.path.basename(command[0])
+    is_isolated = is_python and not {"-I", "-E", "-S"}.isdisjoint(command[:3])
+    if PLAN["reads_outside"] and command and (is_isolated or not is_python):  # no recorder runs in it
+        record(UsedUnknown())
     if PLAN["reads"] and command:
-        is_python = "python" in os.path.basename(command[0])
-        record(StartedProcess(is_python and not {"-I", "-E", "-S"}.isdisjoint(command[:3])))
+        record(StartedProcess(is_isolated))
         for path in map(_path_of, command):
             if path.startswith(ROOT):
                 _record_read(path[len(ROOT) :])
