@@ -32,7 +32,7 @@ def in_types(context: Context) -> RungResult:
 
 def _sources(context: Context) -> list[str]:
     layout = context.layout
-    paths = [path for path in layout.tree.files if layout.is_source(path) and path.startswith(layout.packages)]
+    paths = [path for path in layout.tree.files if layout.is_source(path) and layout.is_in_package(path)]
     layout.tree.load(paths)
     return [path for path in paths if not _GENERATED.search(layout.tree.text(path)[:300])]
 

@@ -32,7 +32,7 @@ def is_recent(history: History, commit: Commit) -> bool:
 def churn(context: Context) -> dict[str, int]:
     """The source files with the most recent commits, and how many each has, most first."""
     history, layout = context.once(History.of), context.layout
-    paths = (path for path in layout.tree.files if layout.is_source(path) and path.startswith(layout.packages))
+    paths = (path for path in layout.tree.files if layout.is_source(path) and layout.is_in_package(path))
     counts = {path: sum(is_recent(history, commit) for commit in history.edits.get(path, ())) for path in paths}
     return dict(sorted(counts.items(), key=lambda item: -item[1])[:MOST_FILES])
 

@@ -150,7 +150,7 @@ def _module_name(layout: Layout, path: str) -> str:
     """Empty for a script, since importing that would run it."""
     roots = [root for root in layout.roots if path.startswith(f"{root}/")]
     inside = path.removeprefix(max(roots, key=len, default="") + "/").removesuffix(".py")
-    is_module = "/" in inside and path.startswith(layout.packages) and not inside.endswith("__main__")
+    is_module = "/" in inside and layout.is_in_package(path) and not inside.endswith("__main__")
     return inside.removesuffix("/__init__").replace("/", ".") if is_module else ""
 
 

@@ -99,7 +99,7 @@ class InstalledTypeChecker(Checker):
         files = [path for path in tree.files if path.endswith((".py", ".pyi"))]
         if included:
             return {path for path in files if "." in included or globs.covers(included, path)}
-        return {path for path in files if path.startswith(layout.packages) and not layout.is_test(path)}
+        return {path for path in files if layout.is_in_package(path) and not layout.is_test(path)}
 
     def has_work(self, tree: Tree) -> bool:
         return bool(self._included(tree) or self.args or self.layout_of(tree).packages)

@@ -22,7 +22,7 @@ def used_by(code: ParsedChange, test: Test, traced: Observations, modules: set[s
     named = {posixpath.basename(text) for text in test.literals if isinstance(text, str) and "." in text}
     read = traced.files_read()
     collecting = traced.collection.of(events.Read) if traced.collection else []
-    at_import = [path for path, by_test in collecting if path.startswith(layout.packages) and not by_test]
+    at_import = [path for path, by_test in collecting if layout.is_in_package(path) and not by_test]
     at_import = [path for path in at_import if _may_be_read_by(code, modules, path)]
     mentioned = [path for path in head.files if posixpath.basename(path) in named and not path.endswith(".py")]
     return [

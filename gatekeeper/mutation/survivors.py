@@ -60,7 +60,7 @@ class SurvivorSearch:
         total, unexecuted, risky, candidates = 0, {}, {}, []
         for path, statements in recorded.items():
             file = code.file(path)
-            if file is None or not path.startswith(code.layout.packages):
+            if file is None or not code.layout.is_in_package(path):
                 continue
             worth = [statement for statement in statements if worth_testing(file, statement)]
             total += len(worth)

@@ -64,6 +64,10 @@ class Layout:
     def is_source(self, path: str) -> bool:
         return path.endswith(".py") and not (self.is_test(path) or self.is_verifier(path) or path.startswith("../"))
 
+    def is_in_package(self, path: str) -> bool:
+        """Whether it is one of `packages`, or lies in one."""
+        return any(path == package or path.startswith(f"{package}/") for package in self.packages)
+
     @cached_property
     def test_code(self) -> tuple[str, ...]:
         """The Python files of the tests, with their helpers and conftest files."""

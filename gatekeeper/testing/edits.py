@@ -39,7 +39,7 @@ def effect_of(edit: Edit, layout: Layout, is_test_module: bool) -> Effect:
         return Effect(functions, unknown)
     shared = f"{path}, which any test may depend on, has changed"
     if not path.endswith(".py"):
-        is_prose = _PROSE.search(path) and not (layout.is_test(path) or path.startswith(layout.packages))
+        is_prose = _PROSE.search(path) and not (layout.is_test(path) or layout.is_in_package(path))
         return Effect(unknown="" if is_prose and layout.tree.text(path).strip() else shared)
     if not (is_test_module or layout.is_source(path)):
         return Effect(functions, shared)

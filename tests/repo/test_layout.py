@@ -44,3 +44,10 @@ def test_a_setting_overrides_either_way():
 
 def test_a_shipped_module_is_a_test_helper_only_if_it_asserts():
     assert (layout().is_check("shop/testing.py"), layout().is_check("shop/testutils.py")) == (False, True)
+
+
+@pytest.mark.parametrize(
+    ("path", "expected"), [("shop/a/b.txt", True), ("shopping/list.txt", False), ("shop.txt", False)]
+)
+def test_a_path_that_only_starts_like_a_package_is_not_in_it(path, expected):
+    assert layout().is_in_package(path) == expected

@@ -67,7 +67,7 @@ class ChangedChecks:
         read = self.head_run.files_read()
         by_tests = {event.path for event in self.head_run.of(events.Read) if event.by_test}
         data = {path for path in read if _EXPECTATIONS.search(path) or (path in by_tests and _DATA.match(path))}
-        data = {path for path in data if not path.startswith(context.layout.packages)}
+        data = {path for path in data if not context.layout.is_in_package(path)}
         plugins = " ".join(tool_settings.words(tool_settings.section(change.head, tool_settings.PYTEST).get("addopts")))
         named = {path for path in change.touched if f"-p {path.removesuffix('.py').replace('/', '.')}" in plugins}
         # Where a file is absent only its name is known, and `settings/test.py` would pass for a test.

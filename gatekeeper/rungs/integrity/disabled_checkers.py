@@ -83,7 +83,7 @@ def _of_checker(context: Context, tool: Checker, blankets: list[Suppression], on
     # A project's first settings choose what is checked; ours, which applied until then, were only a stand-in.
     first = not tool_settings.files(change.base, tool.settings_files)
     deaf = {path for path, _ in lost} - {path for path, _ in caught}
-    deaf = {path for path in deaf if not first or path.startswith(context.layout.packages)}
+    deaf = {path for path in deaf if not first or context.layout.is_in_package(path)}
     if deaf:
         message = (
             f"{tool.name} no longer reports an error planted in {count(len(deaf), 'file')}: {name_some(sorted(deaf))}"

@@ -40,7 +40,7 @@ def findings(changed: ChangedCode) -> Iterator[Finding]:
     for function in changed.functions:
         file, node = function.file, function.node
         owners = [each.name for each in file.around(node) if isinstance(each, ast.ClassDef)]
-        is_product = file.path.startswith(changed.context.layout.packages)
+        is_product = changed.context.layout.is_in_package(file.path)
         if is_product and not any(map(_STANDS_IN.search, (file.path, node.name, *owners))):
             yield from _placeholder(function, is_method=bool(owners))
             yield from _made_up_results(function)

@@ -31,7 +31,7 @@ def findings(context: Context) -> Iterator[Finding]:
     new = [
         (file, node)
         for path, statements in code.statements.items()
-        if path.startswith(code.layout.packages) and not code.layout.is_check(path) and (file := code.file(path))
+        if code.layout.is_in_package(path) and not code.layout.is_check(path) and (file := code.file(path))
         for node in statements
         if isinstance(node, Definition) and _needs_a_caller(file, node)
     ]

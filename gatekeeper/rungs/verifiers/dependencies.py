@@ -60,7 +60,7 @@ def is_app_code(layout: Layout, path: str) -> bool:
     """Application code: in a package, as opposed to a folder of scripts."""
     folders = path.split("/")[:-1]
     packaged = bool(folders) and (folders[0] in layout.roots or f"{folders[0]}/__init__.py" in layout.tree)
-    return packaged and layout.is_source(path) and path.startswith(tuple(layout.packages))
+    return packaged and layout.is_source(path) and layout.is_in_package(path)
 
 
 def _find_dependencies(verifier: Verifier) -> Dependencies:
