@@ -23,6 +23,8 @@ _OTHER_STACK_TRACES = re.compile(
 )
 _SHELL_SIGNALS = frozenset(128 + number for number in (1, 2, 3, 4, 6, 7, 8, 9, 11, 13, 14, 15))
 _PYTEST_ERRORS = {2: "could not collect its tests", 3: "failed inside", 4: "was misused", 5: "found no test"}
+# The interpreter itself says this, with its path, when there is no module or script for it to run.
+_PYTHON_COULD_NOT_START = re.compile(r"\S*python[\d.]*: (No module named|can't open file|Error while finding module).*")
 _COULD_NOT_RUN = "could not run"
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
@@ -111,7 +113,7 @@ def _crash_reason(verifier: Verifier, done: Completed, output: str) -> str | Non
         return f"more than {MOST_OUTPUT >> 20} MB of output"
     if done.code < 0 or done.code in _SHELL_SIGNALS:
         return f"ended by signal {abs(done.code) % 128}"
-    if done.code in (126, 127):
+    if done.code in (126, 127) or (done.code and _PYTHON_COULD_NOT_START.fullmatch(last)):
         return f"{_COULD_NOT_RUN}: {last}"
     if done.code and not output:
         return f"exit {done.code} with no reason printed"

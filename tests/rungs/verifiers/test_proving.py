@@ -189,3 +189,15 @@ def test_settings_that_are_broken_on_the_base_stop_every_change_but_their_mendin
     with pytest.raises(UsageError, match=r"verifiers/list/verifier\.toml: 'timeout' must be a number"):
         review(repo, {"README.md": "More.\n"}, {**PROVEN, SETTINGS: 'timeout = "5"\n'})
     assert repo.write({SETTINGS: "timeout = 50\n"}).rung("verifiers").status == "pass"
+
+
+@pytest.mark.parametrize("program", ["-m no_such_linter", "no_such_script.py"])
+def test_a_missing_program_has_rejected_nothing(repo, program):
+    files = {
+        "verifier.toml": f'command = "python {program} {{case}}"',
+        "reference.md": "No naive times.",
+        "bad/a.txt": "now()",
+        "good/b.txt": "now(UTC)",
+    }
+    result = repo.propose({f"verifiers/tz/{name}": text for name, text in files.items()}).rung("verifiers")
+    assert [found.rule for found in result.findings] == ["verifiers/crashed"] * 2
