@@ -50,19 +50,17 @@ _OPENS = ("open", "sqlite3.connect")
 _READS = frozenset({*_OPENS, "os.listdir", "os.scandir", "ctypes.dlopen", "import"})
 _STARTS = frozenset({"subprocess.Popen", "os.posix_spawn", "os.exec", "os.system", "os.fork", "os.forkpty"})
 _NOT_OUTSIDE = (os.environ["GATEKEEPER_COPY"] + os.sep, PLAN["scratch"] + os.sep, "/dev/", "/proc/", "/sys/")
-# Kept here, since a test may replace any of them.
-_open, _write, _close, _dumps, _absolute, _decode = (
-    os.open,
-    os.write,
-    os.close,
-    json.dumps,
-    os.path.abspath,
-    os.fsdecode,
-)
 _logged: set[tuple[object, ...]] = set()  # for the current test
 _read_outside: set[str] = set()
 _looked_for: set[str] = set()
 _own_servers: list[Any] = []  # weak references to the sockets that this process has bound
+
+
+class _Real:
+    """Kept here, since a test may replace any of them. pyfakefs replaces a module's own variables too."""
+
+    open, write, close = os.open, os.write, os.close
+    dumps, absolute, decode = json.dumps, os.path.abspath, os.fsdecode
 
 
 def start() -> None:
@@ -97,9 +95,9 @@ def enter(name: str) -> None:
 
 def write(event: tuple[object, ...], about: str = AT_IMPORT) -> None:
     """Append one whole line, so that processes can share the log."""
-    descriptor = _open(log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
-    _write(descriptor, _dumps([type(event).__name__, about, *event]).encode() + b"\n")
-    _close(descriptor)
+    descriptor = _Real.open(log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+    _Real.write(descriptor, _Real.dumps([type(event).__name__, about, *event]).encode() + b"\n")
+    _Real.close(descriptor)
 
 
 def record(event: tuple[object, ...]) -> None:
@@ -206,7 +204,7 @@ def _watch_spawned_workers() -> None:
 
 def _path_of(name: Any) -> str:
     try:
-        return _absolute(_decode(name))
+        return _Real.absolute(_Real.decode(name))
     except (OSError, TypeError, ValueError):  # a descriptor, or the working directory is gone
         return ""
 
