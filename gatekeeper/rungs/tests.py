@@ -47,6 +47,7 @@ def run(context: Context) -> RungResult:
         raise GateError(f"timed out after {limit:g} s{where}; fix the hang, or raise [tests] timeout", clip(ran.output))
     if ran.needs_service and not ran.finished:  # only `gatekeeper replay` runs the whole suite in the sandbox
         return RungResult.of("tests", "the suite did not run to its end")
+    _refuse_a_dead_suite(suite)
     findings = list(_findings(context, suite))
     skips = Counter(r.message for r in (ran.results | ran.uncollected).values() if r.outcome is Outcome.SKIPPED)
     counts = Counter(
@@ -68,6 +69,8 @@ def run(context: Context) -> RungResult:
     ]
     if context.executor.launcher.exclusions:
         notes.append(f"left out, as in the project's CI: {shlex.join(context.executor.launcher.exclusions)}")
+    if context.executor.launcher.additions:
+        notes.append(f"added, as in the project's CI: {shlex.join(context.executor.launcher.additions)}")
     if "runtests.py" in context.change.head and not context.layout.pytest_options:
         notes.append("the project's own test runner, runtests.py, was bypassed: the tests ran under pytest")
     if not (counts or findings or ran.tests) and (uncollected or ran.deselected):
@@ -106,6 +109,17 @@ def run(context: Context) -> RungResult:
     if list(counts) == [Outcome.SKIPPED]:
         raise GateError(f"every test was skipped, so nothing was checked ({name_some(notes)})")
     return result
+
+
+def _refuse_a_dead_suite(suite: MainRun) -> None:
+    """If no test passes on either side, nothing was judged. That must not be a hold, which an approval would lift."""
+    failures = suite.run.failures
+    is_dead = failures and not suite.run.passed and failures.keys() <= suite.red_on_base
+    if is_dead and suite.is_whole and not suite.run.not_chosen:
+        causes = Counter(one_line(result.message.partition("\n")[0]) for result in failures.values())
+        [(cause, times)] = causes.most_common(1)
+        message = f"no test passes, on the base either, so nothing was checked; {times} of {len(failures)} fail with"
+        raise GateError(f"{message} {cause}", clip(next(iter(failures.values())).detail))
 
 
 def _never_collected(context: Context, ran: Observations) -> list[str]:

@@ -18,7 +18,8 @@ from gatekeeper.runtime.site.gatekeeper_runtime.events import LOG_SUFFIX, Import
 from gatekeeper.system.cache import Entry, digest
 from gatekeeper.system.once import Once
 from gatekeeper.testing import recording, times
-from gatekeeper.testing.conventions import Conventions, exclusions_of_ci
+from gatekeeper.testing.ci_options import additions_of_ci, exclusions_of_ci
+from gatekeeper.testing.conventions import Conventions
 from gatekeeper.testing.databases import Databases
 from gatekeeper.testing.experiment import Database, DatabaseOf, Experiment, Until
 from gatekeeper.testing.observations import Observations
@@ -98,14 +99,16 @@ class Launcher:
         )
         command = [workspace.python.executable, str(RUNTIME / "run_tool.py"), "pytest"]
         command += [word for plugin in plugins for word in ("-p", plugin)]
-        command += [f"--rootdir={trial.root}", *self.exclusions, *self.settings.args]
+        command += [f"--rootdir={trial.root}", *self.exclusions, *self._additions_in(trial.tree), *self.settings.args]
         if record.all_tests and env.get("PYTHONDONTWRITEBYTECODE"):
             command.append("--assert=plain")  # with no bytecode kept, rewriting assertions is most of collection's cost
         return command, env
 
     def cache_entry(self, name: str, *inputs: object, most_kept: int = 4) -> Entry:
         """For something that running tests has shown. Its key has all that a test depends on, but for the tree."""
-        return self.workspace.cache_entry(name, self.settings, self.exclusions, *inputs, most_kept=most_kept)
+        return self.workspace.cache_entry(
+            name, self.settings, self.exclusions, self.additions, *inputs, most_kept=most_kept
+        )
 
     def source_digest(self, tree: Tree) -> str:
         """Stands for all the files that a migration can depend on: every one but the test modules."""
@@ -140,6 +143,19 @@ class Launcher:
             return ()
         base = self.workspace.change.base
         return tuple(self.workspace.cache_entry("exclusions", base).get_or_put(lambda: list(exclusions_of_ci(base))))
+
+    @cached_property
+    def additions(self) -> tuple[str, ...]:
+        """The same for what CI adds."""
+        if self.settings.args:
+            return ()
+        base = self.workspace.change.base
+        return tuple(self.workspace.cache_entry("additions", base).get_or_put(lambda: list(additions_of_ci(base))))
+
+    def _additions_in(self, tree: Tree) -> tuple[str, ...]:
+        """None of them if the change has moved a folder that they name, which pytest would stop at."""
+        paths = (word for word in self.additions if not word.startswith("-"))
+        return self.additions if all(path in tree or tree.under(path) for path in paths) else ()
 
     @cached_property
     def lent(self) -> str:

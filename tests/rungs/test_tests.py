@@ -193,3 +193,9 @@ def test_a_pytest_that_is_too_old_is_named(repo, tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site-packages"))
     result = repo.propose({}).rung("tests", python=str(tmp_path / "env"))
     assert (result.status, "pytest 6.2.5, and Gatekeeper needs 7.0" in result.summary) == ("error", True)
+
+
+def test_a_suite_in_which_nothing_passes_on_either_side_is_an_error(repo):
+    down = "import pytest\n\n@pytest.fixture(autouse=True)\ndef db():\n    raise ConnectionError('no server')\n"
+    result = repo.propose(BUG, {"tests/conftest.py": down}).rung("tests")
+    assert (result.status, "4 of 4 fail with ConnectionError: no server" in result.summary) == ("error", True)

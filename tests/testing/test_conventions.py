@@ -5,7 +5,7 @@ from ci_cases import CI, steps
 from projects import BUG, CAFE, SOURCE, TESTS, append, rules, swap
 
 from gatekeeper.repo.tree import Tree
-from gatekeeper.testing.conventions import exclusions_of_ci
+from gatekeeper.testing.ci_options import additions_of_ci, exclusions_of_ci
 
 DJANGO = {
     "site/manage.py": """
@@ -119,9 +119,43 @@ def test_a_failure_that_only_our_markers_cause_is_not_the_authors(repo):
             ("-m", "not e2e", "--ignore", "t/web.py"),
         ),
         (["pytest -m 'not slow'", "pytest -m slow"], ()),
+        (["pytest -m 'not slow'", "pytest"], ()),
+        (["pytest tests -m 'not slow'", "pytest tests/ -m 'not db'"], ()),
+        (["pytest -m 'not slow'", "pytest -m 'not slow and not db'"], ("-m", "not slow")),
+        (["pytest -m 'not slow'", "pytest tests/unit", "pytest -m db"], ("-m", "not slow")),
         (["python -m pytest"], ()),
     ],
 )
 def test_what_ci_leaves_out(commands, expected):
-    files = {CI: steps(*commands)[CI].encode(), "Makefile": b"quick:\n\tpytest -m 'not db'\n"}
+    files = {
+        CI: steps(*commands)[CI].encode(),
+        "Makefile": b"quick:\n\tpytest -m 'not db'\n",
+        "tests/unit/test_a.py": b"",
+    }
     assert exclusions_of_ci(Tree(None, {}).overlay(files)) == expected
+
+
+@pytest.mark.parametrize(
+    ("commands", "expected"),
+    [
+        (["pytest --doctest-modules --doctest-glob '*.md'"], ("--doctest-modules", "--doctest-glob=*.md")),
+        (["pytest --cov cafe", "pytest --doctest-modules cafe/"], ("--doctest-modules", "tests", "cafe")),
+        (["pytest tests"], ()),
+    ],
+)
+def test_what_ci_adds(commands, expected):
+    files = {CI: steps(*commands)[CI].encode(), "tests/test_a.py": b"", "cafe/a.py": b""}
+    assert additions_of_ci(Tree(None, {}).overlay(files)) == expected
+
+
+LOADS_DOCTESTS = "import doctest\nfrom cafe import sums\n\ndef load_tests(loader, tests, pattern):\n    tests.addTests(doctest.DocTestSuite(sums))\n    return tests\n"
+
+
+@pytest.mark.parametrize(
+    "how", [steps("pytest --doctest-modules"), {"tests/test_docs.py": LOADS_DOCTESTS}], ids=["in CI", "load_tests"]
+)
+def test_doctests_run_if_the_project_runs_them(repo, how):
+    sums = 'def mul(a, b):\n    """\n    >>> mul(2, 3)\n    6\n    """\n    return a * b\n'
+    repo.propose({"cafe/sums.py": swap("a * b", "b * a")}, {"cafe/sums.py": sums, **how})
+    assert (repo.rung("tests").summary, repo.rung("integrity").findings) == ("5 passed", ())
+    assert rules(repo.write({"cafe/sums.py": swap("b * a", "b + a")}).rung("tests")) == ["tests/failed"]

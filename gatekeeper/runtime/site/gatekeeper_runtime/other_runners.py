@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 import pytest
@@ -34,6 +35,37 @@ def bypassed_runner() -> str:
     return "" if runner == _DEFAULT_RUNNER else str(runner)
 
 
+class _LoadedDoctest(pytest.Item):
+    def __init__(self, *, case: Any, **options: Any) -> None:
+        super().__init__(**options)
+        self.case, self.dtest = case, case._dt_test  # pytest's own doctests have `dtest` too
+
+    def runtest(self) -> None:
+        self.case.setUp()
+        try:
+            self.case.runTest()
+        finally:
+            self.case.tearDown()
+
+    def reportinfo(self) -> tuple[Any, None, str]:
+        return self.path, None, self.name
+
+
+def _doctests_of(load_tests: Any) -> Iterator[Any]:
+    """pytest ignores unittest's `load_tests`, and finds the other tests that it returns by itself."""
+    import doctest
+    import unittest
+
+    waiting = [load_tests(unittest.TestLoader(), unittest.TestSuite(), "test*.py") or ()]
+    while waiting:
+        test = waiting.pop(0)
+        if isinstance(test, doctest.DocTestCase):
+            if getattr(test, "_dt_test", None):  # not the stand-in for a module that is skipped
+                yield test
+        elif not isinstance(test, unittest.TestCase):
+            waiting += test
+
+
 class UnittestDiscovery:
     def __init__(self, files: set[str], has_pytest_settings: bool) -> None:
         self.files, self.has_pytest_settings = files, has_pytest_settings
@@ -45,7 +77,10 @@ class UnittestDiscovery:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_pycollect_makeitem(self, collector: Any, name: str, obj: object) -> Any:
-        """Leave out what only looks like a test to pytest: a mixin, or a helper named `test_...`."""
+        """Add the doctests of `load_tests`. Leave out what only looks like a test: a mixin, or a helper."""
+        if name == "load_tests" and callable(obj) and not self.has_pytest_settings:
+            cases = {case.id(): case for case in _doctests_of(obj)}
+            return [_LoadedDoctest.from_parent(collector, name=name, case=case) for name, case in cases.items()]
         case = getattr(sys.modules.get("unittest"), "TestCase", None)
         if case is None or self.has_pytest_settings or not isinstance(collector, pytest.Module):
             return None

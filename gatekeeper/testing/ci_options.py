@@ -1,0 +1,110 @@
+"""The pytest options with which the base's own CI leaves tests out or adds some."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from gatekeeper.repo import tool_settings
+from gatekeeper.repo.tree import Tree
+from gatekeeper.repo.workflows.commands import Command, commands_by_file
+
+_EXCLUDING_OPTIONS = ("--ignore", "--ignore-glob", "--deselect", "--exclude-tag", "-m")
+_OPTIONS_WITH_A_PATH = (*_EXCLUDING_OPTIONS, "--cov", "--cov-config", "--rootdir", "-c")
+_LISTS_OPTIONAL_TASKS = ("pyproject.toml", "noxfile.py")  # the first of them need not be the ordinary run
+
+
+@dataclass(frozen=True)
+class _Run:
+    """One command that runs tests."""
+
+    command: Command
+    arguments: tuple[str, ...]
+    exclusions: tuple[tuple[str, str], ...]  # each option with its value, as pytest spells them
+    paths: tuple[str, ...]
+
+    @property
+    def selects_by_mark(self) -> bool:
+        return any(option == "-m" and not value.startswith("not ") for option, value in self.exclusions)
+
+    @property
+    def doctest_options(self) -> list[str]:
+        joined = [f"{a}={b}" if a == "--doctest-glob" else a for a, b in _with_following(self.arguments)]
+        return [word for word in joined if word.partition("=")[0] in ("--doctest-modules", "--doctest-glob")]
+
+    def includes(self, ordinary: _Run, exclusion: tuple[str, str]) -> bool:
+        """Whether it runs the tests that the `ordinary` run leaves out with this option."""
+        if exclusion in self.exclusions:
+            return False
+        left_out = _names([exclusion[1]]) - {"not", "and", "or"}
+        also_left_out = _names([value for _, value in self.exclusions]) if not self.selects_by_mark else set()
+        if left_out & (_names(self.arguments) - also_left_out):
+            return True
+        # A value that only the runner knows may select anything.
+        is_narrowed = self.selects_by_mark or any(word == "-k" or "$" in word for word in self.arguments)
+        has_the_same_folders = not self.paths or bool(ordinary.paths and {*self.paths} >= {*ordinary.paths})
+        return has_the_same_folders and not is_narrowed and not left_out <= also_left_out
+
+
+def exclusions_of_ci(base: Tree) -> tuple[str, ...]:
+    """Such as for the tests that need a browser. Tests that any other step of CI runs are not left out."""
+    runs = _runs(base)
+    candidates = (run for run in runs if not run.selects_by_mark and run.command.path not in _LISTS_OPTIONAL_TASKS)
+    if (ordinary := next(candidates, None)) is None:
+        return ()
+    in_ci = [run for run in runs if run.command.is_in_ci]
+    kept = (each for each in ordinary.exclusions if not any(run.includes(ordinary, each) for run in in_ci))
+    return tuple(word for exclusion in kept for word in exclusion)
+
+
+def additions_of_ci(base: Tree) -> tuple[str, ...]:
+    """The options with which CI runs doctests, and the folders that it looks in."""
+    runs = [run for run in _runs(base) if run.command.is_in_ci and not run.command.failure_ignored]
+    with_doctests = [run for run in runs if run.doctest_options]
+    options = dict.fromkeys(option for run in with_doctests for option in run.doctest_options)
+    if not all(run.paths for run in with_doctests) or not options:
+        return tuple(options)
+    # The options apply to every folder that pytest is given, so the others must be named too.
+    usual = tool_settings.words(tool_settings.section(base, tool_settings.PYTEST).get("testpaths"))
+    usual = usual or [folder for folder in ("tests", "test") if base.under(folder)]
+    folders = [run.paths or usual for run in runs]
+    return (*options, *dict.fromkeys(path for paths in folders for path in paths)) if all(folders) else ()
+
+
+def _runs(base: Tree) -> list[_Run]:
+    commands = (command for listed in commands_by_file(base, r"pytest|manage\.py") for command in listed)
+    found = ((command, _test_arguments(command)) for command in commands)
+    return [_Run(each, words, _exclusions(words), _paths(base, words)) for each, words in found if words is not None]
+
+
+def _test_arguments(command: Command) -> tuple[str, ...] | None:
+    """The arguments of pytest or of `manage.py test`, if the command runs either."""
+    django = command.arguments_of("manage.py") or ()
+    return django[1:] if django[:1] == ("test",) else command.arguments_of("pytest")
+
+
+def _exclusions(arguments: Sequence[str]) -> tuple[tuple[str, str], ...]:
+    found = []
+    for word, following in _with_following(arguments):
+        option, attached, value = word.partition("=")
+        value = value if attached else following
+        if option in _EXCLUDING_OPTIONS and value and "$" not in value and "{{" not in value:
+            found.append(("-m", f"not {value}") if option == "--exclude-tag" else (option, value))
+    return tuple(found)
+
+
+def _paths(base: Tree, arguments: Sequence[str]) -> tuple[str, ...]:
+    """The files and folders that a run is confined to. Empty if there are none, or the whole project is one."""
+    words = [word for before, word in _with_following(["", *arguments]) if word and before not in _OPTIONS_WITH_A_PATH]
+    paths = [posixpath.normpath(word.partition("::")[0]) for word in words]
+    return () if "." in paths else tuple(path for path in paths if path in base or base.under(path))
+
+
+def _with_following(words: Sequence[str]) -> list[tuple[str, str]]:
+    return list(zip(words, [*words[1:], ""], strict=False))
+
+
+def _names(words: Sequence[str]) -> set[str]:
+    return set(re.findall(r"[\w./-]+", " ".join(words)))
