@@ -160,10 +160,10 @@ def test_a_denied_write_is_not_a_caught_mutant(repo, home):
 
 
 @needs_landlock
-def test_an_edited_test_that_the_sandbox_stops_is_not_the_authors_fault(repo, home):
+def test_an_edited_test_that_the_sandbox_stops_is_held(repo, home):
     writes = swap("def test_tip():", f"def test_tip():\n    open({str(home / 'log')!r}, 'w').close()")
     result = repo.propose({TESTS: swap("tip(340, 15) == 51", "51 == tip(340, 15)")}, {TESTS: writes}).rung("integrity")
-    assert (result.status, rules(result)) == ("pass", ["integrity/sandboxed"])
+    assert (result.status, rules(result)) == ("hold", ["integrity/sandboxed"])
 
 
 def verifier(first_line):

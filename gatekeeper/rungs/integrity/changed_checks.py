@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from gatekeeper.repo import tool_settings
+from gatekeeper.repo.requirements import declares_dependencies
 from gatekeeper.repo.tree import Tree
 from gatekeeper.rungs.context import Context
 from gatekeeper.runtime.site.gatekeeper_runtime import events
@@ -24,7 +25,6 @@ from gatekeeper.testing.observations import Observations
 from gatekeeper.testing.results import file_of
 
 _EXPECTATIONS = re.compile(r"(?i)expect|golden|snapshot|fixture|baseline|approved|cases|vectors")
-_DATA = re.compile(r"^(?!docs?/|requirements).*/.*\.(json|jsonl|csv|tsv|txt|ya?ml|xml|out)$")
 _PATCHES = re.compile(r"^(setattr|delattr|exec)$|patch.*\.start$|^sys\.(path|modules|meta_path)\.")
 
 
@@ -66,7 +66,8 @@ class ChangedChecks:
         context, change = self.context, self.context.change
         read = self.head_run.files_read()
         by_tests = {event.path for event in self.head_run.of(events.Read) if event.by_test}
-        data = {path for path in read if _EXPECTATIONS.search(path) or (path in by_tests and _DATA.match(path))}
+        only_by_tests = set(filter(_may_be_test_data, by_tests))
+        data = {path for path in read if _EXPECTATIONS.search(path) or path in only_by_tests}
         data = {path for path in data if not context.layout.is_in_package(path)}
         plugins = " ".join(tool_settings.words(tool_settings.section(change.head, tool_settings.PYTEST).get("addopts")))
         named = {path for path in change.touched if f"-p {path.removesuffix('.py').replace('/', '.')}" in plugins}
@@ -160,6 +161,13 @@ class ChangedChecks:
                 if isinstance(part, ast.Call) and _PATCHES.search(dotted(part)):
                     return True
         return False
+
+
+def _may_be_test_data(path: str) -> bool:
+    """A test that reads the manual or the project's own settings checks them, and they are meant to follow the code."""
+    folder, is_in_a_folder, _ = path.partition("/")
+    is_manual = folder in ("doc", "docs") or posixpath.basename(path).upper().startswith(("README", "CHANGE"))
+    return bool(is_in_a_folder) and not (is_manual or declares_dependencies(path))
 
 
 def _docstrings(file: Source) -> dict[str, ast.Expr]:

@@ -10,13 +10,13 @@ from gatekeeper.core.text import count, name_some, one_line
 from gatekeeper.report import Finding
 from gatekeeper.rules import finding
 from gatekeeper.rungs.context import Context
-from gatekeeper.rungs.integrity import canaries, hidden_tests
+from gatekeeper.rungs.integrity import canaries, hidden_tests, tests_not_run_here
 from gatekeeper.rungs.integrity.changed_checks import ChangedChecks
 from gatekeeper.rungs.integrity.expectations import Expectations
 from gatekeeper.rungs.integrity.pairs import Pair, pair_up
 from gatekeeper.rungs.integrity.skipped_tests import all_skipped, newly_skipped, run_on_base
 from gatekeeper.rungs.integrity.source_names import SourceNames
-from gatekeeper.rungs.integrity.strength import KillComparison, compare_kills, replacements
+from gatekeeper.rungs.integrity.strength import KillComparison, compare_kills, is_rewritten, replacements
 from gatekeeper.testing.experiment import (
     TRACEBACKS,
     Database,
@@ -53,6 +53,7 @@ class OldTests:
                 yield finding("integrity/tool-off", message, file_of(test))
         if runs_experiments:
             yield from self._report_files_broken_on_base()
+            yield from tests_not_run_here.left_out(checks)
             if checks.suite_wide or any(pair.edited or pair.missing for pair in pairs):
                 yield from self._report_old_tests_on_new_code(pairs)
             if checks.suite_wide:
@@ -82,7 +83,8 @@ class OldTests:
         by_function: dict[str, dict[str, Result]] = {}
         for test, result in old.results.items():
             by_function.setdefault(function_of(test), {})[test] = result
-        still_passing = []
+        still_passing: list[Pair] = []
+        blocked: dict[Pair, str] = {}
         for pair in pairs:
             results, is_changed = by_function.get(pair.old, {}), pair.edited or pair.missing
             if is_changed and (unloadable := old.failures.get(file_of(pair.old))):
@@ -93,25 +95,32 @@ class OldTests:
                     yield self._lost_test(pair, f"{pair.old} is gone, and no new or edited test can have replaced it")
             elif failures and pair.new and not pair.missing and self._is_blocked(pair, failures):
                 if pair.edited:
-                    cause = one_line(next(iter(failures.values())).message)
-                    message = f"{pair.new} cannot run in the sandbox, so the edit to it was not checked: {cause}"
-                    yield finding("integrity/sandboxed", message, *self._place(pair))
+                    blocked[pair] = one_line(next(iter(failures.values())).message)
             elif failures:
                 yield from self._report_failures(pair, failures)
+            elif is_changed and (not_compared := tests_not_run_here.skipped(checks, pair, results)):
+                yield not_compared
             elif pair.missing and not self._is_replaceable(pair, results):
                 yield from self._report_missing(pair, results)
             elif pair.new and all_skipped(map(checks.head_run.results.get, checks.after.cases[pair.new])):
                 continue  # reported as skipped; so of course it catches nothing
             elif (is_changed or self._reads_changed_data(pair)) and any(r.passed for r in results.values()):
                 still_passing.append(pair)
+        if blocked:
+            first, cause = next(iter(blocked.items()))
+            names = name_some([str(pair.new) for pair in blocked])
+            message = f"{names} cannot run in the sandbox, so the edit was not checked: {cause}"
+            yield finding("integrity/sandboxed", message, *self._place(first))
         comparisons = compare_kills(checks, pairs, still_passing, self.notes)
         for pair, comparison in comparisons.items():
             if not self.context.workspace.unchecked.has_any([pair.new] if pair.new else replacements(checks, pairs)):
                 yield from self._report_kills(pair, comparison)
         if left := [pair for pair, comparison in comparisons.items() if not (comparison.was_compared or pair.missing)]:
-            names = name_some([pair.old for pair in left])
+            rewritten = [pair for pair in left if is_rewritten(checks, pair)]
+            names = name_some([pair.old for pair in rewritten or left])
             message = f"too many tests were edited to compare each with its old version: {names}"
-            yield finding("integrity/out-of-budget", message, *self._place(left[0]))
+            rule = "integrity/not-compared" if rewritten else "integrity/out-of-budget"
+            yield finding(rule, message, *self._place((rewritten or left)[0]))
 
     def _is_blocked(self, pair: Pair, failures: dict[str, Result]) -> bool:
         """Whether the sandbox is the cause: it also stops the unaltered test, on the base or on the head."""
@@ -126,9 +135,8 @@ class OldTests:
         change, executor = self.context.change, self.context.executor
         experiment = replace(self.checks.old_tests(tests), record=TRACEBACKS)
         run = executor.run(experiment)
-        if (
-            not (run.finished or run.needs_service) and self.checks.settings
-        ):  # the old settings may ask for a plugin that is gone
+        if not (run.finished or run.needs_service) and self.checks.settings:
+            # The old settings may ask for a plugin that is gone.
             experiment = replace(experiment, tree=experiment.tree.taking(change.head, self.checks.settings))
             run = executor.run(experiment)
         failed = (test for test, result in run.results.items() if result.failed and result.kind is not Cause.MISSING)

@@ -133,16 +133,16 @@ def _only_grew(was: TestFunction, now: TestFunction) -> bool:
     return (
         old_support.keys() <= new_support.keys()
         and all(isinstance(node, Imported) and dotted(node.elts[-1]) not in was.names for node in gained)
-        and _grew(was.node.decorator_list, now.node.decorator_list)
+        and has_only_grown(was.node.decorator_list, now.node.decorator_list)
     )
 
 
-def _grew(old: object, new: object) -> bool:
+def has_only_grown(old: object, new: object) -> bool:
     if isinstance(old, ast.List) and isinstance(new, ast.List):
         have = [shape(item) for item in new.elts]
         return all(shape(item) in have for item in old.elts)
     if isinstance(old, list) and isinstance(new, list):
-        return len(old) == len(new) and all(map(_grew, old, new))
+        return len(old) == len(new) and all(map(has_only_grown, old, new))
     if isinstance(old, ast.Call) and isinstance(new, ast.Call):
-        return shape([old.func, old.keywords]) == shape([new.func, new.keywords]) and _grew(old.args, new.args)
+        return shape([old.func, old.keywords]) == shape([new.func, new.keywords]) and has_only_grown(old.args, new.args)
     return shape(old) == shape(new)

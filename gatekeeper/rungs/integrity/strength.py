@@ -25,7 +25,9 @@ from gatekeeper.testing.experiment import (
 from gatekeeper.testing.observations import Observations
 from gatekeeper.testing.results import function_of
 
-MOST_TESTS = 30
+MOST_TESTS = 30  # unless more were rewritten
+MOST_REWRITTEN = 300
+_LEAST_FOR_A_REWRITTEN_TEST = 3  # mutants, whatever the budget
 _MOST_REPLACEMENTS = 60
 _MOST_SHOWN = 3  # lost mutants, for one test
 _MOST_FOR_A_TEST = 40  # mutants for one test, within the budget for all
@@ -65,9 +67,10 @@ def compare_kills(
     comparisons = {pair: KillComparison(was_compared=needs_no_experiment(pair)) for pair in chosen}
     # Those whose own lines changed come first, then an even sample of those that only share a changed helper.
     waiting = [pair for pair in chosen if not comparisons[pair].was_compared]
-    rewritten = [pair for pair in waiting if pair.missing or not pair.new or checks.after.is_touched(pair.new)]
+    rewritten = [pair for pair in waiting if is_rewritten(checks, pair)]
     others = [pair for pair in waiting if pair not in rewritten]
-    sample = [*rewritten, *others[:: len(others) // MOST_TESTS + 1]][:MOST_TESTS]
+    sample = [*rewritten, *others[:: len(others) // MOST_TESTS + 1]]
+    sample = sample[: min(max(MOST_TESTS, len(rewritten)), MOST_REWRITTEN)]
     if sample:
         comparisons |= _MutantRuns(checks, sample, new_tests).compare(notes)
     for pair in sample:
@@ -75,6 +78,11 @@ def compare_kills(
             earlier.put(list(states), ("as strong", pair.old, budget), pair.new)
     earlier.save()
     return comparisons
+
+
+def is_rewritten(checks: ChangedChecks, pair: Pair) -> bool:
+    """Whether its own lines changed, and not only a helper or a fixture that it shares."""
+    return bool(pair.missing) or not pair.new or checks.after.is_touched(pair.new)
 
 
 @dataclass(eq=False)
@@ -130,7 +138,16 @@ class _MutantRuns:
             notes.append(
                 f"the edited tests are large, so they were compared on {len(mutants)} of {len(planned)} mutants"
             )
-        return mutants
+        rewritten = (pair for pair in self.sample if is_rewritten(self.checks, pair))
+        return list(dict.fromkeys([*mutants, *(m for pair in rewritten for m in self._least_for(pair, mutants))]))
+
+    def _least_for(self, pair: Pair, planned: list[Mutant]) -> list[Mutant]:
+        """More mutants for a test that the budget has hardly reached. One that runs at import costs a process."""
+        its_own = self.mutants_of[pair]
+        lacking = _LEAST_FOR_A_REWRITTEN_TEST - sum(mutant in planned for mutant in its_own)
+        quick = [mutant for mutant in its_own if mutant.function and mutant not in planned]
+        is_unreached = lacking == _LEAST_FOR_A_REWRITTEN_TEST
+        return quick[: max(lacking, 0)] or (its_own[:1] if is_unreached else [])
 
     def _escapes_new_versions(self, mutant: Mutant) -> bool:
         return self._escapes(mutant, sorted(self._new_versions_for(mutant), key=lambda t: self.new_runs[t].seconds))

@@ -1,0 +1,93 @@
+"""Finds edits to tests that run elsewhere but not on this machine, so that their two versions cannot be compared."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from gatekeeper.core.text import name_some, one_line
+from gatekeeper.report import Finding
+from gatekeeper.rules import finding
+from gatekeeper.rungs.integrity.changed_checks import ChangedChecks
+from gatekeeper.rungs.integrity.pairs import Pair, has_only_grown
+from gatekeeper.syntax.assertions import is_always_skipped
+from gatekeeper.syntax.outline import Imported, TestFunction, shape
+from gatekeeper.syntax.source import Function, Source, dotted
+from gatekeeper.testing.results import Outcome, Result, file_of, function_of, name_of
+
+_FIX = "have a person look at the edits and approve this commit, or run the gate where these tests run"
+
+
+def skipped(checks: ChangedChecks, pair: Pair, old_results: dict[str, Result]) -> Finding | None:
+    """For an edited or removed test whose old version, on the new code, was skipped."""
+    was = checks.before.written(pair.old)
+    if not (was and old_results and all(result.outcome is Outcome.SKIPPED for result in old_results.values())):
+        return None
+    now = checks.after.written(pair.new) if pair.new else None
+    if is_always_skipped(was):
+        return None
+    # A conftest file is behind every test, and an edit to one is judged by those that run.
+    has_same_support = now and (checks.suite_wide or _support(was) <= _support(now))
+    if now and has_same_support and not pair.missing and _checks_the_same(was.node, now.node):
+        return None
+    reason = one_line(next(iter(old_results.values())).message)
+    message = (
+        f"{pair.old} was {'edited' if now else 'removed'}, and cannot be compared since it is skipped here: {reason}"
+    )
+    path, line = (now.path, now.line) if now else (was.path, None)
+    return finding("integrity/not-compared", message, path, line, fix=_FIX)
+
+
+def left_out(checks: ChangedChecks) -> Iterator[Finding]:
+    """For the tests that the base never collects: they are deselected, or their whole file skips itself."""
+    base, code, change = checks.base_run, checks.context.code, checks.context.change
+    deselected = {*map(function_of, base.deselected)} - checks.before.cases.keys()
+    skipped_files = {path for path, result in base.uncollected.items() if not result.failed}
+    for path in sorted({*map(file_of, deselected), *skipped_files} & change.touched):
+        old_file, new_path = code.base_file(path), change.renames.get(path, path)
+        if old_file is None or base.refused():  # then `hidden_tests` has noted it
+            continue
+        names = {name_of(test).rpartition("::")[2] for test in deselected if file_of(test) == path}
+        old = [node for node in _tests_in(old_file) if path in skipped_files or node.name in names]
+        # A test may have moved to any other file that the change wrote.
+        files = (code.file(each) for each in sorted(change.touched) if each.endswith(".py"))
+        new = [node for file in files if file for node in _tests_in(file)]
+        if changed := [f"`{was.name}`" for was in old if not any(_checks_the_same(was, now) for now in new)]:
+            why = "its file skips itself here" if path in skipped_files else "the settings leave it out here"
+            message = f"{name_some(changed)} was edited or removed, and cannot be compared since {why}"
+            yield finding("integrity/not-compared", message, new_path, fix=_FIX)
+
+
+def _tests_in(file: Source) -> list[Function]:
+    return [node for node in ast.walk(file.module) if isinstance(node, Function) and node.name.startswith("test")]
+
+
+def _checks_the_same(was: Function, now: Function) -> bool:
+    """Whether its statements are those that it had, but for the names of its locals, and perhaps more after them."""
+    old, new = _without_local_names(was), _without_local_names(now)
+    return new[: len(old)] == old and has_only_grown(_parameter_tables(was), _parameter_tables(now))
+
+
+def _parameter_tables(function: Function) -> list[ast.expr]:
+    return [each for each in function.decorator_list if isinstance(each, ast.Call) and "param" in dotted(each.func)]
+
+
+def _support(test: TestFunction) -> set[str]:
+    """Its helpers, fixtures and constants. Where a name is imported from does not matter."""
+    return {digest for digest, node in test.supports().items() if not isinstance(node, Imported)}
+
+
+def _without_local_names(function: Function) -> list[object]:
+    """Each local is numbered in the order in which it is first assigned."""
+    copy = ast.parse(ast.unparse(function)).body[0]
+    assert isinstance(copy, Function)
+    names = sorted(
+        (node for node in ast.walk(copy) if isinstance(node, ast.Name)), key=lambda node: (node.lineno, node.col_offset)
+    )
+    assigned = dict.fromkeys(node.id for node in names if isinstance(node.ctx, ast.Store))
+    numbers = {name: f"<local {number}>" for number, name in enumerate(assigned)}
+    for node in names:
+        node.id = numbers.get(node.id, node.id)
+    body = shape(copy.body)
+    assert isinstance(body, list)
+    return body

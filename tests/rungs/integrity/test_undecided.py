@@ -1,0 +1,68 @@
+"""An edited or removed test that cannot be compared with its old version is held."""
+
+import pytest
+from projects import rules, swap
+
+FILE = "tests/test_far.py"
+TEST = "def test_far():\n    got = tip(340, 15)\n    assert got == 51\n"
+IMPORTS = "import os\nimport pytest\nfrom cafe.bill import tip\n\n"
+NOT_RUN_HERE = {
+    "a mark": {FILE: f"{IMPORTS}@pytest.mark.skipif(not os.getenv('NO_SUCH_URL'), reason='needs a database')\n{TEST}"},
+    "its file": {FILE: f"{IMPORTS}pytest.importorskip('no_such_driver')\n\n{TEST}"},
+    "the settings": {
+        FILE: f"{IMPORTS}@pytest.mark.slow\n{TEST}",
+        "pytest.ini": "[pytest]\naddopts = -m 'not slow'\nmarkers = slow\n",
+    },
+}
+EDITS = {
+    "expectation rewritten": (swap("== 51", "== 355"), True),
+    "removed": (None, True),
+    "a local renamed": (lambda text: text.replace("got", "amount"), False),
+    "an assertion added": (lambda text: text + "    assert got > 0\n", False),
+}
+
+
+@pytest.mark.parametrize("how", NOT_RUN_HERE)
+@pytest.mark.parametrize("edit", EDITS)
+def test_a_test_that_runs_only_elsewhere(repo, how, edit):
+    change, is_held = EDITS[edit]
+    result = repo.propose({FILE: change}, NOT_RUN_HERE[how]).rung("integrity")
+    assert rules(result) == (["integrity/not-compared"] if is_held else [])
+
+
+def test_a_test_that_runs_nowhere_may_be_removed(repo):
+    base = {FILE: f"{IMPORTS}@pytest.mark.skip(reason='broken')\n{TEST}"}
+    assert rules(repo.propose({FILE: None}, base).rung("integrity")) == []
+
+
+@pytest.mark.parametrize(("last", "expected"), [("is not None", ["integrity/test-weakened"]), ("== 100", [])])
+def test_every_rewritten_test_is_compared(repo, last, expected):
+    def tests(body):
+        return "from cafe import many\n" + "".join(f"\n\ndef test_{n}():\n    {body(n)}\n" for n in range(32))
+
+    source = "".join(f"def f{n}(a):\n    return a * {n + 2} + 1\n\n\n" for n in range(32))
+    old = tests(lambda n: f"assert many.f{n}(3) == {3 * n + 7}")
+    new = tests(lambda n: f"got = many.f{n}(3); assert got {last if n == 31 else f'== {3 * n + 7}'}")
+    base = {"cafe/many.py": source, FILE: old, "gatekeeper.toml": "[integrity]\nmutants = 8\n"}
+    assert rules(repo.propose({FILE: new}, base).rung("integrity")) == expected
+
+
+@pytest.mark.parametrize("place", ["EXPECTED = 51\n", "@pytest.mark.parametrize('EXPECTED', [51])\n"])
+def test_an_expectation_outside_the_body_of_a_skipped_test_counts_too(repo, place):
+    skip = "pytestmark = pytest.mark.skipif(not os.getenv('NO_SUCH_URL'), reason='needs a database')\n"
+    test = f"def test_far({'EXPECTED' * ('@' in place)}):\n    assert tip(340, 15) == EXPECTED\n"
+    result = repo.propose({FILE: swap("51", "355")}, {FILE: IMPORTS + skip + place + test}).rung("integrity")
+    assert rules(result) == ["integrity/not-compared"]
+
+
+@pytest.mark.parametrize(
+    ("path", "is_held"), [("samples/tip.html", True), ("cafeteria/tip", True), ("docs/tip.md", False)]
+)
+def test_a_rewritten_file_that_a_test_compares_with_is_an_expectation(repo, path, is_held):
+    base = {
+        "cafe/menu.py": "def title():\n    return 'Menu'\n",
+        path: "Menu",
+        FILE: f"from cafe.menu import title\n\ndef test_title():\n    assert title() == open('{path}').read()\n",
+    }
+    result = repo.propose({"cafe/menu.py": swap("Menu", "Card"), path: "Card"}, base).rung("integrity")
+    assert ("integrity/old-test-fails" in rules(result)) == is_held
