@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import posixpath
 import re
+import tomllib
 
 from gatekeeper.checkers.checker import Canary, Checker, Crash, SuppressionSyntax
 from gatekeeper.checkers.problem import Problem
@@ -81,6 +83,8 @@ class Ruff(Checker):
         except ValueError:
             found = None
         if not isinstance(found, list):
+            if not self._own_program and (without := self._without_old_setting(tree, done.output)):
+                return self._problems(without)
             cause = one_line(done.output.replace(root + "/", ""))
             advice = "; if the settings are for another ruff, install that one in the project"
             raise GateError(f"ruff failed: {cause}{'' if self._own_program else advice}", clip(done.output))
@@ -96,6 +100,17 @@ class Ruff(Checker):
             for item in found
         )
         return [problem for problem in everything if problem.path in tree]
+
+    def _without_old_setting(self, tree: Tree, error: str) -> Tree | None:
+        """The tree less a setting that our ruff no longer knows. One that the change has added is its own mistake."""
+        key, base = error.partition("unknown field `")[2].partition("`")[0], self.workspace.change.base
+        for path in tool_settings.files(tree, _SETTINGS_FILES) if key else ():
+            if (
+                _without_key(base.text(path), key) is not None
+                and (text := _without_key(tree.text(path), key)) is not None
+            ):
+                return tree.overlay({path: text.encode()})
+        return None
 
     def _chosen_rules(self, tree: Tree) -> set[str] | None:
         """What a project asked for, where it leaves the choice to the defaults of a ruff that it has not installed."""
@@ -155,3 +170,16 @@ def _is_among(code: str, name: str | None, selectors: set[str]) -> bool:
     if parts is None or selectors & {"ALL", name} or (code.startswith("PL") and "PL" in selectors):
         return True
     return any(code[:end] in selectors for end in range(len(parts[1]), len(code) + 1))
+
+
+def _without_key(toml: str, key: str) -> str | None:
+    """None if no line sets it. A value may take several lines, so as few are dropped as leave the rest valid."""
+    lines = toml.splitlines(keepends=True)
+    start = next(
+        (at for at, line in enumerate(lines) if line.partition("=")[0].strip().split(".")[-1] == key), len(lines)
+    )
+    for end in range(start + 1, len(lines) + 1):
+        with contextlib.suppress(tomllib.TOMLDecodeError):
+            tomllib.loads(rest := "".join([*lines[:start], *lines[end:]]))
+            return rest
+    return None

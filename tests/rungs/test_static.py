@@ -172,3 +172,10 @@ def test_whatever_lines_are_inserted_exactly_the_inserted_problems_are_new(tmp_p
         assert sorted(lines[problem.line - 1] for problem in new) == sorted(text for _, text in insertions if text)
 
     holds()
+
+
+@pytest.mark.parametrize(("on_base", "status"), [(True, "fail"), (False, "error")])
+def test_a_setting_for_an_older_ruff_is_ignored_unless_the_change_adds_it(repo, on_base, status):
+    old = {"ruff.toml": "show-source = true\nno-such-list = [\n  'a',\n]\n[lint]\nselect = ['F']\n"}
+    repo.propose({SOURCE: append("import os\n")} | ({} if on_base else old), old if on_base else {}, BARE)
+    assert repo.rung("lint", python=installed(repo)).status == status
