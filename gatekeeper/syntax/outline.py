@@ -11,10 +11,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from gatekeeper.repo.layout import Layout
-from gatekeeper.syntax.source import Function, Parser, Source, blocks_in, bound_by, is_inert, names_in
+from gatekeeper.syntax.source import Function, Parser, Source, blocks_in, bound_by, dotted, is_inert, names_in
 from gatekeeper.system.cache import digest
 
 _AMBIENT = re.compile(r"(?i)pytest_|pytestmark|collect_ignore|(async)?(set_?up|tear_?down)|run$|__")
+_TAKES_AN_ATTRIBUTES_NAME = frozenset(
+    {"getattr", "setattr", "delattr", "hasattr", "object", "spy", "patch", "import_module"}
+)
 _NOISE = frozenset({"ctx", "type_comment", "kind", "returns", "annotation", "type_params"})
 
 
@@ -24,7 +27,7 @@ def shape(node: object, blank: frozenset[str] = frozenset()) -> object:
     To compare across a renaming, pass the old and new names as `blank`. Imports are then left out too.
     """
     if isinstance(node, list):
-        kept = (item for item in node if not (blank and isinstance(item, ast.Import | ast.ImportFrom)))
+        kept = (item for item in node if not (blank and _is_about_imports(item)))
         return [shape(item, blank) for item in kept if not is_inert(item)]
     if isinstance(node, ast.AnnAssign) and node.value:
         return "Assign", [shape(node.target, blank)], shape(node.value, blank)
@@ -37,12 +40,22 @@ def shape(node: object, blank: frozenset[str] = frozenset()) -> object:
             [shape([branch.test, branch.body], blank) for branch in branches],
             shape(branches[-1].orelse, blank),
         )
+    if blank and isinstance(node, ast.Call) and dotted(node.func).rpartition(".")[2] in _TAKES_AN_ATTRIBUTES_NAME:
+        named = [shape(arg.value if isinstance(arg, ast.Constant) else arg, blank) for arg in node.args[:2]]
+        return "Call", shape(node.func, blank), named, shape([node.args[2:], node.keywords], blank)
+    if isinstance(node, ast.Constant) and isinstance(node.value, str) and "." not in node.value:
+        return "Constant", node.value  # data, even if it is spelled like a name that was changed
     if isinstance(node, ast.AST):
         return type(node).__name__, *(shape(getattr(node, f, None), blank) for f in node._fields if f not in _NOISE)
     if blank and isinstance(node, str) and re.fullmatch(r"\w+(\.\w+)+", node):  # as in `patch("shop.cart.total")`
         *modules, name = node.split(".")
         return (blank.isdisjoint(modules) and modules, shape(name, blank))
     return "_" if isinstance(node, str) and node in blank else node
+
+
+def _is_about_imports(node: object) -> bool:
+    extends_the_path = isinstance(node, ast.Expr) and dotted(node.value) in ("sys.path.insert", "sys.path.append")
+    return extends_the_path or isinstance(node, ast.Import | ast.ImportFrom | Imported)
 
 
 class Imported(ast.List):
@@ -173,7 +186,7 @@ class TestFunction:
 
     def supports(self, blank: frozenset[str] = frozenset()) -> dict[str, ast.AST]:
         """Its support, by digest. Where names are blanked for a renaming, their imports are left out too."""
-        nodes = (node for node in self.support if not (blank and isinstance(node, Imported)))
+        nodes = (node for node in self.support if not (blank and _is_about_imports(node)))
         return {self.outline.digest(node, blank): node for node in nodes}
 
     def fingerprint(self, blank: frozenset[str] = frozenset()) -> str:

@@ -159,13 +159,7 @@ class OldTests:
             if renamed and was.fingerprint(renamed) == now.fingerprint(renamed):
                 self.notes.append(f"{pair.old} only follows a renaming in the source")
                 return
-        if (
-            missing
-            and was
-            and not pair.new
-            and names_in_source.removed
-            and not was.names & names_in_source.still_defined
-        ):
+        if missing and was and not pair.new and names_in_source.were_all_that_it_tested(was):
             self.notes.append(f"{pair.old} was removed together with the code that it tested")
             return
         test, result = next(iter(failures.items()))

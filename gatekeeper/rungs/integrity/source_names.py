@@ -6,11 +6,12 @@ import ast
 import re
 from dataclasses import dataclass
 from difflib import SequenceMatcher
+from itertools import dropwhile
 
 from gatekeeper.repo.tree import Tree
 from gatekeeper.rungs.context import Context
-from gatekeeper.syntax.outline import shape
-from gatekeeper.syntax.source import Definition, bound_by
+from gatekeeper.syntax.outline import TestFunction, shape
+from gatekeeper.syntax.source import Definition, Function, bound_by, dotted, names_in
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,7 @@ class SourceNames:
     removed: frozenset[str]
     added: frozenset[str]
     still_defined: frozenset[str]  # functions and classes that left their place, and whose code is still in the project
+    edited: frozenset[str]  # functions that stayed, with other code
 
     @classmethod
     def of(cls, context: Context) -> SourceNames:
@@ -28,12 +30,23 @@ class SourceNames:
         left = {place: node for place, node in old.items() if place not in new}
         arrived = [node for place, node in new.items() if place not in old]
         still_defined = {node.name for node in left.values() if any(_is_much_like(node, other) for other in arrived)}
+        stayed = {node: new[place] for place, node in old.items() if place in new and isinstance(node, Function)}
         removed, added = old_words - new_words, new_words - old_words
         return cls(
             frozenset(removed | {n.name for n in left.values()}),
             frozenset(added | {n.name for n in arrived}),
             frozenset(still_defined),
+            frozenset(node.name for node in stayed if shape(node.body) != shape(stayed[node].body)),
         )
+
+    def were_all_that_it_tested(self, test: TestFunction) -> bool:
+        """False if what was removed may only have set the test up for a function that the change edits."""
+        if not self.removed or test.names & self.still_defined:
+            return False
+        from_the_loss = dropwhile(lambda statement: self.removed.isdisjoint(names_in(statement)), test.node.body)
+        statements = list(from_the_loss) or test.node.body  # or else a fixture uses what was removed
+        calls = (node for statement in statements for node in ast.walk(statement) if isinstance(node, ast.Call))
+        return self.edited.isdisjoint(dotted(call.func).rpartition(".")[2] for call in calls)
 
 
 def _words(context: Context, tree: Tree) -> tuple[set[str], dict[tuple[str, ...], Definition]]:

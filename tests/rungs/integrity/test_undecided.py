@@ -66,3 +66,37 @@ def test_a_rewritten_file_that_a_test_compares_with_is_an_expectation(repo, path
     }
     result = repo.propose({"cafe/menu.py": swap("Menu", "Card"), path: "Card"}, base).rung("integrity")
     assert ("integrity/old-test-fails" in rules(result)) == is_held
+
+
+CART = {
+    "cafe/cart.py": "def sample():\n    return [10, 20]\n\n\ndef total(items):\n    return sum(items)\n",
+    FILE: "from cafe import cart\n\ndef test_total():\n    items = cart.sample()\n    got = cart.total(items)\n    assert got == 30\n",
+}
+
+
+@pytest.mark.parametrize(
+    ("rest", "expected"), [("def total(items):\n    return sum(items[1:])\n", ["integrity/old-test-fails"]), ("", [])]
+)
+def test_a_test_goes_with_its_code_but_not_with_a_helper(repo, rest, expected):
+    assert rules(repo.propose({"cafe/cart.py": rest, FILE: None}, CART).rung("integrity")) == expected
+
+
+@pytest.mark.parametrize(("answer", "expected"), [("high", ["integrity/old-test-fails"]), ("low", [])])
+def test_a_string_does_not_follow_a_renaming_unless_it_names_an_attribute(repo, answer, expected):
+    source = "def {0}():\n    return '{1}'\n"
+    test = "from cafe import level\n\ndef test_level():\n    assert level.{0}() == getattr(level, '{0}')() == '{1}'\n"
+    old, new = (
+        {"cafe/level.py": source.format(*words), FILE: test.format(*words)}
+        for words in (("low", "low"), ("high", answer))
+    )
+    assert rules(repo.propose(new, old).rung("integrity")) == expected
+
+
+def test_dropping_a_line_that_extends_the_path_is_part_of_moving_a_module(repo):
+    test = "\n\ndef test_one():\n    assert one() == 1\n"
+    base = {
+        "cafe/old.py": "def one():\n    return 1\n",
+        FILE: f"import sys\nsys.path.insert(0, '.')\nfrom cafe.old import one{test}",
+    }
+    head = {"cafe/old.py": None, "cafe/new.py": base["cafe/old.py"], FILE: f"from cafe.new import one{test}"}
+    assert rules(repo.propose(head, base).rung("integrity")) == []
