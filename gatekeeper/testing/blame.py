@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Container
 from dataclasses import dataclass, field, replace
 
-from gatekeeper.testing.base_results import results_on_base
+from gatekeeper.testing.base_results import id_on_base, results_on_base
 from gatekeeper.testing.executor import Executor
 from gatekeeper.testing.experiment import UNINSTRUMENTED, Database, Experiment, Record, Until
 from gatekeeper.testing.observations import Observations
@@ -90,7 +90,28 @@ def _passing_alone(executor: Executor, experiment: Experiment, run: Observations
         return []
     alone = executor.run(Experiment(experiment.tree, again, Access.FULL, UNINSTRUMENTED, database=Database.FRESH))
     loaded = {name for name in again if name not in run.results and alone.finished and name not in alone.uncollected}
-    return [name for name in again if name in alone.passed or name in loaded]
+    recovered = [name for name in again if name in alone.passed or name in loaded]
+    helped = _failing_in_the_first_home(executor, experiment, run, recovered)
+    return [name for name in recovered if name not in helped]
+
+
+def _failing_in_the_first_home(
+    executor: Executor, experiment: Experiment, run: Observations, tests: list[str]
+) -> set[str]:
+    """Those that the change made fail on a new machine. They pass now since the first run added to the home folder."""
+    change = executor.launcher.workspace.change
+    if not (tests and executor.launcher.workspace.paths_created):
+        return set()
+    failures = executor.run(Experiment(experiment.tree, tests, Access.OFFLINE, first_home=True)).failures
+    as_before = {
+        name for name in tests if name in failures and failures[name].exception == run.failures[name].exception
+    }
+    failing = {name for name in as_before if failures[name].kind is not Cause.DENIED}
+    old_ids = [old for name in failing if file_of(old := id_on_base(change, name)) in change.base]
+    on_base = (
+        executor.run(Experiment(change.base, old_ids, Access.OFFLINE, first_home=True)).failures if old_ids else {}
+    )
+    return {name for name in failing if id_on_base(change, name) not in on_base}
 
 
 def _only(experiment: Experiment, tests: list[str]) -> Experiment:

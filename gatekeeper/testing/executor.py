@@ -56,7 +56,9 @@ class Executor:
             may_overlap = experiment.access is Access.OFFLINE or self.launcher.settings.workers
             with contextlib.nullcontext() if may_overlap else self._network:
                 return self._blame_sandbox(experiment, self._server(pool, experiment.access).run(experiment))
-        with self.launcher.workspace.trial(experiment.tree, access=experiment.access) as trial:
+        with self.launcher.workspace.trial(
+            experiment.tree, access=experiment.access, first_home=experiment.first_home
+        ) as trial:
             started()
             return self._blame_sandbox(replace(experiment, access=trial.access), self.launcher.run(trial, experiment))
 
@@ -171,7 +173,7 @@ class Executor:
         is_set_at_start = (
             replace(record, tracebacks=False, every_line=False, reads=False, mocks=False, crashes=False) != Record()
         )
-        is_set_at_start |= experiment.hash_seed is not None
+        is_set_at_start |= experiment.hash_seed is not None or experiment.first_home
         if (
             experiment.tests is None
             or experiment.access in (Access.FULL, Access.WATCHED)

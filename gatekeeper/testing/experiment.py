@@ -105,6 +105,7 @@ class Experiment:
     # Run each test in a process of its own, for at most this long. Then `timeout` is for collecting them, and their
     # files are collected whatever their names and folders.
     timeout_each: float | None = None
+    first_home: bool = False  # the home folder lacks what the project's own runs have added to it
     only_warns: bool = False  # the worst that it can show is a warning, so if it cannot run, that is only a warning too
     may_reuse: bool = False  # an earlier run of the same experiment will do, if nothing failed in it
 

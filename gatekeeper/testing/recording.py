@@ -8,7 +8,13 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from gatekeeper.repo.layout import Layout
-from gatekeeper.runtime.site.gatekeeper_runtime.events import LOG_SUFFIX, LookedFor, ReadOutside, UsedUnknown
+from gatekeeper.runtime.site.gatekeeper_runtime.events import (
+    LOG_SUFFIX,
+    CreatedOutside,
+    LookedFor,
+    ReadOutside,
+    UsedUnknown,
+)
 from gatekeeper.testing.experiment import Record
 from gatekeeper.testing.observations import Observations
 from gatekeeper.testing.results import Outcome
@@ -50,10 +56,11 @@ def read(trial: Trial, log: Path, run: Observations) -> Observations:
     run.read(trial.read(log).replace(os.fsencode(trial.root) + b"/", b""))
     trial.workspace.files_read.update(event.absolute_path for event in run.of(ReadOutside))
     trial.workspace.paths_looked_for.update(event.absolute_path for event in run.of(LookedFor))
+    trial.workspace.paths_created.update(event.absolute_path for event in run.of(CreatedOutside))
     trial.workspace.used_unknown |= bool(run.of(UsedUnknown))
     trial.workspace.skipped_tests |= any(
         each.outcome is Outcome.SKIPPED for each in (run.results | run.uncollected).values()
     )
-    for kind in (ReadOutside, LookedFor, UsedUnknown):
+    for kind in (ReadOutside, LookedFor, CreatedOutside, UsedUnknown):
         run.events.pop(kind, None)
     return run

@@ -9,7 +9,7 @@ from __future__ import annotations
 import contextlib
 import os
 import shutil
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from pathlib import Path
 
 # Real folders from the start, so that programs other than Python can make their own folders in them.
@@ -28,13 +28,13 @@ def variables(scratch: Path, env: dict[str, str]) -> dict[str, str]:
     return moved | {"HOME": str(scratch), "UV_CACHE_DIR": str(scratch / ".uv-cache")}
 
 
-def link(scratch: Path, env: dict[str, str]) -> None:
-    """Fill `scratch` with links into the home folder that `env` names."""
+def link(scratch: Path, env: dict[str, str], left_out: Container[str]) -> None:
+    """Fill `scratch` with links into the home folder that `env` names, but not to the paths that are `left_out`."""
     real = _real_home(env)
     origins = {folder: Path(env.get(name) or real / folder) for name, folder in _XDG_FOLDERS.items()}
     for folder, origin in (origins | {".local": real / ".local", ".": real}).items():
         with contextlib.suppress(OSError):
-            names = os.listdir(origin)
+            names = [name for name in os.listdir(origin) if str(origin / name) not in left_out]
             (scratch / folder).mkdir(parents=True, exist_ok=True)
             for name in names:
                 with contextlib.suppress(FileExistsError):

@@ -70,6 +70,7 @@ class Workspace:
     always_sandboxed: bool = False  # the head is an old commit, which the user would not have run either
     files_read: set[str] = field(default_factory=set)  # outside the copies, by unaltered runs and those that are reused
     paths_looked_for: set[str] = field(default_factory=set)  # the same, where only their existence was asked about
+    paths_created: set[str] = field(default_factory=set)  # the same, where they made something new
     used_unknown: bool = False  # an unaltered run used a service, or a program whose reads are not recorded
     skipped_tests: bool = False
     lent: list[Path] = field(default_factory=list)  # our own packages, for a project that lacks them
@@ -81,8 +82,13 @@ class Workspace:
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
     @contextlib.contextmanager
-    def trial(self, tree: Tree, purpose: str = "trial", access: Access = Access.OFFLINE) -> Iterator[Trial]:
-        """A copy that holds `tree`. Trials with one `purpose` reuse the same folders, so that caches stay warm."""
+    def trial(
+        self, tree: Tree, purpose: str = "trial", access: Access = Access.OFFLINE, first_home: bool = False
+    ) -> Iterator[Trial]:
+        """A copy that holds `tree`. Trials with one `purpose` reuse the same folders, so that caches stay warm.
+
+        With `first_home`, a sandboxed trial's home folder lacks what the project's own runs have added to the real one.
+        """
         if access is Access.SEALED:  # what it leaves, such as bytecode, must never run with more access
             purpose = f"sealed-{purpose}"
         with self._lock:
@@ -98,7 +104,9 @@ class Workspace:
                 extras = self._unlinked_extras if sandboxed and not sandbox.protects_files() else self.extras
                 sources = self.contents.of(tree, sealed.build_products(extras) if access is Access.SEALED else extras)
                 copy.sync(sources, first=first)
-                variables = self._private_variables(access, *private) if sandboxed else {"TMPDIR": str(private[0])}
+                variables = (
+                    self._private_variables(access, first_home, *private) if sandboxed else {"TMPDIR": str(private[0])}
+                )
             except OSError as error:
                 raise GateError(f"cannot make a copy of the project: {error}") from None
             connections = ConnectionLog(self.unchecked, self.user, is_offline=access is Access.OFFLINE)
@@ -235,14 +243,16 @@ class Workspace:
     def _unlinked_extras(self) -> dict[str, FileSource]:
         return ignored_files.without_links(self.extras, self.change.git.root)
 
-    def _private_variables(self, access: Access, scratch_home: Path, temporary: Path) -> dict[str, str]:
+    def _private_variables(
+        self, access: Access, as_at_first: bool, scratch_home: Path, temporary: Path
+    ) -> dict[str, str]:
         env = self.env
         variables = home.variables(scratch_home, env) | {"TMPDIR": str(temporary)}
         with acting_as(self.user):
             if access is Access.SEALED:
                 variables["PYTHONUSERBASE"] = site.getuserbase()
             elif sandbox.protects_files():
-                home.link(scratch_home, env)
+                home.link(scratch_home, env, self.paths_created if as_at_first else ())
             else:
                 home.copy_files(scratch_home, env, self.files_read)
                 variables["PYTHONUSERBASE"] = site.getuserbase()

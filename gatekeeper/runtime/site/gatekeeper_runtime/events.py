@@ -67,6 +67,12 @@ class LookedFor(NamedTuple):
     absolute_path: str
 
 
+class CreatedOutside(NamedTuple):
+    """The code made a file or a folder outside the copy that was not there before."""
+
+    absolute_path: str
+
+
 class UsedUnknown(NamedTuple):
     """The code used something whose state cannot be recorded: a server that it did not start, or another program."""
 

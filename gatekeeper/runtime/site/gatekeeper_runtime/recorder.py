@@ -15,6 +15,7 @@ from . import instrument, lookups
 from .events import (
     AT_IMPORT,
     Asserted,
+    CreatedOutside,
     Line,
     LookedFor,
     Marked,
@@ -59,7 +60,7 @@ _own_servers: list[Any] = []  # weak references to the sockets that this process
 class _Real:
     """Kept here, since a test may replace any of them. pyfakefs replaces a module's own variables too."""
 
-    open, write, close = os.open, os.write, os.close
+    open, write, close, access = os.open, os.write, os.close, os.access
     dumps, absolute, decode = json.dumps, os.path.abspath, os.fsdecode
 
 
@@ -75,6 +76,7 @@ def start() -> None:
     if PLAN["reads_outside"]:
         lookups.start(_on_lookup)
         sys.addaudithook(_on_socket_event)
+        sys.addaudithook(_on_creation)
 
 
 def start_job(job_log: str, every_line: bool) -> None:
@@ -220,6 +222,13 @@ def _on_lookup(name: Any) -> None:
     if path and path not in _looked_for and not (path + os.sep).startswith(_NOT_OUTSIDE):
         _looked_for.add(path)
         record(LookedFor(path))
+
+
+def _on_creation(event: str, args: tuple[Any, ...]) -> None:
+    if event == "os.mkdir" or (event == "open" and args[2] & os.O_CREAT):
+        path = _path_of(args[0])
+        if path and not (path + os.sep).startswith(_NOT_OUTSIDE) and not _Real.access(path, os.F_OK):
+            record(CreatedOutside(path))
 
 
 def _on_socket_event(event: str, args: tuple[Any, ...]) -> None:
