@@ -10,7 +10,7 @@ import click
 from gatekeeper.core.text import count, name_some, one_line, sanitize
 from gatekeeper.render.presentation import items, not_examined, shared_errors, tidied
 from gatekeeper.report import Finding, Report, RungResult, Severity, Status, Verdict
-from gatekeeper.rules.headlines import grouped
+from gatekeeper.rules.headlines import grouped, not_checked
 
 COLOURS = {"pass": "green", "fail": "red", "error": "magenta", "hold": "yellow", "warn": "cyan"}
 MOST_FINDINGS = 20  # of one rule
@@ -106,6 +106,8 @@ def _closing(report: Report) -> list[str]:
         parts.append(f"{count(len(found[Severity.HOLD]), 'finding')} for a person to decide")
     if warned := Counter(finding.rule for finding in found[Severity.WARN]):
         parts.append(f"{count(warned.total(), 'warning')} ({', '.join(f'{n} {r}' for r, n in warned.most_common())})")
+    if unchecked := not_checked(report.findings):
+        parts.append(f"not checked: {', '.join(unchecked)}")
     if left_out := sum(rung.facts.get("left_out", 0) for rung in report.rungs):
         parts.append(f"partial: --affected left out {count(left_out, 'test')}")
     if report.shard:

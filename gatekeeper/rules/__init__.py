@@ -21,6 +21,7 @@ class Rule:
     clear: str  # how to clear it; also the fix of a finding that has no more specific one
     headline: str = ""  # above its findings in a report; default: made from its name
     question: str = "Is this acceptable?"  # what the reviewer of a hold must answer
+    not_checked: str = ""  # for a finding that says that a check did not run: on what, for the verdict's line
     detail_is_evidence: bool = False  # then it is Python code, and a report does not fold it away
 
 

@@ -49,5 +49,11 @@ def summary(findings: Iterable[Finding]) -> str:
     return titles if blocking or not groups else f"warning: {titles}"
 
 
+def not_checked(findings: Iterable[Finding]) -> list[str]:
+    """What no check ran on, although that blocks nothing."""
+    rules = (find(finding.rule) for finding in findings if finding.severity is Severity.WARN)
+    return list(dict.fromkeys(rule.not_checked for rule in rules if rule and rule.not_checked))
+
+
 def _in_sentence(title: str) -> str:
     return title if title.startswith(("CI", "Gatekeeper")) else title[0].lower() + title[1:]

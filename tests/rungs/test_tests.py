@@ -199,3 +199,25 @@ def test_a_suite_in_which_nothing_passes_on_either_side_is_an_error(repo):
     down = "import pytest\n\n@pytest.fixture(autouse=True)\ndef db():\n    raise ConnectionError('no server')\n"
     result = repo.propose(BUG, {"tests/conftest.py": down}).rung("tests")
     assert (result.status, "4 of 4 fail with ConnectionError: no server" in result.summary) == ("error", True)
+
+
+def test_a_rerun_does_not_see_what_the_first_run_left_in_the_home_folder(repo, tmp_path, monkeypatch):
+    (tmp_path / "home").mkdir()
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    save = "def {0}():\n    OUT.mkdir(exist_ok=True)  # for {0}\n    return (OUT / '{0}').write_text('x')\n"
+    base = {
+        "cafe/export.py": "from pathlib import Path\nOUT = Path.home() / '.cafe'\n"
+        + save.format("a")
+        + save.format("b"),
+        "tests/test_export.py": "from cafe.export import a, b\ndef test_a():\n    assert a()\ndef test_b():\n    assert b()\n",
+    }
+    repo.propose({"cafe/export.py": swap("    OUT.mkdir(exist_ok=True)  # for a\n", "")}, base)
+    assert rules(repo.rung("tests")) == ["tests/failed"]
+
+
+def test_the_verdicts_line_says_what_was_not_checked(repo):
+    repo.propose(
+        {"tests/check_more.py": swap("0", "1")},
+        {"tests/check_more.py": "def test_more():\n    assert 0\n", "gatekeeper.toml": "[mypy]\nenabled = false\n"},
+    )
+    assert repo.cli("check", "--up-to", "tests").stdout.endswith("; not checked: tests that pytest does not collect\n")

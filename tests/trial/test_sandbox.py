@@ -128,11 +128,11 @@ def test_a_test_that_reads_and_writes_under_the_home_folder_is_proven(repo, home
     assert (home / ".notes/tip").read_text() == "20"  # from the project's own run, and from no mutant
 
 
-def test_a_fixed_path_is_a_warning_until_the_settings_allow_it(repo, home, kernel):
+def test_a_fixed_path_is_held_until_the_settings_allow_it(repo, home, kernel):
     place = f"pathlib.Path({str(home / '.notes/tip')!r})"
     repo.propose(new_test(f"{place}.write_text(str(tip(200, 10))); assert {place}.read_text() == '20'"))
     result = repo.rung("proof")
-    assert (result.status, rules(result)) == ("pass", ["proof/sandboxed"])
+    assert (result.status, rules(result)) == ("hold", ["proof/needs-writable"])
     (home / "settings.toml").write_text('[sandbox]\nwritable = ["~/.notes"]\n')
     assert repo.rung("proof", config=home / "settings.toml").summary == "1 of 1 new test proven"
 

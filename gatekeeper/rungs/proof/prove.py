@@ -76,6 +76,11 @@ class Attempt:
         return not (self.caught or self.flaky or self.exhausted or self.timing)
 
     @property
+    def denied_paths(self) -> list[str]:
+        """Where the sandbox kept it from writing, if that is why it is blocked."""
+        return [denial.path for denial in self.traced.of(events.Denied)] if self.blocked else []
+
+    @property
     def untried_costly(self) -> list[Mutant]:
         return [mutant for mutant in self.costly if mutant not in self.seen]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from gatekeeper.core.text import count, one_line
+from gatekeeper.core.text import count, name_some, one_line
 from gatekeeper.errors import GateError
 from gatekeeper.mutation.survivors import SurvivorSearch
 from gatekeeper.report import Finding, RungResult, Severity
@@ -82,7 +82,7 @@ def run(context: Context) -> RungResult:
         earlier.put(attempt.caught, budget, *attempt.functions)
     earlier.save()
     unproven = [found for attempt in attempts if not attempt.caught and (found := _unproven(context, attempt))]
-    findings += unproven
+    findings += [*unproven, *_denied_writes(attempts)]
     notes = [f"{attempt.functions[0]} caught {attempt.caught}" for attempt in attempts if attempt.caught]
     summary = f"{len(notes)} of {count(total, 'new test')} proven" if total else "no new test"
     if total > len(notes):
@@ -92,6 +92,14 @@ def run(context: Context) -> RungResult:
     if context.options.shard:
         return replace(RungResult.of("proof", summary, findings, notes), facts=gaps.facts)
     return RungResult.of("proof", summary, [*findings, *gaps.findings(context.config.proof)], notes)
+
+
+def _denied_writes(attempts: list[Attempt]) -> Iterator[Finding]:
+    if denied := [attempt for attempt in attempts if attempt.denied_paths and not attempt.caught]:
+        names, first = name_some([attempt.functions[0] for attempt in denied]), denied[0].test
+        paths = name_some(sorted({path for attempt in denied for path in attempt.denied_paths}))
+        message = f"{names} could not be proven, since experiments may not write to {paths}"
+        yield finding("proof/needs-writable", message, first.path, first.line)
 
 
 def _unproven(context: Context, attempt: Attempt) -> Finding | None:
@@ -105,7 +113,7 @@ def _unproven(context: Context, attempt: Attempt) -> Finding | None:
         written = attempt.test.statements
         if written and not any(asserts(node) and not is_vacuous(node) for node in written):
             return finding("proof/no-assertion", f"{name} has no assertion", *place)
-        if attempt.traced.needs_service:
+        if attempt.traced.needs_service or attempt.denied_paths:
             return None  # one hold stands for all such tests
         message = f"{name} passes, but not in Gatekeeper's sandbox, so it could not be proven: {attempt.blocked}"
         return finding("proof/sandboxed", message, *place)
