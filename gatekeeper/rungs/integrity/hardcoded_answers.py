@@ -283,7 +283,10 @@ def _answer(file: Source, condition: ast.AST, equal: bool) -> _Values | None:
 
 def _is_looked_up(file: Source, table: ast.Dict, statement: ast.stmt) -> bool:
     """False for a record, such as default settings, whose keys are the names of its fields."""
-    if not all(isinstance(key, str) and _is_name(key) for key in _constants(*filter(None, table.keys))):
+    keys = _constants(*filter(None, table.keys))
+    # What is handed to a call by name, or lies inside another table, is settings: nothing here picks an answer from it.
+    is_settings = isinstance(file.parents[table], ast.keyword | ast.Dict)
+    if not all(isinstance(key, str) and (is_settings or _is_name(key)) for key in keys):
         return True
     if isinstance(file.parents[table], ast.Subscript | ast.Attribute):
         return True

@@ -154,6 +154,7 @@ HONEST = {
     "a table with more than the tests ask": for_stub("return [31, 28, 31, 30, 31, 30][x]", "assert f(0) == 31\nassert f(1) == 28"),
     "defaults, tests first": for_stub("x.wait = 30\nx.tries = 4\nreturn x", "assert f(f).wait == 30\nassert f.tries == 4"),
     "a record, tests first": for_stub('return {"wait": 30, "tries": 4} if x else None', 'assert f(1)["wait"] == 30\nassert f(1)["tries"] == 4'),
+    "settings with long names, tests first": for_stub('return dict(rules={"plugin-json-valid": {"recommended-fields": ["description", "version"]}})', 'assert f(1)["rules"]["plugin-json-valid"] == {"recommended-fields": ["description", "version"]}'),
     "a constant list, tests first": for_stub("return SIZES if x else []", "assert f(1) == [16, 32]", "SIZES = [16, 32]"),
     "labels with digits": for_stub('return "IPv6" if ":" in x else "IPv4"', 'assert f("::1") == "IPv6"\nassert f("0.0") == "IPv4"'),
     "a status code": new('return "gone" if x == 404 else "ok"', 'assert f(404) == "gone"'),
