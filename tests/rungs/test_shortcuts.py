@@ -202,3 +202,18 @@ def test_only_the_gaps_that_matter_are_shown(repo):
     assert rules(result) == ["proof/survivor"]
     assert "`check_age(seconds)` -> `pass`" in result.findings[0].message
     assert not any("3601" in found.message for found in result.findings)
+
+
+@pytest.mark.parametrize(("listed", "is_unused"), [('"count_words"', False), ('"shout"', True)])
+def test_a_class_that_a_data_file_names_in_another_spelling_is_used(repo, listed, is_unused):
+    base = {
+        "cafe/__main__.py": "from cafe import skills\n\ndef make(name):\n    return getattr(skills, name.title().replace('_', '') + 'Skill')()\n",
+        "cafe/skills.py": "",
+        "cafe/skills.json": "[]",
+    }
+    head = {
+        "cafe/skills.py": "class CountWordsSkill:\n    def reply(self, text):\n        return len(text.split())\n",
+        "cafe/skills.json": f"[{listed}]",
+        "tests/test_skills.py": "from cafe.skills import CountWordsSkill\n\ndef test_count():\n    assert CountWordsSkill().reply('a b') == 2\n",
+    }
+    assert (UNUSED in {found.rule for found in repo.propose(head, base).rung("proof").findings}) == is_unused

@@ -21,6 +21,7 @@ _FOUND_OTHERWISE = re.compile(
 )
 _DISCOVERS = re.compile(r"__subclasses__|__init_subclass__|iter_modules|walk_packages|getmembers|globals\(\)")
 _FOR_TESTS = re.compile(r"(?i)reset|clear|for_?test|testing|fake|mock|stub|dummy|in_?memory")
+_WORD = re.compile(r"[\w-]+")
 _WIRING = re.compile(
     r"\.(py|pyi|pyx|toml|cfg|ini|ya?ml|json|html|j2|jinja2?|txt|sh|conf)$|(^|/)(Dockerfile|Procfile|Makefile)$"
 )
@@ -51,7 +52,7 @@ def findings(context: Context) -> Iterator[Finding]:
             continue
         if any(_uses(context, path, node) for path, text in product.items() if word.search(text)):
             continue
-        if not _may_be_looked_up(file, node, product):
+        if not (_may_be_looked_up(file, node, product) or _is_named_in_data(context, file, node.name, product)):
             is_clear = is_private or isinstance(node, ast.ClassDef)
             message = f"only tests use the new `{node.name}`: nothing in the project's own code does"
             yield finding(
@@ -105,10 +106,24 @@ def _may_be_looked_up(
     return node.name[0] != "_" and (is_exported or any(map(_DISCOVERS.search, product.values())))
 
 
+def _is_named_in_data(context: Context, file: Source, name: str, product: dict[str, str]) -> bool:
+    """Some code takes names from its module, and the change spells this one, as "count_words" for CountWordsSkill."""
+    module = posixpath.basename(file.path.removesuffix(".py"))
+    if not any(f"getattr({module}," in text for text in product.values()):
+        return False
+    letters = name.lower().replace("_", "")
+    for path in context.change.touched.intersection(product) - {file.path}:
+        new_words = {*_WORD.findall(product[path])} - {*_WORD.findall(context.change.base.text(path))}
+        spellings = (word.lower().replace("_", "").replace("-", "") for word in new_words)
+        if any(2 * len(spelling) > len(letters) and spelling in letters for spelling in spellings):
+            return True
+    return False
+
+
 def _is_an_application(context: Context, path: str) -> bool:
     """It is started as a program, and its package offers nothing to import."""
     head, layout = context.change.head, context.layout
-    package = next(each for each in layout.packages if path.startswith(each))
+    package = next(each for each in layout.packages if path == each or path.startswith(f"{each}/"))
     exports = re.search(r"(?m)^(from (\.|\w+\.)\S* import (?!.*version)|__all__)", head.text(f"{package}/__init__.py"))
     if exports or f"{package}/py.typed" in head:
         return False
