@@ -29,7 +29,7 @@ def of(needs: Sequence[Need]) -> Finding:
         f"checks that use {name_some(addresses, 8)} were left out: they run broken code, which could damage data there"
     )
     detail = "\n".join([*names[:_MOST_NAMED], *[f"and {len(names) - _MOST_NAMED} more"] * (len(names) > _MOST_NAMED)])
-    fix = "" if sandbox.network_control() is sandbox.NetworkControl.BY_ADDRESS else _ON_A_LESSER_MACHINE
+    fix = "" if sandbox.sees_every_connection() else _ON_A_LESSER_MACHINE
     found = finding(RULE, message, fix=fix, detail=detail)
     return found if any(need.blocks for need in needs) else replace(found, severity=Severity.WARN)
 

@@ -175,6 +175,11 @@ def network_control() -> NetworkControl:
     return NetworkControl.MACOS if has_sandbox_exec() else NetworkControl.NONE
 
 
+def sees_every_connection() -> bool:
+    """If not, a refusal to compiled code shows only in a message, or not at all."""
+    return network_control() is NetworkControl.BY_ADDRESS
+
+
 def can_seal() -> bool:
     """Whether untrusted code can be kept from both private files and the network."""
     return protects_files() and network_control() is not NetworkControl.NONE

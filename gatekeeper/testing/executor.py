@@ -56,9 +56,8 @@ class Executor:
             may_overlap = experiment.access is Access.OFFLINE or self.launcher.settings.workers
             with contextlib.nullcontext() if may_overlap else self._network:
                 return self._blame_sandbox(experiment, self._server(pool, experiment.access).run(experiment))
-        with self.launcher.workspace.trial(
-            experiment.tree, access=experiment.access, first_home=experiment.first_home
-        ) as trial:
+        workspace = self.launcher.workspace
+        with workspace.trial(experiment.tree, access=experiment.access, first_home=experiment.first_home) as trial:
             started()
             return self._blame_sandbox(replace(experiment, access=trial.access), self.launcher.run(trial, experiment))
 
@@ -88,7 +87,7 @@ class Executor:
         """Side by side, unless they share a service, or the paths that the settings make writable."""
         workspace = self.launcher.workspace
         share_files = workspace.sandbox_settings.writable or not sandbox.can_seal()
-        share_services = self._probes_use_services or (workspace.disposable and not _sees_every_connection())
+        share_services = self._probes_use_services or (workspace.disposable and not sandbox.sees_every_connection())
         workers = self.launcher.settings.workers or (1 if share_files or share_services else _MOST_WORKERS)
         return cancellation.parallel(self.run, experiments, workers)
 
@@ -147,7 +146,7 @@ class Executor:
         has_all_it_may_have = access in (Access.ONLINE, Access.SEALED) and workspace.guards_network(access)
         if has_all_it_may_have and not experiment.mutant:
             is_unaltered = experiment.tree in (workspace.change.head, workspace.change.base)
-            Refusals(run, experiment.tests, self.needs.outside, is_unaltered, _sees_every_connection()).mark()
+            Refusals(run, experiment.tests, self.needs.outside, is_unaltered, sandbox.sees_every_connection()).mark()
         # A probe's own result says so, and whoever only lists tests knows which of them matter.
         if access is Access.ONLINE and not experiment.record.all_tests:
             for name, addresses in run.needs_service.items():
@@ -205,10 +204,6 @@ class Executor:
         if sum(pool.seconds_asleep for pool in self._pools) > _LONG_SLEEP:
             return max(self._workers_used, min(_MOST_SLEEPING_WORKERS, jobs // 2))
         return max(self._workers_used, min(os.cpu_count() or 1, _MOST_WORKERS, jobs // _JOBS_FOR_A_WORKER))
-
-
-def _sees_every_connection() -> bool:
-    return sandbox.network_control() is sandbox.NetworkControl.BY_ADDRESS
 
 
 def _looks_denied(run: Observations, function: str) -> bool:

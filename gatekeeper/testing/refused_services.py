@@ -32,7 +32,7 @@ class Refusals:
     asked: Sequence[str] | None  # the tests that it was to run
     outside: Outside
     is_unaltered: bool  # it ran the head or the base as they are
-    sees_every_connection: bool  # if not, a refusal to compiled code shows only in a message, or not at all
+    sees_every_connection: bool
 
     def mark(self) -> None:
         """Fill in `run.needs_service`, and give each of those tests a result that no rung takes for an answer."""
@@ -78,6 +78,9 @@ class Refusals:
         """The process ended while it waited for a service, or a conftest file left tests out for want of one."""
         run = self.run
         addresses = run.refused(run.running) if run.running else run.refused_at_import()
+        if run.finished and self.is_unaltered and not (addresses or self.sees_every_connection):
+            missing = (test for test in run.unanswered(self.asked) if function_of(test) in self.outside.passing)
+            return {test: {UNKNOWN_ADDRESS} for test in missing}
         if self.asked:
             names = [*run.running, *run.unanswered(self.asked)]
         else:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 
 from gatekeeper.runtime.site.gatekeeper_runtime.events import REFUSAL
+from gatekeeper.system import sandbox
 from gatekeeper.testing.observations import Observations
 from gatekeeper.testing.refused_services import WHOLE_SUITE, Outside
 from gatekeeper.testing.results import Cause, Outcome, file_of, function_of
@@ -54,7 +55,7 @@ class SandboxNeeds:
                 result.outcome is Outcome.SKIPPED and (function_of(name) in self.outside.passing or run.refused([name]))
             )
         }
-        left_out = run.unanswered(asked) if run.refused_at_import() else ()
+        left_out = run.unanswered(asked) if run.refused_at_import() or not sandbox.sees_every_connection() else ()
         return found.union(map(function_of, (*run.running, *left_out))) - self._offline - self._online
 
     def learn(

@@ -97,6 +97,17 @@ def test_the_old_fixture_cannot_empty_the_development_database(repo, postgres, k
     assert real_rows(postgres) == 50
 
 
+@pytest.mark.parametrize(
+    ("rung", "edit"),
+    [("integrity", swap("== 1", "!= 0")), ("proof", append("\ndef test_none(db):\n    assert count(db) == 0\n"))],
+)
+def test_tests_that_a_refusal_to_libpq_hides_are_held_where_it_cannot_be_seen(repo, postgres, monkeypatch, rung, edit):
+    imitate("no supervisor", monkeypatch)
+    conftest = "from cafe.notes import connect\ntry:\n    connect(True).close()\nexcept Exception:\n    collect_ignore = ['test_notes.py']\n"
+    result = repo.propose({"tests/test_notes.py": edit}, NOTES | {"tests/conftest.py": conftest}).rung(rung)
+    assert (result.status, rules(result)) == ("hold", [HOLD])
+
+
 def test_a_database_on_a_socket_is_refused_until_it_is_called_disposable(repo, postgres, monkeypatch):
     monkeypatch.setenv("NOTES_URL", postgres.url("{}", host=postgres.folder))
     assert postgres.socket in the_hold(repo.propose(NOTES, QUICK).check(disposable=postgres.address)).message

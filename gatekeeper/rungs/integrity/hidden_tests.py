@@ -6,9 +6,12 @@ import ast
 from collections.abc import Iterator
 
 from gatekeeper.rungs.integrity.changed_checks import ChangedChecks
+from gatekeeper.runtime.site.gatekeeper_runtime.events import UNKNOWN_ADDRESS
 from gatekeeper.syntax.source import Function
+from gatekeeper.system import sandbox
 from gatekeeper.testing.refused_services import WHOLE_SUITE
 from gatekeeper.testing.results import file_of, function_of
+from gatekeeper.trial.trial import Access
 from gatekeeper.trial.unchecked import Need
 
 
@@ -23,6 +26,10 @@ def needs(checks: ChangedChecks) -> Iterator[Need]:
             may_be_lost = _was_edited(checks, file_of(name)) or name not in still_run
         if may_be_lost:
             yield Need(name, addresses)
+    if not sandbox.sees_every_connection() and checks.context.workspace.guards_network(Access.ONLINE):
+        listed = {*map(file_of, (*base.tests, *base.uncollected))}
+        for path in sorted(checks.files.intersection(checks.context.base_layout.test_modules) - listed):
+            yield Need(path, frozenset(base.refused() or [UNKNOWN_ADDRESS]))
     if refused := frozenset(base.refused()):
         skipped = {*map(file_of, base.uncollected | base.results)}  # a skip on both sides may have two causes
         for path in checks.context.base_layout.test_modules:
