@@ -1,12 +1,14 @@
 """Try to import modules, and names in them: import_targets.py ANSWER_FILE, with the request as JSON on standard input.
 
 A target is "module" or "module:attribute". Each of `first` is imported first thing in a process, where an import cycle
-shows. The answer has an entry for each target that failed.
+shows. The answer has an entry for each target that failed, with what the process was seen to lack.
 """
 
 from __future__ import annotations
 
 import contextlib
+import contextvars
+import errno
 import functools
 import importlib
 import json
@@ -18,7 +20,14 @@ from typing import Any, Callable
 
 COPY = os.environ["GATEKEEPER_COPY"] + os.sep
 SECONDS = 30  # for one target
-DIED = {"kinds": ["SystemExit"], "message": f"the process ended, or was not done in {SECONDS} s"}
+DIED = {
+    "kinds": ["SystemExit"],
+    "message": f"the process ended, or was not done in {SECONDS} s",
+    "lacks": "more time, or something that ends the process when it is missing",
+}
+NO_NETWORK = (errno.EACCES, errno.EPERM, errno.ENETUNREACH, errno.EHOSTUNREACH, errno.EADDRNOTAVAIL)
+MOST_MISSES = 200  # the latest ones are kept
+misses: list[dict[str, Any]] = []
 
 
 class Removed:
@@ -27,6 +36,58 @@ class Removed:
     def find_spec(self, name: str, path: object = None, target: object = None) -> None:
         if name in request["removed"]:
             raise ModuleNotFoundError(f"No module named {name!r}", name=name)
+
+
+def note_miss(kind: str, name: str) -> None:
+    """Unless a library is being imported: those look for much that they can do without."""
+    frame: Any = sys._getframe()
+    while frame and frame.f_code.co_name != "<module>":
+        if kind == "package" and frame.f_code.co_name == "_find_and_load":
+            return  # an ImportError will tell of it
+        frame = frame.f_back
+    file = frame.f_code.co_filename if frame else ""
+    if file.startswith(COPY) or file == __file__:
+        misses.append({"kind": kind, "name": name, "path": file.removeprefix(root + os.sep), "line": frame.f_lineno})
+
+
+class NotInstalled:
+    """Asked last, so it hears of each module that nothing has."""
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        note_miss("package", name)
+
+
+def watch_for_misses() -> None:
+    environment: Any = type(os.environ)
+    get_variable, list_variables, stat = environment.__getitem__, environment.__iter__, os.stat
+
+    def watched_get(self: Any, name: Any) -> Any:
+        try:
+            return get_variable(self, name)
+        except KeyError:
+            note_miss("variable", os.fsdecode(name))
+            raise
+
+    def watched_list(self: Any) -> Any:
+        note_miss("environment", "")
+        return list_variables(self)
+
+    def watched_stat(path: Any, *args: Any, **options: Any) -> Any:
+        try:
+            return stat(path, *args, **options)
+        except FileNotFoundError:
+            note_miss("file", os.fsdecode(path).removeprefix(root + os.sep))
+            raise
+
+    def on_event(event: str, args: tuple[Any, ...]) -> None:
+        if event == "socket.connect":  # the sandbox has no service to reach
+            note_miss("service", ":".join(map(str, args[1][:2])) if isinstance(args[1], tuple) else str(args[1]))
+
+    environment.__getitem__, environment.__iter__, os.stat = watched_get, watched_list, watched_stat
+    for abilities in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):  # shutil looks there
+        abilities.add(watched_stat)
+    sys.addaudithook(on_event)
+    sys.meta_path.append(NotInstalled())
 
 
 def in_fork(work: Callable[..., Any], *args: Any) -> Any:
@@ -48,7 +109,9 @@ def in_fork(work: Callable[..., Any], *args: Any) -> Any:
 
 def load(target: str) -> None:
     module, _, attribute = target.partition(":")
-    if attribute.isidentifier():
+    if target == "django.site()":
+        importlib.import_module("gatekeeper_runtime.django_setup").load_site()
+    elif attribute.isidentifier():
         exec(compile(f"from {module} import {attribute}", __file__, "exec"), {})
     else:
         functools.reduce(getattr, filter(None, attribute.split(".")), importlib.import_module(module))
@@ -60,21 +123,110 @@ def failure_of(work: Callable[..., object], *args: Any) -> dict[str, Any] | None
         work(*args)
         return None
     except BaseException as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        shown = [frame for frame in frames if "importlib" not in frame.filename and frame.filename != __file__]
-        own = [frame for frame in shown if frame.filename.startswith(COPY)]
-        return {
-            "kinds": [kind.__name__ for kind in type(error).__mro__],
-            "message": str(error),
-            "module": error.name or "" if isinstance(error, ImportError) else "",
-            "path": os.path.relpath(own[-1].filename, root) if own else "",
-            "line": own[-1].lineno if own else 0,
-            "statement": own[-1].line or "" if own else "",
-            "in_library": bool(shown) and not shown[-1].filename.startswith(COPY),
-            "traceback": "".join(traceback.format_list(shown) + traceback.format_exception_only(type(error), error)),
-        }
+        return describe(error)
     finally:
         signal.alarm(0)
+
+
+def describe(error: BaseException) -> dict[str, Any]:
+    seen = misses[:]  # reading the traceback's source looks for files too
+    frames = traceback.extract_tb(error.__traceback__)
+    shown = [frame for frame in frames if "importlib" not in frame.filename and frame.filename != __file__]
+    own = [frame for frame in shown if frame.filename.startswith(COPY)]
+    top_levels = [frame for frame in own if frame.name == "<module>"]
+    raised_by_project = bool(own) and own[-1] is shown[-1]
+    has_library_class = is_library(getattr(sys.modules.get(type(error).__module__), "__file__", None) or "")
+    module, name = missing_name(error)
+    holder = sys.modules.get(module if name else module.rpartition(".")[0])
+    files = (each.filename for each in chain(error) if isinstance(each, FileNotFoundError) and each.filename)
+    return {
+        "kinds": [kind.__name__ for kind in type(error).__mro__],
+        "message": str(error),
+        "module": module,
+        "name": name,
+        "in_standard_library": module in getattr(sys, "stdlib_module_names", ()),
+        "in_namespace": hasattr(holder, "__path__") and not getattr(holder, "__file__", None),
+        "path": os.path.relpath(own[-1].filename, root) if own else "",
+        "line": own[-1].lineno if own else 0,
+        "lines": [frame.lineno for frame in own],
+        "importing": os.path.relpath(top_levels[-1].filename, root) if top_levels else "",
+        "importing_line": top_levels[-1].lineno if top_levels else 0,
+        "is_deliberate": isinstance(error, (SystemExit, AssertionError))
+        or (raised_by_project and (own[-1].line or "").startswith("raise")),
+        "from_library": has_library_class or (bool(shown) and is_library(shown[-1].filename)),
+        "lacks": next(filter(None, map(shown_to_lack, chain(error))), "") or lacks_a_host(error, shown),
+        "missing_file": next((os.path.relpath(str(file), root) for file in files), ""),
+        "variables": list(dict.fromkeys(miss["name"] for miss in seen if miss["kind"] == "variable")),
+        "misses": [miss for miss in seen if miss["kind"] != "variable"][-MOST_MISSES:],
+        "traceback": "".join(traceback.format_list(shown) + traceback.format_exception_only(type(error), error)),
+    }
+
+
+def is_library(file: str) -> bool:
+    return "-packages" + os.sep in file
+
+
+def chain(error: BaseException | None) -> list[BaseException]:
+    """The exception and those that led to it. A mistake in a handler is not the fault of what it handles."""
+    found: list[BaseException] = []
+    while error is not None and error not in found:
+        found.append(error)
+        last = traceback.extract_tb(error.__traceback__)[-1:]
+        in_project = last and last[0].filename.startswith(COPY) and not isinstance(error, SystemExit)
+        is_accident = in_project and not (last[0].line or "").startswith("raise")
+        error = None if is_accident else error.__cause__ or error.__context__
+    return found
+
+
+def missing_name(error: BaseException) -> tuple[str, str]:
+    """A module that is not there, or a module and the name that it does not have."""
+    if isinstance(error, ModuleNotFoundError) and type(error).__name__ != "PackageNotFoundError":
+        return error.name or "", ""
+    if isinstance(error, ImportError) and str(error).startswith("cannot import name '"):
+        return error.name or "", str(error).split("'")[1]
+    if isinstance(error, AttributeError) and isinstance(getattr(error, "obj", None), type(sys)):
+        return error.obj.__name__, error.name or ""  # type: ignore[attr-defined]
+    return "", ""
+
+
+def shown_to_lack(error: BaseException) -> str:
+    """Going by the exception's class and fields. Its words prove nothing."""
+    kinds = {kind.__name__ for kind in type(error).__mro__}
+    if "PackageNotFoundError" in kinds:
+        return f"the package {error.args[0]}"
+    if isinstance(error, ModuleNotFoundError) and error.name and "." not in error.name:
+        return "" if error.name in request["own"] + request["removed"] else f"the package {error.name}"
+    if isinstance(error, OSError):
+        if error.filename and (error.errno in (errno.ENOENT, errno.EACCES, errno.EPERM, errno.EROFS)):
+            return f"the file {error.filename}"
+        if error.errno in NO_NETWORK or kinds & {"ConnectionError", "TimeoutError", "gaierror"}:
+            return "a connection"
+        if any("ctypes" in frame.filename for frame in traceback.extract_tb(error.__traceback__)[-1:]):
+            return "a shared library"
+    if "OperationalError" in kinds:  # the name that the DB-API gives it, for every driver
+        return "a database"
+    if "CalledProcessError" in kinds:
+        return "a program that succeeds here"
+    if "TclError" in kinds and not os.environ.get("DISPLAY"):
+        return "a display"
+    if isinstance(error, LookupError) and error.args and isinstance(error.args[0], contextvars.ContextVar):
+        return f"the context {error.args[0].name}"
+    return "input" if isinstance(error, EOFError) else ""
+
+
+def lacks_a_host(error: BaseException, shown: list[traceback.FrameSummary]) -> str:
+    """A library that does not load, or a program that is meant to start the module."""
+    importing = next((frame.filename for frame in reversed(shown) if frame.name == "<module>"), "")
+    if is_library(importing):
+        return f"a working {importing.rpartition('-packages' + os.sep)[2].partition(os.sep)[0]}"
+    if isinstance(error, SystemExit) and (not error.code or (shown and not shown[-1].filename.startswith(COPY))):
+        return "a command line"
+    # Without its server, Streamlit's widgets and session are empty, and `st.stop()` does not stop.
+    streamlit = sys.modules.get("streamlit")
+    own = (frame for frame, _ in traceback.walk_tb(error.__traceback__) if frame.f_code.co_filename.startswith(COPY))
+    is_page = streamlit and any(value is streamlit for frame in own for value in frame.f_globals.values())
+    is_misspelled = isinstance(error, NameError) or any(missing_name(error))
+    return "`streamlit run`" if is_page and not is_misspelled else ""
 
 
 def is_own(module: object) -> bool:
@@ -125,8 +277,21 @@ def alone(target: str) -> Any:
     return result["failures"].get(target) if result else DIED
 
 
+def stand_in_for_install(name: str, version: str) -> None:
+    """Code may read its own version from the metadata that any install writes."""
+    folder = os.path.join(os.path.dirname(answer_file), "installed")
+    metadata = os.path.join(folder, f"{name.replace('-', '_')}-{version}.dist-info")
+    os.makedirs(metadata)
+    with open(os.path.join(metadata, "METADATA"), "w") as file:
+        file.write(f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n")
+    sys.path.append(folder)
+
+
 def main() -> dict[str, Any]:
     sys.meta_path.insert(0, Removed())
+    if request["distribution"]:
+        stand_in_for_install(*request["distribution"])
+    watch_for_misses()
     if request["django"]:
         from gatekeeper_runtime.django_setup import set_up  # type: ignore[import-not-found]
 

@@ -1,89 +1,124 @@
-"""Decides whether a failed import is a mistake in the code, or only needs something that the sandbox lacks."""
+"""Decides whether a failed import is a mistake in the code, from what the process was seen to lack."""
 
 from __future__ import annotations
 
+import ast
+import posixpath
 import re
-from collections.abc import Container
+from collections.abc import Collection
 from dataclasses import dataclass
-from enum import Enum
 
-from gatekeeper.core.text import one_line
+from gatekeeper.core.text import name_some, one_line
+from gatekeeper.rungs.smoke.generated import is_built
 from gatekeeper.rungs.smoke.project import Project
+from gatekeeper.rungs.smoke.subject import Subject
+from gatekeeper.syntax.source import dotted
 
-_MISTAKES = {"ImportError", "NameError", "AttributeError", "TypeError", "SyntaxError"}
-_NEEDS_SOMETHING = re.compile(
-    r"SystemExit|OSError|EOFError|ValidationError|ImproperlyConfigured|AppRegistryNotReady|OperationalError|NoneType"
-    r"|(?i:environ|env var|getenv|settings?\b|api.?key|credential|connect|display|app(lication)? context)"
-    r"|\b[A-Z]+(_[A-Z]+)+\b.* (set|required|missing)|(?i:missing|set) .*\b[A-Z]+(_[A-Z]+)+\b"
-)
-_PLATFORM_MODULES = re.compile(
-    r"winreg|msvcrt|winsound|_winapi|_overlapped|nt|fcntl|termios|pwd|grp"
-    r"|win32\w*|pywin\w*|pythoncom|AppKit|Foundation|objc|Quartz"
-)
-_PLATFORM_NAMES = re.compile(
-    r"(?i)(?=.*'(ctypes|os|signal|socket|subprocess|asyncio|select)').*(win|startfile|proactor|kqueue|CREATE_|SIGBREAK)"
-)
-_NAMESPACES = ("google", "azure", "opentelemetry")  # each part of these is a distribution of its own
+ANOTHER_PLATFORM = "another operating system"
+_NAMES_THE_PLATFORM = {"sys.platform", "os.name", "platform.system", "platform.machine"}
+# What the standard library has only on some systems.
+_PLATFORM_NAMES = {
+    "asyncio": ("ProactorEventLoop", "WindowsProactorEventLoopPolicy", "WindowsSelectorEventLoopPolicy"),
+    "ctypes": ("windll", "oledll", "WinDLL", "OleDLL", "WINFUNCTYPE", "WinError", "HRESULT", "get_last_error"),
+    "os": ("startfile", "add_dll_directory", "O_BINARY"),
+    "select": ("kqueue", "kevent", "epoll"),
+    "signal": ("SIGBREAK", "CTRL_C_EVENT", "CTRL_BREAK_EVENT"),
+    "subprocess": ("STARTUPINFO", "CREATE_NO_WINDOW", "CREATE_NEW_CONSOLE", "CREATE_NEW_PROCESS_GROUP"),
+}
 
 
-class Cause(Enum):
-    MISTAKE = "wrong wherever it runs"
-    PLATFORM = "the module is for another operating system"
-    ENVIRONMENT = "it needs a package, a setting or a service"
-    UNKNOWN = "any other exception"
+@dataclass(frozen=True)
+class Miss:
+    """Something that the project's code asked for and did not get, although no exception need have said so."""
+
+    kind: str  # "file", "package", "service" or "environment", which is a reading of all variables at once
+    name: str
+    path: str  # of the module that was being imported
+    line: int
 
 
 @dataclass(frozen=True)
 class Failure:
     kinds: tuple[str, ...]  # the exception's class, then its bases
     message: str
-    module: str = ""  # that an ImportError names
+    module: str = ""  # that is missing, or that lacks `name`
+    name: str = ""
+    in_standard_library: bool = False  # `module` is
+    in_namespace: bool = False  # what is missing would be in a namespace package, which any distribution can add to
     path: str = ""  # of the innermost of the project's frames
     line: int = 0
-    statement: str = ""
-    in_library: bool = False  # the innermost frame of all is not the project's
+    lines: tuple[int, ...] = ()  # of all the project's frames, outermost first: how far the import got
+    importing: str = ""  # the innermost of the project's modules whose top level was running
+    importing_line: int = 0
+    is_deliberate: bool = False  # the project's own `raise`, `assert` or `sys.exit`
+    from_library: bool = False
+    lacks: str = ""  # what the exception, or one that led to it, shows to be missing
+    missing_file: str = ""
+    variables: tuple[str, ...] = ()  # that were looked up and are not set
+    misses: tuple[Miss, ...] = ()
+    refused: tuple[str, ...] = ()  # the addresses that the sandbox refused during the whole run
     traceback: str = ""
 
     def __str__(self) -> str:
-        message = re.sub(r" \((/|\S+\.py|unknown location)\S*\)", "", self.message)
+        message = re.sub(r" \((/|\S+\.py|unknown location)\S*\)| at 0x\w+", "", self.message)
         return one_line(f"{self.kinds[0]}: {message}")
 
-    def cause(self, project: Project, own_names: Container[str]) -> Cause:
-        """`own_names` are the project's top-level modules, on either side of the change."""
-        is_deliberate = self.statement.startswith(("raise", "assert"))
-        names_platform = re.search(r"(?i)platform|windows|win32|macos|darwin", self.message + self.statement)
-        is_platforms = _PLATFORM_MODULES.fullmatch(self.module.partition(".")[0]) or _PLATFORM_NAMES.match(self.message)
-        if is_platforms or (is_deliberate and names_platform):
-            return Cause.PLATFORM
-        if self.in_library and self.statement.startswith(("import ", "from ")):
-            return Cause.ENVIRONMENT  # the library itself does not load
-        if "ImportError" in self.kinds:
-            return Cause.MISTAKE if self._names_what_does_not_exist(project, own_names) else Cause.ENVIRONMENT
-        if "NameError" in self.kinds or ("AttributeError" in self.kinds and "NoneType" not in self.message):
-            return Cause.MISTAKE
-        if _NEEDS_SOMETHING.search(f"{self.kinds} {self} {self.statement}"):
-            return Cause.ENVIRONMENT
-        return Cause.UNKNOWN if is_deliberate or _MISTAKES.isdisjoint(self.kinds) else Cause.MISTAKE
 
-    def _names_what_does_not_exist(self, project: Project, own_names: Container[str]) -> bool:
-        top, _, inner = self.module.partition(".")
-        if "ModuleNotFoundError" in self.kinds:
-            return not _is_built(project, self.module) if top in own_names else bool(inner) and top not in _NAMESPACES
-        if name := re.match(r"cannot import name '(\w+)'", self.message):
-            is_namespace = "unknown location" in self.message and top not in own_names
-            return not (is_namespace or _is_built(project, f"{self.module}.{name[1]}"))
+def is_certain_mistake(subject: Subject, failure: Failure) -> bool:
+    """Whether the code names what does not exist, which nothing from outside could change."""
+    if {"NameError", "SyntaxError"} & {*failure.kinds}:
+        return bool(failure.path) and not failure.lacks
+    if not failure.module or _is_for_another_platform(failure):
         return False
+    top, _, inner = failure.module.partition(".")
+    missing = f"{failure.module}.{failure.name}" if failure.name else failure.module
+    if top in subject.head.top_names | subject.base.top_names:
+        is_declared = any(each.name == missing.replace(".", "-") for each in subject.head.dependencies)
+        return not (is_built(subject.head, missing) or (failure.in_namespace and is_declared))
+    return bool(inner or failure.name) and not (failure.in_namespace or failure.lacks)
 
 
-def _is_built(project: Project, module: str) -> bool:
-    """Whether a build makes this module of the project's, so that it need not be in the tree."""
-    name = module.rpartition(".")[2]
-    is_generated = name.endswith(("_pb2", "_pb2_grpc")) or (
-        "version" in name and f"{name}.py" in project.tree.text("pyproject.toml") + project.tree.text("setup.py")
-    )
-    in_other_language = re.compile(rf"(^|/){re.escape(name)}\.(pyi|pyx|c|cpp|rs)$")
-    is_extension = (
-        any(map(in_other_language.search, project.tree.files))
-        or f'{module}"' in project.tree.text("pyproject.toml").partition("maturin")[2]
-    )
-    return module not in project.modules and (is_generated or is_extension)
+def what_it_lacks(subject: Subject, side: Project, failure: Failure) -> str:
+    """What the import needs from outside, apart from single variables. Empty if it was seen to lack nothing."""
+    if is_certain_mistake(subject, failure):
+        return ""
+    if failure.missing_file in subject.base.tree and failure.missing_file not in side.tree:
+        return ""
+    if _is_for_another_platform(failure) or (failure.is_deliberate and _asks_for_the_platform(side, failure)):
+        return ANOTHER_PLATFORM
+    if failure.lacks:
+        return failure.lacks
+    if failure.module:
+        return f"the module {failure.module}{f'.{failure.name}' if failure.name else ''}"
+    if failure.refused and failure.from_library:
+        return f"a connection to {name_some(list(failure.refused))}"
+    lines = _lines_of_statement(side, failure.importing, failure.importing_line)
+    for miss in reversed(failure.misses):
+        in_this_statement = miss.path == failure.importing and miss.line in lines
+        if miss.kind == "environment" and in_this_statement and failure.from_library:
+            return "environment variables"
+        is_blamed = failure.is_deliberate and (in_this_statement or posixpath.basename(miss.name) in failure.message)
+        if miss.kind != "environment" and is_blamed and miss.name not in subject.touched:
+            return f"the {miss.kind} {miss.name}"
+    return ""
+
+
+def _is_for_another_platform(failure: Failure) -> bool:
+    if failure.name:
+        return failure.name in _PLATFORM_NAMES.get(failure.module, ())
+    return failure.in_standard_library and "." not in failure.module
+
+
+def _statement_at(side: Project, path: str, line: int) -> ast.stmt | None:
+    body = file.module.body if path in side.tree and (file := side.file(path)) else []
+    return next((node for node in body if node.lineno <= line <= (node.end_lineno or 0)), None)
+
+
+def _lines_of_statement(side: Project, path: str, line: int) -> Collection[int]:
+    node = _statement_at(side, path, line)
+    return range(node.lineno, (node.end_lineno or 0) + 1) if node else ()
+
+
+def _asks_for_the_platform(side: Project, failure: Failure) -> bool:
+    node = _statement_at(side, failure.path, failure.line)
+    return isinstance(node, ast.If | ast.Assert) and bool(_NAMES_THE_PLATFORM & {*map(dotted, ast.walk(node.test))})

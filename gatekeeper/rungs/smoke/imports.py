@@ -8,18 +8,19 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from gatekeeper.core.schema import build
 from gatekeeper.core.text import name_some
 from gatekeeper.repo.tree import Tree
 from gatekeeper.report import Finding
 from gatekeeper.rules import finding
 from gatekeeper.rungs.smoke import django
-from gatekeeper.rungs.smoke.import_failures import Cause, Failure
+from gatekeeper.rungs.smoke.import_failures import ANOTHER_PLATFORM
+from gatekeeper.rungs.smoke.import_runs import DJANGO_SETUP, DJANGO_SITE, Outcome, load
 from gatekeeper.rungs.smoke.project import Project
 from gatekeeper.rungs.smoke.subject import CannotCheck, Subject, line_of
 from gatekeeper.syntax.imports import Import, When, acts_on_import
 
-_DJANGO = "django.setup()"
+_DJANGO = (DJANGO_SETUP, DJANGO_SITE)
+_GRAVEST_FIRST = ("smoke/import", "smoke/new-requirement", "smoke/not-checked")
 _FEW = 3  # more changed modules than this share a process, unless they are on an import cycle
 
 
@@ -60,6 +61,8 @@ def _targets(subject: Subject) -> tuple[dict[str, Origin], dict[str, Origin]]:
         if entry not in base.entry_points or module in changed or (changed and _imports_any(head, module, changed)):
             line = line_of(head.tree, entry.path, entry.target)
             rest[entry.target] = Origin(f"the entry point `{entry.name}`", entry.path, line)
+    if changed and head.layout.manage_py and django.how_to_set_up(subject, head):
+        rest[DJANGO_SITE] = Origin("the Django site", head.layout.manage_py)
     return first, {target: origin for target, origin in rest.items() if target not in first}
 
 
@@ -102,68 +105,59 @@ def _names_own_module(subject: Subject, path: str, statement: Import) -> bool:
     return statement.top in head.product | subject.base.product and not is_script
 
 
-def _load(subject: Subject, side: Project, first: Sequence[str], rest: Sequence[str]) -> dict[str, Failure]:
-    other = subject.base if side is subject.head else subject.head
-    gone = (name for name in other.modules if name not in side.modules and name.partition(".")[0] in other.product)
-    request = {
-        "first": first,
-        "rest": rest,
-        "own": sorted(side.top_names),
-        "removed": [name for name in gone if not _exists_otherwise(side, other.modules[name])],
-        "django": django.how_to_set_up(subject, side),
-    }
-    answer = subject.run_script(side, "import_targets.py", request)
-    return {target: build(Failure, failure) for target, failure in answer.items()}
-
-
-def _exists_otherwise(side: Project, path: str) -> bool:
-    """As a namespace package or an extension, or because it is generated."""
-    stem = path.removesuffix(".py").removesuffix("/__init__")
-    is_generated = "version" in posixpath.basename(stem)
-    return is_generated or any(name.startswith((f"{stem}/", f"{stem}.")) for name in side.tree.files)
-
-
 def _findings(subject: Subject, first: Mapping[str, Origin], rest: Mapping[str, Origin]) -> Iterator[Finding]:
     head, base = subject.head, subject.base
-    if not (failures := _load(subject, head, list(first), list(rest))):
+    if not (outcomes := load(subject, head, list(first), list(rest))):
         return
-    origins = {**first, **rest, _DJANGO: Origin("the Django project", head.layout.manage_py or "")}
+    origins = {**first, **rest, DJANGO_SETUP: Origin("the Django project", head.layout.manage_py or "")}
 
     def old_name(path: str) -> str:
         return base.module_of(subject.old_path(path))
 
-    on_base = {target: old_name(origins[target].path) if origins[target].is_module else target for target in failures}
-    to_retry = {*on_base.values(), *(old_name(failure.path) for failure in failures.values() if failure.path)}
-    to_retry = {target for target in to_retry if target.partition(":")[0] in base.modules or target == _DJANGO}
-    causes = {target: failure.cause(head, head.top_names | base.top_names) for target, failure in failures.items()}
-    base_matters = to_retry and set(causes.values()) != {Cause.ENVIRONMENT}
-    before = _load(subject, base, [], sorted(to_retry - {_DJANGO})) if base_matters else {}
-    if _DJANGO in before:
-        raise CannotCheck(f"Django cannot be set up on the base: {before[_DJANGO]}", before[_DJANGO].traceback)
+    on_base = {target: old_name(origins[target].path) if origins[target].is_module else target for target in outcomes}
+    to_retry = {*on_base.values(), *(old_name(each.failure.path) for each in outcomes.values() if each.failure.path)}
+    was_django = django.how_to_set_up(subject, base) is not None
+    to_retry = {t for t in to_retry if t.partition(":")[0] in base.modules or (t in _DJANGO and was_django)}
+    before = load(subject, base, [], sorted(to_retry - {DJANGO_SETUP})) if to_retry else {}
+    if (old := before.get(DJANGO_SETUP)) and not _is_new_mistake(outcomes.get(DJANGO_SETUP), old):
+        raise CannotCheck(f"Django cannot be set up on the base: {old.failure}", old.failure.traceback)
 
-    mistakes: dict[str, list[str]] = {}
-    unchecked: dict[str, list[str]] = {}
-    for target, failure in failures.items():
-        cause, existed = causes[target], on_base[target] in to_retry
-        loaded_before = existed and on_base[target] not in before
-        if origins[target].is_module:
-            is_old = not loaded_before and (existed or str(failure) in map(str, before.values()))
-        else:
-            is_old = not loaded_before and _was_there(subject, target)
-        if not is_old and (cause is Cause.MISTAKE or (loaded_before and cause is not Cause.ENVIRONMENT)):
-            mistakes.setdefault(str(failure), []).append(target)
-        elif cause in (Cause.ENVIRONMENT, Cause.UNKNOWN) and (
-            target == _DJANGO or origins[target].path in subject.touched
+    causes: dict[str, list[str]] = {}
+    rules: dict[str, str] = {}
+    for target, outcome in outcomes.items():
+        why, origin = str(outcome.failure), origins[target]
+        loaded_before = on_base[target] in to_retry and on_base[target] not in before
+        if loaded_before:
+            is_outside = outcome.needs and outcome.needs != ANOTHER_PLATFORM
+            rule = "smoke/new-requirement" if is_outside else "smoke/import"
+        elif not outcome.needs and not _was_broken(
+            subject, target, origin, outcome, before.get(on_base[target]), before
         ):
-            unchecked.setdefault(str(failure), []).append(target)
-    for targets in mistakes.values():
-        yield _finding(failures[targets[0]], targets, origins)
-    for why, targets in unchecked.items():
-        modules = list(dict.fromkeys(target.partition(":")[0] for target in targets))
-        message = f"could not check that {name_some(modules)} can be imported: {why}"
-        yield finding(
-            "smoke/not-checked", message, origins[targets[0]].path or None, detail=failures[targets[0]].traceback
-        )
+            rule = "smoke/import"
+        elif outcome.needs not in ("", ANOTHER_PLATFORM) and (target in _DJANGO or origin.path in subject.touched):
+            rule = "smoke/not-checked"
+        else:
+            continue
+        causes.setdefault(why, []).append(target)
+        rules[why] = min(rule, rules.get(why, rule), key=_GRAVEST_FIRST.index)
+    for why, targets in causes.items():
+        yield _finding(rules[why], outcomes[targets[0]], targets, origins)
+
+
+def _is_new_mistake(outcome: Outcome | None, old: Outcome) -> bool:
+    """The base only lacked something, and the head goes wrong whatever it is given."""
+    return bool(outcome and old.needs and not outcome.needs)
+
+
+def _was_broken(
+    subject: Subject, target: str, origin: Origin, outcome: Outcome, old: Outcome | None, before: Mapping[str, Outcome]
+) -> bool:
+    """For a target that did not load on the base: whether its mistake is an old one."""
+    if old and _is_new_mistake(outcome, old):
+        return False
+    if origin.is_module or target in _DJANGO:
+        return bool(old) or any(str(each.failure) == str(outcome.failure) for each in before.values())
+    return _was_there(subject, target)
 
 
 def _was_there(subject: Subject, target: str) -> bool:
@@ -174,15 +168,19 @@ def _was_there(subject: Subject, target: str) -> bool:
     return any((each.module, each.name) == (module, name) for _, each in subject.base.importers([module]))
 
 
-def _finding(failure: Failure, targets: Sequence[str], origins: Mapping[str, Origin]) -> Finding:
-    origin = origins[targets[0]]
+def _finding(rule: str, outcome: Outcome, targets: Sequence[str], origins: Mapping[str, Origin]) -> Finding:
+    failure, origin = outcome.failure, origins[targets[0]]
     module, _, name = targets[0].partition(":")
     statement = f"from {module} import {name.partition('.')[0]}" if name else f"import {module}"
-    command = "python manage.py check" if module == _DJANGO else f"python -c {shlex.quote(statement)}"
+    command = "python manage.py check" if module in _DJANGO else f"python -c {shlex.quote(statement)}"
     path, line = (failure.path, failure.line) if failure.path else (origin.path, origin.line)
     what = name_some(list(dict.fromkeys(origins[target].what for target in targets)))
-    message = f"{what} cannot be loaded: {failure}"
-    return finding("smoke/import", message, path or None, line, detail=f"$ {command}\n{failure.traceback}")
+    message = {
+        "smoke/import": f"{what} cannot be loaded: {failure}",
+        "smoke/new-requirement": f"{what} can no longer be loaded without {outcome.needs}: {failure}",
+        "smoke/not-checked": f"could not check that {what} can be loaded, for lack of {outcome.needs}: {failure}",
+    }[rule]
+    return finding(rule, message, path or None, line, detail=f"$ {command}\n{failure.traceback}")
 
 
 def plant(project: Project) -> Tree | None:

@@ -217,6 +217,10 @@ class Project:
         self.tree.load(paths)
         return {path: requirements.declared_in(self.tree, path) for path in paths}
 
+    @cached_property
+    def dependencies(self) -> list[Dependency]:
+        return [each for declared in self.declarations.values() for each in declared]
+
     def owner_of(self, path: str) -> str:
         """The folder of the nearest package of a workspace that holds `path`; "" for the project itself."""
         while path := posixpath.dirname(path):

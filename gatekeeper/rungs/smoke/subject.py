@@ -17,6 +17,8 @@ from gatekeeper.rungs.context import Context
 from gatekeeper.rungs.smoke.project import Project
 from gatekeeper.syntax.imports import Import, import_time_code
 from gatekeeper.system.cache import digest
+from gatekeeper.testing import recording
+from gatekeeper.testing.observations import Observations
 from gatekeeper.trial.interpreter import RUNTIME
 
 SCRIPT_SECONDS = 180
@@ -88,15 +90,23 @@ class Subject:
 
     def run_script(self, side: Project, script: str, request: Mapping[str, object]) -> Any:
         """Run one of the runtime's scripts in the sandbox, without the network, and return its answer."""
+        return self.watch_script(side, script, request, {})[0]
+
+    def watch_script(
+        self, side: Project, script: str, request: Mapping[str, object], variables: Mapping[str, str]
+    ) -> tuple[Any, set[str]]:
+        """As `run_script`, with more environment variables. Also returns the addresses that it was refused."""
         context = self.context
         with context.workspace.trial(side.tree, "smoke") as trial:
             answer = trial.spare / "answer.json"
             roots = dict.fromkeys([*context.workspace.import_roots(side.layout), *side.roots])
-            env = _variables_for_tests(side) | trial.env(list(roots))
+            env = {**variables, **_variables_for_tests(side)} | trial.env(list(roots))
             command = [context.python.executable, str(RUNTIME / script), str(answer)]
+            log = recording.new_log(trial, logs_each_test=False)
             done = trial.run(command, env=env, stdin=json.dumps(request).encode(), timeout=SCRIPT_SECONDS)
+            refused = recording.read(trial, log, Observations()).refused()
             try:
-                return json.loads(trial.relative(trial.read(answer).decode()))
+                return json.loads(trial.relative(trial.read(answer).decode())), refused
             except ValueError:
                 last_line = trial.relative(done.output).rpartition("\n")[2] or f"exit status {done.code}"
                 why = f"it was not done in {SCRIPT_SECONDS} s" if done.timed_out else last_line

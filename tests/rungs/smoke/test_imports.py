@@ -1,3 +1,5 @@
+import socket
+
 import pytest
 from projects import append, swap
 from smoke_samples import PYPROJECT, SHOP, findings, prepend, said
@@ -20,11 +22,21 @@ BROKEN = {
     "a cycle that one order hides": ("partially initialized", {"shop/price.py": append("\nfrom shop.cart import total\n")}),
     "a new module": ("NameError", {"shop/tax.py": "class Tax(Base):\n    pass\n"}),
     "a call at import": ("error: ", {"shop/price.py": prepend("import re\nCODE = re.compile('(')")}),
+    "a call in a new module": ("error: ", {"shop/tax.py": "import re\nCODE = re.compile('(')\n"}),
+    "words that sound like a service": ("cannot connect", {"shop/tax.py": "raise RuntimeError('cannot connect: API_KEY is not set on this platform')\n"}),
+    "after a variable that it can do without": ("ZeroDivisionError", {"shop/tax.py": "import os\nMODE = os.getenv('SHOP_MODE')\nRATE = 1 / 0\n"}),
+    "after a variable that takes no stand-in": ("ZeroDivisionError", {"shop/tax.py": "import os\nMODE = {'a': 1}[os.getenv('SHOP_MODE', 'a')]\nRATE = 1 / 0\n"}),
+    "after a file that it can do without": ("twice", {"shop/tax.py": "import os\nLOCAL = os.path.exists('/no/such.ini')\nraise ValueError('twice')\n"}),
+    "behind a variable that the base needs too": ("NameError", {"shop/tax.py": append("RATE = rate\n")}, {"shop/tax.py": "import os\nKEY = os.environ['SHOP_KEY']\n"}),
+    "a data file that was removed": ("FileNotFoundError", {"rates.txt": None, "shop/tax.py": append("X = 1\n")}, {"rates.txt": "", "shop/tax.py": "open('rates.txt').close()\n"}),
+    "an old module, now for Windows only": ("winreg", {"shop/price.py": prepend("import winreg")}),
 }  # fmt: skip
 FINE = {
     "every caller updated": UPDATED,
     "a module for Windows": {"shop/windows.py": "import winreg\n"},
-    "a module that refuses this platform": {"shop/mac.py": "raise ImportError('only for macOS')\n"},
+    "a module that refuses this platform": {"shop/mac.py": "import sys\nif sys.platform != 'win32':\n    raise ImportError('no')\n"},
+    "a name for Windows": {"shop/windows.py": "from ctypes import windll\n"},
+    "its own version, although it is not installed": {"shop/__init__.py": "from importlib.metadata import version\nV = version('shop')\n"},
     "a script in the package": {"shop/fill.py": "import sys\nprint(sys.argv[1])\n"},
     "an optional import": {"shop/tax.py": "try:\n    from shop.fast import tax\nexcept ImportError:\n    tax = None\n"},
     "a cycle for the type checker": {"shop/price.py": prepend("from typing import TYPE_CHECKING\nif TYPE_CHECKING:\n    from shop.cart import total")},
@@ -46,10 +58,36 @@ def test_a_look_alike_is_quiet(repo, name):
     assert said(findings(repo, "imports", *(FINE[name] if isinstance(FINE[name], tuple) else [FINE[name]]))) == []
 
 
-@pytest.mark.parametrize("code", ["import os\nKEY = os.environ['SHOP_KEY']", "import some_absent_package"])
-def test_a_module_that_needs_what_the_sandbox_lacks_is_reported_as_not_checked(repo, code):
-    [found] = findings(repo, "imports", {"shop/price.py": prepend(code)})
-    assert (found.rule, found.path) == ("smoke/not-checked", "shop/price.py")
+NEEDS = {
+    "variable SHOP_KEY": "import os\nKEY = os.environ['SHOP_KEY']",
+    "variable SHOP_A, SHOP_B": "import os\nif not (os.getenv('SHOP_A') and os.getenv('SHOP_B')):\n    raise ValueError('no')",
+    "variable SHOP_PORT": "import os\nPORT = int(os.getenv('SHOP_PORT'))",
+    "package some_absent_package": "import some_absent_package",
+    "package other_package": "try:\n    import other_package\nexcept ImportError:\n    raise RuntimeError('no')",
+    "file /no/such.ini": "open('/no/such.ini')",
+    "no-such-program": "import shutil\nif not shutil.which('no-such-program'):\n    raise RuntimeError('no')",
+    "context app": "import contextvars\ncontextvars.ContextVar('app').get()",
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("need", NEEDS)
+def test_an_old_module_that_now_needs_something_from_outside_is_held(repo, need):
+    [found] = findings(repo, "imports", {"shop/price.py": prepend(NEEDS[need])})
+    assert (found.rule, found.path) == ("smoke/new-requirement", "shop/price.py")
+    assert need in found.message.replace(" and ", ", ")
+
+
+def test_a_new_module_that_needs_a_service_is_reported_as_not_checked(repo):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        code = f"import socket\nsocket.create_connection({server.getsockname()})\n"
+        [found] = findings(repo, "imports", {"shop/tax.py": code})
+    assert (found.rule, found.path) == ("smoke/not-checked", "shop/tax.py")
+
+
+def test_what_the_base_needed_too_is_not_held(repo):
+    base = {"shop/price.py": prepend(NEEDS["variable SHOP_KEY"])}
+    [found] = findings(repo, "imports", {"shop/price.py": swap("20", "21")}, base)
+    assert found.rule == "smoke/not-checked"
 
 
 def test_the_finding_has_the_place_and_a_command_that_shows_it(repo):

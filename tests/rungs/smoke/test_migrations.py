@@ -124,3 +124,16 @@ def test_the_database_that_the_settings_name_is_never_opened(repo, tmp_path):
     base = {"alembic.ini": swap("library.db", str(tmp_path / "real.db")), **allowed}
     assert repo.propose(COLUMN, base, ALEMBIC).rung("smoke").status == "fail"
     assert not (tmp_path / "real.db").exists()
+
+
+@pytest.mark.parametrize("is_updated", [False, True])
+def test_a_module_that_django_urls_name_in_a_string_must_exist(repo, is_updated):
+    site = {
+        "settings.py": append("ROOT_URLCONF = 'urls'\n"),
+        "urls.py": "from django.urls import include, path\nurlpatterns = [path('', include('library.urls'))]\n",
+        "library/urls.py": "urlpatterns = []\n",
+    }
+    head = {"library/urls.py": None, "library/routes.py": site["library/urls.py"]}
+    head |= {"urls.py": swap("library.urls", "library.routes")} if is_updated else {}
+    lines = said(findings(repo, "imports", head, site, DJANGO))
+    assert ["No module named 'library.urls'" in line for line in lines] == ([] if is_updated else [True])

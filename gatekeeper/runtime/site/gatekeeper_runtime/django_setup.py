@@ -56,3 +56,15 @@ def set_up(how: dict[str, Any]) -> None:
     connections.__init__()  # in case the settings have already looked at the real ones
     vars(connections).pop("settings", None)
     django.setup()
+
+
+def load_site() -> None:
+    """The URLs and the middleware, which name their modules in strings."""
+    from django.conf import settings
+    from django.urls import get_resolver
+    from django.utils.module_loading import import_string
+
+    for name in settings.MIDDLEWARE or ():
+        import_string(name)
+    if getattr(settings, "ROOT_URLCONF", None):
+        get_resolver().url_patterns  # noqa: B018 - loads them
