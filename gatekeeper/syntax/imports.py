@@ -107,16 +107,14 @@ def _is_main_guard(node: ast.stmt) -> bool:
     return isinstance(node, ast.If) and isinstance(node.test, ast.Compare) and dotted(node.test.left) == "__name__"
 
 
-def import_time_code(file: Source) -> list[str]:
-    """The file without positions, docstrings, and the bodies of functions that its own top level does not call."""
+def top_level_code(file: Source) -> list[ast.AST]:
+    """The file without docstrings and the bodies of functions. A constant stands for the name of each definition."""
     parts: list[ast.AST] = []
-    bodies: dict[str, list[ast.stmt]] = {}
 
     def gather(body: list[ast.stmt]) -> None:
         for node in body:
             if isinstance(node, Function):
                 parts.extend([ast.Constant(node.name), node.args, *node.decorator_list, *filter(None, [node.returns])])
-                bodies.setdefault(node.name, []).extend(node.body)
             elif isinstance(node, ast.ClassDef):
                 parts.extend([ast.Constant(node.name), *node.bases, *node.keywords, *node.decorator_list])
                 gather(node.body)
@@ -124,11 +122,7 @@ def import_time_code(file: Source) -> list[str]:
                 parts.append(node)
 
     gather(file.module.body)
-    for part in parts:  # the list grows, so that a function that is called by a called function is included
-        called = (node.func for node in ast.walk(part) if isinstance(node, ast.Call))
-        for name in (dotted(part), *map(dotted, called)):
-            parts.extend(bodies.pop(name, ()))
-    return [ast.dump(part) for part in parts]
+    return parts
 
 
 def acts_on_import(file: Source) -> bool:

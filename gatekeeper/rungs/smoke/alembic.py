@@ -43,12 +43,7 @@ def check(subject: Subject) -> list[Finding] | None:
     folders = _folders(subject.head) if subject.touched_sources else []
     if not (folders := [folder for folder in folders if _is_affected(subject, folder)]):
         return None
-    revisions = [
-        (path, subject.head.tree.entries[path]) for folder in folders for path in _revisions(subject.head, folder)
-    ]
-    return subject.unless_known_clean(
-        "alembic", lambda: (f for each in folders for f in _findings(subject, each)), revisions
-    )
+    return [found for folder in folders for found in _findings(subject, folder)]
 
 
 def _is_affected(subject: Subject, folder: str) -> bool:

@@ -16,7 +16,7 @@ from gatekeeper.repo.requirements import Dependency, Scope
 from gatekeeper.repo.tree import Tree
 from gatekeeper.report import Finding
 from gatekeeper.rules import finding
-from gatekeeper.rungs.smoke import lock_formats
+from gatekeeper.rungs.smoke import ignored_modules, lock_formats
 from gatekeeper.rungs.smoke.environment import Environment
 from gatekeeper.rungs.smoke.project import Project
 from gatekeeper.rungs.smoke.subject import Subject
@@ -62,6 +62,7 @@ def check(subject: Subject) -> Iterator[Finding] | None:
         # A module that needs an extra may now always be loaded.
         eager = (each.full_name for _, each in subject.new_imports if each.when is When.AT_IMPORT)
         uses += _uses(head, head.reachable((path for name in eager for path in head.loaded_by(name)), When.AT_IMPORT))
+    uses = [use for use in uses if not ignored_modules.files_of(subject, use.statement.full_name)]
     return _findings(subject, uses) if uses and _says_what_it_needs(head) else None
 
 

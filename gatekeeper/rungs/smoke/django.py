@@ -50,7 +50,7 @@ def check(subject: Subject) -> list[Finding] | None:
         return None
     if not how_to_set_up(subject, subject.head):
         raise CannotCheck("Django is not installed in the project's environment")
-    return subject.unless_known_clean("django", lambda: _findings(subject))
+    return list(_findings(subject))
 
 
 def _findings(subject: Subject) -> Iterator[Finding]:

@@ -12,7 +12,7 @@ from gatekeeper.core.text import name_some
 from gatekeeper.repo.tree import Tree
 from gatekeeper.report import Finding
 from gatekeeper.rules import finding
-from gatekeeper.rungs.smoke import django
+from gatekeeper.rungs.smoke import django, ignored_modules
 from gatekeeper.rungs.smoke.import_failures import ANOTHER_PLATFORM
 from gatekeeper.rungs.smoke.import_runs import DJANGO_SETUP, DJANGO_SITE, Outcome, load
 from gatekeeper.rungs.smoke.project import Project
@@ -36,9 +36,8 @@ class Origin:
 
 def check(subject: Subject) -> list[Finding] | None:
     first, rest = _targets(subject)
-    if not (first or rest):
-        return None
-    return subject.unless_known_clean("imports", lambda: _findings(subject, first, rest), list(first), list(rest))
+    ignored = list(ignored_modules.findings(subject))
+    return [*ignored, *_findings(subject, first, rest)] if first or rest else ignored or None
 
 
 def _targets(subject: Subject) -> tuple[dict[str, Origin], dict[str, Origin]]:
@@ -56,6 +55,9 @@ def _targets(subject: Subject) -> tuple[dict[str, Origin], dict[str, Origin]]:
         ):
             target = f"{each.module}:{each.name}" if each.name else each.module
             rest.setdefault(target, Origin(f"the import in {path}", path, each.line))
+    for path in _indirect_importers(head, changed):
+        if _can_import(head, path):
+            rest.setdefault(head.module_of(path), Origin(path, path, is_module=True))
     for entry in head.entry_points:
         module = entry.target.partition(":")[0]
         if entry not in base.entry_points or module in changed or (changed and _imports_any(head, module, changed)):
@@ -64,6 +66,16 @@ def _targets(subject: Subject) -> tuple[dict[str, Origin], dict[str, Origin]]:
     if changed and head.layout.manage_py and django.how_to_set_up(subject, head):
         rest[DJANGO_SITE] = Origin("the Django site", head.layout.manage_py)
     return first, {target: origin for target, origin in rest.items() if target not in first}
+
+
+def _indirect_importers(side: Project, modules: set[str]) -> list[str]:
+    """A value or a function can be passed on through any number of modules before a top level uses it."""
+    found: set[str] = set()
+    while modules:
+        paths = {path for path, _ in side.importers(modules)} - found
+        found |= paths
+        modules = {side.module_of(path) for path in paths} - {""}
+    return sorted(found)
 
 
 def _is_on_a_cycle(side: Project, path: str) -> bool:

@@ -59,7 +59,7 @@ def _interface(side: Project, path: str) -> set[str]:
 
 def check(subject: Subject) -> list[Finding] | None:
     base, head = subject.base, subject.head
-    paths = [path for path in subject.changed_at_import if _interface(base, path) - _interface(head, path)]
+    paths = [path for path in subject.changed_top_levels if _interface(base, path) - _interface(head, path)]
     paths = [path for path in paths if _is_library(base) and base.is_product(path) and "/migrations/" not in path]
     if not paths:
         return None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import json
 import re
 from collections.abc import Callable, Container, Iterable, Mapping
@@ -14,8 +15,9 @@ from gatekeeper.repo import tool_settings
 from gatekeeper.repo.tree import Tree
 from gatekeeper.report import Finding
 from gatekeeper.rungs.context import Context
+from gatekeeper.rungs.smoke.called_at_import import edit_may_run_at_import
 from gatekeeper.rungs.smoke.project import Project
-from gatekeeper.syntax.imports import Import, import_time_code
+from gatekeeper.syntax.imports import Import, top_level_code
 from gatekeeper.system.cache import digest
 from gatekeeper.testing import recording
 from gatekeeper.testing.observations import Observations
@@ -63,10 +65,19 @@ class Subject:
         return self.context.change.old_path(path)
 
     @cached_property
-    def changed_at_import(self) -> dict[str, list[str] | None]:
-        """The source files that do something else when they are imported, with what they do now."""
-        after = {path: _import_time_code(self.head, path) for path in self.touched_sources}
-        return {path: code for path, code in after.items() if code != _import_time_code(self.base, path)}
+    def changed_top_levels(self) -> dict[str, list[str] | None]:
+        """The source files that differ outside the bodies of their functions, with what they have there now."""
+        after = {path: _top_level(self.head, path) for path in self.touched_sources}
+        return {path: code for path, code in after.items() if code != _top_level(self.base, path)}
+
+    @cached_property
+    def changed_at_import(self) -> list[str]:
+        """The source files whose edits may change what an import does."""
+        return [
+            path
+            for path in self.touched_sources
+            if path in self.changed_top_levels or edit_may_run_at_import(self.base, self.head, path)
+        ]
 
     @cached_property
     def new_imports(self) -> list[tuple[str, Import]]:
@@ -78,9 +89,13 @@ class Subject:
         return found
 
     def unless_known_clean(self, name: str, work: Callable[[], Iterable[Finding]], *inputs: object) -> list[Finding]:
-        """Do `work`, unless it found nothing before and only tests and the insides of functions have changed since."""
-        others = [p for p in self.touched if p not in self.touched_sources and not self.head.layout.is_test(p)]
-        state = (self.base.tree, self.changed_at_import, [(p, self.head.tree.entries.get(p)) for p in others], inputs)
+        """Do `work`, unless it found nothing before and only tests and the product's functions have changed since.
+
+        Not for work that imports the project, since nothing records what an import depends on.
+        """
+        head = self.head
+        others = [path for path in self.touched if not (head.is_product(path) or head.layout.is_test(path))]
+        state = (self.base.tree, self.changed_top_levels, [(p, head.tree.entries.get(p)) for p in others], inputs)
         entry = self.context.workspace.cache_entry(f"smoke: {name}", digest(state))
         if entry.get():
             return []
@@ -113,8 +128,8 @@ class Subject:
                 raise CannotCheck(why, trial.relative(done.output)) from None
 
 
-def _import_time_code(side: Project, path: str) -> list[str] | None:
-    return import_time_code(file) if (file := side.file(path)) else None
+def _top_level(side: Project, path: str) -> list[str] | None:
+    return [ast.dump(part) for part in top_level_code(file)] if (file := side.file(path)) else None
 
 
 def _variables_for_tests(side: Project) -> dict[str, str]:

@@ -1,0 +1,68 @@
+"""Finds new imports of source files that git ignores. They work in this checkout, and in no clone."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+
+from gatekeeper.report import Finding
+from gatekeeper.rules import finding
+from gatekeeper.rungs.smoke.generated import is_built
+from gatekeeper.rungs.smoke.subject import Subject
+from gatekeeper.syntax.imports import When
+
+# The usual templates of .gitignore have these for other purposes, and they are also natural names for a package.
+_STOCK_RULES = frozenset(
+    {"bin", "build", "cache", "cover", "data", "dist", "downloads", "env", "instance", "lib", "lib64", "local", "log"}
+    | {"logs", "media", "models", "out", "output", "parts", "site", "static", "target", "temp", "tmp", "var", "wheels"}
+)
+_HEADER_BYTES = 500
+
+
+def files_of(subject: Subject, module: str) -> list[str]:
+    """The ignored files that importing this name would load, innermost first, by their paths from the git root."""
+    change, parts = subject.context.change, module.split(".")
+    names = ("/".join(parts[:depth]) for depth in range(len(parts), 0, -1))
+    stems = (name if root == "." else f"{root}/{name}" for name in names for root in subject.head.roots)
+    paths = (stem + ending for stem in stems for ending in (".py", "/__init__.py"))
+    untracked = (change.to_root(path) for path in paths if path not in subject.head.tree)
+    return [path for path in untracked if path in subject.context.workspace.extras]
+
+
+def findings(subject: Subject) -> Iterator[Finding]:
+    head, change = subject.head, subject.context.change
+    reported = set()
+    for path, statement in subject.new_imports:
+        if statement.when is When.IF_POSSIBLE or not (files := files_of(subject, statement.full_name)):
+            continue
+        file = files[0]
+        module = head.module_of(os.path.relpath(file, change.project or "."))
+        was_needed = module not in subject.base.modules and any(subject.base.importers([module]))
+        if file in reported or was_needed or is_built(head, module) or _says_it_is_generated(subject, file):
+            continue
+        answer = change.git.attempt(
+            "--no-literal-pathspecs", "check-ignore", "-z", "-v", "--stdin", stdin=os.fsencode(file) + b"\0"
+        )
+        if answer.code:  # a submodule's file
+            continue
+        reported.add(file)
+        source, line, rule, *_ = os.fsdecode(answer.stdout).split("\0")
+        message = f"{path} imports {file}, which a clone does not have: `{rule}` in {source}:{line} ignores it"
+        if _is_meant_for(rule, file):
+            fix = "name the file in the build's settings or the Makefile that generates it"
+            yield finding("smoke/not-checked", message, path, statement.line, fix=fix)
+        else:
+            fix = "narrow that rule, and commit the file; if it is generated, say so in a comment at its top"
+            yield finding("smoke/import", message, path, statement.line, fix=fix)
+
+
+def _says_it_is_generated(subject: Subject, file: str) -> bool:
+    with open(subject.context.change.git.root / file, "rb") as content:
+        lines = content.read(_HEADER_BYTES).lower().splitlines()
+    return any(b"generated" in line for line in lines if line.startswith((b"#", b'"""')))
+
+
+def _is_meant_for(rule: str, file: str) -> bool:
+    """Whether the rule was written for this code: it names Python files, or this very place."""
+    name = rule.strip("/")
+    return name not in _STOCK_RULES and (name.endswith(".py") or f"/{file}".startswith(f"/{name}/") or "/" in name)
