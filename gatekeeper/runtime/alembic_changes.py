@@ -22,6 +22,8 @@ from alembic.script import ScriptDirectory
 from sqlalchemy.dialects.sqlite.base import SQLiteDDLCompiler, SQLiteTypeCompiler
 
 NEED_A_NEW_TABLE = (ops.AddColumnOp, ops.AlterColumnOp, ops.DropColumnOp, ops.AddConstraintOp, ops.DropConstraintOp)
+MOST_STAND_INS = 8
+COPY = os.environ["GATEKEEPER_COPY"] + os.sep
 dialects: set[str] = set()  # that the project asked for
 skipped: list[str] = []  # the statements and steps that SQLite could not run
 
@@ -63,6 +65,53 @@ def options_of_env_py(config: Any, script: Any) -> dict[str, Any]:
     finally:
         EnvironmentContext.configure = real
     return {}
+
+
+def options_with_stand_ins(config: Any, script: Any) -> dict[str, Any]:
+    """env.py often takes the database's address from a variable, which has no bearing on the models."""
+    environment: Any = type(os.environ)
+    get_variable, unset = environment.__getitem__, []
+
+    def watched_get(self: Any, name: Any) -> Any:
+        try:
+            return get_variable(self, name)
+        except KeyError:
+            unset.append(name)
+            raise
+
+    environment.__getitem__ = watched_get
+    errors: list[Exception] = []
+    while len(errors) <= MOST_STAND_INS:
+        try:
+            options = options_of_env_py(config, script)
+        except Exception as error:
+            errors.append(error)
+            if not unset:
+                break
+            os.environ[unset[-1]] = "sqlite://"
+            unset.clear()
+        else:
+            if errors:
+                dialects.discard("sqlite")  # the stand-in's, and perhaps not the project's
+            return options
+    raise errors[0]
+
+
+def pose_as_the_projects_database(dialect: Any) -> None:
+    """A migration may ask which database it runs on. If we do not know, what it leaves out counts as skipped."""
+
+    def name(_: object) -> str:
+        caller: Any = sys._getframe(1)
+        while caller.f_code.co_name == "name":  # `engine.name` passes the question on
+            caller = caller.f_back
+        if caller.f_code.co_filename.startswith(COPY):
+            if len(dialects) == 1 and "None" not in dialects:
+                return next(iter(dialects))
+            with open(caller.f_code.co_filename, encoding="utf-8", errors="replace") as file:
+                skipped.append(file.read())
+        return "sqlite"
+
+    type(dialect).name = property(name)
 
 
 def tolerant_engine() -> Any:
@@ -133,7 +182,10 @@ def main(request: dict[str, Any]) -> dict[str, Any]:
     except Exception as error:
         return {**answer, "errors": [f"{type(error).__name__}: {error}"]}
     answer["heads"] = sorted(head.revision for head in heads if not head.branch_labels)  # a label says it is meant
-    options = options_of_env_py(config, script)
+    try:
+        options = options_with_stand_ins(config, script)
+    except (Exception, SystemExit):
+        return {**answer, "env_error": traceback.format_exc()}
     models = options.get("target_metadata")
     if not models:
         return answer  # the project writes its migrations without models to compare them with
@@ -151,6 +203,7 @@ def main(request: dict[str, Any]) -> dict[str, Any]:
             connection.exec_driver_sql(f"ATTACH ':memory:' AS \"{schema}\"")
             kept["include_schemas"] = True
         context = MigrationContext.configure(connection, opts=kept)
+        pose_as_the_projects_database(connection.dialect)
         with EnvironmentContext(config, script) as environment, Operations.context(context):
             environment._migration_context = context
             for revision in revisions:

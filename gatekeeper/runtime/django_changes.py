@@ -12,6 +12,33 @@ from gatekeeper_runtime.django_setup import set_up  # type: ignore[import-not-fo
 COPY = os.environ["GATEKEEPER_COPY"] + os.sep
 
 
+def is_same(migrated: Any, current: Any) -> bool:
+    """Compares deconstructed fields. A path into the project was written in another checkout: only its end counts."""
+    if isinstance(migrated, dict) and isinstance(current, dict):
+        return migrated.keys() == current.keys() and all(is_same(migrated[key], current[key]) for key in current)
+    if isinstance(migrated, (list, tuple)) and isinstance(current, (list, tuple)):
+        return len(migrated) == len(current) and all(map(is_same, migrated, current))
+    if isinstance(current, (str, os.PathLike)) and (str(current) + os.sep).startswith(COPY):
+        ending = str(current)[len(COPY) - 1 :]
+        return str(migrated).replace("\\", "/").endswith(ending)
+    return bool(migrated == current)
+
+
+def comes_from_our_set_up(operation: Any, app: Any, migrated: Any, detector: Any) -> bool:
+    """Whether the project's own `makemigrations`, in its own folder and with its own settings, need not see this."""
+    from django.conf import settings
+
+    if type(operation).__name__ != "AlterField":
+        return False
+    model = migrated.models.get((app.label, operation.model_name_lower))
+    if not (model and operation.name in model.fields):
+        return False
+    old, new = model.fields[operation.name], operation.field
+    if hasattr(settings, "GATEKEEPER_MADE_UP") and old.auto_created and new.auto_created and new.primary_key:
+        return not new.is_relation and not getattr(app, "_is_default_auto_field_overridden", False)
+    return is_same(detector.deep_deconstruct(old), detector.deep_deconstruct(new))
+
+
 def main() -> dict[str, Any]:
     from django.apps import apps
     from django.conf import settings
@@ -27,7 +54,7 @@ def main() -> dict[str, Any]:
     places = settings.MIGRATION_MODULES
     settings.MIGRATION_MODULES = {app: place for app, place in places.items() if place} if type(places) is dict else {}
     command = load_command_class(get_commands()["makemigrations"], "makemigrations")  # the project may have its own
-    own = {app.label: app for app in apps.get_app_configs() if app.path.startswith(COPY) and "test" not in app.name}
+    own = {app.label: app for app in apps.get_app_configs() if app.path.startswith(COPY)}
     try:
         loader = MigrationLoader(None, ignore_no_migrations=True)
         conflicts = [[app, *sorted(names)] for app, names in loader.detect_conflicts().items() if app in own]
@@ -40,14 +67,19 @@ def main() -> dict[str, Any]:
     detector = getattr(command, "autodetector", MigrationAutodetector)
     # Naming the apps includes one that has models and no migrations folder yet.
     questioner = MigrationQuestioner(specified_apps=set(own), dry_run=True)
-    changes = detector(migrated, ProjectState.from_apps(apps), questioner).changes(loader.graph, convert_apps=set(own))
+    detector = detector(migrated, ProjectState.from_apps(apps), questioner)
+    changes = detector.changes(loader.graph, convert_apps=set(own))
     found = []
     for label in sorted(own.keys() & changes.keys()):
         for operation in (operation for migration in changes[label] for operation in migration.operations):
+            if comes_from_our_set_up(operation, own[label], migrated, detector):
+                continue
             model = own[label].models.get(str(getattr(operation, "model_name", getattr(operation, "name", ""))).lower())
             if label in loader.migrated_apps or (model and model._meta.managed and not model._meta.proxy):
                 module = sys.modules[model.__module__] if model else own[label].models_module
-                found.append([label, operation.describe(), getattr(module, "__file__", "")])
+                found.append(
+                    [label, operation.describe(), getattr(module, "__file__", ""), label in loader.migrated_apps]
+                )
     return {"errors": [], "conflicts": [], "changes": found}
 
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from gatekeeper.core.text import name_some
+from gatekeeper.core.text import name_some, one_line
 from gatekeeper.repo.tree import Tree
 from gatekeeper.report import Finding
 from gatekeeper.rules import finding
@@ -72,7 +72,7 @@ def _run(subject: Subject, side: Project, folder: str) -> Any:
 def _findings(subject: Subject, folder: str) -> Iterator[Finding]:
     head = subject.head
     after = _run(subject, head, folder)
-    if not (after["errors"] or after["changes"] or len(after["heads"]) > 1):
+    if not (after["errors"] or after["changes"] or "env_error" in after or len(after["heads"]) > 1):
         return
     before = _run(subject, subject.base, folder) if folder in _folders(subject.base) else dict.fromkeys(after, ())
     written = [path for path in _revisions(head, folder) if path in subject.touched]
@@ -86,7 +86,16 @@ def _findings(subject: Subject, folder: str) -> Iterator[Finding]:
         message = f"the migrations have {len(after['heads'])} heads: {', '.join(after['heads'])}"
         fix = f"set the new migration's `down_revision` to the other head, or run `{tool} merge heads`"
         yield finding("smoke/migration-heads", message, place, fix=fix, detail=f"$ {tool} heads")
-    changes = [] if before["errors"] else new_changes(before, after, [head.tree.text(path) for path in written])
+    if error := after.get("env_error"):
+        yield _env_py_fails(f"{folder}/env.py", error, ran_before=bool(before["heads"]) and not before.get("env_error"))
+    changes = (
+        []
+        if before["errors"] or before.get("env_error")
+        else new_changes(before, after, [head.tree.text(path) for path in written])
+    )
+    if before.get("env_error") and after["changes"]:
+        message = "could not check which differences from the models are new: env.py does not run on the base"
+        yield finding("smoke/not-checked", message, f"{folder}/env.py", detail=str(before["env_error"]))
     if changes:
         steps = [_in_words(*change) for change in changes]
         _, table, name = changes[0]
@@ -97,6 +106,15 @@ def _findings(subject: Subject, folder: str) -> Iterator[Finding]:
         message = f"the models have changes that no migration makes: {name_some(steps)}"
         detail = "\n".join([f"$ {tool} upgrade head && {tool} check", *(f"  - {step}" for step in steps)])
         yield finding("smoke/missing-migration", message, path, lines.get(path or ""), fix=fix, detail=detail)
+
+
+def _env_py_fails(path: str, traceback: str, ran_before: bool) -> Finding:
+    cause = one_line(traceback.strip().rpartition("\n")[2])
+    if ran_before:
+        fix = "correct the error, or provide what it needs where the gate runs"
+        return finding("smoke/new-requirement", f"{path} no longer runs: {cause}", path, fix=fix, detail=traceback)
+    message = f"could not compare the models with the migrations, because {path} does not run: {cause}"
+    return finding("smoke/not-checked", message, path, detail=traceback)
 
 
 def new_changes(before: Mapping[str, Any], after: Mapping[str, Any], written: Sequence[str]) -> list[list[str]]:

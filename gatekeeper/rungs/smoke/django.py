@@ -72,10 +72,12 @@ def _findings(subject: Subject) -> Iterator[Finding]:
         yield finding("smoke/migration-heads", message, touched, fix=fix, detail=f"$ {_COMMAND} --check --dry-run")
     missing: dict[str, list[list[str]]] = {}
     for change in after["changes"] if not before["errors"] and not before["conflicts"] else ():
-        if change[:2] not in (each[:2] for each in before["changes"]):
+        *_, path, has_migrations = change
+        is_new = change[:2] not in (each[:2] for each in before["changes"])
+        if is_new and (has_migrations or _is_deployed(subject.head, path)):
             missing.setdefault(change[0], []).append(change)
     for app, changes in missing.items():
-        steps = [step for _, step, _ in changes]
+        steps = [step for _, step, *_ in changes]
         message = f"the models of {app} have changes that no migration makes: {name_some(steps)}"
         detail = "\n".join([f"$ {_COMMAND} --check --dry-run {app}", *(f"  - {step}" for step in steps)])
         path = changes[0][2] if changes[0][2] in subject.head.tree else None
@@ -86,6 +88,12 @@ def _findings(subject: Subject) -> Iterator[Finding]:
             fix=f"run `{_COMMAND} {app}`, and commit the new file",
             detail=detail,
         )
+
+
+def _is_deployed(side: Project, path: str) -> bool:
+    """An app that only the tests install needs no migrations: Django makes its tables from the models."""
+    is_library = side.is_package and not side.is_web_application
+    return side.is_product(path) if is_library else not side.layout.is_test(path)
 
 
 def plant(project: Project) -> Tree | None:

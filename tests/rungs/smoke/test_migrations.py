@@ -35,7 +35,38 @@ NEW_APP = {
     "loans/models.py": DJANGO[MODELS],
     "settings.py": swap("'library'", "'library', 'loans'"),
 }
+CONTESTS = {path.replace("loans", "contests"): text for path, text in NEW_APP.items()} | {
+    "settings.py": swap("'library'", "'library', 'contests'")
+}
+TEST_APP = {
+    "tests/app/__init__.py": "",
+    "tests/app/models.py": DJANGO[MODELS],
+    "settings.py": swap("'library'", "'library', 'tests.app'"),
+}
+REUSABLE = {"manage.py": None, "settings.py": None}
+SHELF = {
+    MODELS: append("class Shelf(models.Model):\n    pass\n"),
+    "library/migrations/0002.py": django_migration(
+        "0001",
+        "migrations.CreateModel('Shelf', [('id', models.SmallAutoField("
+        "auto_created=True, primary_key=True, serialize=False, verbose_name='ID'))])",
+    ),
+}
+
+
+def scans_in(folder):
+    field = "    scan = models.FilePathField(path=__file__.replace('models.py', 'scans'))\n"
+    step = f"migrations.AddField('book', 'scan', models.FilePathField(path='/elsewhere/library/{folder}'))"
+    return {MODELS: lambda text: text + field, "library/migrations/0002.py": django_migration("0001", step)}
+
+
 DJANGO_CASES = {
+    "an app with `test` in its name": ("the models of contests", CONTESTS),
+    "an app for the tests": (None, TEST_APP),
+    "a reusable app's kind of key": (None, SHELF, REUSABLE),
+    "a site's kind of key": ("Alter field id on shelf", SHELF),
+    "a path from another checkout": (None, scans_in("scans")),
+    "another path": ("Alter field scan on book", scans_in("photos")),
     "a field": ("missing-migration: the models of library have changes that no migration makes: Add field pages to book", FIELD),
     "a reusable app": ("Add field pages", FIELD, {"manage.py": None, "settings.py": None}),
     "an app with no migrations yet": ("Create model Book", NEW_APP),
@@ -88,7 +119,24 @@ POSTGRES = {
     **revision("b", "a", "op.execute('CREATE EXTENSION vector')"),
 }  # fmt: skip
 ADDED = "op.add_column('books', sa.Column('tags', postgresql.JSONB, server_default=sa.text(\"'{}'::jsonb\")))"
+FROM_A_VARIABLE = {
+    "migrations/env.py": "import os\n"
+    + POSTGRES["migrations/env.py"].replace("'postgresql://'", "os.environ['SHOP_DB']")
+}
+BROKEN_ENV = {"migrations/env.py": "from alembic import context\nimport library.models\nraise ValueError('no')\n"}
+
+
+def only_on(dialect):
+    return {**COLUMN, **revision("c", "a", f"op.get_bind().dialect.name == '{dialect}' and {ADDED}")}
+
+
 ALEMBIC_CASES = {
+    "an address from a variable": ("add column books.tags", COLUMN, FROM_A_VARIABLE),
+    "an env.py that never ran": ("not-checked", COLUMN, BROKEN_ENV),
+    "an env.py that no longer runs": ("new-requirement", BROKEN_ENV),
+    "migrated on another database only": ("add column books.tags", only_on("mysql"), {"migrations/env.py": POSTGRES["migrations/env.py"]}),
+    "migrated on its own database only": (None, only_on("postgresql"), {"migrations/env.py": POSTGRES["migrations/env.py"]}),
+    "migrated on what may be its database": (None, only_on("postgresql"), FROM_A_VARIABLE),
     "a column": ("missing-migration: the models have changes that no migration makes: add column books.tags", COLUMN),
     "on PostgreSQL": ("add column books.tags", COLUMN, POSTGRES),
     "null": ("whether null is allowed in books.title", REQUIRED),
@@ -113,6 +161,11 @@ def test_models_and_migrations_must_agree(repo, check, project, case):
     words, head, *base = case
     lines = said(findings(repo, check, head, *base or [None], project))
     assert [words in line for line in lines] == [True] if words else lines == [], lines
+
+
+def test_two_heads_are_found_although_env_py_does_not_run(repo):
+    found = findings(repo, "Alembic migrations", revision("c", "a"), BROKEN_ENV | revision("b", "a"), ALEMBIC)
+    assert [each.rule for each in found] == ["smoke/migration-heads", "smoke/not-checked"]
 
 
 def test_a_module_that_alembic_does_not_load_costs_nothing(repo):

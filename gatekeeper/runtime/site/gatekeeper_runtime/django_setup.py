@@ -51,7 +51,7 @@ def set_up(how: dict[str, Any]) -> None:
                 raise
     if not settings.configured:
         contributed = [f"django.contrib.{app}" for app in ("auth", "contenttypes", "sites", "sessions", "admin")]
-        settings.configure(INSTALLED_APPS=contributed + how["apps"], SECRET_KEY="unused")
+        settings.configure(INSTALLED_APPS=contributed + how["apps"], SECRET_KEY="unused", GATEKEEPER_MADE_UP=True)
     settings.DATABASES = {alias: dict(_THROW_AWAY) for alias in {"default", *settings.DATABASES}}
     connections.__init__()  # in case the settings have already looked at the real ones
     vars(connections).pop("settings", None)
