@@ -47,6 +47,7 @@ class Dependency:
     specifier: str = ""  # in Poetry's own tables, in Poetry's syntax
     extras: frozenset[str] = frozenset()
     is_conditional: bool = False  # on the platform or the Python version
+    is_local: bool = False  # named by its folder
 
     def __str__(self) -> str:
         return self.name + (f"[{','.join(sorted(self.extras))}]" if self.extras else "") + self.specifier
@@ -211,4 +212,33 @@ def _conda(tree: Tree, path: str) -> Iterator[Dependency]:
 
 def _requirements(tree: Tree, path: str) -> Iterator[Dependency]:
     scope = Scope.DEVELOPMENT if is_for_development(path) else Scope.ALWAYS
-    yield from parsed(tree.text(path).splitlines(), path, scope)
+    for line in tree.text(path).splitlines():
+        if local := _local_package(tree, path, line):
+            yield Dependency(local, path, scope, is_local=True)
+        else:
+            yield from parsed([line], path, scope)
+
+
+def _local_package(tree: Tree, path: str, line: str) -> str:
+    """The name of the package that a line such as `../libs/common` or `-e libs/common[fast]` installs."""
+    words = [word for word in line.partition("#")[0].split() if word not in ("-e", "--editable")]
+    place = words[0].removeprefix("--editable=").removeprefix("file:").partition("[")[0].rstrip(";") if words else ""
+    if "egg=" in line or "://" in place or "@" in place or place.startswith("-") or not {"/", "\\"} & {*place}:
+        return ""
+    if place.endswith(".whl"):
+        return canonicalize_name(posixpath.basename(place).partition("-")[0])
+    # pip starts from the folder that it is run in, which is usually the project's or the file's.
+    folders = [posixpath.normpath(posixpath.join(start, place)) for start in ("", posixpath.dirname(path))]
+    names = (project_name(tree, folder) for folder in folders if folder != ".")
+    return next(filter(None, names), "" if "." in folders else canonicalize_name(posixpath.basename(folders[0])))
+
+
+def project_name(tree: Tree, folder: str = "") -> str:
+    """The normalised name of the package in a folder; empty if it has none."""
+    document = toml(tree, posixpath.join(folder, "pyproject.toml"))
+    with contextlib.suppress(*_ODD_SHAPE):
+        if name := document.get("project", {}).get("name") or document.get("tool", {}).get("poetry", {}).get("name"):
+            return canonicalize_name(str(name))
+    setup = "\n".join(tree.text(posixpath.join(folder, name)) for name in ("setup.cfg", "setup.py"))
+    in_setup = map("".join, re.findall(r"""(?m)\bname *= *["']([\w.-]+)|^name *= *([\w.-]+) *$""", setup))
+    return canonicalize_name(next(in_setup, ""))

@@ -26,6 +26,7 @@ _FOR_DEVELOPERS = re.compile(
     r"\.(dev|develop(ment)?|local|ci|testing|docs?|examples?|benchmarks?|debug)(\.|$)"
     r"|[._](factories|fixtures?|seed\w*|pytest\w*|mypy|sphinx\w*)([._]|$)"
 )
+_RUNNERS = frozenset({"locust", "invoke", "fabric", "nox", "doit", "pyinfra", "SCons", "atheris"})  # each runs a file
 _ALWAYS_THERE = ("__main__", "_typeshed", "pip")
 
 
@@ -67,7 +68,7 @@ def check(subject: Subject) -> Iterator[Finding] | None:
 
 
 def _promises(side: Project) -> set[tuple[str, str, frozenset[str], Scope]]:
-    listed = (each for declared in side.declarations.values() for each in declared)
+    listed = side.dependencies
     return {(each.path, each.name, each.extras, each.scope) for each in listed if each.scope is not Scope.DEVELOPMENT}
 
 
@@ -228,8 +229,20 @@ def _is_in_repository(side: Project, top: str) -> bool:
 
 
 def _is_for_developers(side: Project, path: str) -> bool:
+    if _is_run_by_a_tool(side, path):
+        return True
     top, dot, inner = side.module_of(path).partition(".")
     return side.layout.is_check(path) or bool(_FOR_DEVELOPERS.search(dot + inner)) or top.startswith("pytest")
+
+
+def _is_run_by_a_tool(side: Project, path: str) -> bool:
+    """A file beside the packages that nothing imports, written for a tool that users of the project do not get."""
+    module = side.module_of(path)
+    tools = _RUNNERS & {each.top for each in side.imports(path)}
+    for_users = {each.name for each in side.dependencies if each.scope is not Scope.DEVELOPMENT}
+    is_beside = "." not in module and not path.endswith("__init__.py") and module != side.name.replace("-", "_")
+    is_entry_point = any(entry.target.partition(":")[0] == module for entry in side.entry_points)
+    return bool(is_beside and tools - for_users) and not (is_entry_point or any(side.importers([module])))
 
 
 def _main_list(side: Project, path: str) -> str:

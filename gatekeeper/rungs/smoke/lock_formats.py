@@ -8,9 +8,8 @@ import json
 import posixpath
 import re
 import shlex
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from itertools import pairwise
 from typing import Any
 
 from packaging.utils import canonicalize_name
@@ -18,6 +17,7 @@ from packaging.utils import canonicalize_name
 from gatekeeper.repo import requirements
 from gatekeeper.repo.requirements import Dependency, Scope
 from gatekeeper.repo.tree import Tree
+from gatekeeper.rungs.smoke import compiled_requirements
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,7 @@ def read(tree: Tree, path: str) -> Lock | None:
 
 def may_be_lock(path: str) -> bool:
     is_named = posixpath.basename(path) in ("uv.lock", "poetry.lock", "pdm.lock", "Pipfile.lock")
+    is_named |= compiled_requirements.is_pylock(path)
     return is_named or (path.endswith(".txt") and requirements.declares_dependencies(path))
 
 
@@ -112,6 +113,11 @@ def _uv(tree: Tree, path: str) -> Lock:
         own_groups = {*project.get("optional-dependencies", ()), ""}
         own_groups |= {*document.get("dependency-groups", ()), "dev"} if is_member else set()
         declared = [each for each in requirements.declared_in(tree, file) if each.group in own_groups]
+        if "lock-without-metadata" in lock.get("requires-preview-features", ()):
+            overridden = {each["name"] for each in lock.get("manifest", {}).get("overrides", ())}
+            pinned = ((each["name"], each.get("version", "")) for each in lock["package"])
+            found |= _unmet((each for each in declared if each.name not in overridden), pinned, package["name"])
+            continue
         wanted, locked = (
             _by_name(each, elsewhere) for each in (declared, requirements.parsed(lines, path, Scope.ALWAYS))
         )
@@ -214,50 +220,12 @@ _NEVER_PINNED = ("pip", "setuptools", "wheel", "distribute")
 
 
 def _compiled(tree: Tree, path: str) -> Lock | None:
-    """A requirements file that pip-compile or uv wrote. Its header, or a file of the same name, gives its inputs."""
-    text = tree.text(path)
-    header = re.search(r"(?m)^# +((?:pip-compile|uv pip compile|uv export)\b.*)", text)
-    words = shlex.split(header[1].replace("=", " ")) if header else []
-    constraints = {following for word, following in pairwise(words) if word in _OTHER_FILES}
-    named = [
-        word for word in words if word not in constraints and word.endswith((".in", ".toml", ".py", ".cfg", ".txt"))
-    ]
-    usual = [path.removesuffix(".txt") + ".in", *(("requirements.in", "pyproject.toml", "setup.py") if header else ())]
-    places = [[place for place in (name, _beside(path, name)) if place in tree][:1] for name in named or usual]
-    inputs = [place for found in places for place in found][: None if named else 1]
-    if not inputs or any(word.startswith("--only-") for word in words):
+    """A file of pins that pip-compile or uv wrote."""
+    words, pins = compiled_requirements.command_of(tree, path), compiled_requirements.pins(tree, path)
+    first_input = next(iter(compiled_requirements.inputs(tree, path)), None)
+    if not first_input or not (words or any(version for _, version in pins)):
         return None
-    options = list(pairwise(words))
-    groups = {"", *(value for option, value in options if option in ("--extra", "--group"))}
-    left_out = {
-        *_NEVER_PINNED,
-        *(canonicalize_name(v) for o, v in options if o in ("--no-emit-package", "--unsafe-package", "--prune")),
-    }
-    declared = [d for file in _with_includes(tree, inputs) for d in requirements.declared_in(tree, file)]
-    extras = (
-        requirements.toml(tree, inputs[0]).get("project", {}).get("optional-dependencies", ())
-        if inputs[0].endswith(".toml")
-        else ()
-    )
-    groups |= set(extras) if "--all-extras" in words else set()
-    pins = [d for file in _with_includes(tree, [path]) for d in requirements.declared_in(tree, file)]
-    if not any(pin.specifier.startswith("==") for pin in pins) and not header:
-        return None
-    locked = ((pin.name, pin.specifier.removeprefix("==") if pin.specifier.startswith("==") else "") for pin in pins)
-    own_name = _own_name(requirements.toml(tree, "pyproject.toml"))
-    unmet = _unmet((d for d in declared if d.group in groups and d.name not in left_out), locked, own_name)
-    return Lock(path, header[1].strip() if header else f"pip-compile {inputs[0]}", "", unmet, inputs[0])
-
-
-_OTHER_FILES = ("-o", "--output-file", "-c", "--constraint", "--constraints", "--override", "--overrides", "--config")
-
-
-def _with_includes(tree: Tree, paths: Iterable[str]) -> Iterator[str]:
-    seen, waiting = set(), list(paths)
-    while waiting:
-        if (path := waiting.pop()) not in seen:
-            seen.add(path)
-            yield path
-            waiting += [
-                _beside(path, name) for name in re.findall(r"(?m)^(?:-r|--requirement)[ =]*(\S+)", tree.text(path))
-            ]
+    declared = (each for each in compiled_requirements.declared(tree, path) if each.name not in _NEVER_PINNED)
+    unmet = _unmet(declared, pins, requirements.project_name(tree))
+    usual = "pip lock ." if compiled_requirements.is_pylock(path) else f"pip-compile {first_input}"
+    return Lock(path, shlex.join(words) or usual, "", unmet, first_input)

@@ -11,7 +11,7 @@ from gatekeeper.repo import requirements
 from gatekeeper.repo.tree import Tree
 from gatekeeper.report import Finding
 from gatekeeper.rules import finding
-from gatekeeper.rungs.smoke import lock_formats
+from gatekeeper.rungs.smoke import lock_formats, uv_tool
 from gatekeeper.rungs.smoke.lock_formats import Lock
 from gatekeeper.rungs.smoke.project import Project
 from gatekeeper.rungs.smoke.subject import Subject, line_of
@@ -49,10 +49,16 @@ def _findings(subject: Subject, lock: Lock) -> Iterator[Finding]:
     old = lock_formats.read(subject.base.tree, lock.path) or Lock(lock.path, "", "", {})
     reasons = {name: why for name, why in lock.disagreements.items() if why != old.disagreements.get(name)}
     if posixpath.basename(lock.path) == "uv.lock":
-        if (reasons or _uv_settings_changed(subject, lock)) and _uv_accepts(subject, subject.head, lock.path):
+        if (reasons or _uv_settings_changed(subject, lock)) and uv_tool.accepts_lock(subject, subject.head, lock.path):
             return
-        if not reasons and _uv_settings_changed(subject, lock) and _uv_accepts(subject, subject.base, lock.path):
+        if (
+            not reasons
+            and _uv_settings_changed(subject, lock)
+            and uv_tool.accepts_lock(subject, subject.base, lock.path)
+        ):
             reasons = {"": f"uv rejects it since {lock.declared_in} was edited"}
+    elif (differences := _new_export_differences(subject, lock.path)) is not None:
+        reasons = differences
     if not reasons and hash_went_stale(old, lock):
         reasons = {"": f"its hash is that of another version of {lock.declared_in}"}
     fix = f"run `{lock.command}`, and commit {lock.path}"
@@ -65,6 +71,12 @@ def _findings(subject: Subject, lock: Lock) -> Iterator[Finding]:
     elif lock.versions and not old.versions:
         message = f"{lock.path} is out of date: {next(iter(lock.versions.values()))}"
         yield finding("smoke/lock-version", message, lock.declared_in, fix=fix, detail=detail)
+
+
+def _new_export_differences(subject: Subject, path: str) -> dict[str, str] | None:
+    """None if uv does not write the base's file either: that may come from settings that its header does not show."""
+    differences = uv_tool.export_differences(subject, subject.head, path)
+    return None if differences and uv_tool.export_differences(subject, subject.base, path) else differences
 
 
 def hash_went_stale(old: Lock, new: Lock) -> bool:
@@ -84,17 +96,6 @@ def _uv_settings_changed(subject: Subject, lock: Lock) -> bool:
         return project, document.get("dependency-groups"), document.get("tool", {}).get("uv")
 
     return lock.path not in subject.touched and not lock.versions and settings(subject.base) != settings(subject.head)
-
-
-def _uv_accepts(subject: Subject, side: Project, path: str) -> bool:
-    """Offline, uv can confirm a lock that is right. When it fails, it may only have lacked the network."""
-    from uv import find_uv_bin
-
-    python = subject.context.python
-    command = [python.program("uv") or find_uv_bin(), "lock", "--check", "--offline", "--python", python.executable]
-    with subject.context.workspace.trial(side.tree, "smoke") as trial:
-        env = trial.env(UV_CACHE_DIR=str(trial.spare / "uv"), UV_FROZEN="0")
-        return not trial.run([*command, "--project", posixpath.dirname(path) or "."], env=env, timeout=60).code
 
 
 def plant(project: Project) -> Tree | None:

@@ -9,8 +9,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from packaging.utils import canonicalize_name
-
 from gatekeeper.repo import requirements, tool_settings
 from gatekeeper.repo.layout import Layout
 from gatekeeper.repo.requirements import Dependency
@@ -57,11 +55,7 @@ class Project:
 
     @cached_property
     def name(self) -> str:
-        setup = self.tree.text("setup.cfg") + "\n" + self.tree.text("setup.py")
-        in_setup = map("".join, re.findall(r"""(?m)\bname *= *["']([\w.-]+)|^name *= *([\w.-]+) *$""", setup))
-        return canonicalize_name(
-            str(self.setting("project.name") or self.setting("tool.poetry.name") or next(in_setup, ""))
-        )
+        return requirements.project_name(self.tree)
 
     @property
     def is_package(self) -> bool:
@@ -179,7 +173,8 @@ class Project:
     def product(self) -> frozenset[str]:
         """The top-level packages and modules that users run, as opposed to scripts and tools beside them."""
         listed = self.layout.packages
-        paths = {name: path for name, path in self.modules.items() if path.startswith(listed)}
+        folders = tuple(f"{package}/" for package in listed)
+        paths = {name: path for name, path in self.modules.items() if path in listed or path.startswith(folders)}
         tops = {name.partition(".")[0] for name, path in paths.items() if path in listed or self._is_in_package(name)}
         named = {re.split("[.:]", entry.target)[0] for entry in self.entry_points}
         named |= {self.name.replace("-", "_")}

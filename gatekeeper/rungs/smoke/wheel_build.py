@@ -14,6 +14,7 @@ from gatekeeper.repo import requirements
 from gatekeeper.repo.layout import normalized
 from gatekeeper.rungs.smoke.project import Project
 from gatekeeper.rungs.smoke.subject import SCRIPT_SECONDS, CannotCheck
+from gatekeeper.rungs.smoke.uv_tool import any_version
 from gatekeeper.system.user import acting_as
 from gatekeeper.trial.copy import remove
 from gatekeeper.trial.trial import Access, Trial
@@ -49,7 +50,7 @@ def build(workspace: Workspace, side: Project) -> Build:
     python = workspace.python
     needed = {normalized(each.name) for each in requirements.of_build(side.tree)} or {"setuptools"}
     is_installed = needed <= set(map(normalized, python.distributions))
-    with workspace.trial(side.tree, "wheel") as trial:
+    with workspace.trial(side.tree, "wheel") as trial, any_version(trial):
         _remove_earlier_builds(trial)
         trial.stage()  # some backends ship what git knows of
         command = [find_uv_bin(), "build", "--wheel", "--python", python.executable, "--out-dir", str(trial.spare)]

@@ -11,7 +11,17 @@ YAML = {"shop/price.py": prepend("import yaml")}
 LAZY = {"shop/price.py": swap("    return", "    from yaml import safe_load\n    return")}
 EXTRA = {PYPROJECT: append('[project.optional-dependencies]\nyaml = ["PyYAML"]\n')}
 BUILT = {PYPROJECT: append('[build-system]\nrequires = ["setuptools"]\n')}
+APPLICATION = {PYPROJECT: None, "requirements.txt": "requests\n", "requirements-dev.txt": "locust\nPyYAML\n"}
+LOAD_TEST = {"load.py": "import locust\nimport yaml\n"}
+
+
+def library(name):
+    return {"libs/a/pyproject.toml": f"[project]\nname = '{name}'\n", "requirements.txt": append("./libs/a\n")}
+
+
 UNDECLARED = {
+    "a tool's file that the product imports": ("only for development", {"load.py": "import locust\n", "shop/a.py": "import load\n"}, APPLICATION),
+    "another package's folder": ("only for development", {**YAML, **library("other")}, APPLICATION),
     "not declared": ("undeclared-dependency: shop/price.py imports yaml, but pyyaml is not declared", YAML),
     "in a function": ("pyyaml is not declared", LAZY),
     "by name": ("pyyaml is not", {"shop/a.py": "import importlib\nyaml = importlib.import_module('yaml')\n"}),
@@ -28,6 +38,8 @@ UNDECLARED = {
     "an extra, always loaded": ("optional-dependency", {"shop/__init__.py": "from . import price\n"}, {**YAML, **EXTRA}),
 }  # fmt: skip
 FINE = {
+    "a file that a development tool runs": (LOAD_TEST, APPLICATION),
+    "declared by its folder": ({**YAML, **library("PyYAML")}, APPLICATION),
     "declared under another name": {**YAML, **depending_on("PyYAML>=6")},
     "an extra, in a function": {**LAZY, **EXTRA},
     "an extra, in a module of its own": {"shop/export.py": "import yaml\n", **EXTRA},

@@ -1,10 +1,12 @@
 """The hashes in these lock files were computed by Poetry 2.5, PDM 2.29 and Pipenv 2026.14."""
 
 import json
+import subprocess
 
 import pytest
 from projects import append, swap
 from smoke_samples import PYPROJECT, findings, said
+from uv import find_uv_bin
 
 STANDARD = '[project]\nname = "shop"\nversion = "1"\nrequires-python = ">=3.11"\ndependencies = ["six>=1.10"]\n'
 SIX = '[[package]]\nname = "six"\nversion = "1.17.0"\n'
@@ -67,3 +69,99 @@ def test_a_new_version_of_the_project_only_warns(repo):
 def test_a_lock_that_was_made_again_passes(repo):
     head = dict.fromkeys(PROJECTS["uv"], swap("1.10", "1.11"))
     assert findings(repo, "lock files", head, None, PROJECTS["uv"]) == []
+
+
+def compiled(command, *pins):
+    return f"#    {command}\n" + "".join(f"{pin}\n" for pin in pins)
+
+
+GROUPS = STANDARD + '[dependency-groups]\ndocs = ["idna"]\n'
+PYLOCK = 'lock-version = "1.0"\n' + SIX.replace("package", "packages")
+INPUTS = {
+    "beside it": (
+        {"requirements.in": "idna\n", "docs/requirements.in": "six\n", "docs/requirements.txt": compiled("pip-compile requirements.in", "six==1.17.0")},
+        {"docs/requirements.in": append("attrs\n")},
+        {"requirements.in": append("attrs\n")},
+    ),
+    "where its output says": (
+        {"requirements.in": "six\n", "ci/requirements.in": "idna\n", "ci/requirements.txt": compiled("pip-compile --output-file=ci/requirements.txt requirements.in", "six==1.17.0")},
+        {"requirements.in": append("attrs\n")},
+        {"ci/requirements.in": append("attrs\n")},
+    ),
+    "a group": (
+        {PYPROJECT: GROUPS, "requirements-docs.txt": compiled("uv pip compile --group docs", "idna==3.10")},
+        {PYPROJECT: swap("idna", "attrs")},
+        {PYPROJECT: swap("six", "attrs")},
+    ),
+    "an override": (
+        {PYPROJECT: STANDARD + '[tool.uv]\noverride-dependencies = ["six==1.17.0"]\n', "requirements.txt": compiled("uv pip compile pyproject.toml", "six==1.17.0")},
+        {PYPROJECT: swap('"six>=1.10"', '"attrs"')},
+        {PYPROJECT: swap(">=1.10", "<1.10")},
+    ),
+    "pylock.toml": ({PYPROJECT: STANDARD, "pylock.toml": PYLOCK}, {PYPROJECT: swap("six", "attrs")}, {PYPROJECT: swap("1.10", "1.11")}),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("is_stale", [True, False])
+@pytest.mark.parametrize("name", INPUTS)
+def test_pins_are_compared_with_what_they_were_made_from(repo, name, is_stale):
+    project, stale, fine = INPUTS[name]
+    lines = said(findings(repo, "lock files", stale if is_stale else fine, None, project))
+    assert ["attrs is declared, and is not locked" in line for line in lines] == [True] * is_stale
+
+
+WORKSPACE = {
+    PYPROJECT: STANDARD.replace('"six>=1.10"', '"a"')
+    + '[dependency-groups]\ndev = []\n[tool.uv.workspace]\nmembers = ["libs/*"]\n[tool.uv.sources]\n'
+    + "".join(f"{name} = {{ workspace = true }}\n" for name in "ab"),
+    **{
+        f"libs/{name}/pyproject.toml": f'[project]\nname = "{name}"\nversion = "1"\n[tool.uv]\npackage = true\n'
+        for name in "ab"
+    },
+}
+NEW_TOOL = {PYPROJECT: swap("dev = []", 'dev = ["b"]')}
+
+
+def uv(repo, *arguments):
+    subprocess.run([find_uv_bin(), *arguments, "--offline", "--no-cache", "--quiet"], cwd=repo.root, check=True)
+
+
+@pytest.mark.parametrize(
+    ("options", "is_made_again", "is_stale"),
+    [
+        (["-o", "requirements.txt"], False, True),
+        (["-o", "requirements.txt"], True, False),
+        (["-o", "requirements.txt", "--no-dev"], False, False),
+        (["-o", "requirements.txt", "--package", "a"], False, False),
+        (["-o", "pylock.toml"], False, True),
+        (["-o", "pylock.toml"], True, False),
+    ],
+)
+def test_uv_decides_whether_its_export_is_stale(repo, options, is_made_again, is_stale):
+    uv(repo.write(WORKSPACE), "export", *options)
+    base = {path: (repo.root / path).read_bytes() for path in (PYPROJECT, "uv.lock", options[1])}
+    uv(repo.write(NEW_TOOL), *(["export", *options] if is_made_again else ["lock"]))
+    head = {path: (repo.root / path).read_bytes() for path in base}
+    lines = said(findings(repo, "lock files", head, base, WORKSPACE))
+    assert [f"{options[1]} is out of date: b " in line for line in lines] == [True] * is_stale
+
+
+@pytest.mark.parametrize("is_stale", [True, False])
+@pytest.mark.parametrize("way", ["preview", "required-version"])
+def test_uv_is_asked_about_a_lock_that_another_uv_wrote(repo, way, is_stale):
+    lock = ["lock", "--preview"] if way == "preview" else ["lock"]
+    uv(repo.write(WORKSPACE), *lock)
+    base = {path: (repo.root / path).read_bytes() for path in (PYPROJECT, "uv.lock")}
+    repo.write({PYPROJECT: swap('["a"]', '["a", "b"]')})
+    if not is_stale:
+        uv(repo, *lock)
+    if way == "required-version":
+        repo.write({PYPROJECT: append('[tool.uv]\nrequired-version = "==0.4.0"\n')})
+    head = {path: (repo.root / path).read_bytes() for path in base}
+    assert len(findings(repo, "lock files", head, base, WORKSPACE)) == is_stale
+
+
+def test_requiring_another_uv_leaves_the_lock_right(repo):
+    uv(repo.write(WORKSPACE), "lock")
+    head = {PYPROJECT: append('[tool.uv]\nrequired-version = "==0.4.0"\n')}
+    assert findings(repo, "lock files", head, None, WORKSPACE) == []

@@ -32,6 +32,7 @@ WHEEL_CASES = {
     "data outside the package": ("lacks rates.json", {"rates.json": "{}", "shop/price.py": prepend("FILE = __file__ + '/../../rates.json'")}, ["rates.json"]),
     "settings that drop a module": ("lacks shop/price.py", {PYPROJECT: swap("shop/*.py", "shop/[_c]*.py")}),
     "a build that fails": ("build: the wheel no longer builds", {PYPROJECT: swap("shop/*.py", "store")}),
+    "in a project that requires another uv": ("lacks shop/tax", {**SUBPACKAGE, "uv.toml": 'required-version = "==0.4.0"\n'}),
     "all of it shipped": (None, {**SUBPACKAGE, **DATA, **EVERYTHING}, ["shop/rates.json"]),
     "a tool beside the package": (None, {"release.py": "import shop\n"}),
     "an input that a test chose": (None, {"samples/order.json": "{}"}, ["samples/order.json"]),
