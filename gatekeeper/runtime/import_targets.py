@@ -28,6 +28,7 @@ DIED = {
 NO_NETWORK = (errno.EACCES, errno.EPERM, errno.ENETUNREACH, errno.EHOSTUNREACH, errno.EADDRNOTAVAIL)
 MOST_MISSES = 200  # the latest ones are kept
 misses: list[dict[str, Any]] = []
+started: set[str] = set()  # the project's modules that began to run
 
 
 class Removed:
@@ -57,9 +58,24 @@ class NotInstalled:
         note_miss("package", name)
 
 
+class WatchedStat:
+    """Not a function, which would become a method in a class that keeps `os.stat`, as pathlib did before 3.11."""
+
+    def __init__(self, stat: Callable[..., Any]) -> None:
+        self.stat = stat
+        functools.update_wrapper(self, stat)
+
+    def __call__(self, path: Any, *args: Any, **options: Any) -> Any:
+        try:
+            return self.stat(path, *args, **options)
+        except FileNotFoundError:
+            note_miss("file", os.fsdecode(path).removeprefix(root + os.sep))
+            raise
+
+
 def watch_for_misses() -> None:
     environment: Any = type(os.environ)
-    get_variable, list_variables, stat = environment.__getitem__, environment.__iter__, os.stat
+    get_variable, list_variables = environment.__getitem__, environment.__iter__
 
     def watched_get(self: Any, name: Any) -> Any:
         try:
@@ -72,20 +88,15 @@ def watch_for_misses() -> None:
         note_miss("environment", "")
         return list_variables(self)
 
-    def watched_stat(path: Any, *args: Any, **options: Any) -> Any:
-        try:
-            return stat(path, *args, **options)
-        except FileNotFoundError:
-            note_miss("file", os.fsdecode(path).removeprefix(root + os.sep))
-            raise
-
     def on_event(event: str, args: tuple[Any, ...]) -> None:
-        if event == "socket.connect":  # the sandbox has no service to reach
+        if event == "exec" and getattr(args[0], "co_filename", "").startswith(COPY):
+            started.add(args[0].co_filename)
+        elif event == "socket.connect":  # the sandbox has no service to reach
             note_miss("service", ":".join(map(str, args[1][:2])) if isinstance(args[1], tuple) else str(args[1]))
 
-    environment.__getitem__, environment.__iter__, os.stat = watched_get, watched_list, watched_stat
+    environment.__getitem__, environment.__iter__, os.stat = watched_get, watched_list, WatchedStat(os.stat)
     for abilities in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):  # shutil looks there
-        abilities.add(watched_stat)
+        abilities.add(os.stat)
     sys.addaudithook(on_event)
     sys.meta_path.append(NotInstalled())
 
@@ -131,7 +142,8 @@ def failure_of(work: Callable[..., object], *args: Any) -> dict[str, Any] | None
 def describe(error: BaseException) -> dict[str, Any]:
     seen = misses[:]  # reading the traceback's source looks for files too
     frames = traceback.extract_tb(error.__traceback__)
-    shown = [frame for frame in frames if "importlib" not in frame.filename and frame.filename != __file__]
+    shown = [frame for frame in frames if frame.filename != __file__]
+    shown = [frame for frame in shown if "importlib" not in frame.filename or frame.filename.startswith(COPY)]
     own = [frame for frame in shown if frame.filename.startswith(COPY)]
     top_levels = [frame for frame in own if frame.name == "<module>"]
     raised_by_project = bool(own) and own[-1] is shown[-1]
@@ -149,6 +161,8 @@ def describe(error: BaseException) -> dict[str, Any]:
         "path": os.path.relpath(own[-1].filename, root) if own else "",
         "line": own[-1].lineno if own else 0,
         "lines": [frame.lineno for frame in own],
+        "outermost": own[0].filename if own else "",
+        "modules_started": len(started),
         "importing": os.path.relpath(top_levels[-1].filename, root) if top_levels else "",
         "importing_line": top_levels[-1].lineno if top_levels else 0,
         "is_deliberate": isinstance(error, (SystemExit, AssertionError))
@@ -277,6 +291,10 @@ def alone(target: str) -> Any:
     return result["failures"].get(target) if result else DIED
 
 
+def identity(failure: dict[str, Any]) -> object:
+    return failure["message"], failure.get("path"), failure.get("line")
+
+
 def stand_in_for_install(name: str, version: str) -> None:
     """Code may read its own version from the metadata that any install writes."""
     folder = os.path.join(os.path.dirname(answer_file), "installed")
@@ -303,13 +321,13 @@ def main() -> dict[str, Any]:
         return {target: failure for target in everything if (failure := alone(target))}
     # Each kind of failure is confirmed once, in a process that has imported nothing else.
     failures: dict[str, Any] = {}
-    confirmed = [DIED["message"]]
+    confirmed = [identity(DIED)]
     for target, failure in suspects.items():
-        if failure["message"] not in confirmed:
+        if identity(failure) not in confirmed:
             failure = alone(target)
         if failure:
             failures[target] = failure
-            confirmed.append(failure["message"])
+            confirmed.append(identity(failure))
     return failures
 
 

@@ -47,7 +47,9 @@ class Failure:
     in_namespace: bool = False  # what is missing would be in a namespace package, which any distribution can add to
     path: str = ""  # of the innermost of the project's frames
     line: int = 0
-    lines: tuple[int, ...] = ()  # of all the project's frames, outermost first: how far the import got
+    lines: tuple[int, ...] = ()  # of all the project's frames, outermost first
+    outermost: str = ""  # the path of the first of them
+    modules_started: int = 0  # how many of the project's began to run
     importing: str = ""  # the innermost of the project's modules whose top level was running
     importing_line: int = 0
     is_deliberate: bool = False  # the project's own `raise`, `assert` or `sys.exit`
@@ -62,6 +64,12 @@ class Failure:
     def __str__(self) -> str:
         message = re.sub(r" \((/|\S+\.py|unknown location)\S*\)| at 0x\w+", "", self.message)
         return one_line(f"{self.kinds[0]}: {message}")
+
+    def comes_before(self, other: Failure) -> bool:
+        """For two tries at one import: whether this one got less far."""
+        if self.outermost == other.outermost:
+            return self.lines < other.lines
+        return self.modules_started < other.modules_started
 
 
 def is_certain_mistake(subject: Subject, failure: Failure) -> bool:

@@ -42,6 +42,7 @@ def _explain(subject: Subject, side: Project, target: str, failure: Failure) -> 
     if (needs := what_it_lacks(subject, side, failure)) or is_certain_mistake(subject, failure):
         return Outcome(failure, needs)
     # Code looks up many variables that it can do without. One is needed only if setting it gets the import further.
+    named = [name for name in failure.variables if name in failure.message]
     given: list[str] = []
     harmful: set[str] = set()
     latest, one_at_a_time = failure, False
@@ -52,7 +53,7 @@ def _explain(subject: Subject, side: Project, target: str, failure: Failure) -> 
         rest = [] if target == DJANGO_SETUP else [target]
         failures = _failures(subject, side, [], rest, dict.fromkeys([*given, *trying], _STAND_IN))
         retried = failures.get(target) or failures.get(DJANGO_SETUP)
-        if retried and retried.lines < latest.lines:  # it broke on a stand-in, before it got to the failure
+        if retried and retried.comes_before(latest):  # it broke on a stand-in, before it got to the failure
             harmful.update(trying if len(trying) == 1 else ())
             one_at_a_time = True
             continue
@@ -60,10 +61,10 @@ def _explain(subject: Subject, side: Project, target: str, failure: Failure) -> 
         if retried and is_certain_mistake(subject, retried):
             return Outcome(retried, "")
         if not retried or (str(retried), retried.lines) != (str(failure), failure.lines):
-            named = [name for name in given if name in failure.message] or given
-            return Outcome(failure, f"the environment variable {name_some(named)}")
+            return Outcome(failure, f"the environment variable {name_some(named or given)}")
         latest = retried
-    return Outcome(failure, "")
+    # No stand-in may be of the form that the code asks for.
+    return Outcome(failure, f"the environment variable {name_some(named)}" if named and failure.is_deliberate else "")
 
 
 def _failures(
