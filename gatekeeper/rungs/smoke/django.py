@@ -2,67 +2,49 @@
 
 from __future__ import annotations
 
-import posixpath
-import re
 from collections.abc import Iterator
+from typing import Any
 
 from gatekeeper.core.text import name_some
 from gatekeeper.repo.tree import Tree
 from gatekeeper.report import Finding
 from gatekeeper.rules import finding
+from gatekeeper.rungs.smoke.django_project import MIGRATION, app_folders, how_to_set_up
+from gatekeeper.rungs.smoke.import_runs import stand_ins_for_django
 from gatekeeper.rungs.smoke.project import Project
 from gatekeeper.rungs.smoke.subject import CannotCheck, Subject
-from gatekeeper.testing.conventions import Conventions
 
-_MIGRATION = re.compile(r"(^|/)migrations/(?!env\.py|__init__)[^/]+\.py$")
 _COMMAND = "python manage.py makemigrations"
 
 
-def how_to_set_up(subject: Subject, side: Project) -> dict[str, object] | None:
-    """For the runtime's `django_setup`. None if this is no Django project."""
-    python = subject.context.python
-    if "django" not in python.modules:
-        return None
-    named = (
-        side.layout.pytest_options.get("DJANGO_SETTINGS_MODULE"),
-        Conventions.of(side.layout, python).django_settings,
-    )
-    settings = [str(name) for name in named if name]
-    apps = [side.module_of(f"{folder}.py") for folder in _app_folders(side)]
-    if not (settings or side.layout.manage_py):
-        in_tests = [
-            p for p in side.layout.test_code if p.endswith("settings.py") and "INSTALLED_APPS" in side.tree.text(p)
-        ]
-        settings = [side.module_of(path) for path in sorted(in_tests, key=len)[:1]]
-    if not (settings or side.layout.manage_py or apps or side.mentioning(r"from django\.(db|conf)")):
-        return None
-    return {"manage_py": side.layout.manage_py, "settings": settings, "apps": apps}
-
-
-def _app_folders(side: Project) -> list[str]:
-    """The apps that have migrations."""
-    migrations = side.mentioning(r"django\.db", filter(_MIGRATION.search, side.sources))
-    return sorted({posixpath.dirname(posixpath.dirname(path)) for path in migrations})
-
-
 def check(subject: Subject) -> list[Finding] | None:
-    if not (subject.changed_at_import and (_app_folders(subject.head) or _app_folders(subject.base))):
+    if not (subject.changed_at_import and (app_folders(subject.head) or app_folders(subject.base))):
         return None
     if not how_to_set_up(subject, subject.head):
         raise CannotCheck("Django is not installed in the project's environment")
     return list(_findings(subject))
 
 
+def _run(subject: Subject, side: Project) -> Any:
+    how = how_to_set_up(subject, side) or {}
+    try:
+        return subject.run_script(side, "django_changes.py", how)
+    except CannotCheck:
+        if not (variables := stand_ins_for_django(subject, side)):
+            raise
+        return subject.watch_script(side, "django_changes.py", how, variables)[0]
+
+
 def _findings(subject: Subject) -> Iterator[Finding]:
-    after = subject.run_script(subject.head, "django_changes.py", how_to_set_up(subject, subject.head) or {})
+    after = _run(subject, subject.head)
     if not any(after.values()):
         return
     before: dict[str, list[list[str]]] = {key: [] for key in after}
-    if how := how_to_set_up(subject, subject.base):
-        before = subject.run_script(subject.base, "django_changes.py", how)
+    if how_to_set_up(subject, subject.base):
+        before = _run(subject, subject.base)
     if after["errors"] and before["errors"]:
         raise CannotCheck(f"they cannot be loaded on the base either: {before['errors'][0][0]}")
-    touched = next(filter(_MIGRATION.search, subject.touched), None)
+    touched = next(filter(MIGRATION.search, subject.touched), None)
     for error, *_ in after["errors"]:
         message = f"Django cannot load the migrations: {error}"
         yield finding("smoke/broken-migration", message, touched, detail=f"$ {_COMMAND} --check --dry-run")
@@ -98,7 +80,7 @@ def _is_deployed(side: Project, path: str) -> bool:
 
 def plant(project: Project) -> Tree | None:
     """A new model, with no migration."""
-    places = (f"{folder}/{name}" for folder in _app_folders(project) for name in ("models.py", "models/__init__.py"))
+    places = (f"{folder}/{name}" for folder in app_folders(project) for name in ("models.py", "models/__init__.py"))
     if path := next((place for place in places if place in project.tree), None):
         mistake = b"\nimport django.db.models\n\n\nclass GatekeeperPlant(django.db.models.Model):\n    pass\n"
         return project.tree.overlay({path: (project.tree.read(path) or b"") + mistake})

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from gatekeeper.core.schema import build
 from gatekeeper.core.text import name_some
-from gatekeeper.rungs.smoke import django
+from gatekeeper.rungs.smoke.django_project import how_to_set_up
 from gatekeeper.rungs.smoke.generated import is_built
 from gatekeeper.rungs.smoke.import_failures import Failure, is_certain_mistake, what_it_lacks
 from gatekeeper.rungs.smoke.project import Project
@@ -16,7 +16,7 @@ from gatekeeper.rungs.smoke.subject import Subject
 
 DJANGO_SETUP = "django.setup()"
 DJANGO_SITE = "django.site()"
-_STAND_IN = "1"  # also reads as a number and as a boolean
+_MOST_SETTINGS = 30  # variables that Django's settings may need
 _MOST_RETRIES = 8  # for one failure; each is a new process
 
 
@@ -25,20 +25,39 @@ class Outcome(NamedTuple):
     needs: str  # from outside; empty for a mistake
 
 
-def load(subject: Subject, side: Project, first: Sequence[str], rest: Sequence[str]) -> dict[str, Outcome]:
+def load(
+    subject: Subject, side: Project, first: Sequence[str], rest: Sequence[str], variables: Mapping[str, str]
+) -> dict[str, Outcome]:
     """The targets that do not load. Each of `first` gets a process of its own."""
-    failures = _failures(subject, side, first, rest, {})
+    failures = _failures(subject, side, first, rest, variables)
     explained: dict[tuple[str, str, int], Outcome] = {}
     outcomes = {}
     for target, failure in failures.items():
         key = (str(failure), failure.path, failure.line)
         if key not in explained:
-            explained[key] = _explain(subject, side, target, failure)
+            explained[key] = _explain(subject, side, target, failure, variables)
         outcomes[target] = explained[key]
     return outcomes
 
 
-def _explain(subject: Subject, side: Project, target: str, failure: Failure) -> Outcome:
+def stand_ins_for_django(subject: Subject, side: Project) -> dict[str, str]:
+    """Values for the unset variables that keep Django from being set up. Empty if that is not all that it lacks."""
+    given: dict[str, str] = {}
+    while failure := _failures(subject, side, [], [], given).get(DJANGO_SETUP):
+        named = [name for name in failure.variables if name in failure.message]
+        unset = [name for name in named or failure.variables if name not in given]
+        if not unset or len(given) == _MOST_SETTINGS or is_certain_mistake(subject, failure):
+            return {}
+        given |= _stand_ins(unset[-1:])
+    return given
+
+
+def _stand_ins(names: Sequence[str]) -> dict[str, str]:
+    """Values that are likely to parse: "1" is also a number and a boolean."""
+    return {name: "sqlite:///:memory:" if name.endswith(("URL", "URI", "DSN")) else "1" for name in names}
+
+
+def _explain(subject: Subject, side: Project, target: str, failure: Failure, variables: Mapping[str, str]) -> Outcome:
     if (needs := what_it_lacks(subject, side, failure)) or is_certain_mistake(subject, failure):
         return Outcome(failure, needs)
     # Code looks up many variables that it can do without. One is needed only if setting it gets the import further.
@@ -51,7 +70,7 @@ def _explain(subject: Subject, side: Project, target: str, failure: Failure) -> 
             break
         trying = unset[-1:] if one_at_a_time else unset
         rest = [] if target == DJANGO_SETUP else [target]
-        failures = _failures(subject, side, [], rest, dict.fromkeys([*given, *trying], _STAND_IN))
+        failures = _failures(subject, side, [], rest, {**variables, **_stand_ins([*given, *trying])})
         retried = failures.get(target) or failures.get(DJANGO_SETUP)
         if retried and retried.comes_before(latest):  # it broke on a stand-in, before it got to the failure
             harmful.update(trying if len(trying) == 1 else ())
@@ -77,7 +96,7 @@ def _failures(
         "rest": rest,
         "own": sorted(side.top_names),
         "removed": [name for name in gone if not _exists_otherwise(side, name, other.modules[name])],
-        "django": django.how_to_set_up(subject, side),
+        "django": how_to_set_up(subject, side),
         "distribution": [side.name, side.setting("project.version", "0.0.0")] if side.is_package else None,
     }
     answer, refused = subject.watch_script(side, "import_targets.py", request, variables)

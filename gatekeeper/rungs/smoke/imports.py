@@ -12,9 +12,10 @@ from gatekeeper.core.text import name_some
 from gatekeeper.repo.tree import Tree
 from gatekeeper.report import Finding
 from gatekeeper.rules import finding
-from gatekeeper.rungs.smoke import django, ignored_modules
+from gatekeeper.rungs.smoke import ignored_modules
+from gatekeeper.rungs.smoke.django_project import how_to_set_up
 from gatekeeper.rungs.smoke.import_failures import ANOTHER_PLATFORM
-from gatekeeper.rungs.smoke.import_runs import DJANGO_SETUP, DJANGO_SITE, Outcome, load
+from gatekeeper.rungs.smoke.import_runs import DJANGO_SETUP, DJANGO_SITE, Outcome, load, stand_ins_for_django
 from gatekeeper.rungs.smoke.project import Project
 from gatekeeper.rungs.smoke.subject import CannotCheck, Subject, line_of
 from gatekeeper.syntax.imports import Import, When, acts_on_import
@@ -63,7 +64,7 @@ def _targets(subject: Subject) -> tuple[dict[str, Origin], dict[str, Origin]]:
         if entry not in base.entry_points or module in changed or (changed and _imports_any(head, module, changed)):
             line = line_of(head.tree, entry.path, entry.target)
             rest[entry.target] = Origin(f"the entry point `{entry.name}`", entry.path, line)
-    if changed and head.layout.manage_py and django.how_to_set_up(subject, head):
+    if changed and head.layout.manage_py and how_to_set_up(subject, head):
         rest[DJANGO_SITE] = Origin("the Django site", head.layout.manage_py)
     return first, {target: origin for target, origin in rest.items() if target not in first}
 
@@ -119,7 +120,12 @@ def _names_own_module(subject: Subject, path: str, statement: Import) -> bool:
 
 def _findings(subject: Subject, first: Mapping[str, Origin], rest: Mapping[str, Origin]) -> Iterator[Finding]:
     head, base = subject.head, subject.base
-    if not (outcomes := load(subject, head, list(first), list(rest))):
+    variables: dict[str, str] = {}
+    outcomes = load(subject, head, list(first), list(rest), variables)
+    # What the base's settings need too is no part of the change, and must not keep the rest from being checked.
+    if DJANGO_SETUP in outcomes and (variables := stand_ins_for_django(subject, base)):
+        outcomes = load(subject, head, list(first), list(rest), variables)
+    if not outcomes:
         return
     origins = {**first, **rest, DJANGO_SETUP: Origin("the Django project", head.layout.manage_py or "")}
 
@@ -128,9 +134,9 @@ def _findings(subject: Subject, first: Mapping[str, Origin], rest: Mapping[str, 
 
     on_base = {target: old_name(origins[target].path) if origins[target].is_module else target for target in outcomes}
     to_retry = {*on_base.values(), *(old_name(each.failure.path) for each in outcomes.values() if each.failure.path)}
-    was_django = django.how_to_set_up(subject, base) is not None
+    was_django = how_to_set_up(subject, base) is not None
     to_retry = {t for t in to_retry if t.partition(":")[0] in base.modules or (t in _DJANGO and was_django)}
-    before = load(subject, base, [], sorted(to_retry - {DJANGO_SETUP})) if to_retry else {}
+    before = load(subject, base, [], sorted(to_retry - {DJANGO_SETUP}), variables) if to_retry else {}
     if (old := before.get(DJANGO_SETUP)) and not _is_new_mistake(outcomes.get(DJANGO_SETUP), old):
         raise CannotCheck(f"Django cannot be set up on the base: {old.failure}", old.failure.traceback)
 

@@ -64,7 +64,7 @@ NEEDS = {
     "variable SHOP_KEY": "import os\nKEY = os.environ['SHOP_KEY']",
     "variable SHOP_A, SHOP_B": "import os\nif not (os.getenv('SHOP_A') and os.getenv('SHOP_B')):\n    raise ValueError('no')",
     "variable SHOP_PORT": "import os\nPORT = int(os.getenv('SHOP_PORT'))",
-    "variable SHOP_URL": "import os\nif '://' not in os.getenv('SHOP_URL', ''):\n    raise ValueError('bad SHOP_URL')",
+    "variable SHOP_URL": "import os\nif 'https://' not in os.getenv('SHOP_URL', ''):\n    raise ValueError('bad SHOP_URL')",
     "package some_absent_package": "import some_absent_package",
     "package other_package": "try:\n    import other_package\nexcept ImportError:\n    raise RuntimeError('no')",
     "file /no/such.ini": "open('/no/such.ini')",

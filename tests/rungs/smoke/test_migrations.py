@@ -43,6 +43,9 @@ TEST_APP = {
     "tests/app/models.py": DJANGO[MODELS],
     "settings.py": swap("'library'", "'library', 'tests.app'"),
 }
+NEEDS_VARIABLES = {
+    "settings.py": append("import os\nKEY = os.environ['SHOP_KEY']\nPORT = int(os.getenv('SHOP_PORT'))\n")
+}
 REUSABLE = {"manage.py": None, "settings.py": None}
 SHELF = {
     MODELS: append("class Shelf(models.Model):\n    pass\n"),
@@ -72,7 +75,8 @@ DJANGO_CASES = {
     "an app with no migrations yet": ("Create model Book", NEW_APP),
     "two heads": ("migration-heads", {"library/migrations/0003.py": django_migration("0001")}, {"library/migrations/0002.py": django_migration("0001")}),
     "a missing parent": ("broken-migration", {"library/migrations/0003.py": django_migration("0002")}),
-    "settings that need a variable": ("not-checked", FIELD, {"settings.py": append("import os\nos.environ['SHOP_KEY']\n")}),
+    "settings that need variables": ("Add field pages", FIELD, NEEDS_VARIABLES),
+    "settings that need a file": ("not-checked", FIELD, {"settings.py": append("open('/no/such.ini')\n")}),
     "migrated": (None, {**FIELD, "library/migrations/0002.py": django_migration("0001", "migrations.AddField('book', 'pages', models.IntegerField())")}),
     "unmigrated before": (None, {MODELS: append("LIMIT = 3\n")}, FIELD),
 }  # fmt: skip
@@ -190,3 +194,15 @@ def test_a_module_that_django_urls_name_in_a_string_must_exist(repo, is_updated)
     head |= {"urls.py": swap("library.urls", "library.routes")} if is_updated else {}
     lines = said(findings(repo, "imports", head, site, DJANGO))
     assert ["No module named 'library.urls'" in line for line in lines] == ([] if is_updated else [True])
+
+
+@pytest.mark.parametrize(
+    ("head", "expected"),
+    [
+        ({"library/views.py": "PAGE = 1\n"}, []),
+        ({"library/views.py": "PAGE = 1 / 0\n"}, ["smoke/import"]),
+        ({"settings.py": append("os.environ['SHOP_OTHER']\n")}, ["smoke/new-requirement"]),
+    ],
+)
+def test_variables_that_the_bases_settings_need_too_hide_nothing(repo, head, expected):
+    assert [each.rule for each in findings(repo, "imports", head, NEEDS_VARIABLES, DJANGO)] == expected
