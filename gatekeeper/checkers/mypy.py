@@ -165,4 +165,6 @@ def _is_about_a_dependency(problem: Problem, layout: Layout) -> bool:
     """A third-party module that is not installed, or has no types."""
     module = re.search(r'"(\w+)', problem.message)
     is_import = problem.code in ("import", "import-not-found", "import-untyped")
+    if problem.code == "import-untyped" and module and module[1] in layout.namespaces:
+        return True  # the namespace has installed parts too; smoke finds out whether this is one
     return is_import and not (module and module[1] in layout.top_names)

@@ -81,6 +81,9 @@ def _unresolved_imports(context: Context) -> tuple[str, ...]:
     paths = (*map(change.to_root, change.head.entries), *context.workspace.extras)
     own = {".".join(parts[a:b]) for parts in map(_module_parts, paths) for b in range(len(parts) + 1) for a in range(b)}
     missing = {name: name.lstrip(".").partition(".")[0] for name in places if name.lstrip(".") not in own}
+    for name in missing:  # in a namespace, another distribution may provide a part
+        if missing[name] in context.layout.namespaces and (part := ".".join(name.split(".")[:2])) not in own:
+            missing[name] = part
     outside = sorted({top for name, top in missing.items() if not name.startswith(".")} - context.layout.top_names)
     installed = _installed(context, outside) if outside else set()
     return tuple(f"{name.lstrip('.')} ({places[name]})" for name, top in missing.items() if top not in installed)

@@ -184,6 +184,12 @@ class Layout:
         return tuple(found or (top for top in sorted(_TOOLING) if f"{top}/__init__.py" in self.tree))
 
     @cached_property
+    def namespaces(self) -> frozenset[str]:
+        """The names of those `packages` that have no __init__.py, so that other distributions may add to them."""
+        folders = (package for package in self.packages if not package.endswith(".py"))
+        return frozenset(posixpath.basename(each) for each in folders if f"{each}/__init__.py" not in self.tree)
+
+    @cached_property
     def top_names(self) -> frozenset[str]:
         return frozenset(posixpath.basename(package).removesuffix(".py") for package in self.packages)
 

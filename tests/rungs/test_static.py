@@ -179,3 +179,16 @@ def test_a_setting_for_an_older_ruff_is_ignored_unless_the_change_adds_it(repo, 
     old = {"ruff.toml": "show-source = true\nno-such-list = [\n  'a',\n]\n[lint]\nselect = ['F']\n"}
     repo.propose({SOURCE: append("import os\n")} | ({} if on_base else old), old if on_base else {}, BARE)
     assert repo.rung("lint", python=installed(repo)).status == status
+
+
+@pytest.mark.parametrize(("module", "status"), [("core", "pass"), ("absent", "fail")])
+def test_an_installed_part_of_the_projects_namespace_is_a_dependency(repo, module, status):
+    repo.propose(
+        {"src/acme/shop/tax.py": f"from acme.{module} import RATE\n\nTAX = RATE\n"},
+        project={"src/acme/shop/__init__.py": ""},
+    )
+    python = installed(repo)
+    (core := next(repo.root.parent.glob("env/lib/*/site-packages")) / "acme/core").mkdir(parents=True)
+    (core / "__init__.py").write_text("RATE = 21\n")
+    report = repo.check(python=python, up_to="smoke")
+    assert (report.verdict, report.unexamined.imports) == (status, ())
