@@ -1,5 +1,9 @@
 """Tests that exist always run, whichever runner they were written for."""
 
+import shutil
+import venv
+from pathlib import Path
+
 import pytest
 from ci_cases import CI, steps
 from projects import BUG, CAFE, SOURCE, TESTS, append, rules, swap
@@ -159,3 +163,23 @@ def test_doctests_run_if_the_project_runs_them(repo, how):
     repo.propose({"cafe/sums.py": swap("a * b", "b * a")}, {"cafe/sums.py": sums, **how})
     assert (repo.rung("tests").summary, repo.rung("integrity").findings) == ("5 passed", ())
     assert rules(repo.write({"cafe/sums.py": swap("b * a", "b + a")}).rung("tests")) == ["tests/failed"]
+
+
+@pytest.mark.parametrize("packages", [("pytest", "_pytest"), ("iniconfig",)], ids=["pytest", "a library that it needs"])
+def test_a_project_that_is_part_of_its_own_test_runner_is_run_from_the_copy(repo, tmp_path, packages):
+    ours = Path(pytest.__file__).parent.parent
+    venv.EnvBuilder(symlinks=True).create(tmp_path / "env")
+    installed = next((tmp_path / "env").glob("lib/*/site-packages"))
+    (installed / "editable.pth").write_text(str(repo.root / "src"))
+    for name in ("pytest", "_pytest", "py.py", "pluggy", "iniconfig", "packaging", "pygments"):
+        if name in packages:
+            shutil.copytree(ours / name, repo.root / "src" / name, ignore=shutil.ignore_patterns("__pycache__"))
+        else:
+            (installed / name).symlink_to(ours / name)
+        for metadata in ours.glob(f"{name}-*.dist-info"):
+            (installed / metadata.name).symlink_to(metadata)
+    module = f"src/{packages[0]}/__init__.py"
+    test = f"import {packages[0]}\n\ndef test_answer():\n    assert {packages[0]}.ANSWER == 1\n"
+    base = {module: append("ANSWER = 1\n"), "tests/test_it.py": test, "pytest.ini": "[pytest]\ntestpaths = tests\n"}
+    repo.propose({module: swap("ANSWER = 1", "ANSWER = 2")}, base, project={})
+    assert rules(repo.rung("tests", python=str(tmp_path / "env"))) == ["tests/failed"]
