@@ -18,7 +18,10 @@ import sys
 import traceback
 from typing import Any, Callable
 
+from gatekeeper_runtime.stand_in import wrap  # type: ignore[import-not-found]
+
 COPY = os.environ["GATEKEEPER_COPY"] + os.sep
+RUNTIME = os.path.dirname(__file__) + os.sep  # this script, and our wrappers round built-in functions
 SECONDS = 30  # for one target
 DIED = {
     "kinds": ["SystemExit"],
@@ -58,19 +61,12 @@ class NotInstalled:
         note_miss("package", name)
 
 
-class WatchedStat:
-    """Not a function, which would become a method in a class that keeps `os.stat`, as pathlib did before 3.11."""
-
-    def __init__(self, stat: Callable[..., Any]) -> None:
-        self.stat = stat
-        functools.update_wrapper(self, stat)
-
-    def __call__(self, path: Any, *args: Any, **options: Any) -> Any:
-        try:
-            return self.stat(path, *args, **options)
-        except FileNotFoundError:
-            note_miss("file", os.fsdecode(path).removeprefix(root + os.sep))
-            raise
+def watched_stat(stat: Callable[..., Any], /, path: Any, *args: Any, **options: Any) -> Any:
+    try:
+        return stat(path, *args, **options)
+    except FileNotFoundError:
+        note_miss("file", os.fsdecode(path).removeprefix(root + os.sep))
+        raise
 
 
 def watch_for_misses() -> None:
@@ -94,9 +90,8 @@ def watch_for_misses() -> None:
         elif event == "socket.connect":  # the sandbox has no service to reach
             note_miss("service", ":".join(map(str, args[1][:2])) if isinstance(args[1], tuple) else str(args[1]))
 
-    environment.__getitem__, environment.__iter__, os.stat = watched_get, watched_list, WatchedStat(os.stat)
-    for abilities in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):  # shutil looks there
-        abilities.add(os.stat)
+    environment.__getitem__, environment.__iter__ = watched_get, watched_list
+    wrap(os, "stat", watched_stat)
     sys.addaudithook(on_event)
     sys.meta_path.append(NotInstalled())
 
@@ -142,7 +137,7 @@ def failure_of(work: Callable[..., object], *args: Any) -> dict[str, Any] | None
 def describe(error: BaseException) -> dict[str, Any]:
     seen = misses[:]  # reading the traceback's source looks for files too
     frames = traceback.extract_tb(error.__traceback__)
-    shown = [frame for frame in frames if frame.filename != __file__]
+    shown = [frame for frame in frames if not frame.filename.startswith(RUNTIME)]
     shown = [frame for frame in shown if "importlib" not in frame.filename or frame.filename.startswith(COPY)]
     own = [frame for frame in shown if frame.filename.startswith(COPY)]
     top_levels = [frame for frame in own if frame.name == "<module>"]

@@ -28,9 +28,14 @@ def can_hold_copies(folder: Path, checkout: Path) -> bool:
     return not folder.is_relative_to(checkout) and set(settings_above(folder / "copy")) <= set(settings_above(checkout))
 
 
+def temporary_folders() -> list[Path]:
+    """The usual places for temporary files, the user's choice first."""
+    return [Path(place) for place in (tempfile.gettempdir(), "/tmp", "/var/tmp")]
+
+
 def temporary_folder(checkout: Path) -> Path:
     """Make the run's temporary folder, in the first usual place that can hold copies."""
-    places = [Path(place).resolve() for place in (tempfile.gettempdir(), "/tmp", "/var/tmp")]
+    places = [place.resolve() for place in temporary_folders()]
     for place in places:
         if can_hold_copies(place, checkout) and os.access(place, os.W_OK):
             return Path(tempfile.mkdtemp(prefix="gk-", dir=place))

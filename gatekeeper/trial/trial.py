@@ -21,6 +21,7 @@ from gatekeeper.system.user import acting_as
 from gatekeeper.trial import location, sealed
 from gatekeeper.trial.connection_log import ConnectionLog
 from gatekeeper.trial.copy import Copy, FileSource, remove
+from gatekeeper.trial.interpreter import RUNTIME
 
 if TYPE_CHECKING:
     from gatekeeper.trial.workspace import Workspace
@@ -85,11 +86,12 @@ class Trial:
             env["GATEKEEPER_WRITABLE"] = os.pathsep.join(map(str, (*self._writable, *sandbox.DEVICES)))
             env["GATEKEEPER_SANDBOX"] = "kernel" if sandbox.protects_files() else "python"
             env["GATEKEEPER_CONNECTIONS"] = self._what_python_does_with_connections
+            env |= self._variables_for_fixed_paths
         return {**env, **self.variables, **more}
 
     def tool_env(self, **more: str) -> dict[str, str]:
         """For a type checker or a build, which cannot work where compiled code and programs are refused."""
-        return self.env((), **more) | {"GATEKEEPER_CONNECTIONS": ""}
+        return self.env((), **more) | {"GATEKEEPER_CONNECTIONS": "", "GATEKEEPER_FIXED_PATHS": ""}
 
     def run(
         self,
@@ -151,6 +153,18 @@ class Trial:
     def _writable(self) -> tuple[Path, ...]:
         return (self.copy.folder, self.spare, *self.private, *self.workspace.also_writable)
 
+    @cached_property
+    def _variables_for_fixed_paths(self) -> dict[str, str]:
+        """For the runtime's `fixed_paths`, which gives the trial its own copy of a path such as /tmp/test.db."""
+        workspace = self.workspace
+        environment = Path(workspace.python.scripts).parent
+        left_alone = (workspace.change.git.root, workspace.scratch, environment, RUNTIME, Path.home())
+        return {
+            "GATEKEEPER_FIXED_PATHS": str(self.spare / "fixed-paths"),
+            "GATEKEEPER_TEMPORARY": _in_both_spellings(location.temporary_folders()),
+            "GATEKEEPER_NOT_TEMPORARY": _in_both_spellings(left_alone),
+        }
+
     @property
     def _needed_in_private_folders(self) -> tuple[Path, ...]:
         workspace = self.workspace
@@ -182,3 +196,8 @@ class Trial:
         if control is NetworkControl.MACOS and self._guard.disposable:
             return ""
         return "refuse" if control is NetworkControl.NONE else "log"
+
+
+def _in_both_spellings(folders: Sequence[Path]) -> str:
+    """As given, and with links resolved: on macOS /tmp is a link to /private/tmp."""
+    return os.pathsep.join(dict.fromkeys(map(str, (*folders, *(folder.resolve() for folder in folders)))))

@@ -10,6 +10,7 @@ import errno
 import os
 import sys
 
+from . import fixed_paths
 from .paths import COPY, inside
 
 TYPE_CHECKING = False
@@ -76,6 +77,8 @@ def _before_write(
     path = _absolute(args[at], args[dir_fd_at] if dir_fd_at and dir_fd_at < len(args) else None, event)
     if not path or "__pycache__" in path or path.startswith(("/dev/", "/proc/")):
         return False
+    if event == "shutil.rmtree":  # the functions that it calls will each go to the private copy
+        path = fixed_paths.private(path, writes=True)
     exists = os.path.lexists(path)
     if (exists and event == "os.mkdir") or (not exists and event in _NEEDS_AN_EXISTING_PATH):
         return False  # it fails by itself, and changes nothing

@@ -27,6 +27,10 @@ def start() -> None:
         from . import copy_on_write
 
         copy_on_write.start(record, log_suffix)
+    if os.environ.get("GATEKEEPER_FIXED_PATHS"):
+        from . import fixed_paths
+
+        fixed_paths.start()
     if mode := os.environ.get("GATEKEEPER_CONNECTIONS"):
         from . import connections
 

@@ -1,0 +1,158 @@
+"""Gives an experiment its own copy of a fixed path in a temporary folder, such as /tmp/test.db.
+
+At the first write, the file or folder is copied to the trial's own space. From then on Python's file functions and
+sqlite3 use the copy, in every Python process of the trial. Other programs still see the real path, which the sandbox
+does not let them change: the protection is the kernel's, not this module's.
+"""
+
+from __future__ import annotations
+
+import builtins
+import io
+import os
+import stat
+from _thread import get_ident
+
+from .paths import inside
+from .stand_in import wrap
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+
+def _folders(variable: str) -> tuple[str, ...]:
+    return tuple(folder for folder in os.environ.get(variable, "").split(os.pathsep) if folder)
+
+
+_COPIES = os.environ.get("GATEKEEPER_FIXED_PATHS", "")
+_TEMPORARY = _folders("GATEKEEPER_TEMPORARY")
+# What may lie in a temporary folder and is no scratch data, such as the checkout, or may be written to as it is.
+_LEFT_ALONE = _folders("GATEKEEPER_NOT_TEMPORARY") + _folders("GATEKEEPER_WRITABLE")
+_LEFT_ALONE_PREFIXES = tuple(folder + os.sep for folder in _LEFT_ALONE)
+# Anything larger is not a test's scratch data, and a write to it stays denied.
+_MOST_FILES = 5000
+_MOST_BYTES = 256 * 2**20
+
+_READING = ("stat", "lstat", "access", "listdir", "scandir", "readlink", "listxattr", "getxattr")
+_WRITING = ("mkdir", "rmdir", "remove", "unlink", "truncate", "chmod", "chown", "utime", "mkfifo", "setxattr", "chdir")
+_WRITING_TWO_PATHS = ("rename", "replace", "link")
+_WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
+_copying: set[int] = set()  # the threads that are making a copy, and so must see the real paths
+
+
+def start() -> None:
+    wrappers: dict[str, Callable[..., Any]] = {"open": _open_descriptor, "symlink": _write_second_path}
+    wrappers.update(dict.fromkeys(_READING, _read))
+    wrappers.update(dict.fromkeys(_WRITING, _write))
+    wrappers.update(dict.fromkeys(_WRITING_TWO_PATHS, _write_two_paths))
+    for name, wrapper in wrappers.items():
+        if hasattr(os, name):
+            wrap(os, name, wrapper)
+    wrap(io, "open", _open_file)
+    vars(builtins)["open"] = io.open
+    try:
+        wrap(__import__("_sqlite3"), "connect", _connect)
+    except ImportError:  # this Python was built without SQLite
+        return
+
+
+def private(name: Any, writes: bool) -> Any:
+    """The path to use in place of `name`: in the copy if there is one, or if this write makes one."""
+    path = os.fspath(name) if isinstance(name, (str, os.PathLike)) else None
+    if not (_COPIES and isinstance(path, str) and path.startswith(_TEMPORARY)) or path.startswith(_LEFT_ALONE_PREFIXES):
+        return name
+    path = os.path.normpath(path)
+    if get_ident() in _copying or not (top := _top_of(path)):
+        return name
+    # A folder for each copy, so that it is known to have been made even after a test has deleted it.
+    holder = os.path.join(_COPIES, top.replace(os.sep, "%"))
+    if not (os.path.isdir(holder) or (writes and _make_copy(top, holder))):
+        return name
+    return holder + path[len(os.path.dirname(top)) :]
+
+
+def _top_of(path: str) -> str:
+    """What is copied as a whole: the outermost part of `path` that holds nothing which must be left alone."""
+    if any(inside(path, folder) for folder in _LEFT_ALONE):
+        return ""
+    top = ""
+    while not any(inside(folder, path) for folder in (*_TEMPORARY, *_LEFT_ALONE)) and path != os.sep:
+        top, path = path, os.path.dirname(path)
+    return top if any(inside(path, folder) for folder in _TEMPORARY) else ""
+
+
+def _make_copy(top: str, holder: str) -> bool:
+    import shutil
+
+    _copying.add(get_ident())
+    try:
+        if (entries := _entries(top)) is None:
+            return False
+        unfinished = f"{holder}.{os.getpid()}.{get_ident()}"
+        os.makedirs(unfinished)
+        for path, mode in entries:
+            target = unfinished + path[len(os.path.dirname(top)) :]
+            if stat.S_ISDIR(mode):
+                os.mkdir(target)
+            elif stat.S_ISREG(mode) or stat.S_ISLNK(mode):
+                shutil.copy2(path, target, follow_symlinks=False)
+        os.rename(unfinished, holder)
+    except OSError:  # it cannot be read, or another process was quicker
+        return os.path.isdir(holder)
+    finally:
+        _copying.discard(get_ident())
+    return True
+
+
+def _entries(top: str) -> list[tuple[str, int]] | None:
+    """Each path at or below `top` with its mode, outer ones first. None if there is too much to copy."""
+    paths, found, size = [top] if os.path.lexists(top) else [], [], 0
+    for path in paths:
+        info = os.lstat(path)
+        found.append((path, info.st_mode))
+        size += info.st_size
+        if stat.S_ISDIR(info.st_mode):
+            paths += [os.path.join(path, name) for name in os.listdir(path)]
+        if len(paths) > _MOST_FILES or size > _MOST_BYTES:
+            return None
+    return found
+
+
+def _with_first_path(args: tuple[Any, ...], writes: bool) -> tuple[Any, ...]:
+    return (private(args[0], writes), *args[1:]) if args else args
+
+
+def _read(original: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
+    return original(*_with_first_path(args, False), **options)
+
+
+def _write(original: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
+    return original(*_with_first_path(args, True), **options)
+
+
+def _write_two_paths(original: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
+    return original(*(private(name, True) for name in args), **options)
+
+
+def _write_second_path(original: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
+    return original(*args[:1], *_with_first_path(args[1:], True), **options)
+
+
+def _open_descriptor(original: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
+    flags = args[1] if len(args) > 1 else options.get("flags", 0)
+    return original(*_with_first_path(args, bool(flags & _WRITE_FLAGS)), **options)
+
+
+def _open_file(original: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
+    mode = args[1] if len(args) > 1 else options.get("mode", "r")
+    return original(*_with_first_path(args, not set("wax+").isdisjoint(str(mode))), **options)
+
+
+def _connect(original: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
+    name = args[0] if args else options.pop("database", None)
+    if isinstance(name, str) and name.startswith("file:/"):
+        path, mark, query = name[len("file:") :].partition("?")
+        return original(f"file:{private(os.sep + path.lstrip(os.sep), True)}{mark}{query}", *args[1:], **options)
+    return original(private(name, True), *args[1:], **options)

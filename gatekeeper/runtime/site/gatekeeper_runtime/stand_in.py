@@ -1,0 +1,36 @@
+"""Puts a wrapper in the place of a built-in function, in a way that other code does not notice."""
+
+from __future__ import annotations
+
+import os
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+
+class _StandIn:
+    """An object, since a function would become a method where a class holds it, as `pathlib`'s accessor does."""
+
+    def __init__(self, module: Any, name: str, wrapper: Callable[..., Any]) -> None:
+        self.__wrapped__, self._wrapper = getattr(module, name), wrapper
+        self.__name__ = self.__qualname__ = name
+        self.__doc__ = self.__wrapped__.__doc__
+        self.__module__ = module.__name__  # where pickle finds it by its name
+
+    def __call__(self, /, *args: Any, **options: Any) -> Any:
+        return self._wrapper(self.__wrapped__, *args, **options)
+
+    def __reduce__(self) -> str:
+        return self.__name__
+
+
+def wrap(module: Any, name: str, wrapper: Callable[..., Any]) -> None:
+    """From now on, a call of that function goes to `wrapper`, with the original as its first argument."""
+    stand_in = _StandIn(module, name, wrapper)
+    setattr(module, name, stand_in)
+    # shutil looks in these to learn what a function can do.
+    for functions in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks, os.supports_effective_ids):
+        if stand_in.__wrapped__ in functions:
+            functions.add(stand_in)
