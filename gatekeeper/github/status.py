@@ -9,6 +9,7 @@ from typing import Any
 from gatekeeper.core.text import one_line
 from gatekeeper.github.api import Api
 from gatekeeper.report import Report, Verdict
+from gatekeeper.rules import headlines
 
 _STATES = {Verdict.PASS: "success", Verdict.FAIL: "failure", Verdict.ERROR: "error", Verdict.HOLD: "pending"}
 _NOT_CHECKED = "Not checked"
@@ -41,6 +42,8 @@ class CommitStatus:
             description = (
                 f"pass: holds lifted by {', '.join(lifters)}" if lifters else "pass: no rung found a reason to block"
             )
+            if unchecked := headlines.not_checked(report):
+                description += f"; not checked: {unchecked}"
         else:
             lead = "hold: needs an approval" if report.verdict is Verdict.HOLD else report.verdict
             description = f"{lead}: {deciding.name}: {deciding.summary}"

@@ -11,7 +11,7 @@ from gatekeeper.render.escape import block, cell, code, inline
 from gatekeeper.render.origin import Origin
 from gatekeeper.render.presentation import Item, items, not_examined, shared_errors, tidied
 from gatekeeper.report import Finding, Report, RungResult, Severity, Status, Verdict
-from gatekeeper.rules.headlines import Group, grouped
+from gatekeeper.rules.headlines import Group, grouped, not_checked
 
 _MARKS = {"pass": "✅", "fail": "❌", "hold": "✋", "error": "💥", "skipped": "⚪", "not-run": "⚪"}
 _MEANING = {
@@ -72,6 +72,7 @@ class _Writer:
         parts = [
             f"## {_MARKS[report.verdict]} {name}{project}: {report.verdict}",
             self.lead(holds),
+            f"**Not checked:** {inline(unchecked)}." if (unchecked := not_checked(report)) else "",
             *(f"> {remark}" for remark in self.page.remarks),
             *(f"### {inline(group.title)}\n\n{self.group(group)}" for group in self.some(failures)),
             *(part for rung in report.rungs if rung.status is Status.ERROR for part in self.error(rung)),

@@ -106,8 +106,8 @@ def _closing(report: Report) -> list[str]:
         parts.append(f"{count(len(found[Severity.HOLD]), 'finding')} for a person to decide")
     if warned := Counter(finding.rule for finding in found[Severity.WARN]):
         parts.append(f"{count(warned.total(), 'warning')} ({', '.join(f'{n} {r}' for r, n in warned.most_common())})")
-    if unchecked := not_checked(report.findings):
-        parts.append(f"not checked: {', '.join(unchecked)}")
+    if unchecked := not_checked(report):
+        parts.append(f"not checked: {unchecked}")
     if left_out := sum(rung.facts.get("left_out", 0) for rung in report.rungs):
         parts.append(f"partial: --affected left out {count(left_out, 'test')}")
     if report.shard:

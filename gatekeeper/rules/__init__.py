@@ -6,9 +6,11 @@ import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from gatekeeper.core.text import clip, parse_toml
 from gatekeeper.report import Finding, Severity
+from gatekeeper.rules.undecided import Undecided
 
 
 @dataclass(frozen=True)
@@ -21,15 +23,22 @@ class Rule:
     clear: str  # how to clear it; also the fix of a finding that has no more specific one
     headline: str = ""  # above its findings in a report; default: made from its name
     question: str = "Is this acceptable?"  # what the reviewer of a hold must answer
-    not_checked: str = ""  # for a finding that says that a check did not run: on what, for the verdict's line
+    undecided: Undecided | None = None  # for a rule that reports a check with no answer; it decides the severity
+    not_checked: str = ""  # with `undecided`: what that leaves unchecked, for the verdict's line
     detail_is_evidence: bool = False  # then it is Python code, and a report does not fold it away
+
+
+def _rule(name: str, entry: dict[str, Any]) -> Rule:
+    undecided = Undecided(entry.pop("undecided")) if "undecided" in entry else None
+    severity = undecided.severity if undecided else Severity(entry.pop("severity"))
+    return Rule(name, severity, undecided=undecided, **entry)
 
 
 @functools.cache
 def _group(prefix: str) -> Mapping[str, Rule]:
     folder = Path(__file__).parent
     return {
-        f"{prefix}/{name}": Rule(f"{prefix}/{name}", Severity(entry.pop("severity")), **entry)
+        f"{prefix}/{name}": _rule(f"{prefix}/{name}", entry)
         for path in (*folder.glob(f"{prefix}.toml"), *sorted(folder.glob(f"{prefix}/*.toml")))
         for name, entry in parse_toml(path.read_bytes(), path.name).items()
     }

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from gatekeeper.report import Finding, Severity
+from gatekeeper.report import Finding, Report, Severity
 from gatekeeper.rules import Rule, find
 
 
@@ -49,10 +49,16 @@ def summary(findings: Iterable[Finding]) -> str:
     return titles if blocking or not groups else f"warning: {titles}"
 
 
-def not_checked(findings: Iterable[Finding]) -> list[str]:
-    """What no check ran on, although that blocks nothing."""
-    rules = (find(finding.rule) for finding in findings if finding.severity is Severity.WARN)
-    return list(dict.fromkeys(rule.not_checked for rule in rules if rule and rule.not_checked))
+def not_checked(report: Report) -> str:
+    """For the verdict's line: what has no answer, although that does not block. Empty if there is nothing."""
+    let_through = (
+        finding
+        for rung in report.rungs
+        for finding in rung.findings
+        if finding.severity is Severity.WARN or rung.lifted_by
+    )
+    rules = (find(finding.rule) for finding in let_through)
+    return ", ".join(dict.fromkeys(rule.not_checked for rule in rules if rule and rule.undecided))
 
 
 def _in_sentence(title: str) -> str:

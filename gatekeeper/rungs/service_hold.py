@@ -8,6 +8,7 @@ from dataclasses import replace
 from gatekeeper.core.text import clip, name_some
 from gatekeeper.report import Finding, Report, RungResult, Severity
 from gatekeeper.rules import finding
+from gatekeeper.rules.undecided import Undecided
 from gatekeeper.system import sandbox
 from gatekeeper.trial.unchecked import Need
 
@@ -31,7 +32,7 @@ def of(needs: Sequence[Need]) -> Finding:
     detail = "\n".join([*names[:_MOST_NAMED], *[f"and {len(names) - _MOST_NAMED} more"] * (len(names) > _MOST_NAMED)])
     fix = "" if sandbox.sees_every_connection() else _ON_A_LESSER_MACHINE
     found = finding(RULE, message, fix=fix, detail=detail)
-    return found if any(need.blocks for need in needs) else replace(found, severity=Severity.WARN)
+    return found if any(need.blocks for need in needs) else replace(found, severity=Undecided.OTHER.severity)
 
 
 def added_to(result: RungResult, needs: Sequence[Need]) -> RungResult:

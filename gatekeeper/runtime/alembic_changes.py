@@ -97,6 +97,14 @@ def options_with_stand_ins(config: Any, script: Any) -> dict[str, Any]:
     raise errors[0]
 
 
+def is_a_mistake(error: BaseException) -> bool:
+    """Whether the code names what does not exist, so that nothing from outside could make it work."""
+    if isinstance(error, ImportError):
+        top = sys.modules.get((error.name or "").partition(".")[0])
+        return str(getattr(top, "__file__", "")).startswith(COPY)
+    return isinstance(error, (NameError, SyntaxError)) or isinstance(getattr(error, "obj", None), (type, type(sys)))
+
+
 def pose_as_the_projects_database(dialect: Any) -> None:
     """A migration may ask which database it runs on. If we do not know, what it leaves out counts as skipped."""
 
@@ -177,15 +185,15 @@ def main(request: dict[str, Any]) -> dict[str, Any]:
     try:
         heads = [script.get_revision(head) for head in script.get_heads()]
         revisions = list(script.walk_revisions())[::-1]
-    except ImportError:
-        raise
     except Exception as error:
+        if isinstance(error, ImportError) and not is_a_mistake(error):  # a package is not installed
+            return {**answer, "env_error": traceback.format_exc(), "env_error_is_a_mistake": False}
         return {**answer, "errors": [f"{type(error).__name__}: {error}"]}
     answer["heads"] = sorted(head.revision for head in heads if not head.branch_labels)  # a label says it is meant
     try:
         options = options_with_stand_ins(config, script)
-    except (Exception, SystemExit):
-        return {**answer, "env_error": traceback.format_exc()}
+    except (Exception, SystemExit) as error:
+        return {**answer, "env_error": traceback.format_exc(), "env_error_is_a_mistake": is_a_mistake(error)}
     models = options.get("target_metadata")
     if not models:
         return answer  # the project writes its migrations without models to compare them with

@@ -19,9 +19,11 @@ def explain(*args):
 def test_every_rule_is_explained_in_one_shape():
     for name, rule in catalog().items():
         assert all(text.strip() for text in (rule.what, rule.why, rule.example, rule.clear))
+        assert bool(rule.undecided) == bool(rule.not_checked)
+        since = f", since {rule.undecided.meaning}" if rule.undecided else ""
         labels = re.findall(r"^\S.*", explain(name), re.MULTILINE)
         assert labels == [
-            f"{name} (default severity: {rule.severity})",
+            f"{name} (default severity: {rule.severity}{since})",
             "What:",
             "Why:",
             "Example:",

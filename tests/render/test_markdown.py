@@ -115,3 +115,16 @@ def test_an_annotation_is_one_escaped_line():
     found = Finding("lint/new", Severity.FAIL, "a,b:c.py", 3, "100%\r\nsure", "fix it")
     expected = "::error file=a%2Cb%3Ac.py,line=3,title=lint/new::100%25%0Asure%0AFix: fix it"
     assert annotations.render(report(found)) == expected
+
+
+def test_a_pass_says_what_was_not_checked():
+    def passing(rule, severity, **more):
+        found = Finding(rule, severity, None, None, "why", "fix")
+        return Report("b" * 40, "a" * 40, (RungResult("compile", Status.PASS, "", (found,), **more),))
+
+    warned = passing("proof/not-run-here", Severity.WARN)
+    assert "**Not checked:** some new tests." in markdown.render(warned)
+    assert render(warned, "text").endswith("not checked: some new tests")
+    approved = passing("integrity/not-compared", Severity.HOLD, lifted_by=("maria",))
+    assert "**Not checked:** some edited tests or checks." in markdown.render(approved)
+    assert "Not checked" not in markdown.render(passing("proof/survivor", Severity.WARN))

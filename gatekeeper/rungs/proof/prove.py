@@ -72,8 +72,12 @@ class Attempt:
         return not any("raises" in name.lower() for name in self.test.names)
 
     @property
+    def may_yet_be_proven(self) -> bool:
+        return not (self.caught or self.flaky or self.blocked or self.timing)
+
+    @property
     def undecided(self) -> bool:
-        return not (self.caught or self.flaky or self.exhausted or self.timing)
+        return self.may_yet_be_proven and not self.exhausted
 
     @property
     def denied_paths(self) -> list[str]:
@@ -116,7 +120,7 @@ def prove(context: Context, attempts: list[Attempt]) -> None:
 
     context.executor.map(begin, attempts)
     _share_proofs(context, attempts)
-    _on_the_base(context, [attempt for attempt in attempts if not (attempt.caught or attempt.flaky or attempt.timing)])
+    _on_the_base(context, [attempt for attempt in attempts if attempt.may_yet_be_proven])
     context.executor.map(lambda attempt: _finish(context, attempt, budget), [a for a in attempts if a.undecided])
 
 
@@ -136,7 +140,7 @@ def _trace(context: Context, attempt: Attempt) -> None:
     executor, head = context.executor, context.change.head
     attempt.traced = executor.run(Experiment(head, attempt.tests, record=EVERY_LINE))
     if attempt.traced.needs_service:
-        attempt.flaky, attempt.blocked = True, "it needs a service"
+        attempt.blocked = "it needs a service"
         return
     if attempt.traced.failures:  # perhaps it builds on the tests above it
         collected = attempt.traced.collection.tests if attempt.traced.collection else {}
@@ -146,11 +150,13 @@ def _trace(context: Context, attempt: Attempt) -> None:
         attempt.traced = executor.run(Experiment(head, attempt.tests, record=EVERY_LINE))
     if not attempt.passes(attempt.traced):  # or it cannot bear being traced
         attempt.traced.results = executor.run(Experiment(head, attempt.tests)).results
-    attempt.flaky = not attempt.passes(attempt.traced)
-    if attempt.flaky:
+    if not attempt.passes(attempt.traced):
         outside = executor.run(Experiment(head, attempt.tests, Access.FULL, UNINSTRUMENTED, database=Database.FRESH))
         failures = [result.message for result in attempt.traced.failures.values()] or [attempt.traced.output[-200:]]
-        attempt.blocked = (one_line(failures[-1]) or "it did not run") if attempt.passes(outside) else ""
+        if attempt.passes(outside):
+            attempt.blocked = one_line(failures[-1]) or "it did not run"
+        else:
+            attempt.flaky = True
     if compiled := sorted(attempt.test.names & attempt.traced.compiled_names):
         attempt.unreachable = f"{compiled[0]} is compiled code, which Gatekeeper cannot mutate"
     elif any(process.isolated for process in attempt.traced.of(events.StartedProcess)):

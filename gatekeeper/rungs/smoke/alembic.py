@@ -71,7 +71,7 @@ def _run(subject: Subject, side: Project, folder: str) -> Any:
 
 def _findings(subject: Subject, folder: str) -> Iterator[Finding]:
     head = subject.head
-    after = _run(subject, head, folder)
+    after = subject.on_head(lambda side: _run(subject, side, folder))
     if not (after["errors"] or after["changes"] or "env_error" in after or len(after["heads"]) > 1):
         return
     before = _run(subject, subject.base, folder) if folder in _folders(subject.base) else dict.fromkeys(after, ())
@@ -87,7 +87,8 @@ def _findings(subject: Subject, folder: str) -> Iterator[Finding]:
         fix = f"set the new migration's `down_revision` to the other head, or run `{tool} merge heads`"
         yield finding("smoke/migration-heads", message, place, fix=fix, detail=f"$ {tool} heads")
     if error := after.get("env_error"):
-        yield _env_py_fails(f"{folder}/env.py", error, ran_before=bool(before["heads"]) and not before.get("env_error"))
+        ran_before = bool(before["heads"]) and not before.get("env_error")
+        yield _env_py_fails(f"{folder}/env.py", error, ran_before, after["env_error_is_a_mistake"])
     changes = (
         []
         if before["errors"] or before.get("env_error")
@@ -108,8 +109,10 @@ def _findings(subject: Subject, folder: str) -> Iterator[Finding]:
         yield finding("smoke/missing-migration", message, path, lines.get(path or ""), fix=fix, detail=detail)
 
 
-def _env_py_fails(path: str, traceback: str, ran_before: bool) -> Finding:
+def _env_py_fails(path: str, traceback: str, ran_before: bool, is_a_mistake: bool) -> Finding:
     cause = one_line(traceback.strip().rpartition("\n")[2])
+    if ran_before and is_a_mistake:
+        return finding("smoke/check-broken", f"{path} no longer runs: {cause}", path, detail=traceback)
     if ran_before:
         fix = "correct the error, or provide what it needs where the gate runs"
         return finding("smoke/new-requirement", f"{path} no longer runs: {cause}", path, fix=fix, detail=traceback)

@@ -26,7 +26,8 @@ def check(subject: Subject) -> list[Finding] | None:
 
 
 def _run(subject: Subject, side: Project) -> Any:
-    how = how_to_set_up(subject, side) or {}
+    if not (how := how_to_set_up(subject, side)):
+        raise CannotCheck("it is no Django project")
     try:
         return subject.run_script(side, "django_changes.py", how)
     except CannotCheck:
@@ -36,7 +37,7 @@ def _run(subject: Subject, side: Project) -> Any:
 
 
 def _findings(subject: Subject) -> Iterator[Finding]:
-    after = _run(subject, subject.head)
+    after = subject.on_head(lambda side: _run(subject, side))
     if not any(after.values()):
         return
     before: dict[str, list[list[str]]] = {key: [] for key in after}

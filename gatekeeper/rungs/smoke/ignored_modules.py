@@ -38,7 +38,7 @@ def findings(subject: Subject) -> Iterator[Finding]:
         file = files[0]
         module = head.module_of(os.path.relpath(file, change.project or "."))
         was_needed = module not in subject.base.modules and any(subject.base.importers([module]))
-        if file in reported or was_needed or is_built(head, module) or _says_it_is_generated(subject, file):
+        if file in reported or was_needed or is_built(head, module):
             continue
         answer = change.git.attempt(
             "--no-literal-pathspecs", "check-ignore", "-z", "-v", "--stdin", stdin=os.fsencode(file) + b"\0"
@@ -48,7 +48,7 @@ def findings(subject: Subject) -> Iterator[Finding]:
         reported.add(file)
         source, line, rule, *_ = os.fsdecode(answer.stdout).split("\0")
         message = f"{path} imports {file}, which a clone does not have: `{rule}` in {source}:{line} ignores it"
-        if _is_meant_for(rule, file):
+        if _is_meant_for(rule, file) or _says_it_is_generated(subject, file):
             fix = "name the file in the build's settings or the Makefile that generates it"
             yield finding("smoke/not-checked", message, path, statement.line, fix=fix)
         else:

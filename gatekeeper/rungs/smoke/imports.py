@@ -121,7 +121,7 @@ def _names_own_module(subject: Subject, path: str, statement: Import) -> bool:
 def _findings(subject: Subject, first: Mapping[str, Origin], rest: Mapping[str, Origin]) -> Iterator[Finding]:
     head, base = subject.head, subject.base
     variables: dict[str, str] = {}
-    outcomes = load(subject, head, list(first), list(rest), variables)
+    outcomes = subject.on_head(lambda side: load(subject, side, list(first), list(rest), variables))
     # What the base's settings need too is no part of the change, and must not keep the rest from being checked.
     if DJANGO_SETUP in outcomes and (variables := stand_ins_for_django(subject, base)):
         outcomes = load(subject, head, list(first), list(rest), variables)

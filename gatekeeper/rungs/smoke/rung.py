@@ -12,7 +12,7 @@ from gatekeeper.rules import finding, headlines
 from gatekeeper.rungs.context import Context
 from gatekeeper.rungs.smoke import alembic, dependencies, django, imports, locks, public_api, wheel
 from gatekeeper.rungs.smoke.project import Project
-from gatekeeper.rungs.smoke.subject import CannotCheck, Subject
+from gatekeeper.rungs.smoke.subject import CannotCheck, NoLongerCheckable, Subject
 from gatekeeper.runtime.site.gatekeeper_runtime.events import Read
 from gatekeeper.system import cancellation
 
@@ -23,9 +23,11 @@ class Check(NamedTuple):
     plant: Callable[[Project], Tree | None]  # the project with a mistake, for `doctor`; None if it has no such thing
 
 
+_CHECK_BROKEN = "smoke/check-broken"
+_IMPORTS = Check("imports", imports.check, imports.plant)
 _WHEEL = Check("the wheel", wheel.check, wheel.plant)
 CHECKS = (
-    Check("imports", imports.check, imports.plant),
+    _IMPORTS,
     Check("dependencies", dependencies.check, dependencies.plant),
     Check("lock files", locks.check, locks.plant),
     Check("Django migrations", django.check, django.plant),
@@ -42,6 +44,9 @@ def run(context: Context) -> RungResult:
     if not results:
         return RungResult.skipped("smoke", "the change cannot affect imports, dependencies, migrations or packaging")
     findings = [each for found in results.values() for each in found]
+    if any(each.rule in ("smoke/import", "smoke/new-requirement") for each in results.get(_IMPORTS.name, ())):
+        # Code that does not load stops the other checks too, and one cause is one finding.
+        findings = [each for each in findings if each.rule != _CHECK_BROKEN]
     return RungResult.of("smoke", headlines.summary(findings) or f"checked {', '.join(results)}", findings)
 
 
@@ -71,5 +76,10 @@ def findings_of(check: Check, subject: Subject) -> list[Finding] | None:
     try:
         found = check.run(subject)
         return None if found is None else list(found)
+    except NoLongerCheckable as error:
+        rule = "smoke/new-requirement" if error.needs_something_new else _CHECK_BROKEN
+        return [
+            finding(rule, f"{check.name} could be checked on the base, and now cannot: {error}", detail=error.detail)
+        ]
     except CannotCheck as error:
         return [finding("smoke/not-checked", f"could not check {check.name}: {error}", detail=error.detail)]

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 from gatekeeper.core.text import clip, one_line
 from gatekeeper.repo import tool_settings
@@ -23,6 +23,7 @@ from gatekeeper.testing import recording
 from gatekeeper.testing.observations import Observations
 from gatekeeper.trial.interpreter import RUNTIME
 
+T = TypeVar("T")
 SCRIPT_SECONDS = 180
 
 
@@ -32,6 +33,22 @@ class CannotCheck(Exception):
     def __init__(self, why: str, detail: str = "") -> None:
         super().__init__(one_line(why, 300))
         self.detail = clip(detail)
+
+
+class NoLongerCheckable(CannotCheck):
+    """The same could be carried out on the base, so the change is the cause."""
+
+    def __init__(self, cause: CannotCheck, needs_something_new: bool) -> None:
+        super().__init__(str(cause), cause.detail)
+        self.needs_something_new = needs_something_new
+
+
+class ScriptFailed(CannotCheck):
+    """One of the runtime's scripts ended without an answer."""
+
+    def __init__(self, why: str, detail: str, refused: set[str]) -> None:
+        super().__init__(why, detail)
+        self.refused = refused  # the addresses that the sandbox kept it from
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,6 +120,17 @@ class Subject:
             entry.put(True)
         return findings
 
+    def on_head(self, work: Callable[[Project], T]) -> T:
+        """Do `work`, which runs scripts, for the head. If one gives no answer, the base shows whose fault that is."""
+        try:
+            return work(self.head)
+        except ScriptFailed as error:
+            try:
+                work(self.base)
+            except CannotCheck:
+                raise error from None
+            raise NoLongerCheckable(error, needs_something_new=bool(error.refused)) from None
+
     def run_script(self, side: Project, script: str, request: Mapping[str, object]) -> Any:
         """Run one of the runtime's scripts in the sandbox, without the network, and return its answer."""
         return self.watch_script(side, script, request, {})[0]
@@ -125,7 +153,7 @@ class Subject:
             except ValueError:
                 last_line = trial.relative(done.output).rpartition("\n")[2] or f"exit status {done.code}"
                 why = f"it was not done in {SCRIPT_SECONDS} s" if done.timed_out else last_line
-                raise CannotCheck(why, trial.relative(done.output)) from None
+                raise ScriptFailed(why, trial.relative(done.output), refused) from None
 
 
 def _top_level(side: Project, path: str) -> list[str] | None:

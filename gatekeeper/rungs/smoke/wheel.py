@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import posixpath
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -12,7 +13,7 @@ from gatekeeper.repo.tree import Tree
 from gatekeeper.report import Finding
 from gatekeeper.rules import finding
 from gatekeeper.rungs.smoke.project import Project
-from gatekeeper.rungs.smoke.subject import CannotCheck, Subject
+from gatekeeper.rungs.smoke.subject import CannotCheck, NoLongerCheckable, Subject
 from gatekeeper.rungs.smoke.wheel_build import Build, build, compiles_extensions
 from gatekeeper.syntax.imports import When
 
@@ -35,7 +36,7 @@ def check(subject: Subject) -> list[Finding] | None:
     doubtful = [*_changed_settings(subject), *_modules_in_doubt(subject), *_data_in_doubt(subject)]
     if not doubtful:
         return None
-    if compiles_extensions(head):
+    if compiles_extensions(head) and (compiles_extensions(subject.base) or not subject.base.builds_a_wheel):
         raise CannotCheck("building it would compile extension modules, which can take minutes")
     imports = [(path, each.full_name) for path, each in subject.new_imports]
     return subject.unless_known_clean("wheel", lambda: _findings(subject), doubtful, imports)
@@ -131,21 +132,33 @@ def _as_part_of_a_path(name: str) -> str:
 
 def _findings(subject: Subject) -> Iterator[Finding]:
     head, base, workspace = subject.head, subject.base, subject.context.workspace
-    built = build(workspace, head)
+    on_base = functools.cache(lambda: build(workspace, base))
+
+    def base_builds() -> bool:
+        return base.builds_a_wheel and not on_base().error
+
+    try:
+        built = build(workspace, head)
+    except CannotCheck as error:  # it took too long, or its backend could not be fetched
+        if base_builds():
+            raise NoLongerCheckable(error, needs_something_new=True) from None
+        raise
     if built.error:
-        if not base.builds_a_wheel or build(workspace, base).error:
+        if not base_builds():
             raise CannotCheck(f"it cannot be built here: {built.cause}", built.error)
+        if compiles_extensions(head):  # this machine may lack a compiler
+            raise NoLongerCheckable(CannotCheck(built.cause, built.error), needs_something_new=True)
         file = "pyproject.toml" if "build-system" in head.pyproject else "setup.py"
         detail = f"$ uv build --wheel\n{built.error}"
         yield finding("smoke/build", f"the wheel no longer builds: {built.cause}", file, detail=detail)
         return
-    if not built.has_code and base.builds_a_wheel and head.sources and build(workspace, base).has_code:
+    if not built.has_code and base.builds_a_wheel and head.sources and on_base().has_code:
         detail = "$ uv build --wheel && unzip -l dist/*.whl"
         yield finding("smoke/not-shipped", "the wheel no longer has any of the project's code", detail=detail)
         return
     missing = _missing(subject, head, built)
     if base.builds_a_wheel and any(subject.old_path(path) in base.tree for path in missing):
-        before = build(workspace, base)
+        before = on_base()
         missing = _newly_missing(subject, missing, base.tree.files if before.error else _missing(subject, base, before))
     by_folder: dict[str, list[str]] = {}
     for path in sorted(missing, key=lambda path: (missing[path] == _WITH_ITS_PACKAGE, path)):

@@ -32,6 +32,7 @@ WHEEL_CASES = {
     "data outside the package": ("lacks rates.json", {"rates.json": "{}", "shop/price.py": prepend("FILE = __file__ + '/../../rates.json'")}, ["rates.json"]),
     "settings that drop a module": ("lacks shop/price.py", {PYPROJECT: swap("shop/*.py", "shop/[_c]*.py")}),
     "a build that fails": ("build: the wheel no longer builds", {PYPROJECT: swap("shop/*.py", "store")}),
+    "a word that suggests a compiler": ("lacks shop/tax", {**SUBPACKAGE, "setup.py": "# no cython needed\n"}),
     "in a project that requires another uv": ("lacks shop/tax", {**SUBPACKAGE, "uv.toml": 'required-version = "==0.4.0"\n'}),
     "all of it shipped": (None, {**SUBPACKAGE, **DATA, **EVERYTHING}, ["shop/rates.json"]),
     "a tool beside the package": (None, {"release.py": "import shop\n"}),
@@ -132,3 +133,8 @@ def test_the_backend_is_fetched_and_the_build_reaches_no_service(repo, index, mo
         monkeypatch.setenv("PORT", str(port))
         assert said(findings(repo, "the wheel", {"MANIFEST.in": shipped}, base)) == expected
         assert received == []
+
+
+def test_a_new_backend_that_cannot_be_fetched_is_held(repo, index):
+    head = {PYPROJECT: swap('["poetry-core"]', '["poetry-core", "no-such-backend"]')}
+    assert [each.rule for each in findings(repo, "the wheel", head, BUILT)] == ["smoke/new-requirement"]
