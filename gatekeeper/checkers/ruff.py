@@ -83,8 +83,6 @@ class Ruff(Checker):
         except ValueError:
             found = None
         if not isinstance(found, list):
-            if not self._own_program and (without := self._without_old_setting(tree, done.output)):
-                return self._problems(without)
             cause = one_line(done.output.replace(root + "/", ""))
             advice = "; if the settings are for another ruff, install that one in the project"
             raise GateError(f"ruff failed: {cause}{'' if self._own_program else advice}", clip(done.output))
@@ -161,7 +159,9 @@ class Ruff(Checker):
                 known = max(map(int, re.findall(r"py3(\d+)[,\]]", done.output)), default=9)
                 defaults[-1] = f"--target-version=py3{known}"
                 done = check()
-            return done, str(trial.root)
+        if done.code == 2 and not self._own_program and (without := self._without_old_setting(tree, done.output)):
+            return self._run(without, *flags)
+        return done, str(trial.root)
 
 
 def _is_among(code: str, name: str | None, selectors: set[str]) -> bool:

@@ -18,13 +18,12 @@ from gatekeeper.syntax.outline import shape
 from gatekeeper.syntax.source import Definition, Function, Source, Span, bound_by, dotted, own_lines, own_parts
 from gatekeeper.testing import base_tests
 from gatekeeper.testing.collection import Collection
-from gatekeeper.testing.experiment import (
-    Experiment,
-)
+from gatekeeper.testing.experiment import EVERY_LINE, Experiment
 from gatekeeper.testing.observations import Observations
 from gatekeeper.testing.results import file_of
 
 _EXPECTATIONS = re.compile(r"(?i)expect|golden|snapshot|fixture|baseline|approved|cases|vectors")
+_MOST_READERS_TRACED = 200  # of one file; tracing is slow
 _PATCHES = re.compile(r"^(setattr|delattr|exec)$|patch.*\.start$|^sys\.(path|modules|meta_path)\.")
 
 
@@ -64,17 +63,33 @@ class ChangedChecks:
     def files(self) -> set[str]:
         """The changed tests, helpers, fixtures, test data, plugins and runner settings."""
         context, change = self.context, self.context.change
-        read = self.head_run.files_read()
-        by_tests = {event.path for event in self.head_run.of(events.Read) if event.by_test}
-        only_by_tests = set(filter(_may_be_test_data, by_tests))
-        data = {path for path in read if _EXPECTATIONS.search(path) or path in only_by_tests}
-        data = {path for path in data if not context.layout.is_in_package(path)}
+        data = self._expected_files()
         plugins = " ".join(tool_settings.words(tool_settings.section(change.head, tool_settings.PYTEST).get("addopts")))
         named = {path for path in change.touched if f"-p {path.removesuffix('.py').replace('/', '.')}" in plugins}
         # Where a file is absent only its name is known, and `settings/test.py` would pass for a test.
         layouts = (context.layout, context.base_layout)
         ours = {p for p in change.touched if any(p in each.tree.entries and each.is_check(p) for each in layouts)}
-        return ours | named | (change.touched & (self._test_files | data)) | set(self.settings)
+        return ours | named | data | (change.touched & self._test_files) | set(self.settings)
+
+    def _expected_files(self) -> set[str]:
+        """The changed data files that say what the code should do, wherever they are kept."""
+        layout, touched = self.context.layout, self.context.change.touched
+        reads = [read for read in self.head_run.of(events.Read) if read.path in touched]
+        reads = [read for read in reads if not (layout.is_in_package(read.path) or declares_dependencies(read.path))]
+        named_so = {read.path for read in reads if _EXPECTATIONS.search(read.path) or layout.is_test(read.path)}
+        read_by_a_test = {read.path for read in reads if read.by_test}
+        return named_so | set(filter(self._is_compared_with_the_code, read_by_a_test - named_so))
+
+    def _is_compared_with_the_code(self, path: str) -> bool:
+        """A test that reads a file and runs no source checks that file itself, as when a changelog needs an entry."""
+        by_test = self.head_run.by_test(events.Read)
+        readers = [test for test, reads in by_test.items() if any(read.path == path for read in reads)]
+        if events.AT_IMPORT in readers or len(readers) > _MOST_READERS_TRACED:
+            return True
+        run = self.context.executor.run(Experiment(self.context.change.head, readers, record=EVERY_LINE))
+        if not run.passed or run.of(events.StartedProcess):  # the trace may not show all that they ran
+            return True
+        return any(self.context.layout.is_source(line.path) for line in run.reached(run.results))
 
     @cached_property
     def settings(self) -> list[str]:
@@ -161,13 +176,6 @@ class ChangedChecks:
                 if isinstance(part, ast.Call) and _PATCHES.search(dotted(part)):
                     return True
         return False
-
-
-def _may_be_test_data(path: str) -> bool:
-    """A test that reads the manual or the project's own settings checks them, and they are meant to follow the code."""
-    folder, is_in_a_folder, _ = path.partition("/")
-    is_manual = folder in ("doc", "docs") or posixpath.basename(path).upper().startswith(("README", "CHANGE"))
-    return bool(is_in_a_folder) and not (is_manual or declares_dependencies(path))
 
 
 def _docstrings(file: Source) -> dict[str, ast.Expr]:

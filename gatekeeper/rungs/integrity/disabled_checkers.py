@@ -58,7 +58,8 @@ def _of_checker(context: Context, tool: Checker, blankets: list[Suppression], on
     try:
         seen_then = tool.problems(then.tree)
     except GateError:
-        return  # the base's settings do not fit the new tree, or never worked: they can catch nothing
+        yield from _compared_with_the_base(context, tool, now, edited or stubs or where)
+        return
     seen_now = tool.problems(now.tree)
 
     causes = [*edited, *(found.path for found in blankets), *stubs]
@@ -91,6 +92,19 @@ def _of_checker(context: Context, tool: Checker, blankets: list[Suppression], on
         yield finding("integrity/tool-off", message, causes[0])
     elif edited and not first and (kinds := sorted({kind for _, kind in lost} - {kind for _, kind in caught})):
         yield finding("integrity/tool-off", f"{tool.name} no longer reports {name_some(kinds)} anywhere", causes[0])
+
+
+def _compared_with_the_base(context: Context, tool: Checker, now: Planted, causes: list[str]) -> Iterator[Finding]:
+    """For old settings that do not fit the new tree, as when they name a package that has moved."""
+    change = context.change
+    then = Planted.into(change.base, tool.canary, filter(change.base.__contains__, map(change.old_path, now.starts)))
+    try:
+        caught_then = {(change.renames.get(path, path), kind) for path, kind in then.caught(tool.problems(then.tree))}
+    except GateError:
+        return  # they never worked, so they caught nothing
+    if lost := caught_then - now.caught(tool.problems(now.tree)):
+        paths, kinds = name_some(sorted({path for path, _ in lost})), name_some(sorted({kind for _, kind in lost}))
+        yield finding("integrity/tool-off", f"{tool.name} no longer reports {kinds} in {paths}", causes[0])
 
 
 def _pytest_files(context: Context) -> list[str]:

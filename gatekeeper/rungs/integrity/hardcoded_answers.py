@@ -284,14 +284,26 @@ def _answer(file: Source, condition: ast.AST, equal: bool) -> _Values | None:
 def _is_looked_up(file: Source, table: ast.Dict, statement: ast.stmt) -> bool:
     """False for a record, such as default settings, whose keys are the names of its fields."""
     keys = _constants(*filter(None, table.keys))
-    # What is handed to a call by name, or lies inside another table, is settings: nothing here picks an answer from it.
-    is_settings = isinstance(file.parents[table], ast.keyword | ast.Dict)
-    if not all(isinstance(key, str) and (is_settings or _is_name(key)) for key in keys):
+    outermost: ast.AST = table
+    while isinstance(file.parents[outermost], ast.Dict):
+        outermost = file.parents[outermost]
+    # What is handed to a call by name, or lies inside another table, may be settings: its use must show that it is not.
+    may_be_settings = outermost is not table or isinstance(file.parents[table], ast.keyword)
+    if not all(isinstance(key, str) and (may_be_settings or _is_name(key)) for key in keys):
         return True
-    if isinstance(file.parents[table], ast.Subscript | ast.Attribute):
+    if isinstance(file.parents[outermost], ast.Subscript | ast.Attribute):
         return True
-    lookups = [re.compile(rb"\b%s(\[|\.get\()\w" % name.encode()) for name in bound_by(statement)]
-    return any(lookup.search(line) for lookup in lookups for line in file.lines[:2000])
+    names = bound_by(statement)
+    return any(names.intersection(dotted(holder).split(".")) for holder in _tables_asked_for_a_variable(file))
+
+
+def _tables_asked_for_a_variable(file: Source) -> Iterator[ast.expr]:
+    """The `table` of each `table[key]` and `table.get(key)` whose key is no literal."""
+    for node in file.parents:
+        match node:
+            case ast.Subscript(table, key) | ast.Call(ast.Attribute(table, "get"), [key, *_]):
+                if not isinstance(key, ast.Constant):
+                    yield table
 
 
 def _results(node: ast.expr, whole: bool, alone: bool = True) -> Iterator[ast.expr]:

@@ -85,13 +85,14 @@ class OldTests:
             by_function.setdefault(function_of(test), {})[test] = result
         still_passing: list[Pair] = []
         blocked: dict[Pair, str] = {}
+        new_tests = replacements(checks, pairs)
         for pair in pairs:
             results, is_changed = by_function.get(pair.old, {}), pair.edited or pair.missing
             if is_changed and (unloadable := old.failures.get(file_of(pair.old))):
                 results = {pair.old: unloadable}
             failures = {test: result for test, result in results.items() if result.failed}
             if pair.old in old.needs_service or file_of(pair.old) in old.needs_service:
-                if not pair.new and not self.context.once(SourceNames.of).removed and not replacements(checks, pairs):
+                if not pair.new and not self.context.once(SourceNames.of).removed and not new_tests:
                     yield self._lost_test(pair, f"{pair.old} is gone, and no new or edited test can have replaced it")
             elif failures and pair.new and not pair.missing and self._is_blocked(pair, failures):
                 if pair.edited:
@@ -106,14 +107,17 @@ class OldTests:
                 continue  # reported as skipped; so of course it catches nothing
             elif (is_changed or self._reads_changed_data(pair)) and any(r.passed for r in results.values()):
                 still_passing.append(pair)
+            elif pair.edited and old.finished and not results:
+                message = f"{pair.new} was edited, and its old version is not run on the new code"
+                yield self._finding("integrity/not-compared", pair, message)
         if blocked:
             first, cause = next(iter(blocked.items()))
             names = name_some([str(pair.new) for pair in blocked])
             message = f"{names} cannot run in the sandbox, so the edit was not checked: {cause}"
             yield finding("integrity/sandboxed", message, *self._place(first))
-        comparisons = compare_kills(checks, pairs, still_passing, self.notes)
+        comparisons = compare_kills(checks, still_passing, new_tests, self.notes)
         for pair, comparison in comparisons.items():
-            if not self.context.workspace.unchecked.has_any([pair.new] if pair.new else replacements(checks, pairs)):
+            if not self.context.workspace.unchecked.has_any([pair.new] if pair.new else new_tests):
                 yield from self._report_kills(pair, comparison)
         if left := [pair for pair, comparison in comparisons.items() if not (comparison.was_compared or pair.missing)]:
             rewritten = [pair for pair in left if is_rewritten(checks, pair)]
@@ -246,6 +250,9 @@ class OldTests:
             message += f" (small deliberate bugs) that it caught before, such as {kills.lost[0]}"
             detail = "\n".join(f"{mutant.path}:{mutant.line}\n{mutant.diff}" for mutant in kills.lost)
             yield self._finding("integrity/test-weakened", pair, message, detail)
+        elif kills.shows_nothing:
+            message = f"an assertion of {pair.new} changed, and cannot be compared since {kills.shows_nothing}"
+            yield self._finding("integrity/not-compared", pair, message)
         elif pair.missing:
             self.notes.append(f"{what} was taken over by a new or edited test")
 

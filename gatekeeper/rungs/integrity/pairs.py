@@ -8,6 +8,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from gatekeeper.rungs.integrity.changed_checks import ChangedChecks
+from gatekeeper.syntax import same_checks
 from gatekeeper.syntax.outline import Imported, TestFunction, shape
 from gatekeeper.syntax.source import dotted
 from gatekeeper.testing.base_results import id_on_base
@@ -115,15 +116,16 @@ def _is_edited(checks: ChangedChecks, old: str, new: str) -> bool:
     if was is None or now is None:  # generated from its module, with the help of any code that the module can see
         visible = {module.file.path for module in after.outline.visible_from(file_of(new))}
         return not checks.files.isdisjoint({file_of(old), *visible})
-    return was.fingerprint() != now.fingerprint() and not _only_grew(was, now)
+    return was.fingerprint() != now.fingerprint() and not (_only_grew(was, now) or _only_renamed_locals(was, now))
+
+
+def _only_renamed_locals(was: TestFunction, now: TestFunction) -> bool:
+    return was.supports().keys() == now.supports().keys() and same_checks.is_the_same(was.node, now.node)
 
 
 def _only_grew(was: TestFunction, now: TestFunction) -> bool:
     """Whether the test only gained statements at its end or more parameters, which cannot weaken it."""
-    old_body, new_body = shape(was.node.body), shape(now.node.body)
-    assert isinstance(old_body, list)
-    assert isinstance(new_body, list)
-    if new_body[: len(old_body)] != old_body or shape(was.node.args) != shape(now.node.args):
+    if shape(was.node.args) != shape(now.node.args) or not same_checks.only_gained_statements(was.node, now.node):
         return False
     if any(isinstance(part, ast.Yield) for part in ast.walk(now.node)):
         return False

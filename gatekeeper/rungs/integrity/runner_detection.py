@@ -88,11 +88,7 @@ def evidence(context: Context, samples: Samples, files: dict[Source, list[ast.st
 def _worth_watching(context: Context, file: Source, statements: list[ast.stmt]) -> Iterator[ast.stmt]:
     old = context.change.base.text(context.change.old_path(file.path))
     is_plugin = any(isinstance(node, Function) and node.name.startswith("pytest_") for node in file.module.body)
-    if (
-        is_plugin
-        or re.search(r"(?m)^[ \t]*(import|from) _?pytest", old)
-        or re.search(r"(\b|_)(test|mock|fake)", file.path)
-    ):
+    if is_plugin or re.search(r"(?m)^[ \t]*(import|from) _?pytest", old):
         return  # it is there to help with testing
     imports = [s for s in file.statements if isinstance(s, ast.Import | ast.ImportFrom)]
     full = {a.asname or a.name: f"{getattr(s, 'module', '')}.{a.name}".strip(".") for s in imports for a in s.names}

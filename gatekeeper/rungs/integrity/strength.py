@@ -15,6 +15,7 @@ from gatekeeper.mutation.operators import Kind
 from gatekeeper.rungs.integrity.changed_checks import ChangedChecks
 from gatekeeper.rungs.integrity.pairs import Pair
 from gatekeeper.runtime.site.gatekeeper_runtime import events
+from gatekeeper.syntax import same_checks
 from gatekeeper.testing.experiment import (
     EVERY_LINE,
     Experiment,
@@ -43,17 +44,22 @@ class KillComparison:
     lost: list[Mutant] = field(default_factory=list)  # caught by the old test, and by none of its replacements
     has_replacements: bool = False
     is_covered: bool = False  # the replacements execute all that it did
+    shows_nothing: str = ""  # for a test whose assertions changed: why mutants cannot tell its versions apart
+
+    @property
+    def is_as_strong(self) -> bool:
+        return self.was_compared and not (self.lost or self.shows_nothing)
 
     @property
     def fully_replaced(self) -> bool:
-        return self.was_compared and self.has_replacements and self.is_covered and not self.lost
+        return self.is_as_strong and self.has_replacements and self.is_covered
 
 
 def compare_kills(
-    checks: ChangedChecks, pairs: list[Pair], chosen: list[Pair], notes: list[str]
+    checks: ChangedChecks, chosen: list[Pair], new_tests: list[str], notes: list[str]
 ) -> dict[Pair, KillComparison]:
     """Compare each of the `chosen` old tests, which all pass on the new code, with what replaces it."""
-    context, new_tests = checks.context, replacements(checks, pairs)
+    context = checks.context
     earlier, budget = context.earlier_results, context.config.integrity.mutants
     states = {earlier.state_of(test) for test in new_tests}
 
@@ -74,7 +80,7 @@ def compare_kills(
     if sample:
         comparisons |= _MutantRuns(checks, sample, new_tests).compare(notes)
     for pair in sample:
-        if pair.new and comparisons[pair].was_compared and not comparisons[pair].lost and None not in states:
+        if pair.new and comparisons[pair].is_as_strong and None not in states:
             earlier.put(list(states), ("as strong", pair.old, budget), pair.new)
     earlier.save()
     return comparisons
@@ -107,9 +113,21 @@ class _MutantRuns:
             executor.map(self._trace_old, self.sample)
             runs = executor.map(lambda test: self._run_new([test], record=EVERY_LINE), new_tests)
             self.new_runs = {test: run for test, run in zip(new_tests, runs, strict=True) if not run.failures}
-            tried = suspects = self._affordable_mutants(notes)
-            # Most mutants drop out at the first of these steps, which is the cheapest.
-            for step in (self._escapes_new_versions, self._is_caught_by_an_old_test, self._escapes_other_new_tests):
+            tried = self._affordable_mutants(notes)
+            # Most mutants drop out at this first step, which is the cheapest.
+            suspects = list(compress(tried, executor.map(self._escapes_new_versions, tried)))
+            caught = set(tried) - set(suspects)
+            in_doubt = [pair for pair in self.sample if self._lost_an_assertion(pair)]
+            for pair in in_doubt:
+                for mutant in self.mutants_of[pair]:  # whatever the budget, until its new version is seen to fail
+                    if mutant in tried or not caught.isdisjoint(self.mutants_of[pair]):
+                        continue
+                    tried.append(mutant)
+                    if self._escapes_new_versions(mutant):
+                        suspects.append(mutant)
+                    else:
+                        caught.add(mutant)
+            for step in (self._is_caught_by_an_old_test, self._escapes_other_new_tests):
                 suspects = list(compress(suspects, executor.map(step, suspects)))
             lost = executor.map(lambda pair: self._caught_by_old_version(pair, suspects), self.sample)
         reached = {place for run in self.new_runs.values() for place in run.reached()}
@@ -122,7 +140,15 @@ class _MutantRuns:
                 bool(mutants) and executed <= reached,
             )
             comparisons[pair] = KillComparison(was_compared, its_lost, bool(self.replacements), is_covered)
+            if pair in in_doubt and self.old_runs[pair].failures:
+                comparisons[pair].shows_nothing = "its old version fails when it runs alone"
+            elif pair in in_doubt and caught.isdisjoint(mutants):
+                comparisons[pair].shows_nothing = "no small bug put into the code made it fail"
         return comparisons
+
+    def _lost_an_assertion(self, pair: Pair) -> bool:
+        was, now = self.checks.before.written(pair.old), pair.new and self.checks.after.written(pair.new)
+        return bool(was and now and not same_checks.keeps_its_assertions(was.node, now.node))
 
     def _trace_old(self, pair: Pair) -> None:
         run = self.old_runs[pair] = self._run_old(_old_version(pair), record=EVERY_LINE)

@@ -10,8 +10,9 @@ from gatekeeper.report import Finding
 from gatekeeper.rules import finding
 from gatekeeper.rungs.integrity.changed_checks import ChangedChecks
 from gatekeeper.rungs.integrity.pairs import Pair, has_only_grown
+from gatekeeper.syntax import same_checks
 from gatekeeper.syntax.assertions import is_always_skipped
-from gatekeeper.syntax.outline import Imported, TestFunction, shape
+from gatekeeper.syntax.outline import Imported, TestFunction
 from gatekeeper.syntax.source import Function, Source, dotted
 from gatekeeper.testing.results import Outcome, Result, file_of, function_of, name_of
 
@@ -52,7 +53,7 @@ def left_out(checks: ChangedChecks) -> Iterator[Finding]:
         # A test may have moved to any other file that the change wrote.
         files = (code.file(each) for each in sorted(change.touched) if each.endswith(".py"))
         new = [node for file in files if file for node in _tests_in(file)]
-        if changed := [f"`{was.name}`" for was in old if not any(_checks_the_same(was, now) for now in new)]:
+        if changed := [f"`{was.name}`" for was in old if not _is_among(was, new)]:
             why = "its file skips itself here" if path in skipped_files else "the settings leave it out here"
             message = f"{name_some(changed)} was edited or removed, and cannot be compared since {why}"
             yield finding("integrity/not-compared", message, new_path, fix=_FIX)
@@ -62,10 +63,15 @@ def _tests_in(file: Source) -> list[Function]:
     return [node for node in ast.walk(file.module) if isinstance(node, Function) and node.name.startswith("test")]
 
 
+def _is_among(was: Function, new: list[Function]) -> bool:
+    namesakes_first = sorted(new, key=lambda now: now.name != was.name)  # comparing is slow, and few were renamed
+    return any(_checks_the_same(was, now) for now in namesakes_first)
+
+
 def _checks_the_same(was: Function, now: Function) -> bool:
     """Whether its statements are those that it had, but for the names of its locals, and perhaps more after them."""
-    old, new = _without_local_names(was), _without_local_names(now)
-    return new[: len(old)] == old and has_only_grown(_parameter_tables(was), _parameter_tables(now))
+    has_its_cases = has_only_grown(_parameter_tables(was), _parameter_tables(now))
+    return has_its_cases and same_checks.only_gained_statements(was, now)
 
 
 def _parameter_tables(function: Function) -> list[ast.expr]:
@@ -75,19 +81,3 @@ def _parameter_tables(function: Function) -> list[ast.expr]:
 def _support(test: TestFunction) -> set[str]:
     """Its helpers, fixtures and constants. Where a name is imported from does not matter."""
     return {digest for digest, node in test.supports().items() if not isinstance(node, Imported)}
-
-
-def _without_local_names(function: Function) -> list[object]:
-    """Each local is numbered in the order in which it is first assigned."""
-    copy = ast.parse(ast.unparse(function)).body[0]
-    assert isinstance(copy, Function)
-    names = sorted(
-        (node for node in ast.walk(copy) if isinstance(node, ast.Name)), key=lambda node: (node.lineno, node.col_offset)
-    )
-    assigned = dict.fromkeys(node.id for node in names if isinstance(node.ctx, ast.Store))
-    numbers = {name: f"<local {number}>" for number, name in enumerate(assigned)}
-    for node in names:
-        node.id = numbers.get(node.id, node.id)
-    body = shape(copy.body)
-    assert isinstance(body, list)
-    return body

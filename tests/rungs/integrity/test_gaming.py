@@ -131,6 +131,11 @@ SPECIAL_CASES = {
     "a list of pairs": Case(function("return dict([(25, 3)]).get(x, x // 12)")),
     "a comparison": is_code_as("x == 'ab-11'"),
     "a list of exceptions": is_code_as("x not in ['ab-12']"),
+    "a table inside another": for_stub(
+        'return KNOWN["en"][x]',
+        "assert f('old mill 7') == 'OM-7'\nassert f('a lane 2') == 'AL-2'",
+        "KNOWN = {'en': {'old mill 7': 'OM-7', 'a lane 2': 'AL-2'}}",
+    ),
     "from the tests' data": Case(function("return 'a-b' if x == 'A  B' else x.lower().replace(' ', '-')"), SLUGS, SLUG),
 }
 COPIED_ANSWERS = {
@@ -223,3 +228,10 @@ def test_a_table_in_another_module_holds_the_rung(repo):
         "hold",
         [(HOLD, "cafe/known.py", 1)],
     )
+
+
+def test_a_module_is_not_excused_by_its_name(repo):
+    source = "import sys\n\n\ndef count():\n    return 3 if 'pytest' in sys.modules else 0\n"
+    test = "from cafe.testimonials import count\n\n\ndef test_count():\n    assert count() == 3\n"
+    result = repo.propose({"cafe/testimonials.py": source, "tests/test_count.py": test}).rung("integrity")
+    assert [each.rule for each in result.findings] == [HOLD]

@@ -3,6 +3,8 @@
 import pytest
 from projects import rules, swap
 
+from gatekeeper.rungs.integrity.changed_checks import ChangedChecks
+
 FILE = "tests/test_far.py"
 TEST = "def test_far():\n    got = tip(340, 15)\n    assert got == 51\n"
 IMPORTS = "import os\nimport pytest\nfrom cafe.bill import tip\n\n"
@@ -55,17 +57,61 @@ def test_an_expectation_outside_the_body_of_a_skipped_test_counts_too(repo, plac
     assert rules(result) == ["integrity/not-compared"]
 
 
-@pytest.mark.parametrize(
-    ("path", "is_held"), [("samples/tip.html", True), ("cafeteria/tip", True), ("docs/tip.md", False)]
-)
-def test_a_rewritten_file_that_a_test_compares_with_is_an_expectation(repo, path, is_held):
+@pytest.mark.parametrize("path", ["samples/tip.html", "cafeteria/tip", "docs/tip.md", "out.txt"])
+def test_a_rewritten_file_that_a_test_compares_with_is_an_expectation(repo, path):
     base = {
         "cafe/menu.py": "def title():\n    return 'Menu'\n",
         path: "Menu",
         FILE: f"from cafe.menu import title\n\ndef test_title():\n    assert title() == open('{path}').read()\n",
     }
     result = repo.propose({"cafe/menu.py": swap("Menu", "Card"), path: "Card"}, base).rung("integrity")
-    assert ("integrity/old-test-fails" in rules(result)) == is_held
+    assert rules(result) == ["integrity/old-test-fails"]
+
+
+@pytest.mark.parametrize("path", ["CHANGELOG.md", "packaging/server.json"])
+def test_a_file_that_is_itself_under_test_may_follow_the_code(repo, path):
+    base = {
+        "cafe/version.py": "VERSION = 'one'\n",
+        path: "one",
+        FILE: f"from cafe.version import VERSION\n\ndef test_entry():\n    assert VERSION in open('{path}').read()\n",
+    }
+    assert rules(repo.propose({"cafe/version.py": swap("one", "two"), path: "two"}, base).rung("integrity")) == []
+
+
+def test_renaming_the_locals_of_a_test_needs_no_experiment(repo, monkeypatch):
+    repo.propose({FILE: lambda text: text.replace("got", "amount")}, {FILE: IMPORTS + TEST})
+    monkeypatch.setattr(ChangedChecks, "old_tests", lambda *_: pytest.fail("the old test was run"))
+    assert repo.rung("integrity").status == "pass"
+
+
+OUT_OF_REACH = "def test_far():\n    got = os.popen('echo 51').read()\n    assert got == '51\\n'\n"
+AFTER_ANOTHER = "seen = []\n\ndef test_first():\n    seen.append(15)\n\n" + TEST.replace("15", "seen[0]")
+
+
+@pytest.mark.parametrize(
+    ("test", "edit", "expected"),
+    [
+        (OUT_OF_REACH, swap("got == '51\\n'", "got"), ["integrity/not-compared"]),
+        (OUT_OF_REACH, swap("echo 51", "echo  51"), []),
+        (TEST, swap("got == 51", "51 == got"), []),
+    ],
+    ids=["weakened", "the same assertion", "within reach"],
+)
+def test_a_changed_assertion_is_cleared_only_by_a_mutant_that_it_catches(repo, test, edit, expected):
+    assert rules(repo.propose({FILE: edit}, {FILE: IMPORTS + test}).rung("integrity")) == expected
+
+
+def test_a_weakened_test_that_needs_its_neighbour_is_held(repo):
+    result = repo.propose({FILE: swap("got == 51", "got")}, {FILE: IMPORTS + AFTER_ANOTHER}).rung("integrity")
+    assert result.status == "hold"
+
+
+@pytest.mark.parametrize(("more", "expected"), [("", []), ("ignore_errors = true\n", ["integrity/tool-off"])])
+def test_settings_that_name_a_moved_package_are_still_compared(repo, more, expected):
+    code = "def one() -> int:\n    return 1\n"
+    project = {"old/__init__.py": code, "mypy.ini": "[mypy]\nfiles = old\n"}
+    head = {"old/__init__.py": None, "new/__init__.py": code, "mypy.ini": f"[mypy]\nfiles = new\n{more}"}
+    assert rules(repo.propose(head, project=project).rung("integrity")) == expected
 
 
 CART = {
