@@ -142,3 +142,10 @@ def test_a_tests_own_server_does_not_keep_its_result_from_the_cache(repo):
     test = "\n\ndef test_own():\n    import socket\n    with socket.create_server(('127.0.0.1', 0)) as server:\n        socket.create_connection(server.getsockname()).close()\n"
     repo.propose(TIDY, {**NO_MYPY, TESTS: append(test)})
     assert [check(repo), check(repo)] == [("pass", False), ("pass", True)]
+
+
+@pytest.mark.parametrize(("driver", "is_reused"), [("psycopg", False), ("sqlite3", True)])
+def test_a_pass_is_not_reused_if_a_database_driver_may_have_connected_unseen(repo, driver, is_reused):
+    test = f"\n\ndef test_driver():\n    import {driver}\n    assert {driver}.apilevel\n"
+    repo.propose(TIDY, {**NO_MYPY, TESTS: append(test)})
+    assert [check(repo), check(repo)] == [("pass", False), ("pass", is_reused)]

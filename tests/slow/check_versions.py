@@ -92,3 +92,35 @@ def test_a_new_notebook_must_check_something(repo, environment, plugins, plugin,
     result = repo.rung("proof", python=environment("3.11", plugin, "ipykernel"))
     assert result.summary == "1 of 2 new tests proven, 1 never seen to fail", result
     assert [(found.rule, found.path) for found in result.findings] == [("proof/no-assertion", "idle.ipynb")]
+
+
+@pytest.mark.parametrize(
+    ("more", "expected"), [("", []), ("    pages = models.IntegerField()\n", ["smoke/missing-migration"])]
+)
+def test_a_reusable_app_on_django_4_2_that_is_configured_in_conftest(repo, environment, more, expected):
+    key = "models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')"
+    project = {
+        "library/__init__.py": "",
+        "library/models.py": "from django.db import models\n\nclass Book(models.Model):\n    LIMIT = 1\n",
+        "library/migrations/__init__.py": "",
+        "library/migrations/0001.py": f"""
+            from django.db import migrations, models
+
+            class Migration(migrations.Migration):
+                operations = [migrations.CreateModel("Book", [("id", {key})])]
+        """,
+        "conftest.py": """
+            from django.conf import settings
+
+            settings.configure(INSTALLED_APPS=["library"], DEFAULT_AUTO_FIELD="django.db.models.BigAutoField")
+        """,
+    }
+    repo.propose({"library/models.py": lambda text: text.replace("= 1", "= 2") + more}, project=project)
+    assert rules(repo.rung("smoke", python=environment("3.11", "django==4.2.*"))) == expected
+
+
+@pytest.mark.parametrize("version", ["3.9", "3.14"])
+def test_a_fixed_path_gets_a_private_copy(repo, environment, tmp_path, version):
+    body = f"path = __import__('pathlib').Path({str(tmp_path / 'out')!r}); path.write_text(str(tip(200, 10)))"
+    repo.propose({TESTS: append(f"\ndef test_new():\n    {body}\n    assert path.read_text() == '20'\n")})
+    assert repo.rung("proof", python=environment(version)).summary == "1 of 1 new test proven"

@@ -64,8 +64,17 @@ def _log_originals() -> None:
             recorder.write(events.ImportedOriginal(file))
 
 
+def _log_database_drivers() -> None:
+    """Any but SQLite's may reach a server from compiled code, unseen. The DB-API has each declare `apilevel`."""
+    for _, namespace in recorder.imported_modules():
+        if "apilevel" in namespace and "sqlite_version" not in namespace:
+            recorder.record(events.UsedUnknown())
+
+
 def pytest_sessionfinish() -> None:
     _log_originals()
+    if PLAN["reads_outside"]:
+        _log_database_drivers()
     for path, namespace in recorder.project_modules().items() if PLAN["lines"] else ():
         if path in PLAN["lines"] and type(namespace.get("__loader__")) is not SourceFileLoader:
             recorder.record(events.Unmarked(path))
