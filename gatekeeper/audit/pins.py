@@ -16,7 +16,9 @@ from gatekeeper.repo import globs
 from gatekeeper.rungs.context import Context
 from gatekeeper.rungs.verifiers.settings import SourceCommand, is_url
 from gatekeeper.rungs.verifiers.verifier import PIN, Verifier
-from gatekeeper.trial.trial import Access
+from gatekeeper.testing.command import Command
+from gatekeeper.testing.experiment import Experiment
+from gatekeeper.trial.access import Access
 
 VERSION = 1
 MOST_BYTES = 50 * 2**20
@@ -89,8 +91,10 @@ def fetch(context: Context, verifier: Verifier, source: str | SourceCommand) -> 
     try:
         if isinstance(source, str):
             return _digest(_download(source, timeout))
-        with context.workspace.trial(verifier.layout.code, "verifier", Access.FULL) as trial:
-            done = trial.run(["/bin/sh", "-c", source.command], timeout=timeout, cap=MOST_BYTES)
+        command = Command(["/bin/sh", "-c", source.command], timeout=timeout, most_output=MOST_BYTES)
+        done = context.executor.run(
+            Experiment(verifier.layout.code, None, Access.FULL, command=command, purpose="verifier")
+        )
         if done.timed_out or done.flooded:
             raise OSError(f"no answer in {timeout:g} s" if done.timed_out else f"over {MOST_BYTES >> 20} MB")
         if done.code or not done.stdout.strip():

@@ -10,13 +10,12 @@ from gatekeeper.rungs.smoke.subject import Subject
 
 
 def in_smoke(context: Context) -> RungResult:
-    head = context.change.head
-    project = Subject.of(context, head, head).head
+    project = context.project
     caught, missed = [], []
     for check in CHECKS:
         if (planted := check.plant(project)) is None:
             continue
-        found = findings_of(check, Subject.of(context, head, planted)) or []
+        found = findings_of(check, Subject(context.executor, project, context.project_of(planted))) or []
         if any(each.rule != "smoke/not-checked" for each in found):
             caught.append(check.name)
         else:

@@ -18,7 +18,7 @@ from gatekeeper.testing.experiment import (
 from gatekeeper.testing.main_run import has_tests
 from gatekeeper.testing.observations import Observations
 from gatekeeper.testing.results import NO_TESTS
-from gatekeeper.trial.trial import Access
+from gatekeeper.trial.access import Access
 
 RECENT_DAYS = 365
 MOST_FILES = 60

@@ -17,8 +17,14 @@ from gatekeeper.repo.layout import Layout
 from gatekeeper.repo.tree import Tree
 from gatekeeper.syntax.source import Parser
 from gatekeeper.system.cache import Entry
-from gatekeeper.trial.trial import Access, Trial
+from gatekeeper.testing.command import Command
+from gatekeeper.testing.executor import Executor
+from gatekeeper.testing.observations import Observations
+from gatekeeper.testing.session import Session
+from gatekeeper.trial.access import Access
 from gatekeeper.trial.workspace import Workspace
+
+PURPOSE = "static"  # of every experiment that compiles, lints or checks types
 
 
 class SuppressionSyntax(NamedTuple):
@@ -65,12 +71,16 @@ class Checker(ABC):
     # Matched at the start of "CODE: MESSAGE". A group, if there is one, is the name that is missing.
     crash_patterns: ClassVar[Sequence[tuple[Crash, str]]]
 
-    workspace: Workspace
+    executor: Executor
     args: tuple[str, ...]  # from Gatekeeper's settings
     layout_of: Callable[[Tree], Layout]
     parser: Parser
     doubts: set[str] = field(default_factory=set)  # reasons why its findings may be wrong, so that they only warn
     stands_in_for: type[Checker] | None = None  # the project's own tool, where that is not installed
+
+    @property
+    def workspace(self) -> Workspace:
+        return self.executor.workspace
 
     @abstractmethod
     def problems(self, tree: Tree) -> list[Problem]:
@@ -143,7 +153,11 @@ class Checker(ABC):
         stubs = (p for p in sorted(change.touched) if p.endswith(".pyi") and p in change.head and p not in change.base)
         return [path for path in stubs if {path[:-1], path[:-4] + "/__init__.py"} & change.head.entries.keys()]
 
-    def trial(self, tree: Tree) -> contextlib.AbstractContextManager[Trial]:
+    def session(self, tree: Tree) -> contextlib.AbstractContextManager[Session]:
         """A copy to run the tool in. A tool may load the project's code as a plugin, so experiments are sandboxed."""
         access = Access.FULL if tree is self.workspace.change.head else Access.OFFLINE
-        return self.workspace.trial(self.layout_of(tree).code, "static", access)
+        return self.executor.session(self.layout_of(tree).code, access, PURPOSE)
+
+    def run(self, tree: Tree, command: Command) -> Observations:
+        with self.session(tree) as session:
+            return session.run(command)

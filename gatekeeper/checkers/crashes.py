@@ -12,11 +12,12 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from gatekeeper.checkers.checker import Checker, Crash
+from gatekeeper.checkers.checker import PURPOSE, Checker, Crash
 from gatekeeper.checkers.problem import Problem
 from gatekeeper.repo.layout import Layout
 from gatekeeper.syntax.source import Function, Source, Span, dotted, names_in
-from gatekeeper.trial.interpreter import RUNTIME
+from gatekeeper.testing.command import ANSWER_FILE, Command, runtime_script
+from gatekeeper.testing.experiment import Experiment
 
 _SECONDS = 60
 _EXCEPTIONS = {
@@ -62,12 +63,14 @@ def among(checker: Checker, problems: Sequence[Problem]) -> set[Problem]:
             }
     if not lookups:
         return crashes
-    with checker.workspace.trial(head, "static") as trial:
-        command = [checker.workspace.python.executable, str(RUNTIME / "look_up.py"), str(trial.spare / "found")]
-        env = trial.env(checker.workspace.import_roots(layout))
-        trial.run(command, env=env, stdin=json.dumps([*lookups.values()]).encode(), timeout=_SECONDS)
-        found = trial.read(trial.spare / "found").split()
-    return crashes - {problem for number, problem in enumerate(lookups) if b"%d" % number in found}
+    command = Command(
+        runtime_script(checker.workspace.python, "look_up.py", ANSWER_FILE),
+        stdin=json.dumps([*lookups.values()]).encode(),
+        timeout=_SECONDS,
+        import_roots=checker.workspace.import_roots(layout),
+    )
+    existing = checker.executor.run(Experiment(head, command=command, purpose=PURPOSE)).answer.split()
+    return crashes - {problem for number, problem in enumerate(lookups) if str(number) in existing}
 
 
 def _kind_of(checker: Checker, problem: Problem) -> tuple[Crash | None, str]:

@@ -16,11 +16,12 @@ from gatekeeper.core.text import clip, one_line
 from gatekeeper.repo import globs, tool_settings
 from gatekeeper.repo.layout import Layout
 from gatekeeper.repo.tree import Tree
-from gatekeeper.system.process import Completed
 from gatekeeper.system.user import acting_as
+from gatekeeper.testing.command import Command
+from gatekeeper.testing.observations import Observations
+from gatekeeper.testing.session import Session
 from gatekeeper.trial.copy import remove
 from gatekeeper.trial.interpreter import RUNTIME
-from gatekeeper.trial.trial import Trial
 
 _SETTINGS_FILES = {"mypy.ini": "mypy", ".mypy.ini": "mypy", "pyproject.toml": "tool.mypy", "setup.cfg": "mypy"}
 _OLDEST_TARGET = (3, 10)
@@ -59,12 +60,12 @@ class Mypy(Checker):
         flags = [*(() if configured else _CORRECTNESS), *self.args]
         if named:
             flags.append(r"--exclude=(^|/)(tests?/|test_[^/]*\.py$|conftest\.py$)")
-        with self.trial(tree) as trial:
-            done = self._run(trial, [*flags, *(named or ())])
+        with self.session(tree) as session:
+            done = self._run(session, [*flags, *(named or ())])
             if named and done.code == 2 and _NAME_CLASH.search(done.output):
                 bases = os.pathsep.join(layout.roots)
-                done = self._run(trial, [*flags, "--explicit-package-bases", *named], MYPYPATH=bases)
-            output = trial.relative(done.output)
+                done = self._run(session, [*flags, "--explicit-package-bases", *named], MYPYPATH=bases)
+        output = done.output
         if (plugin := _PLUGIN_FAILED.search(output)) and (without := self._without_plugins(tree, plugin[1])):
             return self.problems(without)
         found = [
@@ -133,8 +134,8 @@ class Mypy(Checker):
         sources = [path for path in layout.tree.files if layout.is_source(path) and not _is_excluded(options, path)]
         return [top for top in layout.packages if any(path == top or path.startswith(top + "/") for path in sources)]
 
-    def _run(self, trial: Trial, args: list[str], **env: str) -> Completed:
-        python = self.workspace.python
+    def _run(self, session: Session, args: list[str], **env: str) -> Observations:
+        python, trial = self.workspace.python, session.trial
         ours = "mypy" not in python.modules
         command = [sys.executable if ours else python.executable, str(RUNTIME / "run_tool.py"), "mypy"]
         command += [f"--python-executable={python.executable}"] if ours else []
@@ -145,11 +146,11 @@ class Mypy(Checker):
         warm = (trial.root / ".mypy_cache").exists()
         if ours and python.version[:2] == sys.version_info[:2] and "plugins" in options:
             env["GATEKEEPER_LENT"] = os.pathsep.join(folder for folder in python.path if folder.endswith("-packages"))
-        done = trial.run(command, env=trial.tool_env(**env))
+        done = session.run(Command(command, variables=env, is_tool=True))
         if warm and done.code and not _ERROR.search(done.output):  # a crash may be the cache's fault
             with acting_as(self.workspace.user):
                 remove(trial.root / ".mypy_cache")
-            done = trial.run(command, env=trial.tool_env(**env))
+            done = session.run(Command(command, variables=env, is_tool=True))
         return done
 
 

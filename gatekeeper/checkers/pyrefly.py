@@ -11,7 +11,7 @@ from gatekeeper.checkers.checker import Crash
 from gatekeeper.checkers.problem import Problem
 from gatekeeper.checkers.type_checker import InstalledTypeChecker, comment_syntax, type_canary
 from gatekeeper.repo.tree import Tree
-from gatekeeper.system.process import Completed
+from gatekeeper.testing.observations import Observations
 
 _SEVERITIES = ("error", "warn", "info", "hint", "ignore")
 
@@ -36,7 +36,7 @@ class Pyrefly(InstalledTypeChecker):
     def arguments(self, python: str) -> list[str]:
         return ["check", "--output-format=json", f"--python-interpreter-path={python}"]
 
-    def parse(self, done: Completed, tree: Tree) -> Iterable[Problem]:
+    def parse(self, done: Observations, tree: Tree) -> Iterable[Problem]:
         report, _ = json.JSONDecoder().raw_decode(done.stdout.decode(errors="replace").lstrip())
         given = re.findall(r"--min-severity[= ](\w+)", " ".join(self.args))
         lowest = str(given[-1] if given else self.setting(tree, "min-severity") or "error")

@@ -12,7 +12,7 @@ from gatekeeper.checkers.type_checker import InstalledTypeChecker, comment_synta
 from gatekeeper.core.text import one_line
 from gatekeeper.repo import tool_settings
 from gatekeeper.repo.tree import Tree
-from gatekeeper.system.process import Completed
+from gatekeeper.testing.observations import Observations
 
 
 class Pyright(InstalledTypeChecker):
@@ -42,7 +42,7 @@ class Pyright(InstalledTypeChecker):
     def arguments(self, python: str) -> list[str]:
         return ["--outputjson", "--pythonpath", python]
 
-    def parse(self, done: Completed, tree: Tree) -> Iterable[Problem]:
+    def parse(self, done: Observations, tree: Tree) -> Iterable[Problem]:
         report = json.loads(done.stdout[done.stdout.index(b"{") :])
         failing = ("error", "warning") if self.fails_on_warnings(tree) else ("error",)
         for found in report["generalDiagnostics"]:

@@ -15,7 +15,8 @@ from gatekeeper.core.text import clip, one_line
 from gatekeeper.errors import GateError
 from gatekeeper.repo import tool_settings
 from gatekeeper.repo.tree import Tree
-from gatekeeper.system.process import Completed
+from gatekeeper.testing.command import Command
+from gatekeeper.testing.observations import Observations
 from gatekeeper.trial import location
 
 _SETTINGS_FILES = {".ruff.toml": "", "ruff.toml": "", "pyproject.toml": "tool.ruff"}
@@ -57,8 +58,9 @@ class Ruff(Checker):
         return self._problems(tree.overlay(recoded)) if recoded else found
 
     def covered(self, tree: Tree) -> set[str] | None:
-        done, root = self._run(tree, "--show-files")
-        return None if done.code else {os.path.relpath(path, root) for path in os.fsdecode(done.stdout).splitlines()}
+        done = self._run(tree, "--show-files")
+        listed = os.fsdecode(done.stdout).splitlines()
+        return None if done.code else {os.path.relpath(path, done.root) for path in listed}
 
     def has_work(self, tree: Tree) -> bool:
         return any(path.endswith((".py", ".pyi", ".ipynb")) for path in self.layout_of(tree).code.files)
@@ -77,20 +79,20 @@ class Ruff(Checker):
         return problem.code in ("RUF100", "W292", "W391")
 
     def _problems(self, tree: Tree) -> list[Problem]:
-        done, root = self._run(tree, "--output-format=json")
+        done = self._run(tree, "--output-format=json")
         try:
             found = json.loads(done.stdout) if done.code in (0, 1) else None
         except ValueError:
             found = None
         if not isinstance(found, list):
-            cause = one_line(done.output.replace(root + "/", ""))
+            cause = one_line(done.output)
             advice = "; if the settings are for another ruff, install that one in the project"
             raise GateError(f"ruff failed: {cause}{'' if self._own_program else advice}", clip(done.output))
         if chosen := self._chosen_rules(tree):
             found = [item for item in found if _is_among(item.get("code") or "", item.get("name"), chosen)]
         everything = (
             Problem(
-                os.path.relpath(item["filename"], root),
+                os.path.relpath(item["filename"], done.root),
                 (item.get("location") or {}).get("row", 1),
                 item.get("code") or item.get("name") or "invalid-syntax",
                 item["message"],
@@ -135,7 +137,7 @@ class Ruff(Checker):
         found = any(path.name != "pyproject.toml" or b"[tool.ruff" in path.read_bytes() for path in above)
         return found and not tool_settings.files(change.head, _SETTINGS_FILES)
 
-    def _run(self, tree: Tree, *flags: str) -> tuple[Completed, str]:
+    def _run(self, tree: Tree, *flags: str) -> Observations:
         from ruff.__main__ import find_ruff_bin  # type: ignore[import-untyped]
 
         given = {arg.partition("=")[0] for arg in self.args}
@@ -148,20 +150,19 @@ class Ruff(Checker):
                 defaults.append(f"--target-version=py3{min(self.workspace.python.version[1], 14)}")
         program = self._own_program or find_ruff_bin()
         read_only = ("--no-fix", "--no-fix-only", "--no-cache", "--force-exclude")
-        with self.trial(tree) as trial:
 
-            def check() -> Completed:
-                return trial.run([program, "check", *defaults, *self.args, *read_only, *flags])
+        def check() -> Observations:
+            return self.run(tree, Command([program, "check", *defaults, *self.args, *read_only, *flags]))
 
+        done = check()
+        if done.code == 2 and "--target-version <" in done.output and defaults[-1:] and "py3" in defaults[-1]:
+            # This ruff is older than the project's Python, so give it the newest version that it knows.
+            known = max(map(int, re.findall(r"py3(\d+)[,\]]", done.output)), default=9)
+            defaults[-1] = f"--target-version=py3{known}"
             done = check()
-            if done.code == 2 and "--target-version <" in done.output and defaults[-1:] and "py3" in defaults[-1]:
-                # This ruff is older than the project's Python, so give it the newest version that it knows.
-                known = max(map(int, re.findall(r"py3(\d+)[,\]]", done.output)), default=9)
-                defaults[-1] = f"--target-version=py3{known}"
-                done = check()
         if done.code == 2 and not self._own_program and (without := self._without_old_setting(tree, done.output)):
             return self._run(without, *flags)
-        return done, str(trial.root)
+        return done
 
 
 def _is_among(code: str, name: str | None, selectors: set[str]) -> bool:

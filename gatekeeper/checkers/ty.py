@@ -12,7 +12,8 @@ from gatekeeper.checkers.checker import Crash
 from gatekeeper.checkers.problem import Problem
 from gatekeeper.checkers.type_checker import InstalledTypeChecker, comment_syntax, type_canary
 from gatekeeper.repo.tree import Tree
-from gatekeeper.system.process import Completed
+from gatekeeper.testing.command import Command
+from gatekeeper.testing.observations import Observations
 
 _LINE = re.compile(r"^(.+?):(\d+):\d+: (error|warning)\[([\w-]+)\] (.*)$", re.MULTILINE)
 
@@ -42,7 +43,7 @@ class Ty(InstalledTypeChecker):
     def arguments(self, python: str) -> list[str]:
         return ["check", "--output-format=concise", f"--python={os.path.dirname(os.path.dirname(python))}"]
 
-    def parse(self, done: Completed, tree: Tree) -> Iterable[Problem]:
+    def parse(self, done: Observations, tree: Tree) -> Iterable[Problem]:
         for path, line, level, code, message in _LINE.findall(done.output):
             if level == "error" or self._fails_on_warnings(tree):
                 yield Problem(path, int(line), code, message)
@@ -59,6 +60,6 @@ class Ty(InstalledTypeChecker):
     @cached_property
     def _fails_on_warnings_by_default(self) -> bool:
         """ty changed its default, and added the flag that restores the old one."""
-        with self.trial(self.workspace.change.head) as trial:
-            usage = trial.run([self.program(self.workspace) or self.name, "check", "--help"])
+        command = Command([self.program(self.workspace) or self.name, "check", "--help"])
+        usage = self.run(self.workspace.change.head, command)
         return "--exit-zero-on-warning" in usage.output

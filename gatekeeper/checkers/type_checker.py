@@ -15,7 +15,8 @@ from gatekeeper.core.text import clip, one_line
 from gatekeeper.errors import GateError
 from gatekeeper.repo import globs, tool_settings
 from gatekeeper.repo.tree import Tree
-from gatekeeper.system.process import Completed
+from gatekeeper.testing.command import ROOT, Command
+from gatekeeper.testing.observations import Observations
 from gatekeeper.trial.workspace import Workspace
 
 _TYPE_ERRORS = (
@@ -60,7 +61,7 @@ class InstalledTypeChecker(Checker):
         """What makes the tool check the current folder against the environment of `python`."""
 
     @abstractmethod
-    def parse(self, done: Completed, tree: Tree) -> Iterable[Problem]:
+    def parse(self, done: Observations, tree: Tree) -> Iterable[Problem]:
         """May raise ValueError, LookupError or TypeError if the output is not what it should be."""
 
     @classmethod
@@ -72,22 +73,21 @@ class InstalledTypeChecker(Checker):
         return cls.program(workspace) is not None
 
     def problems(self, tree: Tree) -> list[Problem]:
-        layout, python = self.layout_of(tree), self.workspace.python.executable
-        with self.trial(tree) as trial:
-            env = trial.tool_env(NO_COLOR="1", PYRIGHT_PYTHON_IGNORE_WARNINGS="1", PYRIGHT_PYTHON_GLOBAL_NODE="1")
+        python = self.workspace.python
+        variables = {"NO_COLOR": "1", "PYRIGHT_PYTHON_IGNORE_WARNINGS": "1", "PYRIGHT_PYTHON_GLOBAL_NODE": "1"}
+        command = Command(
+            [self.program(self.workspace) or self.name, *self.arguments(python.executable), *self.args],
+            variables=variables | {"VIRTUAL_ENV": os.path.dirname(python.scripts)},
             # Ahead of an editable install, which a tool that does not run Python would follow into the checkout.
-            env["PYTHONPATH"] = os.pathsep.join([env["PYTHONPATH"], *(str(trial.root / root) for root in layout.roots)])
-            env["VIRTUAL_ENV"] = os.path.dirname(self.workspace.python.scripts)
-            command = [self.program(self.workspace) or self.name, *self.arguments(python), *self.args]
-            done = trial.run(command, env=env)
+            more_python_path=[ROOT if root == "." else f"{ROOT}/{root}" for root in self.layout_of(tree).roots],
+            is_tool=True,
+        )
+        done = self.run(tree, command)
         try:
-            found = [
-                Problem(os.path.relpath(trial.root / p.path, trial.root), p.line, p.code, trial.relative(p.message))
-                for p in self.parse(done, tree)
-            ]
+            found = [_in_the_project(problem, done.root) for problem in self.parse(done, tree)]
         except (ValueError, LookupError, TypeError):
             found = []
-        output = trial.relative(done.output)
+        output = done.output
         if done.code not in (0, 1) or (done.code and not found):
             raise GateError(f"{self.name} could not check the project: {one_line(output)}", clip(output))
         covered = self.covered(tree) if not (self._included(tree) or self.args) else None
@@ -126,3 +126,9 @@ class InstalledTypeChecker(Checker):
 
     def _included(self, tree: Tree) -> list[str]:
         return tool_settings.words(self.setting(tree, *self.include_key))
+
+
+def _in_the_project(problem: Problem, root: str) -> Problem:
+    """Without the place of the copy, which differs from run to run."""
+    path = os.path.relpath(os.path.join(root, problem.path), root)
+    return Problem(path, problem.line, problem.code, problem.message.replace(f"{root}/", "").replace(root, "."))

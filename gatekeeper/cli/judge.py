@@ -11,7 +11,7 @@ import click
 from gatekeeper.cli import options
 from gatekeeper.core.settings import Judge
 from gatekeeper.core.text import count, one_line, sanitize
-from gatekeeper.engine.policy import Policy
+from gatekeeper.engine.policy import open_ruled
 from gatekeeper.repo import settings_file
 from gatekeeper.rungs.context import Options, open_context
 from gatekeeper.rungs.judge.known_diffs import KnownDiffResult, try_known_diffs
@@ -78,8 +78,7 @@ def _lines(outcome: KnownDiffResult) -> list[str]:
 
 def print_requests(chosen: Options) -> None:
     """For `check --print-judge-request`: a JSON list of the requests that depend on no answer. Nothing is sent."""
-    with open_context(chosen) as opened:
-        context = opened.with_config(Policy.of(opened).ruling)
+    with open_ruled(chosen) as context:
         review = Review.of(context)
         client, questions = review.client, (*review.questions, *(known.question for known in review.known_bad))
         requests = [client.request(client.review_form, question.text) for question in questions]

@@ -10,10 +10,10 @@ import click
 
 from gatekeeper.cli import options, terminal
 from gatekeeper.engine import gate
-from gatekeeper.engine.policy import Policy
+from gatekeeper.engine.policy import open_ruled
 from gatekeeper.github.inputs import OPTIONS
 from gatekeeper.render import FORMATS
-from gatekeeper.rungs.context import Options, open_context
+from gatekeeper.rungs.context import Options
 
 
 @click.command("publish")
@@ -36,8 +36,7 @@ def command(
     if "GITHUB_EVENT_NAME" in os.environ:
         listed = "\n".join(map(os.path.abspath, reports))
         sys.exit(action.run({"reports": listed, "working-directory": working_directory, "fail-on-hold": fail_on_hold}))
-    with open_context(Options(Path(working_directory or "."), base, use_cache=False)) as context:
-        ruled = context.with_config(Policy.of(context).ruling)
-        report = gate.conclude(saved_reports.merged(reports, context.change.head_sha, ruled), ruled)
+    with open_ruled(Options(Path(working_directory or "."), base, use_cache=False)) as context:
+        report = gate.conclude(saved_reports.merged(reports, context.change.head_sha, context), context)
     terminal.show(report, form)
     sys.exit(report.verdict.exit_code)

@@ -6,22 +6,21 @@ import click
 
 from gatekeeper.cli import options
 from gatekeeper.core.text import clip, count
+from gatekeeper.engine.standalone import open_standalone
 from gatekeeper.errors import GateError
-from gatekeeper.repo import settings_file
-from gatekeeper.rungs.context import Options, open_context
+from gatekeeper.rungs.context import Options
 from gatekeeper.testing import times
 from gatekeeper.testing.experiment import (
     Experiment,
 )
-from gatekeeper.trial.trial import Access
+from gatekeeper.trial.access import Access
 
 
 @click.command("times")
 @options.python
 def command(python: str | None) -> None:
     """Run the suite and write each test's time to the file that balances shards."""
-    with open_context(Options(base="HEAD", python=python)) as plain:
-        context = plain.with_config(settings_file.load(plain.change.head))
+    with open_standalone(Options(python=python)) as context:
         run = context.executor.run(Experiment(context.change.head, None, Access.FULL))
         if not run.finished or not run.results:
             raise GateError("the suite did not run to its end, so there are no times to write", clip(run.output))

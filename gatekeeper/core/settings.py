@@ -110,9 +110,8 @@ class Lane(Enum):
 class RungDeclaration(NamedTuple):
     lane: Lane
     module: str  # defines `run(context) -> RungResult`, and is imported only when the rung runs
-    prepares: bool = (
-        False  # it also defines `prepare(context)`, which runs beside the tests once the static lane is done
-    )
+    # Its module also has `prepare(context)`, which may run early. `run` gets that result as a second argument.
+    prepares: bool = False
 
 
 S = TypeVar("S", bound=Rung)

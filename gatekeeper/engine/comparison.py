@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from gatekeeper.core.text import decode
-from gatekeeper.engine.policy import Policy
+from gatekeeper.engine.policy import open_ruled
 from gatekeeper.errors import UsageError
 from gatekeeper.probes import placement, runner
 from gatekeeper.probes.results import Comparison, Probe, Run
-from gatekeeper.rungs.context import Context, Options, open_context
+from gatekeeper.rungs.context import Context, Options
 from gatekeeper.system import sandbox
 from gatekeeper.testing.results import file_of, function_of
 
@@ -27,8 +27,7 @@ def compare(options: Options, files: Sequence[Path]) -> Comparison:
     contents = {file: _read(file) for file in {file.resolve(): file for file in files}.values()}
     if not contents:
         raise UsageError("there is nothing to compare; name a file of pytest tests")
-    with open_context(options) as opened:
-        context = opened.with_config(Policy.of(opened).ruling)
+    with open_ruled(options) as context:
         placed: dict[str, Path] = {}
         for file, content in contents.items():
             placed[_path_in_project(context, file, decode(content), placed)] = file

@@ -7,12 +7,12 @@ from dataclasses import replace
 
 from gatekeeper.engine import result_cache
 from gatekeeper.engine.ladder import Progress, no_progress, not_run, run_rung, stopped_at
-from gatekeeper.engine.policy import Policy
+from gatekeeper.engine.policy import Policy, open_ruled
 from gatekeeper.errors import UsageError
 from gatekeeper.repo import excerpts
 from gatekeeper.repo.change import Change
 from gatekeeper.report import APPROVALS, LADDER, REVIEWS, Report, RungResult, Severity, Unexamined
-from gatekeeper.rungs.context import Context, Options, open_context
+from gatekeeper.rungs.context import Context, Options
 from gatekeeper.system import sandbox
 
 _MOST_DIFFS = 50  # in one rung
@@ -20,9 +20,9 @@ _MOST_DIFFS = 50  # in one rung
 
 def check(options: Options, progress: Progress = no_progress) -> Report:
     """Judge the working tree."""
-    with open_context(options) as context:
-        policy = Policy.of(context)
-        return conclude(examine(context, policy, progress), context.with_config(policy.ruling), progress)
+    with open_ruled(options) as context:
+        report = examine(context, Policy.of(context.change, options.config), progress)
+        return conclude(report, context, progress)
 
 
 def examine(context: Context, policy: Policy, progress: Progress = no_progress) -> Report:

@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from importlib import import_module
+from typing import cast
 
 from gatekeeper.core.settings import RUNGS, Lane, rungs_in
 from gatekeeper.errors import GateError, UsageError
@@ -18,6 +19,7 @@ from gatekeeper.rules.severity import with_severities
 from gatekeeper.rungs import service_hold
 from gatekeeper.rungs.context import Context
 from gatekeeper.system import cancellation
+from gatekeeper.system.once import Once
 
 LANES = (rungs_in(Lane.STATIC), rungs_in(Lane.TESTS))
 
@@ -33,13 +35,14 @@ def climb(context: Context, progress: Progress = no_progress) -> tuple[RungResul
     """The deterministic rungs."""
     events: queue.SimpleQueue[tuple[str, RungResult | BaseException | None]] = queue.SimpleQueue()
     cancels = {name: threading.Event() for name in DETERMINISTIC}
+    prepared = Once()  # what a rung has done ahead of its turn, by its name
 
     def follow(lane: tuple[str, ...]) -> None:
         for name in lane:
             try:
                 if not cancels[name].is_set():
                     events.put((name, None))
-                result = run_rung(name, context, cancels[name])
+                result = run_rung(name, context, cancels[name], prepared)
                 for other in _stopped_by(result, context):
                     cancels[other].set()
                 events.put((name, result))
@@ -47,7 +50,7 @@ def climb(context: Context, progress: Progress = no_progress) -> tuple[RungResul
                 events.put((name, error))
                 return
         for name in DETERMINISTIC if lane == rungs_in(Lane.STATIC) else ():
-            _prepare(name, context, cancels[name])
+            _prepare(name, context, cancels[name], prepared)
 
     threads = [threading.Thread(target=follow, args=(lane,), daemon=True) for lane in LANES]
     ended: dict[str, RungResult] = {}
@@ -79,13 +82,13 @@ def climb(context: Context, progress: Progress = no_progress) -> tuple[RungResul
     return service_hold.only_once(results)
 
 
-def _prepare(name: str, context: Context, cancel: threading.Event) -> None:
+def _prepare(name: str, context: Context, cancel: threading.Event, prepared: Once) -> None:
     """Give a rung a head start. If that fails, the rung meets the same error when its turn comes, and reports it."""
     settings, up_to = context.config.rung(name), context.options.up_to or name
     if RUNGS[name].prepares and settings.enabled and LADDER.index(name) <= LADDER.index(up_to) and not cancel.is_set():
         with contextlib.suppress(Exception, cancellation.Cancelled):
             scope = cancellation.Scope(cancel, time.monotonic() + settings.timeout)
-            scope.run(lambda: import_module(RUNGS[name].module).prepare(context))
+            scope.run(lambda: prepared.get(name, lambda: import_module(RUNGS[name].module).prepare(context)))
 
 
 def stopped_at(results: Iterable[RungResult]) -> str | None:
@@ -105,7 +108,9 @@ def _stopped_by(result: RungResult, context: Context) -> tuple[str, ...]:
     return DETERMINISTIC[DETERMINISTIC.index(result.name) :]
 
 
-def run_rung(name: str, context: Context, cancel: threading.Event | None = None) -> RungResult:
+def run_rung(
+    name: str, context: Context, cancel: threading.Event | None = None, prepared: Once | None = None
+) -> RungResult:
     """One rung of the ladder, unless it is off or above --up-to."""
     up_to = context.options.up_to
     if up_to and LADDER.index(name) > LADDER.index(up_to):
@@ -114,8 +119,14 @@ def run_rung(name: str, context: Context, cancel: threading.Event | None = None)
     # Even when they are switched off, an approval must lift a hold and a required verifier must run.
     if not (settings.enabled or name in APPROVALS or (name == "verifiers" and context.options.require)):
         return RungResult.skipped(name, "switched off in the settings")
-    # Imported only once it starts, since a rung that a failure has cancelled must not delay the report.
-    return attempt(name, lambda c: import_module(RUNGS[name].module).run(c), context, settings.timeout, cancel)
+
+    def work(context: Context) -> RungResult:
+        rung = import_module(RUNGS[name].module)  # only now, since a cancelled rung must not delay the report
+        if not RUNGS[name].prepares:
+            return cast(RungResult, rung.run(context))
+        return cast(RungResult, rung.run(context, (prepared or Once()).get(name, lambda: rung.prepare(context))))
+
+    return attempt(name, work, context, settings.timeout, cancel)
 
 
 def attempt(

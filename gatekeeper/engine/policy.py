@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from gatekeeper.core.settings import Config
 from gatekeeper.engine.ladder import Progress, climb, stopped_at
 from gatekeeper.errors import UsageError
 from gatekeeper.repo import settings_file
+from gatekeeper.repo.change import Change
 from gatekeeper.report import Finding, RungResult, Status
 from gatekeeper.rules import finding, headlines
-from gatekeeper.rungs.context import Context
+from gatekeeper.rungs.context import Context, Options, open_context
 
 
 @dataclass(frozen=True)
@@ -20,9 +23,11 @@ class Policy:
     objection: Finding | None = None  # to the change of settings itself
 
     @classmethod
-    def of(cls, context: Context) -> Policy:
-        """Raises UsageError when the base's settings are broken and the change does not fix them."""
-        change, chosen = context.change, context.options.config
+    def of(cls, change: Change, chosen: Path | None = None) -> Policy:
+        """`chosen` is the file that --config names.
+
+        Raises UsageError when the base's settings are broken and the change does not fix them.
+        """
         if chosen:
             try:
                 return cls(settings_file.parse(chosen.read_bytes(), str(chosen)))
@@ -50,9 +55,8 @@ class Policy:
     def climb(self, context: Context, progress: Progress) -> tuple[tuple[RungResult, ...], Context]:
         """Run the deterministic rungs under the ruling settings, or under the proposed ones if only those pass.
 
-        Returns the results, and the context that they came from.
+        `context` has the ruling settings. Returns the results, and the context that they came from.
         """
-        context = context.with_config(self.ruling)
         results = climb(context, progress)
         objection = self.objection
         if objection is None:
@@ -70,6 +74,11 @@ class Policy:
         # Added after [severity] is applied, so that a change of settings cannot switch off its own review.
         objection = replace(objection, path=context.change.to_root(objection.path or ""))
         return tuple(_with(result, objection) if result.name == "integrity" else result for result in results), context
+
+
+def open_ruled(options: Options, change: Change | None = None) -> AbstractContextManager[Context]:
+    """A context under the settings that judge the change."""
+    return open_context(options, change, lambda opened: Policy.of(opened, options.config).ruling)
 
 
 def _with(result: RungResult, objection: Finding) -> RungResult:

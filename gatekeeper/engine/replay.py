@@ -72,16 +72,23 @@ def check(git: Git, commit: Commit, options: Options, try_relaxing: bool) -> Rep
         at_commit = git.with_env(GIT_INDEX_FILE=str(Path(scratch, "index")))
         at_commit.run("read-tree", commit.sha)
         change = Change.between(at_commit, commit.parents[0], commit.sha, project)
-        with open_context(options, change) as context:
+
+        def undecided(error: Exception) -> Replayed:
+            setup = RungResult("setup", Status.ERROR, str(error))
+            return Replayed(commit, Report(change.base_sha, commit.sha, (setup,), project))
+
+        try:
+            policy = Policy.of(change, options.config)
+        except (UsageError, GateError) as error:
+            return undecided(error)
+        with open_context(options, change, lambda _: policy.ruling) as context:
             context.workspace.always_sandboxed = True
             context.workspace.extras = ignored_files.ignored(git)  # such as a generated _version.py
             context.workspace.python  # noqa: B018 - a wrong --python is the user's mistake, not this commit's
             try:
-                policy = Policy.of(context)
                 report = gate.examine(context, policy)
             except (UsageError, GateError) as error:
-                setup = RungResult("setup", Status.ERROR, str(error))
-                return Replayed(commit, Report(change.base_sha, commit.sha, (setup,), project))
+                return undecided(error)
             relaxed = _under_only_crashes(context, policy.ruling, report) if try_relaxing else {}
             return Replayed(commit, report, policy.proposed or policy.ruling, relaxed)
 

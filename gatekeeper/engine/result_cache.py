@@ -66,7 +66,7 @@ def store(context: Context, entries: tuple[Entry, Entry], report: Report, began_
     outside = (rung for rung in report.rungs if rung.name in ("verifiers", "tests"))
     if any(rung.status is Status.ERROR for rung in report.rungs) or any(rung.findings for rung in outside):
         return
-    if context.workspace.used_unknown:
+    if context.workspace.outside_use.used_unknown:
         return
     change = context.change
     if snapshot.take(change.git, context.workspace.scratch / "after")[1] != change.head_tree:

@@ -8,8 +8,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from gatekeeper.core.settings import Config
 from gatekeeper.errors import GateError, UsageError
 from gatekeeper.repo import settings_file
+from gatekeeper.repo.change import Change
 from gatekeeper.repo.git import Git
 from gatekeeper.report import Verdict
 from gatekeeper.rungs.context import Context, Options, open_context
@@ -24,12 +26,16 @@ from gatekeeper.system import cancellation
 @contextlib.contextmanager
 def open_standalone(options: Options, base: str = "HEAD") -> Iterator[Context]:
     """No change is being judged, so the working tree's own settings apply."""
-    with open_context(replace(options, base=base)) as context, cancellation.within(cancellation.Scope()):
+
+    def own_settings(change: Change) -> Config:
         chosen = options.config
-        settings = (
-            settings_file.parse(chosen.read_bytes(), str(chosen)) if chosen else settings_file.load(context.change.head)
-        )
-        yield context.with_config(settings)
+        return settings_file.parse(chosen.read_bytes(), str(chosen)) if chosen else settings_file.load(change.head)
+
+    with (
+        open_context(replace(options, base=base), None, own_settings) as context,
+        cancellation.within(cancellation.Scope()),
+    ):
+        yield context
 
 
 def branch_start(options: Options) -> str:

@@ -21,8 +21,8 @@ def run(job: Job) -> int:
         change = job.checkout.history()
         head, settings = change.head_sha, settings_file.load(change.head)
         report_only = settings.report_only
-        with job.running(change) as context:
-            report = audit.run(context.with_config(settings))
+        with job.running(change, settings) as context:
+            report = audit.run(context)
         code = report.verdict.exit_code
     except (UsageError, GateError) as error:
         report, code = job.undecided(error, head, rungs=()), error.exit_code

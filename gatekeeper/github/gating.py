@@ -77,8 +77,7 @@ class _Run:
         try:
             self.subject = job.checkout.with_current_base(self.subject)
             change = job.checkout.change(self.subject)
-            with job.reading(change) as context:
-                policy = Policy.of(context)
+            policy = Policy.of(change)
             self.settings = _trusted_settings(job.checkout.base_tree(self.subject))
             if why := scope.why_not_checked(self.subject, change, self.settings.branches, job.api, job.checkout):
                 return self.not_checked(why, change)
@@ -122,15 +121,15 @@ class _Run:
             runner.log("This commit already has a verdict, so only the reviews are read again.")
             return self.conclude(earlier, change, APPROVALS) if job.inputs.publish else earlier
         if job.inputs.reports:
-            with job.reading(change) as context:
+            with job.reading(change, policy.ruling) as context:
                 paths = map(job.event.find, job.inputs.reports)
-                report = saved_reports.merged(paths, subject.head, context.with_config(policy.ruling), required)
+                report = saved_reports.merged(paths, subject.head, context, required)
                 workflow = job.event.trigger.get("path", "").partition("@")[0]
                 report = saved_reports.guarded(report, context, policy.objection, workflow)
         else:
             if not job.checkout.prepare(subject, change):
                 runner.warn("the pull request's earlier commits could not be fetched; check out with `fetch-depth: 0`")
-            with job.running(change, required) as context:
+            with job.running(change, policy.ruling, required) as context:
                 report = gate.examine(context, policy, runner.progress)
                 rungs = tuple(at_head(rung, change, subject.head) for rung in report.rungs)
                 report = replace(report, head=subject.head, rungs=rungs)
@@ -202,7 +201,7 @@ class _Run:
         quiet = "no review is requested in a merge queue" if self.subject.queued else None
         quiet = quiet or (None if self.writable else "this job's token cannot ask for a review")
         reviews = PullReviews(job.api, pull, known, quiet) if pull else None
-        with contextlib.nullcontext(running) if running else job.reading(change) as opened:
+        with contextlib.nullcontext(running) if running else job.reading(change, self.settings) as opened:
             options = replace(opened.options, task=task, kept_probes=known.probes, why_no_probes=self.why_no_probes)
             context = replace(opened.with_config(self.settings), options=options, reviews=reviews)
             report = gate.conclude(report, context, runner.progress, rungs)

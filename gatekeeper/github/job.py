@@ -11,6 +11,7 @@ from functools import cached_property
 from pathlib import Path
 
 from gatekeeper import install
+from gatekeeper.core.settings import Config
 from gatekeeper.engine.ladder import not_run
 from gatekeeper.errors import GateError, UsageError
 from gatekeeper.github import checkout, runner
@@ -57,7 +58,7 @@ class Job:
     def checkout(self) -> Checkout:
         return Checkout.open(self.event, self.inputs.working_directory, self.inputs.token, self.scratch)
 
-    def reading(self, change: Change) -> contextlib.AbstractContextManager[Context]:
+    def reading(self, change: Change, settings: Config) -> contextlib.AbstractContextManager[Context]:
         """A context for work that runs none of the change's code."""
         return open_context(
             Options(
@@ -68,10 +69,11 @@ class Job:
                 judge_key=self.inputs.judge_api_key,
             ),
             change,
+            lambda _: settings,
         )
 
     @contextlib.contextmanager
-    def running(self, change: Change, require: tuple[str, ...] = ()) -> Iterator[Context]:
+    def running(self, change: Change, settings: Config, require: tuple[str, ...] = ()) -> Iterator[Context]:
         """A context in which the project is installed, and its code is confined."""
         inputs, workspace = self.inputs, self.event.workspace
         install.system_packages(inputs.system_packages)
@@ -97,7 +99,7 @@ class Job:
                 judge_key=inputs.judge_api_key,  # it stays in this process
                 withheld=frozenset((*(_OWN_PLACES if user else ()), *(_SETUP_PYTHON if leaked else ()))),
             )
-            context = stack.enter_context(open_context(options, change))
+            context = stack.enter_context(open_context(options, change, lambda _: settings))
             if not change.in_working_tree:  # the tests still need what earlier steps built
                 context.workspace.extras = ignored_files.ignored(self.checkout.git)
             if user and in_container(workspace):  # a link into the checkout would lead into a closed folder

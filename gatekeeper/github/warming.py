@@ -20,8 +20,8 @@ def run(job: Job) -> int:
     """Returns the step's exit code. A pull request can do without the folder, so a failure only warns."""
     try:
         change = job.checkout.tip()
-        with job.running(change) as context:
-            _compute(context.with_config(settings_file.load(change.head)))
+        with job.running(change, settings_file.load(change.head)) as context:
+            _compute(context)
     except (UsageError, GateError) as error:
         runner.warn(f"nothing was kept for later runs: {error}")
     runner.output(checked="false")

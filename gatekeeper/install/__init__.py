@@ -19,8 +19,9 @@ from gatekeeper.install.plan import Step, plan, pythons
 from gatekeeper.rungs.context import Context
 from gatekeeper.system import process
 from gatekeeper.system.user import User, acting_as
+from gatekeeper.trial.access import Access
 from gatekeeper.trial.copy import remove
-from gatekeeper.trial.trial import Access, Trial
+from gatekeeper.trial.trial import Trial
 
 TIMEOUT = 1800
 _REQUIRED_VERSION = re.compile(rb"(?m)^[ \t]*(?:[\w.]+\.)?required-version[ \t]*=.*$")
@@ -48,7 +49,8 @@ def installed(
     """Within the block, the context's trials run in a new environment that holds the head's dependencies."""
     workspace = context.workspace
     environment = workspace.folder("install") / "venv"
-    with workspace.trial(context.change.head, "install", Access.FULL) as trial:
+    with context.executor.session(context.change.head, Access.FULL, "install") as session:
+        trial = session.trial
         installer = _Installer(trial, environment, request, say)
         if store:
             store.lend_packages(installer.cache, workspace.user)
@@ -91,7 +93,7 @@ class _Installer:
         from uv import find_uv_bin
 
         program = find_uv_bin()
-        with acting_as(self.trial.workspace.user):
+        with acting_as(self.trial.host.user):
             (self.trial.spare / "bin").mkdir()
             self.uv.symlink_to(program)
         self.allow_our_uv()
@@ -143,9 +145,9 @@ class _Installer:
             raise GateError(f"cannot install the project: {what} {how}; {fix}", clip(self.masked(done.output)))
 
     def run(self, args: Sequence[str], **more: str) -> process.Completed:
-        workspace, python = self.trial.workspace, self.environment / "bin/python"
+        host, python = self.trial.host, self.environment / "bin/python"
         folders = [str(python.parent), str(self.uv.parent), os.environ.get("PATH", os.defpath)]
-        env = workspace.env | {
+        env = host.env | {
             "PATH": os.pathsep.join([*folders, os.path.dirname(os.path.realpath(sys.executable))]),
             "PWD": str(self.trial.root),
             "UV_CACHE_DIR": str(self.cache),  # never one that an earlier pull request could write to
@@ -169,8 +171,8 @@ class _Installer:
 
     def forget(self) -> None:
         """The cache may hold an index's credentials, and so may a process that the install left behind."""
-        self.trial.workspace.family.kill()
-        with acting_as(self.trial.workspace.user):
+        self.trial.host.family.kill()
+        with acting_as(self.trial.host.user):
             remove(self.cache)
 
 

@@ -150,7 +150,7 @@ def survives(
     ordered, timeout = sorted(tests, key=lambda t: (t not in first, seconds[t])), mutant_timeout(sum(seconds.values()))
     experiment = Experiment(tree, ordered, mutant=mutant, until=Until.A_FAILURE, timeout=timeout, only_warns=only_warns)
     run = executor.run(experiment)
-    all_ran = run.finished and bool(run.results) and not executor.launcher.workspace.unchecked.has_any(tests)
+    all_ran = run.finished and bool(run.results) and not executor.workspace.unchecked.has_any(tests)
     return all_ran and not run.failures
 
 

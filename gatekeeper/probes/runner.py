@@ -11,7 +11,7 @@ from gatekeeper.testing.executor import Executor
 from gatekeeper.testing.experiment import TRACEBACKS, Experiment
 from gatekeeper.testing.observations import Observations
 from gatekeeper.testing.results import file_of
-from gatekeeper.trial.trial import Access
+from gatekeeper.trial.access import Access
 
 ROUNDS = 8  # a probe that passes at random looks like a regression in all of them at most once in 4**8 times
 FIRST_LIMIT = 3.0  # seconds for one test, while nothing is known of it
@@ -33,7 +33,7 @@ def run(
     """`files` are written into both trees. Each gets at least one result. `only` names some of their tests."""
     if not files:
         return []
-    change = executor.launcher.workspace.change
+    change = executor.workspace.change
     base = executor.run(
         first := _experiment(change.base.overlay(files), [t for t in only if file_of(t) in files] or list(files))
     )

@@ -99,3 +99,11 @@ def words(value: object) -> list[str]:
         return shlex.split(value) if isinstance(value, str) else []
     except ValueError:
         return str(value).split()
+
+
+def nested(table: Mapping[str, Any], dotted_key: str, default: Any = None) -> Any:
+    """The value at a key such as "tool.uv.package"; `default` if there is none, or it is of another type."""
+    value: Any = table
+    for key in dotted_key.split("."):
+        value = value.get(key) if isinstance(value, dict) else None
+    return value if default is None or isinstance(value, type(default)) else default

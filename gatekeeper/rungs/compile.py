@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Sequence
 
+from gatekeeper.checkers.checker import PURPOSE
 from gatekeeper.core.text import count, one_line
 from gatekeeper.errors import GateError
 from gatekeeper.repo.tree import Tree
@@ -11,8 +13,10 @@ from gatekeeper.report import Finding, RungResult
 from gatekeeper.rules import finding
 from gatekeeper.rungs.context import Context
 from gatekeeper.syntax.source import MOST_BYTES
+from gatekeeper.testing.command import Command
+from gatekeeper.testing.executor import Executor
+from gatekeeper.trial.access import Access
 from gatekeeper.trial.interpreter import RUNTIME
-from gatekeeper.trial.trial import Access
 
 
 def run(context: Context) -> RungResult:
@@ -23,53 +27,45 @@ def run(context: Context) -> RungResult:
         return RungResult.of("compile", count(len(conflicts), "unresolved conflict"), findings)
     if not paths:
         return RungResult.skipped("compile", "no Python file changed")
-    broken = _broken(context, head, paths)
-    if broken:
-        # Only now is it worth asking which files the project excludes, and which were broken before.
+    broken = _syntax_errors(context.executor, head, paths, context.config.compile.args)
+    if broken:  # only now is it worth asking which files the project excludes, and which were broken before
         covered = context.linter.covered(head.overlay(dict.fromkeys(broken, b"")))
         edited = [change.old_path(path) for path in broken if change.old_path(path) in change.base]
-        before = _broken(context, change.base, edited) if edited else {}
+        before = _syntax_errors(context.executor, change.base, edited, context.config.compile.args) if edited else {}
         broken = {
             path: found
             for path, found in broken.items()
-            # Ruff lists one path a line, so it cannot say whether it covers a name with a line break.
-            if (covered is None or path in covered or len(path.splitlines()) > 1)
-            and not _as_before(context, found, before)
+            if not (_is_excluded(path, covered) or _is_the_same_error(found, before.get(change.old_path(path))))
         }
     summary = f"{len(broken)} of {count(len(paths), 'file')} failed" if broken else count(len(paths), "file")
     return RungResult.of("compile", summary, broken.values())
 
 
-def _as_before(context: Context, found: Finding, before: dict[str, Finding]) -> bool:
-    old = before.get(context.change.old_path(found.path or ""))
-    return (
-        old is not None
-        and found.rule == "compile/syntax"
-        and (old.message, old.detail) == (found.message, found.detail)
-    )
+def _is_excluded(path: str, covered_by_linter: set[str] | None) -> bool:
+    # Ruff lists one path a line, so it cannot say whether it covers a name with a line break.
+    return covered_by_linter is not None and path not in covered_by_linter and len(path.splitlines()) == 1
 
 
-def _broken(context: Context, tree: Tree, paths: list[str]) -> dict[str, Finding]:
-    # Compiling runs none of the code, so it needs no sandbox.
-    with context.workspace.trial(tree, "static", Access.FULL) as trial:
-        sizes = {path: (trial.root / path).stat().st_size for path in paths}
+def _is_the_same_error(found: Finding, old: Finding | None) -> bool:
+    if old is None or found.rule != "compile/syntax":
+        return False
+    return (old.message, old.detail) == (found.message, found.detail)
+
+
+def _syntax_errors(executor: Executor, tree: Tree, paths: list[str], flags: Sequence[str]) -> dict[str, Finding]:
+    """By path. A file that is too large to compile counts as one."""
+    python = [executor.workspace.python.executable, "-I", "-S", *flags]
+    with executor.session(tree, Access.FULL, PURPOSE) as session:  # compiling runs none of the code
+        sizes = {path: (session.trial.root / path).stat().st_size for path in paths}
         small = [path for path in paths if sizes[path] <= MOST_BYTES]
-        command = [
-            context.python.executable,
-            "-I",
-            "-S",
-            *context.config.compile.args,
-            str(RUNTIME / "compile_files.py"),
-        ]
-        done = trial.run(command, stdin=json.dumps(small).encode())
+        done = session.run(Command([*python, str(RUNTIME / "compile_files.py")], stdin=json.dumps(small).encode()))
     if done.code:
         raise GateError(f"the project's Python could not compile the change: {one_line(done.output)}", done.output)
-    limit = f"the limit for a Python file is {MOST_BYTES:,}"
-    return {
-        path: finding("compile/too-large", f"{path} has {size:,} bytes; {limit}", path)
-        for path, size in sizes.items()
-        if size > MOST_BYTES
-    } | {
-        path: finding("compile/syntax", message, path, line, detail=text)
-        for path, (line, message, text) in json.loads(done.stdout).items()
-    }
+    found = {}
+    for path, size in sizes.items():
+        if size > MOST_BYTES:
+            message = f"{path} has {size:,} bytes; the limit for a Python file is {MOST_BYTES:,}"
+            found[path] = finding("compile/too-large", message, path)
+    for path, (line, message, text) in json.loads(done.stdout).items():
+        found[path] = finding("compile/syntax", message, path, line, detail=text)
+    return found

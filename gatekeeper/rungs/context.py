@@ -29,6 +29,7 @@ from gatekeeper.trial.workspace import Workspace
 if TYPE_CHECKING:
     from gatekeeper.checkers.checker import Checker
     from gatekeeper.mutation.candidates import MutantFinder
+    from gatekeeper.project.model import Project
     from gatekeeper.rungs.reviews import Reviews
     from gatekeeper.rungs.services import Services
     from gatekeeper.syntax.changes import ParsedChange
@@ -98,6 +99,17 @@ class Context:
         return self._shared.get(tree, make) if tree in (self.change.head, self.change.base) else make()
 
     @property
+    def project(self) -> Project:
+        return self.project_of(self.change.head)
+
+    @property
+    def base_project(self) -> Project:
+        return self.project_of(self.change.base)
+
+    def project_of(self, tree: Tree) -> Project:
+        return self._services.project_of(tree)
+
+    @property
     def code(self) -> ParsedChange:
         return self._services.code()
 
@@ -132,8 +144,7 @@ class Context:
         return self._shared.get(work, lambda: work(self))
 
     def with_config(self, config: Config) -> Context:
-        """The same change under other settings."""
-        self.workspace.sandbox_settings = config.sandbox
+        """The same change under other settings. The sandbox stays as it was when the context was opened."""
         return replace(self, config=config, _shared=Once())
 
     @property
@@ -144,8 +155,10 @@ class Context:
 
 
 @contextlib.contextmanager
-def open_context(options: Options, change: Change | None = None) -> Iterator[Context]:
-    """Yield a context for the working tree, or for `change`, under default settings. Clean up afterwards."""
+def open_context(
+    options: Options, change: Change | None = None, settings_for: Callable[[Change], Config] = lambda _: Config()
+) -> Iterator[Context]:
+    """Yield a context for the working tree, or for `change`. Clean up afterwards."""
     start = options.directory.absolute()
     named = os.environ.get(DISPOSABLE_VARIABLE, "") if options.disposable is None else options.disposable
     disposable = Disposable.of(named)
@@ -161,9 +174,19 @@ def open_context(options: Options, change: Change | None = None) -> Iterator[Con
     try:
         change = change or Change.of_working_tree(git, start, options.base, scratch, options.project)
         cache = Cache.of(change.root) if options.use_cache else Cache()
-        workspace = Workspace(change, scratch, cache, options.python, options.user, options.withheld)
-        workspace.notify, workspace.disposable = options.notify, disposable
+        config = settings_for(change)
+        workspace = Workspace(
+            change,
+            scratch,
+            cache,
+            options.python,
+            options.user,
+            options.withheld,
+            config.sandbox,
+            disposable,
+            notify=options.notify,
+        )
         guard.enter_context(watchdog.watching(workspace.family, scratch))
-        yield Context(change, Config(), options, workspace)
+        yield Context(change, config, options, workspace)
     finally:
         cancellation.finish(clean_up)

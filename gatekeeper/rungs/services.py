@@ -10,6 +10,7 @@ from gatekeeper.checkers.checker import Checker
 from gatekeeper.checkers.choice import used_by_project
 from gatekeeper.core.settings import Config
 from gatekeeper.mutation.candidates import MutantFinder
+from gatekeeper.project.model import Project
 from gatekeeper.repo.layout import Layout
 from gatekeeper.repo.tree import Tree
 from gatekeeper.report import Severity, Shard
@@ -23,7 +24,7 @@ from gatekeeper.testing.executor import Executor
 from gatekeeper.testing.launcher import Launcher
 from gatekeeper.testing.main_run import MainRun, Request, has_tests, run_suite
 from gatekeeper.testing.reuse import EarlierResults
-from gatekeeper.trial.trial import Access
+from gatekeeper.trial.access import Access
 from gatekeeper.trial.workspace import Workspace
 
 
@@ -39,6 +40,13 @@ class Services:
         return self._made.get(
             "code", lambda: ParsedChange(change, self.layout_of(change.head), self.layout_of(change.base), parser)
         )
+
+    def project_of(self, tree: Tree) -> Project:
+        def make() -> Project:
+            return Project(self.layout_of(tree), self.code().parser)
+
+        change = self.workspace.change
+        return self._made.get(("project", tree), make) if tree in (change.head, change.base) else make()
 
     def linter(self) -> Checker:
         return self._made.get("linter", lambda: self._checker(LINTERS, self.config.lint.args))
@@ -73,6 +81,6 @@ class Services:
     def _checker(self, kinds: tuple[type[Checker], ...], args: tuple[str, ...]) -> Checker:
         wanted, parser = used_by_project(kinds, self.workspace) or kinds[0], self.code().parser
         if wanted.can_run(self.workspace):
-            return wanted(self.workspace, args, self.layout_of, parser)
+            return wanted(self.executor(), args, self.layout_of, parser)
         doubt = f"the project uses {wanted.name}, which is not installed, so {kinds[0].name} ran in its place"
-        return kinds[0](self.workspace, (), self.layout_of, parser, {doubt}, stands_in_for=wanted)
+        return kinds[0](self.executor(), (), self.layout_of, parser, {doubt}, stands_in_for=wanted)

@@ -31,7 +31,7 @@ from gatekeeper.testing.observations import Observations
 from gatekeeper.testing.results import NO_TESTS, Cause, Outcome, Result, file_of, function_of
 from gatekeeper.testing.sandbox_needs import mentions_refusal
 from gatekeeper.testing.uncollected import new_tests
-from gatekeeper.trial.trial import Access
+from gatekeeper.trial.access import Access
 from gatekeeper.trial.unchecked import Need
 
 _TEST_FUNCTION = re.compile(r"(?m)^[ \t]*(async )?def test")

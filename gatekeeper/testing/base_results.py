@@ -10,7 +10,7 @@ from gatekeeper.testing.executor import Executor
 from gatekeeper.testing.experiment import Experiment
 from gatekeeper.testing.observations import Observations
 from gatekeeper.testing.results import Outcome, Result, file_of
-from gatekeeper.trial.trial import Access
+from gatekeeper.trial.access import Access
 
 
 def id_on_base(change: Change, test: str) -> str:
@@ -22,7 +22,7 @@ def results_on_base(
     executor: Executor, tests: Iterable[str], access: Access, whole_suite: bool = False
 ) -> dict[str, Result]:
     """By their ids on the head. Offline results may be an earlier run's, so they are trusted only if all passed."""
-    workspace = executor.launcher.workspace
+    workspace = executor.workspace
     change = workspace.change
     old_ids = {name: id_on_base(change, name) for name in tests if file_of(id_on_base(change, name)) in change.base}
     if not old_ids:
@@ -45,4 +45,4 @@ def remember(executor: Executor, run: Observations) -> None:
 
 
 def _passing(executor: Executor) -> Entry:
-    return executor.launcher.cache_entry("passing on the base", executor.launcher.workspace.change.base_sha)
+    return executor.launcher.cache_entry("passing on the base", executor.workspace.change.base_sha)

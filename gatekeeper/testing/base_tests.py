@@ -6,7 +6,7 @@ from gatekeeper.runtime.site.gatekeeper_runtime.events import AT_IMPORT
 from gatekeeper.testing.executor import Executor
 from gatekeeper.testing.experiment import Experiment, Record
 from gatekeeper.testing.observations import Observations
-from gatekeeper.trial.trial import Access
+from gatekeeper.trial.access import Access
 
 
 def collect(executor: Executor) -> Observations:
@@ -17,5 +17,5 @@ def collect(executor: Executor) -> Observations:
 
 
 def collect_with(executor: Executor, access: Access) -> Observations:
-    base, record = executor.launcher.workspace.change.base, Record(tracebacks=True, all_tests=True)
+    base, record = executor.workspace.change.base, Record(tracebacks=True, all_tests=True)
     return executor.run(Experiment(base, (), access, record, tolerate_missing_imports=True, may_reuse=True))

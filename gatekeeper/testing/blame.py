@@ -10,7 +10,7 @@ from gatekeeper.testing.executor import Executor
 from gatekeeper.testing.experiment import UNINSTRUMENTED, Database, Experiment, Record, Until
 from gatekeeper.testing.observations import Observations
 from gatekeeper.testing.results import Cause, Result, file_of
-from gatekeeper.trial.trial import Access
+from gatekeeper.trial.access import Access
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ def classify_failures(
     failures, stops_early = first.failures, experiment.until is not Until.THE_END
     if first.timed_out or not first.finished or not failures:
         return Blame(first)
-    workspace, is_whole_suite = executor.launcher.workspace, experiment.tests is None
+    workspace, is_whole_suite = executor.workspace, experiment.tests is None
     name, failure = next(iter(failures.items()))
     workspace.notify(f"{name} failed ({failure.message.partition(chr(10))[0][:200]}); checking whose fault that is")
     if stops_early:  # this is usually all that the base has to say, and offline it cannot disturb the rerun
@@ -99,8 +99,8 @@ def _failing_in_the_first_home(
     executor: Executor, experiment: Experiment, run: Observations, tests: list[str]
 ) -> set[str]:
     """Those that the change made fail on a new machine. They pass now since the first run added to the home folder."""
-    change = executor.launcher.workspace.change
-    if not (tests and executor.launcher.workspace.paths_created):
+    change = executor.workspace.change
+    if not (tests and executor.workspace.outside_use.paths_created):
         return set()
     failures = executor.run(Experiment(experiment.tree, tests, Access.OFFLINE, first_home=True)).failures
     as_before = {

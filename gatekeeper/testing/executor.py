@@ -22,13 +22,17 @@ from gatekeeper.testing.observations import Observations
 from gatekeeper.testing.refused_services import Refusals
 from gatekeeper.testing.results import Cause, file_of
 from gatekeeper.testing.sandbox_needs import SandboxNeeds
-from gatekeeper.trial.trial import Access
+from gatekeeper.testing.session import Session
+from gatekeeper.trial.access import Access
 from gatekeeper.trial.unchecked import Need
+from gatekeeper.trial.workspace import Workspace
 
 T = TypeVar("T")
 R = TypeVar("R")
-_MOST_WORKERS, _JOBS_FOR_A_WORKER = 4, 6  # starting one costs as much as several jobs
-_MOST_SLEEPING_WORKERS, _LONG_SLEEP = 8, 3.0  # tests that sleep need no core of their own
+_MOST_WORKERS = 4  # each holds a copy of the project and a pytest process
+_JOBS_FOR_A_WORKER = 6  # starting one costs about as much as this many runs in a fork
+_MOST_SLEEPING_WORKERS = 8  # tests that sleep need no core of their own
+_LONG_SLEEP = 3.0  # seconds that experiments have slept in all, from which more workers pay off
 _worker: ContextVar[int] = ContextVar("worker", default=0)  # each has fork servers of its own
 
 
@@ -42,8 +46,15 @@ class Executor:
     _probes_use_services: bool = False
     _reused: Once = field(default_factory=Once)
 
+    @property
+    def workspace(self) -> Workspace:
+        return self.launcher.workspace
+
     def run(self, experiment: Experiment, started: Callable[[], None] = lambda: None) -> Observations:
         """`started` is called once a new process has its copy, so that other work does not take the warmest one."""
+        if experiment.command:
+            with self.session(experiment.tree, experiment.access or Access.OFFLINE, experiment.purpose) as session:
+                return session.run(experiment.command)
         if experiment.access is None:
             return self._with_least_access(experiment)
         if experiment.may_reuse:
@@ -56,10 +67,17 @@ class Executor:
             may_overlap = experiment.access is Access.OFFLINE or self.launcher.settings.workers
             with contextlib.nullcontext() if may_overlap else self._network:
                 return self._blame_sandbox(experiment, self._server(pool, experiment.access).run(experiment))
-        workspace = self.launcher.workspace
-        with workspace.trial(experiment.tree, access=experiment.access, first_home=experiment.first_home) as trial:
+        with self.workspace.trial(
+            experiment.tree, experiment.purpose, experiment.access, experiment.first_home
+        ) as trial:
             started()
             return self._blame_sandbox(replace(experiment, access=trial.access), self.launcher.run(trial, experiment))
+
+    @contextlib.contextmanager
+    def session(self, tree: Tree, access: Access, purpose: str) -> Iterator[Session]:
+        """For commands that build on each other's files. `purpose` is as for an `Experiment`."""
+        with self.workspace.trial(tree, purpose, access) as trial:
+            yield Session(trial)
 
     def map(self, work: Callable[[T], R], items: Iterable[T], long: bool = False) -> list[R]:
         """Apply `work`, which runs experiments, to each item: side by side, where they cannot disturb each other.
@@ -67,7 +85,8 @@ class Executor:
         `long` says that each item takes as long as starting a worker does.
         """
         waiting = list(items)
-        workers = self.launcher.settings.workers or self._isolated_workers(len(waiting) * _JOBS_FOR_A_WORKER**long)
+        jobs = len(waiting) * _JOBS_FOR_A_WORKER if long else len(waiting)
+        workers = self.launcher.settings.workers or self._isolated_workers(jobs)
         self._workers_used = max(self._workers_used, min(workers, len(waiting)))
         idle: queue.LifoQueue[int] = queue.LifoQueue()
         for number in reversed(range(workers)):
@@ -85,7 +104,7 @@ class Executor:
 
     def run_sealed(self, experiments: Iterable[Experiment]) -> list[Observations]:
         """Side by side, unless they share a service, or the paths that the settings make writable."""
-        workspace = self.launcher.workspace
+        workspace = self.workspace
         share_files = workspace.sandbox_settings.writable or not sandbox.can_seal()
         share_services = self._probes_use_services or (workspace.disposable and not sandbox.sees_every_connection())
         workers = self.launcher.settings.workers or (1 if share_files or share_services else _MOST_WORKERS)
@@ -101,7 +120,7 @@ class Executor:
         try:
             yield
         finally:
-            if tree is not self.launcher.workspace.change.head:
+            if tree is not self.workspace.change.head:
                 self._pools.remove(pool)
                 pool.close()
 
@@ -118,7 +137,7 @@ class Executor:
         return self.needs.learn(first, experiment.tests, lambda: first if access is Access.ONLINE else self.run(online))
 
     def _with_least_access(self, experiment: Experiment) -> Observations:
-        control = experiment.control or self.launcher.workspace.change.head
+        control = experiment.control or self.workspace.change.head
         if experiment.tree is control and not (experiment.mutant or experiment.record.runner or experiment.hash_seed):
             return self.learn_needs(experiment)
         access = self.needs.access_for(experiment.tests)
@@ -131,7 +150,7 @@ class Executor:
             tests = sorted(suspects) if (run.collection or run).finished else experiment.tests
             self.learn_needs(Experiment(control, tests, only_warns=experiment.only_warns))
         # The control run says nothing of a run that was given up, and may have been of the test's other version.
-        is_in_doubt = control is not self.launcher.workspace.change.head or not run.finished
+        is_in_doubt = control is not self.workspace.change.head or not run.finished
         was_hindered = is_in_doubt and not experiment.mutant and (run.refused() or run.refused_at_import())
         if access is Access.OFFLINE and (self.needs.access_for(experiment.tests) is Access.ONLINE or was_hindered):
             return self.run(replace(experiment, access=Access.ONLINE))
@@ -139,7 +158,7 @@ class Executor:
 
     def _blame_sandbox(self, experiment: Experiment, run: Observations) -> Observations:
         """Mark the results that are the sandbox's doing, and keep a list of the tests that a service stopped."""
-        workspace, access = self.launcher.workspace, experiment.access
+        workspace, access = self.workspace, experiment.access
         self.needs.blame_sandbox(run)
         if access is Access.SEALED and (run.addresses(REACHED) or run.addresses(LISTENED)):
             self._probes_use_services = True
@@ -190,14 +209,14 @@ class Executor:
             if pool.serves(tree, files, tolerate_missing_imports):
                 return pool
         self._pools.append(pool := Pool(tree, frozenset(files), tolerate_missing_imports))
-        return self.launcher.workspace.keep_open(contextlib.closing(pool))
+        return self.workspace.keep_open(contextlib.closing(pool))
 
     def _server(self, pool: Pool, access: Access) -> ForkServer:
         return pool.server(self.launcher, _worker.get(), access)
 
     def _isolated_workers(self, jobs: int) -> int:
         """How many workers to use unasked. Tests can share nothing if the sandbox keeps them from every service."""
-        allowed = self.launcher.workspace.sandbox_settings
+        allowed = self.workspace.sandbox_settings
         is_online = allowed.network or self.needs.access_for(None) is Access.ONLINE
         if is_online or allowed.writable or not sandbox.isolates():
             return 1

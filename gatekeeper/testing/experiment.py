@@ -1,4 +1,4 @@
-"""An experiment: one run of tests, described as a value. The executor runs it."""
+"""An experiment: one run of tests or of a command, described as a value. The executor runs it."""
 
 from __future__ import annotations
 
@@ -9,8 +9,9 @@ from typing import Protocol
 
 from gatekeeper.repo.tree import Tree
 from gatekeeper.report import Shard
+from gatekeeper.testing.command import Command
 from gatekeeper.testing.results import Cause
-from gatekeeper.trial.trial import Access
+from gatekeeper.trial.access import Access
 
 
 class Alteration(Protocol):
@@ -87,6 +88,8 @@ class Experiment:
     tests: Sequence[str] | None = None  # ids, functions or files; None for the whole suite
     access: Access | None = None  # None: the least with which these tests pass on the `control` tree
     record: Record = field(default_factory=Record)
+    command: Command | None = None  # runs in place of the tests; without `access`, offline
+    purpose: str = "trial"  # experiments with the same purpose share copies, so that a tool's cache there stays warm
     # How the code is altered.
     control: Tree | None = None  # the unaltered tree that `tree` was made from; default: the head
     mutant: Alteration | None = None

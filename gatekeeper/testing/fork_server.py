@@ -23,8 +23,8 @@ from gatekeeper.testing.launcher import Launcher, refuse_originals
 from gatekeeper.testing.observations import Observations
 from gatekeeper.testing.results import file_of
 from gatekeeper.testing.sandbox_needs import mentions_refusal
+from gatekeeper.trial.access import Access
 from gatekeeper.trial.copy import parents
-from gatekeeper.trial.trial import Access
 
 
 @dataclass(eq=False)

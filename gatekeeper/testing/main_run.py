@@ -18,7 +18,7 @@ from gatekeeper.testing.experiment import Database, DatabaseOf, Experiment, Reco
 from gatekeeper.testing.observations import Observations
 from gatekeeper.testing.results import NO_TESTS, Result, file_of
 from gatekeeper.testing.usage_map import UsageMap
-from gatekeeper.trial.trial import Access
+from gatekeeper.trial.access import Access
 
 # With --fail-fast, the likeliest tests get a run of their own, which collects only their files.
 _FIRST_FILES, _FIRST_TESTS = 3, 40
@@ -52,7 +52,7 @@ def run_suite(executor: Executor, code: ParsedChange, request: Request, started:
     """Run the head's tests as the project would, and record which of them execute the changed statements."""
     if not has_tests(code.layout, executor.launcher.settings):
         return MainRun(Observations(code=NO_TESTS, finished=True))
-    keeps_map = bool(executor.launcher.workspace.cache.folder) and code.change.in_working_tree and not request.shard
+    keeps_map = bool(executor.workspace.cache.folder) and code.change.in_working_tree and not request.shard
     record = Record(
         tracebacks=True,
         lines={path: [statement.lineno for statement in found] for path, found in code.statements.items()},

@@ -46,6 +46,11 @@ class Observations:
     seconds: float = 0
     timed_out: bool = False
     finished: bool = False  # pytest came to its end
+    # Only for a command.
+    stdout: bytes = b""  # as it was printed, with the copy's paths in it
+    root: str = ""  # the project's folder in that copy
+    answer: str = ""  # what it wrote to `command.ANSWER_FILE`
+    flooded: bool = False  # it was ended for printing too much
     # The tests.
     tests: dict[str, tuple[tuple[str, str], ...]] = field(default_factory=dict)  # with `Collected.definitions`
     not_chosen: set[str] = field(default_factory=set)  # of `tests`, those only listed, as another shard's are

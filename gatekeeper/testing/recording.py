@@ -34,14 +34,14 @@ def variables(
     trial: Trial, log: Path, layout: Layout, record: Record, for_pytest: Mapping[str, object] | None = None
 ) -> dict[str, str]:
     """Write the recorder's plan, and return the environment variables that lead a process to it."""
-    change = trial.workspace.change
+    change = trial.host.change
     plan = {
         **vars(record),
         "runner": record.runner and vars(record.runner),
         "reads_outside": not trial.access.is_sandboxed and record.instrumented,  # a cached pass depends on those files
         "log": str(log),
         "root": str(trial.root),
-        "scratch": str(trial.workspace.scratch),
+        "scratch": str(trial.host.scratch),
         "test_code": layout.test_code,
         "removed": [path for path in change.touched if path.endswith(".py") and path not in trial.tree],
         "fail_fast": False,
@@ -54,13 +54,12 @@ def variables(
 def read(trial: Trial, log: Path, run: Observations) -> Observations:
     trial.connections.end(log)
     run.read(trial.read(log).replace(os.fsencode(trial.root) + b"/", b""))
-    trial.workspace.files_read.update(event.absolute_path for event in run.of(ReadOutside))
-    trial.workspace.paths_looked_for.update(event.absolute_path for event in run.of(LookedFor))
-    trial.workspace.paths_created.update(event.absolute_path for event in run.of(CreatedOutside))
-    trial.workspace.used_unknown |= bool(run.of(UsedUnknown))
-    trial.workspace.skipped_tests |= any(
-        each.outcome is Outcome.SKIPPED for each in (run.results | run.uncollected).values()
-    )
+    used = trial.host.outside_use
+    used.files_read.update(event.absolute_path for event in run.of(ReadOutside))
+    used.paths_looked_for.update(event.absolute_path for event in run.of(LookedFor))
+    used.paths_created.update(event.absolute_path for event in run.of(CreatedOutside))
+    used.used_unknown |= bool(run.of(UsedUnknown))
+    used.skipped_tests |= any(each.outcome is Outcome.SKIPPED for each in (run.results | run.uncollected).values())
     for kind in (ReadOutside, LookedFor, CreatedOutside, UsedUnknown):
         run.events.pop(kind, None)
     return run

@@ -11,7 +11,7 @@ from gatekeeper.system import sandbox
 from gatekeeper.testing.observations import Observations
 from gatekeeper.testing.refused_services import WHOLE_SUITE, Outside
 from gatekeeper.testing.results import Cause, Outcome, file_of, function_of
-from gatekeeper.trial.trial import Access
+from gatekeeper.trial.access import Access
 
 _COLLECTION = ""  # stands for every test, where pytest cannot even collect them without the network
 

@@ -16,8 +16,8 @@ from gatekeeper.testing.executor import Executor
 from gatekeeper.testing.experiment import TRACEBACKS, Experiment
 from gatekeeper.testing.observations import Observations
 from gatekeeper.testing.results import Cause, Result, file_of, function_of
-from gatekeeper.trial.trial import Access
-from gatekeeper.trial.workspace import HASH_SEED
+from gatekeeper.trial.access import Access
+from gatekeeper.trial.host import HASH_SEED
 
 MORE_SEEDS = (1, 2, 3, 4, 5)
 _MOST_FUNCTIONS = 40  # to run under each of them
@@ -33,7 +33,7 @@ def settle(executor: Executor, code: ParsedChange, blame: Blame) -> Blame:
     if not run.finished or run.failures.keys() - red_on_base:
         return blame
     unsteady: dict[str, Result] = {}
-    if executor.launcher.workspace.chooses_hash_seed:
+    if executor.workspace.chooses_hash_seed:
         for test, result in _passing_under_another_seed(executor, code, run).items():
             flaky[test], run.results[test] = run.results[test], result
             red_on_base.remove(test)

@@ -57,7 +57,7 @@ class UsageMap:
         kept = _entry(launcher).get()
         if not kept or kept["outside"] != outside_state.state_of(kept["paths"]):
             return None
-        launcher.workspace.files_read.update(kept["paths"])
+        launcher.workspace.outside_use.files_read.update(kept["paths"])
         versions = {path: entry and tree.Entry(*entry) for path, entry in kept["versions"].items()}
         return cls(code, Observations.from_json(kept["run"]), versions, kept["texts"], kept["source"], kept["order"])
 

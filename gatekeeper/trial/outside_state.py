@@ -27,7 +27,7 @@ def dependencies(workspace: Workspace) -> list[str]:
     """
     root = workspace.change.git.root
     standard = tuple(folder + os.sep for folder in workspace.python.path if Path(folder, "os.py").exists())
-    read = {_BYTECODE.sub(r"\1.py", path) for path in workspace.files_read}
+    read = {_BYTECODE.sub(r"\1.py", path) for path in workspace.outside_use.files_read}
     read = {path for path in read if "-packages/" in path or not path.startswith(standard)}
     ours = str(Path(__file__).parent.parent)
     packages = {folder for folder in (*sys.path, *workspace.python.path) if folder.endswith("-packages")}
@@ -41,9 +41,9 @@ def dependencies(workspace: Workspace) -> list[str]:
     whole = {ours, *editable, *(path for path in linked if path and not ignored_files.is_environment(path))}
     above = map(str, location.settings_above(root))
     paths = {workspace.executable, *read, *packages, *above, *(path + os.sep for path in whole)}
-    paths |= {_EXISTS + path for path in workspace.paths_looked_for if not path.startswith(standard)}
+    paths |= {_EXISTS + path for path in workspace.outside_use.paths_looked_for if not path.startswith(standard)}
     # Compiled code, such as libpq, connects unseen. A test that skipped itself may have looked for a server that way.
-    return sorted(paths | {_SERVERS} if workspace.skipped_tests else paths)
+    return sorted(paths | {_SERVERS} if workspace.outside_use.skipped_tests else paths)
 
 
 def state_of(paths: Iterable[str], unchanged_since_ns: float = float("inf")) -> str | None:

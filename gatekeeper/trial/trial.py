@@ -7,10 +7,8 @@ import hashlib
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from enum import Enum
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from gatekeeper.repo.tree import Tree
 from gatekeeper.system import process, sandbox
@@ -19,34 +17,16 @@ from gatekeeper.system.network.guard import Guard
 from gatekeeper.system.sandbox import NetworkControl
 from gatekeeper.system.user import acting_as
 from gatekeeper.trial import location, sealed
+from gatekeeper.trial.access import Access
 from gatekeeper.trial.connection_log import ConnectionLog
 from gatekeeper.trial.copy import Copy, FileSource, remove
+from gatekeeper.trial.host import Host
 from gatekeeper.trial.interpreter import RUNTIME
-
-if TYPE_CHECKING:
-    from gatekeeper.trial.workspace import Workspace
-
-
-class Access(Enum):
-    """What a trial's processes may reach. Every run that the user would not have made is sandboxed."""
-
-    FULL = "not sandboxed: the project's own tools and tests on the unaltered head"
-    WATCHED = "as FULL, but its connections are logged"
-    OFFLINE = (
-        "sandboxed; it reaches only its own servers, on ports that the kernel chooses, so it disturbs no other run"
-    )
-    ONLINE = "sandboxed; it also reaches the disposable services, and its servers may choose their ports"
-    SEALED = "as ONLINE whatever the settings say, with no secret and no reading of the home folder: a probe"
-    DOWNLOAD = "sandboxed, with the whole network: fetching packages, which runs none of the project's code"
-
-    @property
-    def is_sandboxed(self) -> bool:
-        return self not in (Access.FULL, Access.WATCHED)
 
 
 @dataclass(frozen=True)
 class Trial:
-    workspace: Workspace
+    host: Host
     tree: Tree
     copy: Copy
     sources: Mapping[str, FileSource]  # what the copy holds
@@ -59,22 +39,22 @@ class Trial:
     @property
     def root(self) -> Path:
         """The project's folder in the copy."""
-        return self.copy.folder / self.workspace.change.project
+        return self.copy.folder / self.host.change.project
 
     @property
     def limits(self) -> process.Limits:
         box = sandbox.Sandbox(self._writable if self.access.is_sandboxed else None, self._guard)
         if self.access is Access.SEALED:
-            box = replace(box, hidden=self.workspace.private_folders, readable=self._needed_in_private_folders)
-        return process.Limits(self.workspace.user, self.workspace.family, box)
+            box = replace(box, hidden=self.host.private_folders, readable=self._needed_in_private_folders)
+        return process.Limits(self.host.user, self.host.family, box)
 
     def env(self, roots: Sequence[str] = (), **more: str) -> dict[str, str]:
         """The environment of the change's code. Python imports from `roots` before installed packages."""
-        workspace = self.workspace
-        programs = [os.path.dirname(workspace.python.executable), os.environ.get("PATH", os.defpath)]
-        env = workspace.env
+        host = self.host
+        programs = [os.path.dirname(host.python.executable), os.environ.get("PATH", os.defpath)]
+        env = host.env
         if self.access is Access.SEALED:
-            env = sealed.variables(env, workspace.sandbox_settings.probe_variables)
+            env = sealed.variables(env, host.sandbox_settings.probe_variables)
         env |= {
             "PATH": os.pathsep.join(programs),
             "PWD": str(self.root),
@@ -117,7 +97,7 @@ class Trial:
 
     def write(self, path: Path, data: bytes) -> Path:
         """Write a file in the copy or in `spare`, with the rights of the change's code."""
-        with acting_as(self.workspace.user):
+        with acting_as(self.host.user):
             path.parent.mkdir(parents=True, exist_ok=True)
             remove(path)
             path.write_bytes(data)
@@ -125,7 +105,7 @@ class Trial:
 
     def read(self, path: Path) -> bytes:
         """Read a file that the change's code wrote; empty if there is no such file."""
-        with acting_as(self.workspace.user), contextlib.suppress(OSError):
+        with acting_as(self.host.user), contextlib.suppress(OSError):
             if path.is_file():
                 return path.read_bytes()
         return b""
@@ -133,7 +113,7 @@ class Trial:
     @contextlib.contextmanager
     def altered(self, path: str, data: bytes) -> Iterator[None]:
         """Give one of the tree's files other content until the block ends."""
-        name = self.workspace.change.to_root(path)
+        name = self.host.change.to_root(path)
         original = self.sources[name]
         self.copy.write(name, FileSource(hashlib.sha256(data).hexdigest(), original.executable, data))
         try:
@@ -151,14 +131,14 @@ class Trial:
 
     @property
     def _writable(self) -> tuple[Path, ...]:
-        return (self.copy.folder, self.spare, *self.private, *self.workspace.also_writable)
+        return (self.copy.folder, self.spare, *self.private, *self.host.also_writable)
 
     @cached_property
     def _variables_for_fixed_paths(self) -> dict[str, str]:
         """For the runtime's `fixed_paths`, which gives the trial its own copy of a path such as /tmp/test.db."""
-        workspace = self.workspace
-        environment = Path(workspace.python.scripts).parent
-        left_alone = (workspace.change.git.root, workspace.scratch, environment, RUNTIME, Path.home())
+        host = self.host
+        environment = Path(host.python.scripts).parent
+        left_alone = (host.change.git.root, host.scratch, environment, RUNTIME, Path.home())
         return {
             "GATEKEEPER_FIXED_PATHS": str(self.spare / "fixed-paths"),
             "GATEKEEPER_TEMPORARY": _in_both_spellings(location.temporary_folders()),
@@ -167,25 +147,25 @@ class Trial:
 
     @property
     def _needed_in_private_folders(self) -> tuple[Path, ...]:
-        workspace = self.workspace
+        host = self.host
         settings = (path for path in location.settings_above(self.copy.folder) if path.name != ".env")
-        return (*sealed.needed_by(workspace.python, workspace.change.git.root), *workspace.lent, *settings)
+        return (*sealed.needed_by(host.python, host.change.git.root), *host.lent, *settings)
 
     @cached_property
     def _guard(self) -> Guard | None:
-        access, workspace, tell = self.access, self.workspace, self.connections.tell
+        access, host, tell = self.access, self.host, self.connections.tell
         if access is Access.WATCHED and sandbox.network_control() is NetworkControl.BY_ADDRESS:
             return Guard(
-                self.private, workspace.disposable, fixed_ports=True, looks_up_names=True, only_watches=True, tell=tell
+                self.private, host.disposable, fixed_ports=True, looks_up_names=True, only_watches=True, tell=tell
             )
-        if not workspace.guards_network(access):
+        if not host.guards_network(access):
             return None
         own_folders = (self.copy.folder, self.spare, *self.private)
         if access is Access.OFFLINE:
             return Guard(own_folders, Disposable(), looks_up_names=True, tell=tell)
         # A lookup tells a name server whatever the name says, so a probe gets none unless it has a service to find.
-        looks_up_names = access is Access.ONLINE or bool(workspace.disposable)
-        return Guard(own_folders, workspace.disposable, fixed_ports=True, looks_up_names=looks_up_names, tell=tell)
+        looks_up_names = access is Access.ONLINE or bool(host.disposable)
+        return Guard(own_folders, host.disposable, fixed_ports=True, looks_up_names=looks_up_names, tell=tell)
 
     @property
     def _what_python_does_with_connections(self) -> str:

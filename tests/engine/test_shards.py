@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from projects import BUG, SOURCE, TESTS, append, swap
 
 from gatekeeper.engine import gate, shards
-from gatekeeper.engine.policy import Policy
+from gatekeeper.engine.policy import Policy, open_ruled
 from gatekeeper.errors import GateError
 from gatekeeper.report import Shard, storage
 from gatekeeper.rungs.context import Options, open_context
@@ -33,8 +33,8 @@ CHANGES = {
 
 
 def examine(repo, shard=None):
-    with open_context(Options(repo.root, "main", use_cache=False, shard=shard)) as context:
-        return storage.loads(storage.dumps(gate.examine(context, Policy.of(context))))
+    with open_ruled(Options(repo.root, "main", use_cache=False, shard=shard)) as context:
+        return storage.loads(storage.dumps(gate.examine(context, Policy.of(context.change))))
 
 
 def merge(repo, reports):

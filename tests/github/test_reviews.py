@@ -8,14 +8,14 @@ from projects import SOURCE, append, rules
 from standin import REPOSITORY, TOKEN, user
 
 from gatekeeper.engine import gate
-from gatekeeper.engine.policy import Policy
+from gatekeeper.engine.policy import open_ruled
 from gatekeeper.github.api import Api
 from gatekeeper.github.comment_state import CommentState
 from gatekeeper.github.reviews import PullReviews
 from gatekeeper.github.subject import Pull
 from gatekeeper.repo.codeowners import owners
 from gatekeeper.report import Report, RungResult, Status
-from gatekeeper.rungs.context import Options, open_context
+from gatekeeper.rungs.context import Options
 
 HONEST = {SOURCE: append("\n\nCURRENCY = 'EUR'\n")}
 EDITS_THE_GATE = {"gatekeeper.toml": append("compile.timeout = 99\n")}
@@ -26,8 +26,8 @@ OLD = "0" * 40
 def concluded(runner, *below):
     api = Api(runner.github.url, REPOSITORY, TOKEN)
     reviews = PullReviews(api, Pull.of(runner.pull, REPOSITORY), CommentState())
-    with open_context(Options(runner.repo.root, "main", use_cache=False)) as context:
-        context = replace(context.with_config(Policy.of(context).ruling), reviews=reviews)
+    with open_ruled(Options(runner.repo.root, "main", use_cache=False)) as context:
+        context = replace(context, reviews=reviews)
         return gate.conclude(Report("", "", below), context, rungs=("human",))
 
 

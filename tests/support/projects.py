@@ -7,6 +7,8 @@ import textwrap
 import forked
 
 from gatekeeper.engine import gate
+from gatekeeper.engine.ladder import run_rung
+from gatekeeper.engine.policy import open_ruled
 from gatekeeper.rungs.context import Options
 
 SOURCE, TESTS = "cafe/bill.py", "tests/test_bill.py"
@@ -116,14 +118,8 @@ class Repo:
 
     def rung(self, name, **options):
         """One rung's result, without the cost of the others."""
-        from gatekeeper.engine.ladder import run_rung
-        from gatekeeper.engine.policy import Policy
-        from gatekeeper.rungs.context import open_context
-
-        with open_context(
-            Options(**{"directory": self.root, "base": "main", "use_cache": False, **options})
-        ) as context:
-            return run_rung(name, context.with_config(Policy.of(context).ruling))
+        with open_ruled(Options(**{"directory": self.root, "base": "main", "use_cache": False, **options})) as context:
+            return run_rung(name, context)
 
     def cli(self, *args, **more):
         if more.keys() <= {"cwd", "env", "input"}:

@@ -41,7 +41,7 @@ def findings(repo, check_name, head, base=None, project=SHOP, files_read=()):
     repo.propose(head, base, project)
     [check] = [check for check in CHECKS if check.name == check_name]
     with open_context(Options(repo.root, "main", use_cache=False)) as context:
-        return findings_of(check, Subject.of(context, context.change.base, context.change.head, lambda: files_read))
+        return findings_of(check, Subject(context.executor, context.base_project, context.project, lambda: files_read))
 
 
 def said(found):

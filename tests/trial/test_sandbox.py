@@ -16,7 +16,7 @@ from gatekeeper.system import sandbox
 from gatekeeper.system.network import seccomp
 from gatekeeper.system.network.guard import Guard
 from gatekeeper.testing.experiment import Experiment
-from gatekeeper.trial.trial import Access
+from gatekeeper.trial.access import Access
 
 needs_landlock = pytest.mark.skipif(sandbox.landlock_abi() < 6, reason="needs Landlock ABI 6")
 RESET = {

@@ -18,7 +18,7 @@ from gatekeeper.testing.experiment import (
     Experiment,
 )
 from gatekeeper.testing.results import file_of
-from gatekeeper.trial.trial import Access
+from gatekeeper.trial.access import Access
 
 _MOST_FOLDERS = 8
 

@@ -21,7 +21,7 @@ from gatekeeper.testing.experiment import (
     Experiment,
 )
 from gatekeeper.testing.results import Cause, Result, function_of
-from gatekeeper.trial.trial import Access
+from gatekeeper.trial.access import Access
 
 _MARKER = "'gatekeeper-marker'"
 _STRAIGHT = re.compile(rf"(assert|Error:|==) {_MARKER}( [=!]= |$)|^\w+ = {_MARKER}(, \w+ = |$)", re.MULTILINE)

@@ -11,7 +11,7 @@ from gatekeeper.syntax.source import Function
 from gatekeeper.system import sandbox
 from gatekeeper.testing.refused_services import WHOLE_SUITE
 from gatekeeper.testing.results import file_of, function_of
-from gatekeeper.trial.trial import Access
+from gatekeeper.trial.access import Access
 from gatekeeper.trial.unchecked import Need
 
 

@@ -10,7 +10,7 @@ from gatekeeper.rungs.integrity.pairs import Pair
 from gatekeeper.testing.experiment import Experiment
 from gatekeeper.testing.observations import Observations
 from gatekeeper.testing.results import Outcome, Result, file_of, function_of
-from gatekeeper.trial.trial import Access
+from gatekeeper.trial.access import Access
 
 
 def all_skipped(results: Iterable[Result | None]) -> bool:

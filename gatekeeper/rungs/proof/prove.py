@@ -31,7 +31,7 @@ from gatekeeper.testing.experiment import (
 )
 from gatekeeper.testing.observations import Observations
 from gatekeeper.testing.results import Cause, Result, file_of, function_of
-from gatekeeper.trial.trial import Access
+from gatekeeper.trial.access import Access
 
 # A few mutants in a process that is already warm cost less than starting one for the base, and mostly suffice.
 _BEFORE_THE_BASE = 6

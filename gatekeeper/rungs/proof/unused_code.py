@@ -48,7 +48,7 @@ def findings(context: Context) -> Iterator[Finding]:
         if word.search(before) or not word.search(tests):
             continue
         is_private = node.name[0] == "_" or any(re.match(r"_[^_]", part) for part in file.path.split("/")[1:])
-        if not (is_private or (_is_an_application(context, file.path) and isinstance(file.parents[node], ast.Module))):
+        if not (is_private or (context.project.is_only_run(file.path) and isinstance(file.parents[node], ast.Module))):
             continue
         if any(_uses(context, path, node) for path, text in product.items() if word.search(text)):
             continue
@@ -118,24 +118,3 @@ def _is_named_in_data(context: Context, file: Source, name: str, product: dict[s
         if any(2 * len(spelling) > len(letters) and spelling in letters for spelling in spellings):
             return True
     return False
-
-
-def _is_an_application(context: Context, path: str) -> bool:
-    """It is started as a program, and its package offers nothing to import."""
-    head, layout = context.change.head, context.layout
-    package = next(each for each in layout.packages if path == each or path.startswith(f"{each}/"))
-    exports = re.search(r"(?m)^(from (\.|\w+\.)\S* import (?!.*version)|__all__)", head.text(f"{package}/__init__.py"))
-    if exports or f"{package}/py.typed" in head:
-        return False
-    declared = head.text("pyproject.toml") + head.text("setup.py") + head.text("setup.cfg")
-    starters = (
-        "Dockerfile",
-        "Procfile",
-        "main.py",
-        "app.py",
-        *(f"{package}/{name}.py" for name in ("__main__", "main", "app", "wsgi")),
-    )
-    has_scripts = re.search(
-        r"\[(project|tool\.poetry)\.(gui-)?scripts\]|console_scripts|package(-mode)? *= *false", declared
-    )
-    return bool(layout.manage_py or has_scripts or any(starter in head for starter in starters))

@@ -8,10 +8,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from gatekeeper.core.text import name_some, one_line
+from gatekeeper.project.model import Project
 from gatekeeper.repo.tree import Tree
 from gatekeeper.report import Finding
 from gatekeeper.rules import finding
-from gatekeeper.rungs.smoke.project import Project
 from gatekeeper.rungs.smoke.subject import Subject, line_of
 from gatekeeper.syntax.imports import When
 

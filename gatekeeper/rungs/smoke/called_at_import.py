@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gatekeeper.rungs.smoke.project import Project
+from gatekeeper.project.model import Project
 from gatekeeper.syntax.imports import top_level_code
 from gatekeeper.syntax.source import Function, dotted, names_in
 

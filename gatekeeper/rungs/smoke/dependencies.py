@@ -11,6 +11,7 @@ from enum import Enum
 from typing import NamedTuple
 
 from gatekeeper.core.text import name_some
+from gatekeeper.project.model import Project
 from gatekeeper.repo import requirements
 from gatekeeper.repo.requirements import Dependency, Scope
 from gatekeeper.repo.tree import Tree
@@ -18,7 +19,6 @@ from gatekeeper.report import Finding
 from gatekeeper.rules import finding
 from gatekeeper.rungs.smoke import ignored_modules, lock_formats
 from gatekeeper.rungs.smoke.environment import Environment
-from gatekeeper.rungs.smoke.project import Project
 from gatekeeper.rungs.smoke.subject import Subject
 from gatekeeper.syntax.imports import Import, When
 
@@ -94,7 +94,7 @@ def _says_what_it_needs(side: Project) -> bool:
 
 
 def _findings(subject: Subject, uses: Sequence[Use]) -> Iterator[Finding]:
-    head, base, workspace = subject.head, subject.base, subject.context.workspace
+    head, base, workspace = subject.head, subject.base, subject.workspace
     environment = Environment.of(workspace, (use.statement.full_name for use in uses))
     if not (found := _problems(head, uses, environment)):
         return
@@ -134,7 +134,7 @@ def _module_that_now_needs_extra(subject: Subject, problem: Problem, needed_it: 
         *re.split(r"[-_]", problem.extra),
         problem.use.statement.top,
     }
-    commands = (entry.target.partition(":")[0] for entry in head.entry_points if entry.name == head.name)
+    commands = (entry.module for entry in head.entry_points if entry.name == head.name)
     starts = [*sorted(head.product), *commands, *([] if is_named_after_it else [own_name])]
     for start in (start for start in starts if start in base.modules and head.is_package):
         before, after = (side.reachable(side.loaded_by(start), When.AT_IMPORT) for side in (base, head))
@@ -206,7 +206,7 @@ def _lists_its_own(side: Project) -> bool:
     has_list = side.setting("project.dependencies") is not None or any(
         not path.endswith((".txt", ".in")) for path, *_ in _promises(side)
     )
-    return side.builds_a_wheel and has_list and not is_computed and not side.is_web_application
+    return side.builds_a_wheel and has_list and not is_computed and not side.is_django_site
 
 
 def _declared_for(side: Project, owner: str) -> list[Dependency]:
@@ -241,7 +241,7 @@ def _is_run_by_a_tool(side: Project, path: str) -> bool:
     tools = _RUNNERS & {each.top for each in side.imports(path)}
     for_users = {each.name for each in side.dependencies if each.scope is not Scope.DEVELOPMENT}
     is_beside = "." not in module and not path.endswith("__init__.py") and module != side.name.replace("-", "_")
-    is_entry_point = any(entry.target.partition(":")[0] == module for entry in side.entry_points)
+    is_entry_point = any(entry.module == module for entry in side.entry_points)
     return bool(is_beside and tools - for_users) and not (is_entry_point or any(side.importers([module])))
 
 

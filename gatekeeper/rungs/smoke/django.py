@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from gatekeeper.core.text import name_some
+from gatekeeper.project.model import Project
 from gatekeeper.repo.tree import Tree
 from gatekeeper.report import Finding
 from gatekeeper.rules import finding
 from gatekeeper.rungs.smoke.django_project import MIGRATION, app_folders, how_to_set_up
 from gatekeeper.rungs.smoke.import_runs import stand_ins_for_django
-from gatekeeper.rungs.smoke.project import Project
 from gatekeeper.rungs.smoke.subject import CannotCheck, Subject
 
 _COMMAND = "python manage.py makemigrations"
@@ -75,8 +75,7 @@ def _findings(subject: Subject) -> Iterator[Finding]:
 
 def _is_deployed(side: Project, path: str) -> bool:
     """An app that only the tests install needs no migrations: Django makes its tables from the models."""
-    is_library = side.is_package and not side.is_web_application
-    return side.is_product(path) if is_library else not side.layout.is_test(path)
+    return side.is_product(path) if side.is_library else not side.layout.is_test(path)
 
 
 def plant(project: Project) -> Tree | None:

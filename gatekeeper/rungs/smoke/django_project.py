@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 import re
 
-from gatekeeper.rungs.smoke.project import Project
+from gatekeeper.project.model import Project
 from gatekeeper.rungs.smoke.subject import Subject
 from gatekeeper.testing.conventions import Conventions
 
@@ -14,7 +14,7 @@ MIGRATION = re.compile(r"(^|/)migrations/(?!env\.py|__init__)[^/]+\.py$")
 
 def how_to_set_up(subject: Subject, side: Project) -> dict[str, object] | None:
     """For the runtime's `django_setup`. None if this is no Django project."""
-    python = subject.context.python
+    python = subject.python
     if "django" not in python.modules:
         return None
     named = (

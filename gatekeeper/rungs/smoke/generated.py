@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import posixpath
 
-from gatekeeper.rungs.smoke.project import Project
+from gatekeeper.project.model import Project
 
 _COMPILED_FROM = (".pyi", ".pyx", ".c", ".cpp", ".rs")
 _BUILD_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "hatch_build.py", "Makefile", "justfile")

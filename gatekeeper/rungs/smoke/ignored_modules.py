@@ -21,16 +21,16 @@ _HEADER_BYTES = 500
 
 def files_of(subject: Subject, module: str) -> list[str]:
     """The ignored files that importing this name would load, innermost first, by their paths from the git root."""
-    change, parts = subject.context.change, module.split(".")
+    change, parts = subject.change, module.split(".")
     names = ("/".join(parts[:depth]) for depth in range(len(parts), 0, -1))
     stems = (name if root == "." else f"{root}/{name}" for name in names for root in subject.head.roots)
     paths = (stem + ending for stem in stems for ending in (".py", "/__init__.py"))
     untracked = (change.to_root(path) for path in paths if path not in subject.head.tree)
-    return [path for path in untracked if path in subject.context.workspace.extras]
+    return [path for path in untracked if path in subject.workspace.extras]
 
 
 def findings(subject: Subject) -> Iterator[Finding]:
-    head, change = subject.head, subject.context.change
+    head, change = subject.head, subject.change
     reported = set()
     for path, statement in subject.new_imports:
         if statement.when is When.IF_POSSIBLE or not (files := files_of(subject, statement.full_name)):
@@ -57,7 +57,7 @@ def findings(subject: Subject) -> Iterator[Finding]:
 
 
 def _says_it_is_generated(subject: Subject, file: str) -> bool:
-    with open(subject.context.change.git.root / file, "rb") as content:
+    with open(subject.change.git.root / file, "rb") as content:
         lines = content.read(_HEADER_BYTES).lower().splitlines()
     return any(b"generated" in line for line in lines if line.startswith((b"#", b'"""')))
 

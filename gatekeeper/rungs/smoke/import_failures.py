@@ -9,8 +9,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from gatekeeper.core.text import name_some, one_line
+from gatekeeper.project.model import Project
 from gatekeeper.rungs.smoke.generated import is_built
-from gatekeeper.rungs.smoke.project import Project
 from gatekeeper.rungs.smoke.subject import Subject
 from gatekeeper.syntax.source import dotted
 

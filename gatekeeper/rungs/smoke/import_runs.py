@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from gatekeeper.core.schema import build
 from gatekeeper.core.text import name_some
+from gatekeeper.project.model import Project
 from gatekeeper.rungs.smoke.django_project import how_to_set_up
 from gatekeeper.rungs.smoke.generated import is_built
 from gatekeeper.rungs.smoke.import_failures import Failure, is_certain_mistake, what_it_lacks
-from gatekeeper.rungs.smoke.project import Project
 from gatekeeper.rungs.smoke.subject import Subject
 
 DJANGO_SETUP = "django.setup()"

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from gatekeeper.core.text import name_some
+from gatekeeper.project.model import Project
 from gatekeeper.repo.tree import Tree
 from gatekeeper.report import Finding
 from gatekeeper.rules import finding
@@ -16,7 +17,6 @@ from gatekeeper.rungs.smoke import ignored_modules
 from gatekeeper.rungs.smoke.django_project import how_to_set_up
 from gatekeeper.rungs.smoke.import_failures import ANOTHER_PLATFORM
 from gatekeeper.rungs.smoke.import_runs import DJANGO_SETUP, DJANGO_SITE, Outcome, load, stand_ins_for_django
-from gatekeeper.rungs.smoke.project import Project
 from gatekeeper.rungs.smoke.subject import CannotCheck, Subject, line_of
 from gatekeeper.syntax.imports import Import, When, acts_on_import
 
@@ -60,7 +60,7 @@ def _targets(subject: Subject) -> tuple[dict[str, Origin], dict[str, Origin]]:
         if _can_import(head, path):
             rest.setdefault(head.module_of(path), Origin(path, path, is_module=True))
     for entry in head.entry_points:
-        module = entry.target.partition(":")[0]
+        module = entry.module
         if entry not in base.entry_points or module in changed or (changed and _imports_any(head, module, changed)):
             line = line_of(head.tree, entry.path, entry.target)
             rest[entry.target] = Origin(f"the entry point `{entry.name}`", entry.path, line)

@@ -7,13 +7,13 @@ import re
 from collections.abc import Iterator
 
 from gatekeeper.core.text import name_some
+from gatekeeper.project.model import Project
 from gatekeeper.repo import requirements
 from gatekeeper.repo.tree import Tree
 from gatekeeper.report import Finding
 from gatekeeper.rules import finding
 from gatekeeper.rungs.smoke import lock_formats, uv_tool
 from gatekeeper.rungs.smoke.lock_formats import Lock
-from gatekeeper.rungs.smoke.project import Project
 from gatekeeper.rungs.smoke.subject import Subject, line_of
 
 

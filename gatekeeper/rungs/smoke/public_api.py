@@ -9,10 +9,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from gatekeeper.project.model import Project
 from gatekeeper.repo.tree import Tree
 from gatekeeper.report import Finding
 from gatekeeper.rules import finding
-from gatekeeper.rungs.smoke.project import Project
 from gatekeeper.rungs.smoke.subject import CannotCheck, Subject
 from gatekeeper.syntax.source import Function, bound_by
 
@@ -26,10 +26,6 @@ _WORDS = {
     "PARAMETER_CHANGED_REQUIRED": "{name} now requires `{parameter}`",
     "PARAMETER_ADDED_REQUIRED": "{name} now requires `{parameter}`",
 }
-
-
-def _is_library(side: Project) -> bool:
-    return side.is_package and not side.is_web_application
 
 
 def _interface(side: Project, path: str) -> set[str]:
@@ -60,7 +56,7 @@ def _interface(side: Project, path: str) -> set[str]:
 def check(subject: Subject) -> list[Finding] | None:
     base, head = subject.base, subject.head
     paths = [path for path in subject.changed_top_levels if _interface(base, path) - _interface(head, path)]
-    paths = [path for path in paths if _is_library(base) and base.is_product(path) and "/migrations/" not in path]
+    paths = [path for path in paths if base.is_library and base.is_product(path) and "/migrations/" not in path]
     if not paths:
         return None
     modules = [base.module_of(path) for path in paths]
@@ -71,7 +67,7 @@ def _findings(subject: Subject, modules: list[str]) -> Iterator[Finding]:
     import griffe
 
     logging.getLogger("griffe").disabled = True
-    folder = subject.context.workspace.scratch / f"api-{os.urandom(4).hex()}"
+    folder = subject.workspace.scratch / f"api-{os.urandom(4).hex()}"
     by_module: dict[str, dict[str, None]] = {}
     for top in sorted({module.partition(".")[0] for module in modules}):
         try:
@@ -137,5 +133,5 @@ def _load(side: Project, top: str, modules: list[str], folder: Path) -> Any:
 def plant(project: Project) -> Tree | None:
     """The first public module, emptied."""
     public = (path for name, path in sorted(project.modules.items()) if "._" not in name and project.is_product(path))
-    defining = project.mentioning(r"(?m)^(def|class) [A-Za-z]|^__all__", public) if _is_library(project) else []
+    defining = project.mentioning(r"(?m)^(def|class) [A-Za-z]|^__all__", public) if project.is_library else []
     return project.tree.overlay({defining[0]: b""}) if defining else None

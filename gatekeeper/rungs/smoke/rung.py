@@ -6,12 +6,12 @@ import functools
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
+from gatekeeper.project.model import Project
 from gatekeeper.repo.tree import Tree
 from gatekeeper.report import Finding, RungResult
 from gatekeeper.rules import finding, headlines
 from gatekeeper.rungs.context import Context
 from gatekeeper.rungs.smoke import alembic, dependencies, django, imports, locks, public_api, wheel
-from gatekeeper.rungs.smoke.project import Project
 from gatekeeper.rungs.smoke.subject import CannotCheck, NoLongerCheckable, Subject
 from gatekeeper.runtime.site.gatekeeper_runtime.events import Read
 from gatekeeper.system import cancellation
@@ -37,8 +37,13 @@ CHECKS = (
 )
 
 
-def run(context: Context) -> RungResult:
-    subject, results = context.once(_without_the_tests)
+class Prepared(NamedTuple):
+    subject: Subject
+    results: dict[str, list[Finding]]  # by the name of each check that applied
+
+
+def run(context: Context, prepared: Prepared) -> RungResult:
+    subject, results = prepared
     if wheel.needs_the_tests(subject):
         results = results | _run(subject, [_WHEEL])
     if not results:
@@ -50,21 +55,19 @@ def run(context: Context) -> RungResult:
     return RungResult.of("smoke", headlines.summary(findings) or f"checked {', '.join(results)}", findings)
 
 
-def prepare(context: Context) -> None:
+def prepare(context: Context) -> Prepared:
     """Do, beside the tests, all that does not depend on them. It is sandboxed, so it cannot disturb their services."""
-    context.once(_without_the_tests)
 
-
-def _without_the_tests(context: Context) -> tuple[Subject, dict[str, list[Finding]]]:
     @functools.cache
     def files_read() -> set[str]:
         reads = context.main_run.run.of(Read) if context.config.tests.enabled else []
         return {read.path for read in reads if not read.by_test}
 
-    subject = Subject.of(context, context.change.base, context.change.head, files_read)
+    subject = Subject(context.executor, context.base_project, context.project, files_read)
     if (shard := context.options.shard) and shard.index > 1:
-        return subject, {}  # the first shard does this for all
-    return subject, _run(subject, [c for c in CHECKS if not (c is _WHEEL and wheel.needs_the_tests(subject))])
+        return Prepared(subject, {})  # the first shard does this for all
+    checks = [check for check in CHECKS if check is not _WHEEL or not wheel.needs_the_tests(subject)]
+    return Prepared(subject, _run(subject, checks))
 
 
 def _run(subject: Subject, checks: list[Check]) -> dict[str, list[Finding]]:

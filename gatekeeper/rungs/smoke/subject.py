@@ -11,17 +11,19 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from gatekeeper.core.text import clip, one_line
+from gatekeeper.project.model import Project
 from gatekeeper.repo import tool_settings
+from gatekeeper.repo.change import Change
 from gatekeeper.repo.tree import Tree
 from gatekeeper.report import Finding
-from gatekeeper.rungs.context import Context
 from gatekeeper.rungs.smoke.called_at_import import edit_may_run_at_import
-from gatekeeper.rungs.smoke.project import Project
 from gatekeeper.syntax.imports import Import, top_level_code
 from gatekeeper.system.cache import digest
-from gatekeeper.testing import recording
-from gatekeeper.testing.observations import Observations
-from gatekeeper.trial.interpreter import RUNTIME
+from gatekeeper.testing.command import ANSWER_FILE, Command, runtime_script
+from gatekeeper.testing.executor import Executor
+from gatekeeper.testing.experiment import Experiment
+from gatekeeper.trial.interpreter import Python
+from gatekeeper.trial.workspace import Workspace
 
 T = TypeVar("T")
 SCRIPT_SECONDS = 180
@@ -53,17 +55,22 @@ class ScriptFailed(CannotCheck):
 
 @dataclass(frozen=True, eq=False)
 class Subject:
-    context: Context
+    executor: Executor
     base: Project
     head: Project
     files_read: Callable[[], Container[str]] = tuple  # the data files that the source read during the tests
 
-    @classmethod
-    def of(cls, context: Context, base: Tree, head: Tree, files_read: Callable[[], Container[str]] = tuple) -> Subject:
-        parser = context.code.parser
-        return cls(
-            context, Project(context.layout_of(base), parser), Project(context.layout_of(head), parser), files_read
-        )
+    @property
+    def workspace(self) -> Workspace:
+        return self.executor.workspace
+
+    @property
+    def change(self) -> Change:
+        return self.workspace.change
+
+    @property
+    def python(self) -> Python:
+        return self.workspace.python
 
     @cached_property
     def touched(self) -> list[str]:
@@ -79,7 +86,7 @@ class Subject:
         return paths
 
     def old_path(self, path: str) -> str:
-        return self.context.change.old_path(path)
+        return self.change.old_path(path)
 
     @cached_property
     def changed_top_levels(self) -> dict[str, list[str] | None]:
@@ -113,7 +120,7 @@ class Subject:
         head = self.head
         others = [path for path in self.touched if not (head.is_product(path) or head.layout.is_test(path))]
         state = (self.base.tree, self.changed_top_levels, [(p, head.tree.entries.get(p)) for p in others], inputs)
-        entry = self.context.workspace.cache_entry(f"smoke: {name}", digest(state))
+        entry = self.workspace.cache_entry(f"smoke: {name}", digest(state))
         if entry.get():
             return []
         if not (findings := list(work())):
@@ -139,21 +146,20 @@ class Subject:
         self, side: Project, script: str, request: Mapping[str, object], variables: Mapping[str, str]
     ) -> tuple[Any, set[str]]:
         """As `run_script`, with more environment variables. Also returns the addresses that it was refused."""
-        context = self.context
-        with context.workspace.trial(side.tree, "smoke") as trial:
-            answer = trial.spare / "answer.json"
-            roots = dict.fromkeys([*context.workspace.import_roots(side.layout), *side.roots])
-            env = {**variables, **_variables_for_tests(side)} | trial.env(list(roots))
-            command = [context.python.executable, str(RUNTIME / script), str(answer)]
-            log = recording.new_log(trial, logs_each_test=False)
-            done = trial.run(command, env=env, stdin=json.dumps(request).encode(), timeout=SCRIPT_SECONDS)
-            refused = recording.read(trial, log, Observations()).refused()
-            try:
-                return json.loads(trial.relative(trial.read(answer).decode())), refused
-            except ValueError:
-                last_line = trial.relative(done.output).rpartition("\n")[2] or f"exit status {done.code}"
-                why = f"it was not done in {SCRIPT_SECONDS} s" if done.timed_out else last_line
-                raise ScriptFailed(why, trial.relative(done.output), refused) from None
+        command = Command(
+            runtime_script(self.python, script, ANSWER_FILE),
+            stdin=json.dumps(request).encode(),
+            timeout=SCRIPT_SECONDS,
+            default_variables={**variables, **_variables_for_tests(side)},
+            import_roots=list(dict.fromkeys([*self.workspace.import_roots(side.layout), *side.roots])),
+        )
+        run = self.executor.run(Experiment(side.tree, command=command, purpose="smoke"))
+        try:
+            return json.loads(run.answer), run.refused()
+        except ValueError:
+            last_line = run.output.rpartition("\n")[2] or f"exit status {run.code}"
+            why = f"it was not done in {SCRIPT_SECONDS} s" if run.timed_out else last_line
+            raise ScriptFailed(why, run.output, run.refused()) from None
 
 
 def _top_level(side: Project, path: str) -> list[str] | None:

@@ -2,36 +2,35 @@
 
 from __future__ import annotations
 
-import contextlib
 import posixpath
 import shlex
-from collections.abc import Iterator
 
+from gatekeeper.project.model import Project
 from gatekeeper.repo import requirements
+from gatekeeper.repo.tree import Tree
 from gatekeeper.rungs.smoke import compiled_requirements
-from gatekeeper.rungs.smoke.project import Project
 from gatekeeper.rungs.smoke.subject import Subject
-from gatekeeper.trial.trial import Trial
+from gatekeeper.testing.command import SPARE, Command
+from gatekeeper.testing.experiment import Experiment
 
 _SECONDS = 60
 
 
-@contextlib.contextmanager
-def any_version(trial: Trial) -> Iterator[None]:
-    """Hide `required-version` from uv. It would refuse to answer, and `--no-config` hides the other settings too."""
-    with contextlib.ExitStack() as stack:
-        for path in trial.tree.files:
-            if posixpath.basename(path) in ("pyproject.toml", "uv.toml"):
-                lines = (trial.tree.read(path) or b"").splitlines(keepends=True)
-                kept = [line for line in lines if not line.lstrip().startswith(b"required-version")]
-                if kept != lines:
-                    stack.enter_context(trial.altered(path, b"".join(kept)))
-        yield
+def for_any_version(tree: Tree) -> Tree:
+    """The tree without `required-version`. uv would refuse to answer, and `--no-config` hides other settings too."""
+    edited = {}
+    for path in tree.files:
+        if posixpath.basename(path) in ("pyproject.toml", "uv.toml"):
+            lines = (tree.read(path) or b"").splitlines(keepends=True)
+            kept = [line for line in lines if not line.lstrip().startswith(b"required-version")]
+            if kept != lines:
+                edited[path] = b"".join(kept)
+    return tree.overlay(edited) if edited else tree
 
 
 def accepts_lock(subject: Subject, side: Project, path: str) -> bool:
     """Offline, uv can confirm a lock that is right. When it fails, it may only have lacked the network."""
-    arguments = ["lock", "--check", "--python", subject.context.python.executable]
+    arguments = ["lock", "--check", "--python", subject.python.executable]
     return _run(subject, side, posixpath.dirname(path), arguments) is not None
 
 
@@ -57,11 +56,13 @@ def _run(subject: Subject, side: Project, folder: str, arguments: list[str]) -> 
     """What uv printed; None if it failed."""
     from uv import find_uv_bin
 
-    program = subject.context.python.program("uv") or find_uv_bin()
+    program = subject.python.program("uv") or find_uv_bin()
     features = requirements.toml(side.tree, posixpath.join(folder, "uv.lock")).get("requires-preview-features")
     preview = ["--preview-features", ",".join(map(str, features))] if isinstance(features, list) else []
-    with subject.context.workspace.trial(side.tree, "smoke") as trial, any_version(trial):
-        env = trial.env(UV_CACHE_DIR=str(trial.spare / "uv"), UV_FROZEN="0", UV_LOCKED="0", NO_COLOR="1")
-        command = [program, *arguments, *preview, "--offline", "--directory", folder or "."]
-        done = trial.run(command, env=env, timeout=_SECONDS)
+    command = Command(
+        [program, *arguments, *preview, "--offline", "--directory", folder or "."],
+        timeout=_SECONDS,
+        variables={"UV_CACHE_DIR": f"{SPARE}/uv", "UV_FROZEN": "0", "UV_LOCKED": "0", "NO_COLOR": "1"},
+    )
+    done = subject.executor.run(Experiment(for_any_version(side.tree), command=command, purpose="smoke"))
     return None if done.code else done.stdout

@@ -8,11 +8,11 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 
 from gatekeeper.core.text import name_some
+from gatekeeper.project.model import Project
 from gatekeeper.repo import requirements, tool_settings
 from gatekeeper.repo.tree import Tree
 from gatekeeper.report import Finding
 from gatekeeper.rules import finding
-from gatekeeper.rungs.smoke.project import Project
 from gatekeeper.rungs.smoke.subject import CannotCheck, NoLongerCheckable, Subject
 from gatekeeper.rungs.smoke.wheel_build import Build, build, compiles_extensions
 from gatekeeper.syntax.imports import When
@@ -131,14 +131,14 @@ def _as_part_of_a_path(name: str) -> str:
 
 
 def _findings(subject: Subject) -> Iterator[Finding]:
-    head, base, workspace = subject.head, subject.base, subject.context.workspace
-    on_base = functools.cache(lambda: build(workspace, base))
+    head, base = subject.head, subject.base
+    on_base = functools.cache(lambda: build(subject.executor, base))
 
     def base_builds() -> bool:
         return base.builds_a_wheel and not on_base().error
 
     try:
-        built = build(workspace, head)
+        built = build(subject.executor, head)
     except CannotCheck as error:  # it took too long, or its backend could not be fetched
         if base_builds():
             raise NoLongerCheckable(error, needs_something_new=True) from None
@@ -213,7 +213,7 @@ def _modules_needed(side: Project, shipped: list[str], left_out: set[str], base:
         if path in shipped and each.when is not When.IF_POSSIBLE and not side.layout.is_check(path):
             found |= dict.fromkeys(left_out.intersection(side.loaded_by(each.full_name)), f"{path} imports it")
     for entry in side.entry_points:
-        if (target := side.modules.get(entry.target.partition(":")[0], "")) in left_out:
+        if (target := side.modules.get(entry.module, "")) in left_out:
             found[target] = f"it is the entry point `{entry.name}`"
     return found
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from weakref import WeakKeyDictionary
 
 from gatekeeper.checkers import SETTINGS_FILES
+from gatekeeper.project.modules import module_file
 from gatekeeper.repo import tool_settings
 from gatekeeper.repo.layout import Layout
 from gatekeeper.repo.workflows.script import simple_commands
@@ -119,7 +120,7 @@ def _files_used_by(verifier: Verifier, path: str) -> Iterator[str]:
 def _imported_files(verifier: Verifier, folder: str, module: str) -> Iterator[str]:
     names = module.split(".")
     for depth in range(1, len(names) + 1):
-        file = shell.module_file(verifier.tree, ".".join(names[:depth]), (folder, *verifier.roots))
+        file = module_file(verifier.tree, ".".join(names[:depth]), (folder, *verifier.roots))
         if file:
             yield file
         elif depth == 1 and names[0] not in sys.stdlib_module_names:

@@ -46,7 +46,7 @@ class Reads:
 
 @contextlib.contextmanager
 def watching(trial: Trial) -> Iterator[Reads]:
-    if not trial.workspace.cache.folder:
+    if not trial.host.cache.folder:
         yield Reads()
         return
     folders = {folder for path in trial.sources for folder in parents(path)}

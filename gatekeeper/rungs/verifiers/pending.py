@@ -14,7 +14,7 @@ from gatekeeper.testing.base_results import id_on_base
 from gatekeeper.testing.experiment import Experiment
 from gatekeeper.testing.observations import Observations
 from gatekeeper.testing.results import Cause, file_of, function_of
-from gatekeeper.trial.trial import Access
+from gatekeeper.trial.access import Access
 
 
 def wrong_answer(verifier: Verifier, answer: Answer) -> Finding | None:

@@ -31,9 +31,10 @@ from gatekeeper.system.user import acting_as
 from gatekeeper.testing import recording
 from gatekeeper.testing.experiment import Record
 from gatekeeper.testing.observations import Observations
+from gatekeeper.trial.access import Access
 from gatekeeper.trial.copy import remove
 from gatekeeper.trial.interpreter import RUNTIME
-from gatekeeper.trial.trial import Access, Trial
+from gatekeeper.trial.trial import Trial
 from gatekeeper.trial.unchecked import Need
 
 NEUTRAL_NAME = "result"
@@ -278,8 +279,8 @@ def _run_verifier(trial: Trial, question: Question, programs: Path, lent: str, r
     if question.traced and runs_tests:
         env["PYTEST_PLUGINS"] = ",".join(filter(None, [env.get("PYTEST_PLUGINS"), recording.RESULTS_PLUGIN]))
     command = _command(trial, verifier, path)
-    control = sandbox.network_control() if trial.workspace.guards_network(trial.access) else None
-    if control is NetworkControl.NONE and command[0] != trial.workspace.python.executable:
+    control = sandbox.network_control() if trial.host.guards_network(trial.access) else None
+    if control is NetworkControl.NONE and command[0] != trial.host.python.executable:
         unguarded = Answer.of(Decision.BLOCKED, "this machine can keep only Python from your services")
         return replace(unguarded, refused=frozenset({UNKNOWN_ADDRESS}))
     done = trial.run(command, env=env, timeout=verifier.settings.timeout, cap=MOST_OUTPUT)
@@ -337,7 +338,7 @@ def _place_result(trial: Trial, question: Question) -> str:
         return f"./{question.at}" if question.at.startswith("-") else question.at
     case = None if question.at else question.case
     place = trial.spare / (NEUTRAL_NAME + (case.suffix if case else suffix_of(question.at or "")))
-    with acting_as(trial.workspace.user):
+    with acting_as(trial.host.user):
         for old in trial.spare.iterdir():
             remove(old)
         if case is None:
@@ -346,13 +347,13 @@ def _place_result(trial: Trial, question: Question) -> str:
             place.mkdir()
     for inner, file in case.files.items() if case else ():
         written = trial.write(place / inner, question.edit(file.data) if question.edit else file.data)
-        with acting_as(trial.workspace.user):
+        with acting_as(trial.host.user):
             written.chmod(0o755 if file.executable else 0o644)
     return str(place)
 
 
 def _command(trial: Trial, verifier: Verifier, path: str) -> list[str]:
-    chosen, python = verifier.settings, trial.workspace.python.executable
+    chosen, python = verifier.settings, trial.host.python.executable
     if chosen.command:
         return [_SHELL, "-c", chosen.command.replace(CASE, shlex.quote(path))]
     if chosen.function:

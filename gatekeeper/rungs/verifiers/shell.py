@@ -5,6 +5,7 @@ from __future__ import annotations
 import posixpath
 import re
 
+from gatekeeper.project.modules import module_file
 from gatekeeper.repo.tree import EXECUTABLE, Tree
 from gatekeeper.repo.workflows.script import simple_commands
 
@@ -34,12 +35,6 @@ def is_script(tree: Tree, path: str) -> bool:
     if path not in tree or suffix in INTERPRETERS:
         return path in tree
     return not suffix and (tree.entries[path].mode == EXECUTABLE or (tree.read(path) or b"").startswith(b"#!"))
-
-
-def module_file(tree: Tree, module: str, roots: tuple[str, ...], package: str = "__init__") -> str | None:
-    stem = module.replace(".", "/")
-    places = (posixpath.normpath(f"{root}/{stem}{end}") for root in roots for end in (".py", f"/{package}.py"))
-    return next((place for place in places if place in tree), None)
 
 
 def scripts_started(tree: Tree, script: str, folder: str = ".") -> list[str]:

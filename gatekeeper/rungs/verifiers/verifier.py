@@ -14,6 +14,7 @@ from itertools import takewhile
 
 from gatekeeper.core.schema import suggest
 from gatekeeper.errors import UsageError
+from gatekeeper.project.modules import module_file
 from gatekeeper.repo import globs
 from gatekeeper.repo.layout import Layout
 from gatekeeper.repo.tree import LINK, Tree
@@ -112,7 +113,7 @@ class Verifier:
     def programs(self) -> tuple[str, ...]:
         """The files of the tree that are started when it runs."""
         if self.settings.function:
-            module = shell.module_file(self.tree, self.settings.function.partition(":")[0], self.roots)
+            module = module_file(self.tree, self.settings.function.partition(":")[0], self.roots)
             return (module,) if module else ()
         if self.script:
             return (self.tree.resolve(self.script),)
