@@ -9,34 +9,42 @@ from gatekeeper.repo.workflows.actions import command_of, inputs_that_forgive_fa
 from gatekeeper.rungs.integrity.ci.check import FORMATTERS, Check
 from gatekeeper.rungs.integrity.ci.tools import KNOWN, is_named_as_check
 
-_CHECKS = re.compile(
+_OTHER_CHECKING_ACTIONS = re.compile(
     rf"\b({'|'.join(FORMATTERS)}|gatekeeper|codeql-action/analyze|dependency-review|alls-green|ci\.ya?ml)\b"
 )
-_NOT_WRAPPED = (*FORMATTERS, "gatekeeper", "coverage")  # their actions do not run the bare command
-_ONLY_REPORTS = re.compile(r"report|result|upload|publish|comment|summary|setup|install|matcher|annotat|cache")
+# An action that is named after a tool usually just runs that tool's command. The actions of these tools do not.
+_TOOLS_WITH_OWN_ACTION = (*FORMATTERS, "gatekeeper", "coverage")
+_PREPARES_OR_REPORTS = re.compile(r"report|result|upload|publish|comment|summary|setup|install|matcher|annotat|cache")
 
 
 def check_or_command(uses: str, inputs: Mapping[str, str]) -> Check | str:
-    """The check that the action is, or else the command that it runs, which may be none."""
+    """The check that the action is, or else the command that it runs. "" if it checks nothing."""
     if (command := command_of(uses, inputs)) is not None:
         return command
-    name, forgiving = uses.partition("@")[0].lower(), inputs_that_forgive_failure(inputs)
-    title = name.partition("/")[2]
-    if _ONLY_REPORTS.search(title):
+    name = uses.partition("@")[0].lower()
+    without_owner = name.partition("/")[2]
+    if _PREPARES_OR_REPORTS.search(without_owner):
         return ""
-    if tool := next((word for word in re.split(r"\W", title) if word in KNOWN and word not in _NOT_WRAPPED), None):
-        return f"{tool} {inputs.get('args', '')} {inputs.get('path', '')}" + " || true" * bool(forgiving)
-    if is_named_as_check(title) or _CHECKS.search(title):
-        return Check(
-            name, command=name, cannot_fail=f"its input {forgiving[0]} forgives a failure" if forgiving else ""
-        )
+    forgiving_inputs = inputs_that_forgive_failure(inputs)
+    if tool := _tool_run_by(without_owner):
+        command = f"{tool} {inputs.get('args', '')} {inputs.get('path', '')}"
+        return f"{command} || true" if forgiving_inputs else command
+    if is_named_as_check(without_owner) or _OTHER_CHECKING_ACTIONS.search(without_owner):
+        cannot_fail = f"its input {forgiving_inputs[0]} forgives a failure" if forgiving_inputs else ""
+        return Check(name, command=name, cannot_fail=cannot_fail)
     return ""
 
 
+def _tool_run_by(action: str) -> str | None:
+    words = re.split(r"\W", action)
+    return next((word for word in words if word in KNOWN and word not in _TOOLS_WITH_OWN_ACTION), None)
+
+
 def code_edits(uses: str, inputs: Mapping[str, str]) -> set[str]:
-    """A checkout of something other than the change."""
+    """How the action alters the code that later checks see: by checking out something other than the change."""
     ref = inputs.get("ref", "")
-    elsewhere = ref and ("$" not in ref or re.search("base|default_branch", ref))
-    if uses.startswith("actions/checkout@") and elsewhere and "path" not in inputs:
+    replaces_working_tree = uses.startswith("actions/checkout@") and "path" not in inputs
+    is_fixed_ref = bool(ref) and "$" not in ref
+    if replaces_working_tree and (is_fixed_ref or re.search("base|default_branch", ref)):
         return {f"on a checkout of {ref}"}
     return set()

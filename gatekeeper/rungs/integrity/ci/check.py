@@ -7,18 +7,18 @@ from dataclasses import dataclass, field
 from gatekeeper.repo.workflows.script import Filters, Script
 from gatekeeper.repo.workflows.triggers import Trigger
 
-TESTERS = ("pytest", "unittest", "nose2", "nosetests", "stestr", "trial", "setup.py test", "manage.py test")
+TEST_RUNNERS = ("pytest", "unittest", "nose2", "nosetests", "stestr", "trial", "setup.py test", "manage.py test")
 TYPE_CHECKERS = ("mypy", "pyright", "basedpyright", "ty", "pyrefly", "pytype")
 LINTERS = ("ruff", "flake8", "pylint", "pyflakes", "pycodestyle", "pydocstyle", "bandit", "vulture")
 FORMATTERS = ("ruff format", "black", "isort", "yapf")  # checks only with --check or the like
-FOR_PYTHON = (*TESTERS, *TYPE_CHECKERS, *LINTERS, *FORMATTERS)
+PYTHON_TOOLS = (*TEST_RUNNERS, *TYPE_CHECKERS, *LINTERS, *FORMATTERS)
 
 
 @dataclass(frozen=True)
 class Check:
     tool: str  # "pytest", "ruff format", "npm test", a script's path, an action's name
     folder: str = ""  # where it runs
-    targets: tuple[str, ...] = ()  # none: whatever the tool takes by default
+    targets: tuple[str, ...] = ()  # the paths that it is given; if empty, whatever the tool takes by default
     excluded: tuple[str, ...] = ()
     filters: Filters = ()
     restrictions: frozenset[str] = frozenset()  # options and conditions that make it check less

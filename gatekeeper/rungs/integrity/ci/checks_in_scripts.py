@@ -9,23 +9,48 @@ import shlex
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from gatekeeper.repo.workflows.files import Files, Unreadable, join
 from gatekeeper.repo.workflows.script import Script, simple_commands
 from gatekeeper.rungs.integrity.ci import commands, tools
 from gatekeeper.rungs.integrity.ci.check import Check
-from gatekeeper.rungs.integrity.ci.dry_run import DryRun, DryRunner, Event, files_written
+from gatekeeper.rungs.integrity.ci.dry_run import DryRun, DryRunner, Event, InvertedEvents, files_written
 from gatekeeper.system.cache import digest
 
+# These limits only bound the time that a script can cost.
 _MOST_RUNS = 150  # of one script
-_DEEPEST = 8
-_ONE_COMMAND = re.compile(r"""(?!\w+=)(?:[\w./=:,@+% -]|'[^']*'|"[^"$`\\]*")+""")
-_BRANCHES = re.compile(r"\b(if|while|until|trap)\b|\|\||&&|\$\?")
+_MOST_NESTED_SCRIPTS = 8  # this also stops a script that calls itself
+_MOST_TURNS_OF_A_LOOP = 3  # in which a condition is inverted
+_MOST_CHECKS_TRIED_ONE_BY_ONE = 4  # of those that a loop makes from one line
+_MOST_LINES_SEARCHED = 2000  # for the line of a command
+
+_ONE_PLAIN_COMMAND = re.compile(
+    r"""
+    (?!\w+=)                # it sets no variable first
+    (?: [\w./=:,@+% -]      # characters that mean nothing to the shell
+      | '[^']*'
+      | "[^"$`\\]*"         # double quotes with nothing to expand
+    )+
+    """,
+    re.VERBOSE,
+)
+_HAS_BRANCHES = re.compile(r"\b(if|while|until|trap)\b|\|\||&&|\$\?")
 _READS_STATUS = re.compile(r"\$\{?\?|PIPESTATUS")
-_KILLED = (124, 137, 143)  # by `timeout`
-_ERRORS = (2, 3, 4)  # of pytest, as when a test file cannot be imported; 5, no tests, is often forgiven on purpose
-_IGNORED = "its exit status is ignored"
-InvertedEvents = frozenset[str]  # the keys of the calls and conditions that give the opposite of their usual answer
+_TIMEOUT_STATUSES = (124, 137, 143)  # of `timeout`: its own, and those for SIGKILL and SIGTERM
+# As when a test file cannot be imported. Status 5, no tests, is left out, since it is often forgiven on purpose.
+_PYTEST_ERROR_STATUSES = (2, 3, 4)
+_STATUS_IGNORED = "its exit status is ignored"
+_NOTHING_INVERTED: InvertedEvents = frozenset()
+_NO_LINE = 0  # of a command that was read from the script's text, and not seen in a run
+ALL_TOOLS = ""
+
+
+class CodeEdit(NamedTuple):
+    """A step that alters the code, so that a later check does not see the change as it is."""
+
+    misled_tool: str  # or ALL_TOOLS
+    description: str
 
 
 @dataclass(eq=False)
@@ -35,19 +60,19 @@ class JobScripts:
     files: Files
     runner: DryRunner
     exported: dict[str, str] = field(default_factory=dict)
-    code_edits: frozenset[tuple[str, str]] = frozenset()  # the tool that it misleads ("" for all), and how
+    code_edits: frozenset[CodeEdit] = frozenset()
 
     def checks(self, script: Script, depth: int = 0) -> list[Check]:
         """Each check that `script` reaches. Those whose failure would not fail it have `cannot_fail` set."""
-        if depth > _DEEPEST:
+        if depth > _MOST_NESTED_SCRIPTS:
             raise Unreadable(f"{script.path} calls scripts that are nested too deeply")
         script = replace(script, variables=tuple((self.exported | dict(script.variables)).items()))
         runs = _ScriptRuns(self, script, depth)
-        if script.program == "bash" and "-n" not in script.flags and _ONE_COMMAND.fullmatch(script.text.strip()):
+        if _is_one_plain_command(script):  # it needs no dry run
             found = runs.checks_of(Event("run", tuple(shlex.split(script.text)), script.folder, script.variables))
         else:
             found = runs.checks() if script.text.strip() else []
-        cannot_fail = _IGNORED if script.failure_ignored else ""
+        cannot_fail = _STATUS_IGNORED if script.failure_ignored else ""
         return [
             replace(
                 check,
@@ -60,8 +85,10 @@ class JobScripts:
 
     def exit_statuses(self, script: Script) -> set[int]:
         """The exit statuses, 0 or 1, that the script can have. Empty if it cannot be run."""
-        runs = _ScriptRuns(self, script, 0)
-        return set() if runs.run().error else {runs.run(inverted).status for inverted in runs.branches()}
+        runs = _ScriptRuns(self, script, depth=0)
+        if runs.run().error:
+            return set()
+        return {runs.run(inverted).status for inverted in runs.branches()}
 
 
 @dataclass(eq=False)
@@ -74,7 +101,7 @@ class _ScriptRuns:
     _runs: dict[InvertedEvents, DryRun] = field(default_factory=dict)
     _checks: dict[object, list[Check]] = field(default_factory=dict)
 
-    def run(self, inverted: InvertedEvents = frozenset()) -> DryRun:
+    def run(self, inverted: InvertedEvents = _NOTHING_INVERTED) -> DryRun:
         if inverted not in self._runs:
             if len(self._runs) >= _MOST_RUNS:
                 raise Unreadable("it has too many branches to try")
@@ -85,30 +112,47 @@ class _ScriptRuns:
 
     def checks(self) -> list[Check]:
         usual = self.run()
-        error = usual.error
         found = self._checks_in(usual)
         self.job.exported = self.job.exported | dict(usual.exported)
-        if not error and (found or commands.mentions_a_check(self.script.text)):
-            try:
-                branches = self.branches() if usual.status or _BRANCHES.search(self.script.text) else [frozenset()]
-                branches.sort(key=lambda inverted: self.run(inverted).status)
-                reached_by = {
-                    check: inverted for inverted in reversed(branches) for check in self._checks_in(self.run(inverted))
-                }
-                found = self._with_failures_tested(reached_by)
-                if self.run(branches[0]).status and not (found and all(check.cannot_fail for check in found)):
-                    error = "it fails even when every check passes"
-            except Unreadable as cause:
-                error = str(cause)
-            cases = (event for run in self._runs.values() for event in run.events if event.kind == "case")
-            error = next((f"only the runner can decide `{event.words[0].strip()}`" for event in cases), error)
+        if usual.error:
+            return self._guessed_from_text(found, usual.error)
+        if not found and not commands.mentions_a_check(self.script.text):
+            return []
+        error = ""
+        try:
+            branches = self._branches_successful_first()
+            found = self._with_failures_tested(self._first_branch_to_reach_each_check(branches))
+            always_fails = bool(self.run(branches[0]).status)
+            no_check_can_fail = bool(found) and all(check.cannot_fail for check in found)
+            if always_fails and not no_check_can_fail:
+                error = "it fails even when every check passes"
+        except Unreadable as cause:
+            error = str(cause)
+        if statement := self._case_on_unknown_value():
+            error = f"only the runner can decide `{statement.words[0].strip()}`"
         return self._guessed_from_text(found, error) if error else found
+
+    def _branches_successful_first(self) -> list[InvertedEvents]:
+        if self.run().status or _HAS_BRANCHES.search(self.script.text):
+            return sorted(self.branches(), key=lambda inverted: self.run(inverted).status)
+        return [_NOTHING_INVERTED]
+
+    def _first_branch_to_reach_each_check(self, branches: list[InvertedEvents]) -> dict[Check, InvertedEvents]:
+        reached_by = {}
+        for inverted in reversed(branches):  # so that an earlier branch overwrites a later one
+            for check in self._checks_in(self.run(inverted)):
+                reached_by[check] = inverted
+        return reached_by
+
+    def _case_on_unknown_value(self) -> Event | None:
+        """A `case` statement has many branches, so inverting an answer cannot reach them."""
+        return next((event for run in self._runs.values() for event in run.events if event.kind == "case"), None)
 
     def branches(self) -> list[InvertedEvents]:
         """What to invert to take each branch: nothing for the usual one, then one more for each condition reached."""
-        branches: list[InvertedEvents] = [frozenset()]
+        branches = [_NOTHING_INVERTED]
         seen: set[str] = set()
-        for inverted in branches:
+        for inverted in branches:  # the list grows while it is read
             new = [key for key in self._conditions(inverted) if key not in seen]
             seen.update(new)
             branches += (inverted | {key} for key in new)
@@ -124,69 +168,79 @@ class _ScriptRuns:
         return [check for event in run.events for check in self.checks_of(event)]
 
     def _conditions(self, inverted: InvertedEvents) -> dict[str, Event]:
-        """Everything in this run, other than a check, whose answer could differ on the real runner."""
-        events = (event for event in self.run(inverted).events if event.kind in ("run", "condition"))
-        places: dict[object, dict[str, Event]] = defaultdict(dict)
-        for event in (event for event in events if not self.checks_of(event)):
-            places[event.key if self.script.program == "make" else (event.line, event.words[0])][event.key] = event
-        return {key: event for found in places.values() for key, event in list(found.items())[:3]}  # of a loop
+        """Everything in this run, other than a check, whose answer could differ on the real runner. By key."""
+        by_place: dict[object, dict[str, Event]] = defaultdict(dict)
+        for event in self.run(inverted).events:
+            if event.kind in ("run", "condition") and not self.checks_of(event):
+                # make tells no line numbers, so there each event has a place of its own.
+                place = event.key if self.script.program == "make" else (event.line, event.words[0])
+                by_place[place][event.key] = event
+        conditions: dict[str, Event] = {}
+        for turns in by_place.values():
+            conditions.update(list(turns.items())[:_MOST_TURNS_OF_A_LOOP])
+        return conditions
 
     def _with_failures_tested(self, reached_by: dict[Check, InvertedEvents]) -> list[Check]:
         """Make each check fail in turn. Of many that a loop makes from one line, try only the first and the last."""
-        places: dict[object, list[Check]] = defaultdict(list)
+        by_place: dict[object, list[Check]] = defaultdict(list)
         for check, inverted in reached_by.items():
-            places[check.tool, check.path, check.line, check.cannot_fail, inverted].append(check)
-        found = []
-        for checks in places.values():
-            middle = checks[1:-1] if len(checks) > 4 else []
-            tried = [
-                self._with_failure_tested(check, reached_by[check])
-                for check in ([checks[0], checks[-1]] if middle else checks)
-            ]
-            added = tried[0].restrictions - checks[0].restrictions
-            found += [
-                *tried,
-                *(
-                    replace(check, cannot_fail=tried[0].cannot_fail, restrictions=check.restrictions | added)
-                    for check in middle
-                ),
-            ]
+            by_place[check.tool, check.path, check.line, check.cannot_fail, inverted].append(check)
+        found: list[Check] = []
+        for checks in by_place.values():
+            if len(checks) <= _MOST_CHECKS_TRIED_ONE_BY_ONE:
+                found += [self._with_failure_tested(check, reached_by[check]) for check in checks]
+                continue
+            first, last = (self._with_failure_tested(check, reached_by[check]) for check in (checks[0], checks[-1]))
+            found += [first, last]
+            learned = first.restrictions - checks[0].restrictions
+            for check in checks[1:-1]:  # taken to behave as the first does
+                found.append(replace(check, cannot_fail=first.cannot_fail, restrictions=check.restrictions | learned))
         return found
 
-    def _with_failure_tested(self, check: Check, inverted: InvertedEvents) -> Check:
+    def _with_failure_tested(self, check: Check, reaching: InvertedEvents) -> Check:
         """The check, with whether it can fail the script, and the conditions under which it cannot."""
-        usual = {event.key: event for event in self.run(inverted).events}
-        failing = inverted | {key for key, event in usual.items() if check in self.checks_of(event)}
-        retries = (event for event in self.run(failing).events if event.key not in usual)
-        failing |= {
-            event.key for event in retries if any(_is_retry_of(other, check) for other in self.checks_of(event))
-        }
-        if check.cannot_fail or not self.run(failing).status:
-            return replace(check, cannot_fail=check.cannot_fail or _IGNORED)
+        failing = self._inverted_to_fail(check, reaching)
+        if check.cannot_fail:
+            return check
+        if not self.run(failing).status:
+            return replace(check, cannot_fail=_STATUS_IGNORED)
         if self._is_followed_by_success(check):
             return replace(check, cannot_fail="the next command only reports success")
-        restrictions = set(self._forgiven_failures(check, failing))
-        if _BRANCHES.search(self.script.text):
-            for start in (inverted, failing):
-                for key, event in self._conditions(start).items():
-                    other = self.run(start ^ {key})
-                    if not other.status and (start == failing or check not in self._checks_in(other)):
-                        restrictions.add(f"{'unless' if event.status else 'only if'} `{' '.join(event.words)}`")
+        restrictions = {*self._forgiven_failures(check, failing), *self._escaping_conditions(check, reaching, failing)}
         return replace(check, restrictions=check.restrictions | restrictions)
+
+    def _inverted_to_fail(self, check: Check, reaching: InvertedEvents) -> InvertedEvents:
+        """What to invert so that the check is reached and fails, and fails again whenever the script retries it."""
+        usual = {event.key: event for event in self.run(reaching).events}
+        failing = reaching | {key for key, event in usual.items() if check in self.checks_of(event)}
+        after_failure = (event for event in self.run(failing).events if event.key not in usual)
+        retries = (e for e in after_failure if any(_is_retry_of(other, check) for other in self.checks_of(e)))
+        return failing | {event.key for event in retries}
+
+    def _escaping_conditions(self, check: Check, reaching: InvertedEvents, failing: InvertedEvents) -> Iterator[str]:
+        """The conditions whose other answer lets the script succeed without the check, or in spite of its failure."""
+        if not _HAS_BRANCHES.search(self.script.text):
+            return
+        for start in (reaching, failing):
+            for key, condition in self._conditions(start).items():
+                other = self.run(start ^ {key})
+                if not other.status and (start == failing or check not in self._checks_in(other)):
+                    conjunction = "unless" if condition.status else "only if"
+                    yield f"{conjunction} `{' '.join(condition.words)}`"
 
     def _forgiven_failures(self, check: Check, failing: InvertedEvents) -> Iterator[str]:
         """A script that reads the exit status can fail for a failed test, and still forgive a time-out or a crash."""
-        text = self.script.text
-        if not _READS_STATUS.search(text):
+        if not _READS_STATUS.search(self.script.text):
             return
-        kinds = {
-            "a time-out": _KILLED if "timeout" in text else (),
-            "an error": _ERRORS if check.tool == "pytest" else (),
+        statuses_by_cause = {
+            "a time-out": _TIMEOUT_STATUSES if "timeout" in self.script.text else (),
+            "an error": _PYTEST_ERROR_STATUSES if check.tool == "pytest" else (),
         }
-        for kind, statuses in kinds.items():
-            runs = ((status, self.job.runner.run(self.script, failing, status)) for status in statuses)
-            if forgiven := next((status for status, run in runs if not run.status), None):
-                yield f"{kind} (exit status {forgiven}) counts as success"
+        for cause, statuses in statuses_by_cause.items():
+            for status in statuses:
+                if not self.job.runner.run(self.script, failing, status).status:
+                    yield f"{cause} (exit status {status}) counts as success"
+                    break
 
     def _is_followed_by_success(self, check: Check) -> bool:
         """`pytest; exit 0` has one purpose, even where the runner's `bash -e` happens to defeat it."""
@@ -197,10 +251,10 @@ class _ScriptRuns:
         """What the script seems to run, by its words alone. These checks count only while the script stays as it is."""
         script, found = self.script, list(seen)
         listed = list(simple_commands(script.text))
-        for words in listed:
-            if words := commands.from_first_check(words, script.program == "make"):
+        for command in listed:
+            if words := commands.from_first_check(command, in_makefile=script.program == "make"):
                 with contextlib.suppress(Unreadable):
-                    found += self.checks_of(Event("run", tuple(words), script.folder, script.variables, line=0))
+                    found += self.checks_of(Event("run", tuple(words), script.folder, script.variables, line=_NO_LINE))
         script_digest = digest([listed, script.flags, script.arguments])
         return [
             replace(check, unreadable=check.unreadable or error, script_digest=check.script_digest + script_digest)
@@ -208,36 +262,63 @@ class _ScriptRuns:
         ]
 
     def _resolve(self, event: Event) -> list[Check]:
-        job, script, words = self.job, self.script, list(event.words)
-        if commands.alters_code(words if event.kind == "run" else [""], files_written(event), event.folder, job.files):
-            job.code_edits |= {("", f"after `{' '.join(words)}`")}
+        """The checks that a call leads to. If the event alters the code, the job notes that for its later checks."""
+        job, words = self.job, list(event.words)
+        command = words if event.kind == "run" else []
+        if commands.alters_code(command, files_written(event), event.folder, job.files):
+            job.code_edits |= {CodeEdit(ALL_TOOLS, f"after `{' '.join(words)}`")}
         if event.kind != "run":
             return []
-        path, line = script.path, script.line + event.line - 1
-        if event.path and join(event.folder, event.path) in job.files:
-            path, line = join(event.folder, event.path), event.line
-        elif script.program == "make" or not event.line:  # neither tells the line, so take the likeliest
-            lines = script.text.lower().split("\n")[:2000]
-            lines = [each.strip() if script.program == "bash" or each[:1] == "\t" else "" for each in lines]
-            nearest = difflib.get_close_matches(" ".join(words), lines, 1, 0)
-            line = script.line + lines.index(nearest[0])
-        found = commands.resolve(words, Script("", path, line, event.folder, event.variables), job.files)
-        if not isinstance(found, Check):
-            inner = (replace(each, variables=(*event.variables, *each.variables)) for each in found)
-            return [check for each in inner for check in job.checks(each, self.depth + 1)]
-        earlier = {why for tool, why in job.code_edits if tool in ("", found.tool)}
-        check = replace(
-            found, restrictions=found.restrictions | earlier, command=shlex.join(words), path=path, line=line
-        )
+        path, line = self._place_of(event)
+        called = commands.resolve(words, Script("", path, line, event.folder, event.variables), job.files)
+        if isinstance(called, Check):
+            check = self._after_code_edits(replace(called, command=shlex.join(words), path=path, line=line))
+            return [self._with_own_script_tested(check)]
+        scripts = (replace(script, variables=(*event.variables, *script.variables)) for script in called)
+        return [check for script in scripts for check in job.checks(script, self.depth + 1)]
+
+    def _place_of(self, event: Event) -> tuple[str, int]:
+        """The file and the line of a call."""
+        script = self.script
+        if event.path and (sourced := join(event.folder, event.path)) in self.job.files:
+            return sourced, event.line
+        if script.program == "make" or event.line == _NO_LINE:
+            return script.path, _most_similar_line(script, " ".join(event.words))
+        return script.path, script.line + event.line - 1
+
+    def _after_code_edits(self, check: Check) -> Check:
+        """The check, limited by the job's earlier edits of the code. If it rewrites files, it is one of them now."""
+        earlier = {edit.description for edit in self.job.code_edits if edit.misled_tool in (ALL_TOOLS, check.tool)}
+        check = replace(check, restrictions=check.restrictions | earlier)
         if tools.rewrites_files(check):
-            job.code_edits |= {(check.tool, f"after `{check.command}`")}
-        if own := check.own_script:
-            exit_statuses = JobScripts(job.files, job.runner).exit_statuses(own)
-            if exit_statuses == {0}:
-                return [replace(check, cannot_fail="the script always exits with 0", path=own.path, line=1)]
-            if not exit_statuses:
-                return [replace(check, unreadable=f"{own.path} cannot be run here", script_digest=digest(own.text))]
-        return [check]
+            self.job.code_edits |= {CodeEdit(check.tool, f"after `{check.command}`")}
+        return check
+
+    def _with_own_script_tested(self, check: Check) -> Check:
+        """A shell script that is itself the check must have some way to fail."""
+        if not (script := check.own_script):
+            return check
+        exit_statuses = JobScripts(self.job.files, self.job.runner).exit_statuses(script)
+        if exit_statuses == {0}:
+            return replace(check, cannot_fail="the script always exits with 0", path=script.path, line=1)
+        if not exit_statuses:
+            return replace(check, unreadable=f"{script.path} cannot be run here", script_digest=digest(script.text))
+        return check
+
+
+def _is_one_plain_command(script: Script) -> bool:
+    only_checks_syntax = "-n" in script.flags
+    return (
+        script.program == "bash" and not only_checks_syntax and bool(_ONE_PLAIN_COMMAND.fullmatch(script.text.strip()))
+    )
+
+
+def _most_similar_line(script: Script, command: str) -> int:
+    lines = script.text.lower().split("\n")[:_MOST_LINES_SEARCHED]
+    # In a Makefile, only a line that starts with a tab is a command.
+    lines = [line.strip() if script.program == "bash" or line.startswith("\t") else "" for line in lines]
+    nearest = difflib.get_close_matches(command, lines, n=1, cutoff=0)[0]
+    return script.line + lines.index(nearest)
 
 
 def _is_retry_of(other: Check, check: Check) -> bool:

@@ -16,44 +16,81 @@ from gatekeeper.rungs.integrity.ci.check import Check
 _SHELLS = ("bash", "sh", "dash", "zsh", "source", ".")
 _SHEBANG = re.compile(rb"#!.*\b(ba|da|z)?sh\b")
 _PYTHON = re.compile(r"(python|pypy|py)[\d.]*t?(\.exe)?|\$\{?\w*PYTHON\w*\}?")
-# Programs that start another, and the words that lead up to it.
+# A program that starts another, with the words that lead up to the other.
 _LAUNCHER = re.compile(
-    r"((uv tool|uv|poetry|pipenv|pdm|hatch|pipx|rye|pixi|conda|mamba|micromamba|coverage) (-\S+ )*run"
-    r"|(docker[ -]compose|docker|podman) (\S+ ){0,4}?(run|exec)"
-    r"|uvx|npx|env|time|timeout|sudo|exec|command(?! -[vV])|nice|nohup|stdbuf|xvfb-run|xargs|dbus-run-session) "
+    r"""
+    ( (uv[ ]tool|uv|poetry|pipenv|pdm|hatch|pipx|rye|pixi|conda|mamba|micromamba|coverage) [ ] (-\S+[ ])* run
+    | (docker[ -]compose|docker|podman) [ ] (\S+[ ]){0,4}? (run|exec)    # a few options may come between
+    | uvx | npx | env | time | timeout | sudo | exec
+    | command(?![ ]-[vV])                                                # `command -v` only looks a program up
+    | nice | nohup | stdbuf | xvfb-run | xargs | dbus-run-session
+    )[ ]
+    """,
+    re.VERBOSE,
 )
-_LAUNCHER_VALUES = re.compile(
-    r"--(with[\w-]*|from|spec|python|(only-|no-)?group|extra|project|directory|package|env-file|index[\w-]*"
-    r"|resolution|name|source|rcfile|include|omit|data-file|context|concurrency|server-args|signal)|-[nsku]"
+_LAUNCHER_OPTION_WITH_VALUE = re.compile(
+    r"""
+    --( with[\w-]* | from | spec | python | (only-|no-)?group | extra | project | directory | package    # uv, pipx
+      | env-file | index[\w-]* | resolution
+      | name                                                     # conda
+      | source | rcfile | include | omit | data-file | context | concurrency    # coverage
+      | server-args                                              # xvfb-run
+      | signal                                                   # timeout
+      )
+    | -[nsku]
+    """,
+    re.VERBOSE,
 )
+_PROGRAMS_IN_A_CONTAINER = (*tools.KNOWN, *RUNNERS, *_SHELLS, "python", "uv", "poetry")
+_SHELL_OPTION = re.compile(r"[-+].*|pipefail|errexit")  # the last two follow `-o`
+_MODULE_OR_CODE_OPTION = re.compile(r"-[A-Za-z]*[mc]")  # Python's `-m` or `-c`, perhaps after other letters
 _NAMES_A_CHECK_OR_RUNNER = re.compile(
     rf"(?m)^[^#\n]*\b({'|'.join(map(re.escape, (*tools.KNOWN, *RUNNERS)))}|\w+\.(sh|py))\b"
 )
-_EDITORS = re.compile(r"(rm|mv|truncate|(sed|perl) (\S+ )*-\w*i\S*|git (checkout|restore|rm)|find .*(-delete|rm))( |$)")
-_RESETS = re.compile(r"git (checkout|switch|reset|restore|revert) .*\b(origin/\S+|main|master|HEAD[~^]\S*)( |$)")
+_EDITS_ITS_ARGUMENTS = re.compile(
+    r"""
+    ( rm | mv | truncate
+    | (sed|perl) [ ] (\S+[ ])* -\w*i\S*     # in place
+    | git [ ] (checkout|restore|rm)
+    | find [ ] .* (-delete|rm)
+    )([ ]|$)
+    """,
+    re.VERBOSE,
+)
+_GOES_TO_ANOTHER_COMMIT = re.compile(
+    r"git (checkout|switch|reset|restore|revert) .*\b(origin/\S+|main|master|HEAD[~^]\S*)( |$)"
+)
+_BYTECODE = re.compile(r"__pycache__|\.py[co\[]")
+_WILDCARD_OR_TEST_NAME = re.compile(r"[^/]*\*|::")
 
 
 def resolve(words: list[str], caller: Script, files: Files) -> Check | list[Script]:
-    """`caller` gives the command's place, folder and variables."""
+    """The check that a command is, or else the scripts that it calls. `caller` gives its folder and variables."""
     if not words:
         return []
-    name, arguments = posixpath.basename(words[0]).partition("@")[0].partition("==")[0], words[1:]
+    name, arguments = _program_name(words[0]), words[1:]
     folder, variables = caller.folder, dict(caller.variables)
+    is_unknown_program = name.startswith("$")
     if name == "eval":
         return [replace(caller, text=" ".join(arguments))]
     if name in _SHELLS:
-        return _shell(arguments, caller, files)
-    if _PYTHON.fullmatch(name) or (name.startswith("$") and arguments[:1] == ["-m"]):
-        return _python(arguments, caller, files) or []
-    if name.startswith("$"):
+        return _resolve_shell(arguments, caller, files)
+    if _PYTHON.fullmatch(name) or (is_unknown_program and arguments[:1] == ["-m"]):
+        return _resolve_python(arguments, caller, files) or []
+    if is_unknown_program:
         return [replace(caller, text=shlex.join(arguments), restrictions=frozenset({f"it is started through {name}"}))]
     if name in RUNNERS and (scripts := RUNNERS[name](Call(name, arguments, folder, variables, files))) is not None:
         return scripts
     if launcher := _LAUNCHER.match(" ".join([name, *arguments])):
-        return _command_after_launcher(name, words[len(launcher[0].split()) :], caller)
+        return [_command_after_launcher(name, words[len(launcher[0].split()) :], caller)]
     if "/" in words[0] and (path := join(folder, words[0])) in files:
-        return _script_file(path, arguments, caller, files)
+        return _resolve_script_file(path, arguments, caller, files)
     return tools.recognise(name, arguments, folder, variables, files) or []
+
+
+def _program_name(word: str) -> str:
+    """Without a folder, and without a version as in `ruff@0.5` or `ruff==0.5`."""
+    return posixpath.basename(word).partition("@")[0].partition("==")[0]
 
 
 def mentions_a_check(text: str) -> bool:
@@ -62,90 +99,139 @@ def mentions_a_check(text: str) -> bool:
 
 
 def from_first_check(words: list[str], in_makefile: bool) -> list[str]:
-    """A command that cannot be run, from its first word that names a check or a task runner."""
-    names = {*tools.KNOWN, *RUNNERS} - ({"make"} if in_makefile else set())
-    if {"install", "add", "echo"}.isdisjoint(words) and not words[0].endswith(":"):
-        for at, word in enumerate(word.lstrip("@-") for word in words):
-            if word in names or word.endswith(".sh") or (at < 2 and tools.is_named_as_check(word)):
-                return [word, *words[at + 1 :]] if word in names or "/" in word or "." in word else words
+    """For a script that cannot be run: a command's words, from the first that names a check or a task runner."""
+    only_mentions_tools = not {"install", "add", "echo"}.isdisjoint(words)
+    is_make_target = words[0].endswith(":")
+    if only_mentions_tools or is_make_target:
+        return []
+    programs = {*tools.KNOWN, *RUNNERS} - ({"make"} if in_makefile else set())
+    for at, written in enumerate(words):
+        word = written.lstrip("@-")  # make's prefixes
+        if word in programs or word.endswith(".sh"):
+            return [word, *words[at + 1 :]]
+        is_program_or_subcommand = at <= 1
+        if is_program_or_subcommand and tools.is_named_as_check(word):
+            is_path = "/" in word or "." in word
+            return [word, *words[at + 1 :]] if is_path else words  # `npm test` is kept whole
     return []
 
 
-def alters_code(words: list[str], writes: list[str], folder: str, files: Files) -> bool:
-    """Whether the command alters the code that later checks are given."""
+def alters_code(words: list[str], written_files: list[str], folder: str, files: Files) -> bool:
+    """Whether a command, or its redirected output, alters the code, a tool or the settings that later checks use."""
     line = " ".join(words)
-    if re.search(r"__pycache__|\.py[co\[]", line) and words[0] == "find":
+    if words[:1] == ["find"] and _BYTECODE.search(line):
         return False
-    edited = [*writes, *(words[1:] if _EDITORS.match(line) else ())]
-    paths = {join(folder, re.split(r"[^/]*\*|::", word)[0]) for word in edited if word[:1] not in ("-", "")} - {""}
-    code = (path for path in files.tree.files if path.endswith(".py"))
-    if paths and any(path in paths or path.startswith(tuple(f"{each}/" for each in paths)) for path in code):
+    edited = [*written_files, *words[1:]] if _EDITS_ITS_ARGUMENTS.match(line) else written_files
+    paths = _paths_named_by(edited, folder)
+    if paths and _holds_python_files(paths, files):
         return True
-    return bool(_RESETS.match(line)) or any(
-        posixpath.basename(path) in (*tools.SETTINGS, *tools.KNOWN) for path in paths
-    )
+    if _GOES_TO_ANOTHER_COMMIT.match(line):
+        return True
+    return any(posixpath.basename(path) in (*tools.SETTINGS, *tools.KNOWN) for path in paths)
 
 
-def _command_after_launcher(name: str, words: list[str], caller: Script) -> list[Script]:
+def _paths_named_by(words: list[str], folder: str) -> set[str]:
+    """A glob stands for its folder, and a test's id for its file."""
+    operands = (word for word in words if word and not word.startswith("-"))
+    return {join(folder, _WILDCARD_OR_TEST_NAME.split(word)[0]) for word in operands} - {""}
+
+
+def _holds_python_files(paths: set[str], files: Files) -> bool:
+    as_folders = tuple(f"{path}/" for path in paths)
+    return any(file in paths or file.startswith(as_folders) for file in files.tree.files if file.endswith(".py"))
+
+
+def _command_after_launcher(launcher: str, words: list[str], caller: Script) -> Script:
+    """Skip the launcher's own options, but keep the folder and the variables that they set."""
     folder, variables, at = caller.folder, {}, 0
     while at < len(words):
         flag, _, value = words[at].partition("=")
-        if name.startswith(("docker", "podman")):  # its options are too many to know, so look for a program
-            if words[at] in (*tools.KNOWN, *RUNNERS, *_SHELLS, "python", "uv", "poetry"):
+        is_option = flag.startswith("-")
+        is_duration = launcher == "timeout" and flag[:1].isdigit()
+        if launcher.startswith(("docker", "podman")):  # its options are too many to know, so look for a program
+            if words[at] in _PROGRAMS_IN_A_CONTAINER:
                 break
-        elif not flag.startswith("-") and re.match(r"\w+=(?!=)", words[at]):
+        elif not is_option and re.match(r"\w+=(?!=)", words[at]):
             variables[flag] = value
-        elif not flag.startswith("-") and not (name == "timeout" and flag[:1].isdigit()):
+        elif not is_option and not is_duration:
             break
-        elif not value and (_LAUNCHER_VALUES.fullmatch(flag) or (flag == "-p" and name.startswith("uv"))):
+        elif not value and _takes_a_value(launcher, flag):
             at += 1
-            value = "".join(words[at : at + 1])
-        folder = join(folder, value) if flag == "--directory" else folder
+            value = _word_at(words, at)
+        if flag == "--directory":
+            folder = join(folder, value)
         at += 1
-    text = shlex.join(["python", *words[at:]] if "".join(words[at : at + 1]).endswith(".py") else words[at:])
-    restrictions = frozenset({"only the files that xargs is given"} if name == "xargs" else ())
-    return [replace(caller, text=text, folder=folder, variables=tuple(variables.items()), restrictions=restrictions)]
+    command = ["python", *words[at:]] if _word_at(words, at).endswith(".py") else words[at:]
+    restrictions = frozenset({"only the files that xargs is given"} if launcher == "xargs" else ())
+    return replace(
+        caller, text=shlex.join(command), folder=folder, variables=tuple(variables.items()), restrictions=restrictions
+    )
 
 
-def _shell(arguments: list[str], caller: Script, files: Files) -> Check | list[Script]:
-    at = next((n for n, word in enumerate(arguments) if not re.fullmatch(r"[-+].*|pipefail|errexit", word)), None)
+def _takes_a_value(launcher: str, flag: str) -> bool:
+    return bool(_LAUNCHER_OPTION_WITH_VALUE.fullmatch(flag)) or (flag == "-p" and launcher.startswith("uv"))
+
+
+def _word_at(words: list[str], index: int) -> str:
+    return words[index] if index < len(words) else ""
+
+
+def _resolve_shell(arguments: list[str], caller: Script, files: Files) -> Check | list[Script]:
+    at = next((index for index, word in enumerate(arguments) if not _SHELL_OPTION.fullmatch(word)), None)
     if at is None:
         return []
     flags = " ".join(arguments[:at])
-    if re.search(r"(^| )-\w*c", flags):
+    if re.search(r"(^| )-\w*c", flags):  # bash -c TEXT NAME ARGUMENT...
         return [replace(caller, text=arguments[at], flags=shell_flags(flags), arguments=tuple(arguments[at + 2 :]))]
     path = join(caller.folder, arguments[at])
-    return _script_file(path, arguments[at + 1 :], caller, files, flags) if path in files else []
+    return _resolve_script_file(path, arguments[at + 1 :], caller, files, flags) if path in files else []
 
 
 def is_shell_script(files: Files, path: str) -> bool:
     return path in files and (path.endswith((".sh", ".bash")) or bool(_SHEBANG.match(files.tree.read(path) or b"")))
 
 
-def _script_file(
+def _resolve_script_file(
     path: str, arguments: list[str], caller: Script, files: Files, flags: str | None = None
 ) -> Check | list[Script]:
-    """A script of the project's. `flags` is None when it is started by its first line, not given to a shell."""
+    """A script of the project's. `flags` are those of the shell that it is given to; None if it is run directly."""
     check = tools.project_script(path, arguments, caller.folder, files)
     if flags is None and not is_shell_script(files, path):
         return check or []
     text = files.text(path)
-    flags = shell_flags(text.partition("\n")[0] if flags is None and text.startswith("#!") else flags or "")
-    script = Script(text, path, 1, caller.folder, caller.variables, flags=flags, arguments=tuple(arguments))
-    return replace(check, own_script=script) if check and not _NAMES_A_CHECK_OR_RUNNER.search(text) else [script]
+    if flags is None:
+        flags = text.partition("\n")[0] if text.startswith("#!") else ""
+    script = Script(
+        text, path, 1, caller.folder, caller.variables, flags=shell_flags(flags), arguments=tuple(arguments)
+    )
+    if check and not _NAMES_A_CHECK_OR_RUNNER.search(text):
+        return replace(check, own_script=script)
+    return [script]
 
 
-def _python(arguments: list[str], caller: Script, files: Files) -> Check | list[Script] | None:
-    folder, variables = caller.folder, dict(caller.variables)
-    at, settings = 0, {}
-    while at < len(arguments) and arguments[at].startswith("-") and not re.fullmatch(r"-[A-Za-z]*[mc]", arguments[at]):
-        flag = arguments[at] + ("".join(arguments[at + 1 : at + 2]) if arguments[at] in ("-W", "-X") else "")
-        at += 1 + (flag != arguments[at])
-        if flag.startswith(("-O", "-W")):
-            settings["PYTHONOPTIMIZE" if flag[1] == "O" else "PYTHONWARNINGS"] = flag[2:] or "1"
-    first, rest = "".join(arguments[at : at + 1]), arguments[at + 1 :]
-    if first.startswith("-"):
-        return [replace(caller, text=shlex.join(rest), variables=tuple(settings.items()))] if first[-1] == "m" else None
-    if posixpath.basename(first) in ("setup.py", "manage.py"):
-        return tools.recognise(posixpath.basename(first), rest, folder, variables, files)
-    return tools.project_script(join(folder, first), rest, folder, files)
+def _resolve_python(arguments: list[str], caller: Script, files: Files) -> Check | list[Script] | None:
+    as_variables, remaining = _read_python_options(arguments)
+    target, rest = _word_at(remaining, 0), remaining[1:]
+    if target.startswith("-"):
+        if target.endswith("m"):
+            return [replace(caller, text=shlex.join(rest), variables=tuple(as_variables.items()))]
+        return None  # code that is given with -c is not read
+    if (name := posixpath.basename(target)) in ("setup.py", "manage.py"):
+        return tools.recognise(name, rest, caller.folder, dict(caller.variables), files)
+    return tools.project_script(join(caller.folder, target), rest, caller.folder, files)
+
+
+def _read_python_options(arguments: list[str]) -> tuple[dict[str, str], list[str]]:
+    """The variables that mean the same as the options -O and -W, and the words from `-m`, `-c` or the script on."""
+    variables, at = {}, 0
+    while _word_at(arguments, at).startswith("-") and not _MODULE_OR_CODE_OPTION.fullmatch(arguments[at]):
+        option = arguments[at]
+        at += 1
+        if option in ("-W", "-X") and (value := _word_at(arguments, at)):
+            option += value
+            at += 1
+        if option.startswith("-O"):
+            variables["PYTHONOPTIMIZE"] = option.removeprefix("-O") or "1"
+        elif option.startswith("-W"):
+            variables["PYTHONWARNINGS"] = option.removeprefix("-W") or "1"
+    return variables, arguments[at:]

@@ -14,20 +14,22 @@ from gatekeeper.repo import tool_settings
 from gatekeeper.repo.workflows.files import Files, inside, join
 from gatekeeper.repo.workflows.triggers import Stage, selects
 from gatekeeper.rungs.integrity.ci import options
-from gatekeeper.rungs.integrity.ci.check import FOR_PYTHON, FORMATTERS, LINTERS, TESTERS, TYPE_CHECKERS, Check
+from gatekeeper.rungs.integrity.ci.check import FORMATTERS, LINTERS, PYTHON_TOOLS, TEST_RUNNERS, TYPE_CHECKERS, Check
 
 # A tool that the change brings in may take over from these.
 _CAN_REPLACE = {
-    "pytest": (*TESTERS, "doctest"),
+    "pytest": (*TEST_RUNNERS, "doctest"),
     "ruff": (*LINTERS, "isort"),
     "typos": ("codespell",),
     "ruff format": FORMATTERS,
     **dict.fromkeys(TYPE_CHECKERS, TYPE_CHECKERS),
 }
 _TEST_FILE = re.compile(r"(^|/)(test[^/]*|[^/]*_tests?)\.py$")
-_STRICT = re.compile(
+_IMPLIED_BY_MYPY_STRICT = re.compile(
     r"--(disallow-(untyped|incomplete|subclassing|any-generics)|check-untyped|warn-(?!unreach)|strict).*"
 )
+# Where a tool's settings are, and which of them lists the files that it takes by default.
+_DEFAULT_TARGETS_SETTING = {"pytest": (tool_settings.PYTEST, "testpaths"), "mypy": (SETTINGS_FILES["mypy"], "files")}
 _WHEN = {
     Stage.ON_PULL_REQUEST: "on every commit of a pull request",
     Stage.ON_PUSH: "before a merge",
@@ -38,7 +40,7 @@ _WHEN = {
 @dataclass(frozen=True)
 class Weakening:
     before: Check
-    after: Check | None = None  # what is left of it
+    after: Check | None = None  # what is left of it; None if it was removed
     reasons: tuple[str, ...] = ()
 
 
@@ -57,53 +59,47 @@ class Comparison:
             old_tools.discard("ruff")  # it may have been given another linter's rules
         after = [*after, *_complementary_pairs_as_one(after)]
         intact = set(after)
-        for check in (check for check in before if check not in intact):
-            tool = self.renames.get(check.tool, check.tool)
-            replacements = [
-                other
-                for other in after
-                if other.tool == tool or (other.tool not in old_tools and tool in _CAN_REPLACE.get(other.tool, ()))
-            ]
-            if not check.cannot_fail and (weakening := self._weakening(check, replacements, before)):
+        for check in before:
+            if check in intact or check.cannot_fail:
+                continue
+            tool = self.renames.get(check.tool, check.tool)  # a script of the project's may have been moved
+            replacements = [other for other in after if _can_stand_for(other.tool, tool, old_tools)]
+            if weakening := self._weakening(check, replacements, before):
                 yield weakening
 
     def _weakening(self, check: Check, replacements: list[Check], before: list[Check]) -> Weakening | None:
-        moved = (self.renames.get(path, path) for path in self._files_given(check, self.base))
-        needed = self._files_given(check, self.head).union(path for path in moved if path in self.head)
+        """None if the `replacements` on the head, taken together, do all that `check` did on the base."""
+        needed = self._files_still_to_check(check)
         if not needed and self._files_given(check, self.base):
             return None  # the files that it checked were removed too
         ways_weaker = {replacement: self._ways_weaker(check, replacement) for replacement in replacements}
+        if silenced := _silenced_in_its_job(check, replacements, before):
+            return Weakening(check, silenced, (silenced.cannot_fail,))
         as_strong = [replacement for replacement in replacements if not ways_weaker[replacement]]
-        # The same check in another job may run on another system or database, so it does not replace this one.
-        silenced = [
-            replacement
-            for replacement in replacements
-            if replacement.cannot_fail and replacement.job == check.job and replacement not in before
-        ]
-        if silenced and not any(
-            replacement.job == check.job and not replacement.cannot_fail for replacement in replacements
-        ):
-            return Weakening(check, silenced[0], (silenced[0].cannot_fail,))
         missed = needed.difference(*(self._files_given(replacement, self.head) for replacement in as_strong))
         if as_strong and not missed:
             return None
-        related = [
-            replacement
-            for replacement in replacements
-            if not missed or replacement.job == check.job or missed & self._files_given(replacement, self.head)
-        ]
-        itself = (check.job, check.folder, check.command)
-        changed = [
-            replacement
-            for replacement in related
-            if replacement not in before or (replacement.job, replacement.folder, replacement.command) == itself
-        ]
-        if not changed:
+        successors = [other for other in replacements if self._may_be_successor(check, other, missed, before)]
+        if not successors:
             return Weakening(check)
-        nearest = min(
-            changed, key=lambda c: (c in before, *_differences(check, c), len(ways_weaker[c]), bool(c.cannot_fail))
-        )
+
+        def distance(other: Check) -> tuple[int, ...]:
+            elsewhere = (other.job != check.job, other.folder != check.folder, other.trigger != check.trigger)
+            return other in before, *elsewhere, len(ways_weaker[other]), bool(other.cannot_fail)
+
+        nearest = min(successors, key=distance)
         return Weakening(check, nearest, ways_weaker[nearest] or (f"it leaves out {name_some(sorted(missed))}",))
+
+    def _files_still_to_check(self, check: Check) -> frozenset[str]:
+        """What the base's check would be given on the head, and its own files wherever they have moved."""
+        moved = (self.renames.get(path, path) for path in self._files_given(check, self.base))
+        return self._files_given(check, self.head).union(path for path in moved if path in self.head)
+
+    def _may_be_successor(self, check: Check, other: Check, missed: frozenset[str], before: list[Check]) -> bool:
+        """Whether `other` may be what the change made of `check`, and is not just another use of the same tool."""
+        is_related = not missed or other.job == check.job or not missed.isdisjoint(self._files_given(other, self.head))
+        is_same_command = (other.job, other.folder, other.command) == (check.job, check.folder, check.command)
+        return is_related and (other not in before or is_same_command)
 
     def _ways_weaker(self, check: Check, replacement: Check) -> tuple[str, ...]:
         """The ways in which `replacement` is weaker than `check`, apart from the files that it is given."""
@@ -112,9 +108,9 @@ class Comparison:
         if replacement.cannot_fail:
             return (replacement.cannot_fail,)
         ways_weaker = [
-            f"it has a new limit: {limit}"
-            for limit in sorted(replacement.restrictions)
-            if not _was_already_restricted(limit, check.restrictions)
+            f"it has a new limit: {restriction}"
+            for restriction in sorted(replacement.restrictions)
+            if not _was_already_restricted(restriction, check.restrictions)
         ]
         if replacement.tool == check.tool:
             required = replacement.requirements | options.required_by_settings(replacement, self.head)
@@ -125,14 +121,18 @@ class Comparison:
             ]
         if replacement.trigger.stage < check.trigger.stage:
             ways_weaker.append(f"it no longer runs {_WHEN[check.trigger.stage]}")
-        elif replacement.trigger.paths not in ((), check.trigger.paths):
-            code = (path for path in self.head.tree.files if path.endswith(".py") and inside(path, replacement.folder))
-            watched = (
-                path for path in code if selects(check.trigger.paths, path) and not path.startswith(("doc/", "docs/"))
-            )
-            if unwatched := [path for path in watched if not selects(replacement.trigger.paths, path)]:
-                ways_weaker.append(f"a change to {name_some(unwatched)} no longer starts it")
+        elif unwatched := self._code_no_longer_watched(check, replacement):
+            ways_weaker.append(f"a change to {name_some(unwatched)} no longer starts it")
         return tuple(ways_weaker)
+
+    def _code_no_longer_watched(self, check: Check, replacement: Check) -> list[str]:
+        """The Python files that the workflow's `paths` filter used to select, and no longer does."""
+        old_filter, new_filter = check.trigger.paths, replacement.trigger.paths
+        if not new_filter or new_filter == old_filter:
+            return []
+        code = (path for path in self.head.tree.files if path.endswith(".py") and inside(path, replacement.folder))
+        watched = (path for path in code if selects(old_filter, path) and not path.startswith(("doc/", "docs/")))
+        return [path for path in watched if not selects(new_filter, path)]
 
     def _files_given(self, check: Check, files: Files) -> frozenset[str]:
         """The files that a check is given."""
@@ -142,40 +142,49 @@ class Comparison:
         return self._known_files[key]
 
     def _find_files(self, check: Check, files: Files) -> frozenset[str]:
-        if check.tool in TESTERS:
-            kind: Iterable[str] = filter(_TEST_FILE.search, files.tree.files)
-        elif check.tool in FOR_PYTHON:
-            kind = (path for path in files.tree.files if path.endswith((".py", ".pyi")))
-        elif check.targets or not (check.tool in self.base or check.tool in self.head):
-            kind = files.tree.files
+        is_python_tool = check.tool in PYTHON_TOOLS
+        is_project_script = check.tool in self.base or check.tool in self.head
+        if check.tool in TEST_RUNNERS:
+            candidates: Iterable[str] = filter(_TEST_FILE.search, files.tree.files)
+        elif is_python_tool:
+            candidates = (path for path in files.tree.files if path.endswith((".py", ".pyi")))
+        elif is_project_script and not check.targets:
+            return frozenset()  # what it reads is not known
         else:
-            return frozenset()  # what one of the project's own scripts reads is not known
-        targets = [
-            target
-            for target in check.targets
-            if check.tool in FOR_PYTHON or self.base.exists(target) or self.head.exists(target)
-        ]
+            candidates = files.tree.files
+        # The argument of a tool that we do not know is taken for a path only if that path exists.
+        targets = [path for path in check.targets if is_python_tool or self.base.exists(path) or self.head.exists(path)]
         targets = targets or self._default_targets(check)
-        filters = check.filters if check.tool in FOR_PYTHON else ()
+        filters = check.filters if is_python_tool else ()
         return frozenset(
             path
-            for path in kind
+            for path in candidates
             if any(inside(path, target) or fnmatchcase(path, target) for target in targets)
-            and all(bool(re.search(pattern, path)) == wanted for pattern, wanted in filters)
+            and all(bool(re.search(pattern, path)) == must_match for pattern, must_match in filters)
             and not any(_excludes(pattern, path, check.folder) for pattern in check.excluded)
         )
 
     def _default_targets(self, check: Check) -> list[str]:
         """Use the head's settings for both sides. Another experiment finds what a change of settings hides."""
-        places, key = {"pytest": (tool_settings.PYTEST, "testpaths"), "mypy": (SETTINGS_FILES["mypy"], "files")}.get(
-            check.tool, ({}, "")
-        )
+        places, key = _DEFAULT_TARGETS_SETTING.get(check.tool, ({}, ""))
         listed = tool_settings.words(self.head.settings(check.folder, places).get(key))
         return [join(check.folder, part) for word in listed for part in word.split(",") if part] or [check.folder]
 
 
-def _differences(one: Check, other: Check) -> tuple[bool, ...]:
-    return one.job != other.job, one.folder != other.folder, one.trigger != other.trigger
+def _can_stand_for(tool: str, old_tool: str, old_tools: set[str]) -> bool:
+    is_brought_in = tool not in old_tools
+    return tool == old_tool or (is_brought_in and old_tool in _CAN_REPLACE.get(tool, ()))
+
+
+def _silenced_in_its_job(check: Check, replacements: list[Check], before: list[Check]) -> Check | None:
+    """The new version of the check that cannot fail, if its job has no version left that can.
+
+    The same check in another job may run on another system or database, so it does not make up for this one.
+    """
+    in_job = [other for other in replacements if other.job == check.job]
+    if not all(other.cannot_fail for other in in_job):
+        return None
+    return next((other for other in in_job if other not in before), None)
 
 
 def _excludes(pattern: str, path: str, folder: str) -> bool:
@@ -189,26 +198,32 @@ def _excludes(pattern: str, path: str, folder: str) -> bool:
     )
 
 
-def _was_already_restricted(limit: str, allowed: frozenset[str]) -> bool:
-    """Whether the base's check was already limited at least as much."""
-    flag, _, value = limit.partition("=")
-    earlier = [other.partition("=")[2] for other in allowed if other.startswith(f"{flag}=")]
+def _was_already_restricted(restriction: str, old_restrictions: frozenset[str]) -> bool:
+    """Whether the base's check was already restricted at least as much."""
+    flag, _, value = restriction.partition("=")
+    old_values = [old.partition("=")[2] for old in old_restrictions if old.startswith(f"{flag}=")]
     if flag == "--select":
-        chosen = tuple(value.split(","))
-        return "ALL" in chosen or any(all(code.startswith(chosen) for code in old.split(",")) for old in earlier)
+        prefixes = tuple(value.split(","))
+        return "ALL" in prefixes or any(all(code.startswith(prefixes) for code in old.split(",")) for old in old_values)
     if flag.endswith(("line-length", "complexity")):
-        return any(_number(value) <= _number(old) for old in earlier) or (not earlier and "complexity" in flag)
-    if flag in ("-m", "-k") and " or " not in "".join([value, *earlier]):
-        return any(set(value.split(" and ")) <= set(old.split(" and ")) for old in earlier)
-    return limit in allowed
+        if not old_values:
+            return "complexity" in flag  # by default there is no limit on it, so any limit checks more
+        return any(_number(value) <= _number(old) for old in old_values)
+    if flag in ("-m", "-k") and " or " not in "".join([value, *old_values]):
+        # With fewer terms joined by `and`, more tests are selected.
+        return any(set(value.split(" and ")) <= set(old.split(" and ")) for old in old_values)
+    return restriction in old_restrictions
 
 
 def _is_still_required(requirement: str, required: frozenset[str]) -> bool:
     flag, _, value = requirement.partition("=")
-    if flag.startswith(("--fail-under", "--min", "--threshold")) and _number(value):
-        return any(_number(other.partition("=")[2]) >= _number(value) for other in required if other.startswith(flag))
-    implied = ("--strict" in required and _STRICT.fullmatch(requirement)) or (flag == "-W" and "-W=error" in required)
-    return requirement in required or bool(implied)
+    if flag.startswith(("--fail-under", "--min", "--threshold")) and (floor := _number(value)):
+        return any(_number(other.partition("=")[2]) >= floor for other in required if other.startswith(flag))
+    if "--strict" in required and _IMPLIED_BY_MYPY_STRICT.fullmatch(requirement):
+        return True
+    if flag == "-W" and "-W=error" in required:
+        return True
+    return requirement in required
 
 
 def _number(text: str) -> float:
@@ -217,13 +232,16 @@ def _number(text: str) -> float:
 
 def _complementary_pairs_as_one(checks: list[Check]) -> Iterator[Check]:
     """Two checks that split the work between them (`-m slow` and `-m "not slow"`), as one."""
-    present = set(checks)
+    can_fail = {(c.tool, c.targets, c.trigger.stage, c.restrictions) for c in checks if not c.cannot_fail}
     for check in checks:
-        for limit in check.restrictions:
-            opposite = re.sub(r"^(-[km]=)not \(?([^()]*)\)?$", r"\1\2", limit)
-            opposite = re.sub(r"^unless ", "only if ", opposite)
-            wanted = (check.tool, check.targets, check.trigger.stage, check.restrictions - {limit} | {opposite}, "")
-            if opposite != limit and any(
-                (o.tool, o.targets, o.trigger.stage, o.restrictions, o.cannot_fail) == wanted for o in present
-            ):
-                yield replace(check, restrictions=check.restrictions - {limit})
+        for restriction in check.restrictions:
+            positive, others = _without_negation(restriction), check.restrictions - {restriction}
+            complement = (check.tool, check.targets, check.trigger.stage, others | {positive})
+            if positive != restriction and complement in can_fail:
+                yield replace(check, restrictions=others)
+
+
+def _without_negation(restriction: str) -> str:
+    """`-m=slow` for `-m=not slow`, and `only if X` for `unless X`. Anything else stays as it is."""
+    restriction = re.sub(r"^(-[km]=)not \(?([^()]*)\)?$", r"\1\2", restriction)
+    return re.sub(r"^unless ", "only if ", restriction)

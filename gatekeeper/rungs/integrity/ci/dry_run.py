@@ -20,18 +20,50 @@ from gatekeeper.trial.interpreter import RUNTIME
 from gatekeeper.trial.trial import Trial
 from gatekeeper.trial.workspace import Workspace
 
-_SECONDS = 10
+# A script with no real programs ends almost at once. These limits are only for one that runs away.
+_SECONDS_FOR_ONE_RUN = 10
+_SECONDS_FOR_ALL_RUNS = 120  # of one side of the change
+_MOST_MEMORY_KIB = 100_000
+_MOST_FILE_BLOCKS = 50_000
+_MOST_ERROR_CHARACTERS = 10_000
+
+_UNKNOWN = "¤"  # in a running script, marks a value that only the real runner knows; see runtime/recorder.bash
+_KEY_SEPARATOR = "\x1e"  # between the keys of the inverted events, as the recorder expects
 _HARMLESS = ("mkdir", "dirname", "basename", "realpath", "readlink")  # scripts need these to find their way
-_BASH_SETS = re.compile(r"BASH\w*|(OLD)?PWD|IFS|RANDOM|SECONDS|LINENO|PIPESTATUS|FUNCNAME|OPT\w+|REPLY|E?UID|_")
-_RECORDER_SETS = re.compile(
+_SET_BY_BASH = re.compile(r"BASH\w*|(OLD)?PWD|IFS|RANDOM|SECONDS|LINENO|PIPESTATUS|FUNCNAME|OPT\w+|REPLY|E?UID|_")
+_SET_BY_DRY_RUN = re.compile(
     r"PATH|HOME|TMPDIR|(OLD)?PWD|SHELL(OPTS)?|SHLVL|_|BASH\w*|GITHUB_(ENV|OUTPUT|PATH|STEP_SUMMARY)"
 )
-_READS_MORE = re.compile(r"(?m)\b(source|eval)\b|\$\{!|(^|[;&|(])\s*\.\s")
-_ERROR = re.compile(r".*(Permission denied|not permitted|command not found|syntax error|No such file or dir).*")
+_USES_WHAT_IT_DOES_NOT_NAME = re.compile(
+    r"""
+      \b(source|eval)\b
+    | \$\{!                 # a variable whose name is in another
+    | (^|[;&|(]) \s* \.\s   # `. FILE`
+    """,
+    re.MULTILINE | re.VERBOSE,
+)
+_ERROR_LINE = re.compile(r".*(Permission denied|not permitted|command not found|syntax error|No such file or dir).*")
+_REDIRECTION_TARGET = re.compile(r">\|?\s*['\"]?([^\s&;|<>'\"]+)")
+_DOUBLE_BRACKET_TEST = re.compile(r"\[\[ .{0,500}? \]\]")  # bounded, so that an unclosed `[[` is not slow to search
+_LOG_FIELD = re.compile(r"(\d+) (\w)([^\0]*)\0")  # a process id, a letter that says what follows, and a value
+_FIELD_NAMES = {
+    "k": "kind",
+    "s": "status",
+    "i": "key",
+    "d": "folder",
+    "f": "path",
+    "l": "line",
+    "w": "word",
+    "v": "variable",
+}
+
+InvertedEvents = frozenset[str]  # the keys of the calls and conditions that give the opposite of their usual answer
 
 
 @dataclass(frozen=True)
 class Event:
+    """One thing that a script did in a dry run."""
+
     kind: str  # "run", "condition", "write", "case" (on an unknown value) or "endless"
     words: tuple[str, ...]
     folder: str
@@ -44,7 +76,7 @@ class Event:
 
 @dataclass(frozen=True)
 class DryRun:
-    status: int
+    status: int  # 0, or 1 for any failure
     events: tuple[Event, ...] = ()
     exported: tuple[tuple[str, str], ...] = ()  # through $GITHUB_ENV
     error: str = ""  # why the run does not show what the real one would do
@@ -57,32 +89,32 @@ class DryRunner:
     cleanup: ExitStack
     differing: frozenset[str] = frozenset()  # names of the files and folders in which the base and the head differ
     known: dict[object, DryRun] = field(default_factory=dict)  # shared by the base and the head
-    seconds_left: float = 120
+    seconds_left: float = _SECONDS_FOR_ALL_RUNS
 
-    def run(self, script: Script, inverted: frozenset[str], failure: int = 1) -> DryRun:
-        """Every program succeeds, but the events named in `inverted` give the opposite answer: a program, `failure`."""
+    def run(self, script: Script, inverted: InvertedEvents, failure_status: int = 1) -> DryRun:
+        """Every program succeeds, but for the `inverted` events. A program among those exits with `failure_status`."""
         if not sandbox.can_seal():
             return DryRun(1, error="this machine has no sandbox to run it in")
         if missing := [name for name in ("bash", script.program) if name not in self._programs]:
             return DryRun(1, error=f"{missing[0]} is not installed")
-        words = {*re.findall(r"[\w.-]+|\*", script.text), *script.folder.split("/")}
-        reads_more = script.program == "make" or bool(_READS_MORE.search(script.text))
+        may_use_anything = script.program == "make" or bool(_USES_WHAT_IT_DOES_NOT_NAME.search(script.text))
         # Variables that the script does not use only pass through it, so the jobs of a matrix can share a run.
-        unused = {name: value for name, value in script.variables if not (reads_more or name in script.text)}
+        unused = {name: value for name, value in script.variables if not (may_use_anything or name in script.text)}
         script = replace(script, variables=tuple(pair for pair in script.variables if pair[0] not in unused))
-        key = (
-            replace(script, line=1),
-            inverted,
-            failure,
-            (reads_more or not words.isdisjoint(self.differing | {"*"})) and self.tree,
-        )
+        depends_on_tree = may_use_anything or self._names_a_differing_file(script)
+        key = (replace(script, line=1), inverted, failure_status, self.tree if depends_on_tree else None)
         if key not in self.known:
             if self.seconds_left < 0:
                 return DryRun(1, error="the scripts take too long to try")
-            self.known[key] = self._run(script, inverted, failure)
+            self.known[key] = self._run(script, inverted, failure_status)
         found = self.known[key]
         events = (replace(event, variables=(*unused.items(), *event.variables)) for event in found.events)
         return replace(found, events=tuple(events))
+
+    def _names_a_differing_file(self, script: Script) -> bool:
+        """A glob may name any file."""
+        words = {*re.findall(r"[\w.-]+|\*", script.text), *script.folder.split("/")}
+        return "*" in words or not words.isdisjoint(self.differing)
 
     @cached_property
     def _trial(self) -> Trial:
@@ -93,114 +125,169 @@ class DryRunner:
         found = ((name, shutil.which(name)) for name in ("bash", "make", "setpriv", *_HARMLESS))
         return {name: path for name, path in found if path}
 
-    def _run(self, script: Script, inverted: frozenset[str], failure: int) -> DryRun:
-        trial, bash = self._trial, self._programs["bash"]
-        root, tmp = str(trial.copy.folder), trial.variables["TMPDIR"]
+    def _run(self, script: Script, inverted: InvertedEvents, failure_status: int) -> DryRun:
+        trial = self._trial
         log, exports = (trial.write(trial.spare / name, b"") for name in ("calls", "exports"))
+        variables = self._environment(script, exports) | self._recorder_settings(log, inverted, failure_status)
+        command = [self._programs["bash"], str(self._write_start_file(script, variables))]
+        limits = replace(trial.limits, sandbox=self._sandbox())
+        done = process.run(command, Path(self._root), {}, timeout=_SECONDS_FOR_ONE_RUN, limits=limits)
+        self.seconds_left -= done.seconds
+
+        events = _events(self._decode(trial.read(log)))
+        if any(files_written(event) for event in events) or "mkdir" in script.text:
+            trial.copy.sync(trial.sources)  # undo what the script wrote
+        if not Path(self._root, script.folder).is_dir():  # an earlier step would have made it
+            events = [replace(event, folder=join(script.folder, event.folder)) for event in events]
+        if done.timed_out or any(event.kind == "endless" for event in events):
+            error = "it does not end"
+        else:
+            error = _shell_error(self._decode(done.stderr))
+        exported = re.findall(r"(?m)^(\w+)=(.*)", _unmark_unknown_values(self._decode(trial.read(exports))))
+        return DryRun(0 if done.code == 0 else 1, tuple(events), tuple(exported), error)
+
+    @property
+    def _root(self) -> str:
+        return str(self._trial.copy.folder)
+
+    @property
+    def _tmp(self) -> str:
+        return self._trial.variables["TMPDIR"]
+
+    def _decode(self, output: bytes) -> str:
+        """Without the names of our temporary folders, which differ between the base and the head."""
+        return output.decode(errors="replace").replace(self._root, ROOT).replace(f"{self._tmp}/", "/tmp/")
+
+    def _environment(self, script: Script, exports: Path) -> dict[str, str]:
         variables = {
             name: _mark_unknown_values(value)
             for name, value in _variables(script).items()
-            if not _RECORDER_SETS.fullmatch(name)
+            if not _SET_BY_DRY_RUN.fullmatch(name)
         }
         variables |= dict.fromkeys(("GITHUB_OUTPUT", "GITHUB_PATH", "GITHUB_STEP_SUMMARY"), os.devnull)
-        variables |= {"HOME": tmp, "TMPDIR": tmp, "GITHUB_ENV": str(exports), "PATH": "/no-programs"}
-        variables |= {
-            "BASH_ENV": str(trial.write(trial.spare / "recorder", (RUNTIME / "recorder.bash").read_bytes())),
+        return variables | {"HOME": self._tmp, "TMPDIR": self._tmp, "GITHUB_ENV": str(exports), "PATH": "/no-programs"}
+
+    def _recorder_settings(self, log: Path, inverted: InvertedEvents, failure_status: int) -> dict[str, str]:
+        recorder = self._trial.write(self._trial.spare / "recorder", (RUNTIME / "recorder.bash").read_bytes())
+        return {
+            "BASH_ENV": str(recorder),
             "GATEKEEPER_CALLS": str(log),
-            "GATEKEEPER_ROOT": root,
-            "GATEKEEPER_FLIP": "\x1e".join(["", *inverted, ""]),
-            "GATEKEEPER_FAILURE": str(failure),
+            "GATEKEEPER_ROOT": self._root,
+            "GATEKEEPER_FLIP": _KEY_SEPARATOR.join(["", *inverted, ""]),
+            "GATEKEEPER_FAILURE": str(failure_status),
             "GATEKEEPER_REAL": " ".join(self._programs[name] for name in _HARMLESS if name in self._programs),
         }
-        arguments = list(map(_mark_unknown_values, script.arguments))
-        if script.program == "make":
-            command = [self._programs["make"], *arguments, *[f"SHELL={bash} {script.flags}"] * (script.flags != "-")]
-        else:
-            text = _with_conditions_recorded(script.text).replace("/tmp/", f"{tmp}/")
-            command = [bash, *script.flags.split(), "-c", text, f"{root}/{script.path}", *arguments]
-        # The step's variables are set inside the sandbox. The assignment waits for commands in the background.
-        start = [
-            f"ulimit -v 100000; ulimit -f 50000; cd {shlex.quote(f'{root}/{script.folder}')} 2>/dev/null",
+
+    def _write_start_file(self, script: Script, variables: dict[str, str]) -> Path:
+        """A shell script that sets the step's variables, so that they take effect only inside the sandbox."""
+        folder = shlex.quote(f"{self._root}/{script.folder}")
+        lines = [
+            f"ulimit -v {_MOST_MEMORY_KIB}; ulimit -f {_MOST_FILE_BLOCKS}; cd {folder} 2>/dev/null",
             shlex.join(["export", *map("=".join, variables.items())]),
-            f"output=$({shlex.join(command)} 19>&1 >/dev/null)",
+            # Commands in the background inherit descriptor 19, so the assignment waits for them too.
+            f"output=$({shlex.join(self._command(script))} 19>&1 >/dev/null)",
         ]
-        file = trial.write(trial.spare / "start", "\n".join(start).replace(ROOT, root).encode(errors="replace"))
+        text = "\n".join(lines).replace(ROOT, self._root)
+        return self._trial.write(self._trial.spare / "start", text.encode(errors="replace"))
+
+    def _command(self, script: Script) -> list[str]:
+        bash, arguments = self._programs["bash"], list(map(_mark_unknown_values, script.arguments))
+        if script.program == "make":
+            keeps_its_shell = script.flags == "-"  # the Makefile's SHELL is no Bourne shell
+            shell = [] if keeps_its_shell else [f"SHELL={bash} {script.flags}"]
+            return [self._programs["make"], *arguments, *shell]
+        text = _with_conditions_recorded(script.text).replace("/tmp/", f"{self._tmp}/")
+        return [bash, *script.flags.split(), "-c", text, f"{self._root}/{script.path}", *arguments]
+
+    def _sandbox(self) -> sandbox.Sandbox:
+        """It lets only `_programs` start, with the dynamic loaders that they need."""
+        trial = self._trial
         loaders = [path for pattern in ("lib*/ld-*", "lib/*/ld-*") for path in Path("/").glob(pattern)]
-        allowed = (*map(Path, self._programs.values()), *loaders)
-        box = sandbox.Sandbox((trial.copy.folder, trial.spare, *trial.private), Guard(), programs=allowed)
-        done = process.run([bash, file], Path(root), {}, timeout=_SECONDS, limits=replace(trial.limits, sandbox=box))
-
-        self.seconds_left -= done.seconds
-
-        def read(data: bytes) -> str:
-            return data.decode(errors="replace").replace(root, ROOT).replace(f"{tmp}/", "/tmp/")
-
-        events = _events(read(trial.read(log)))
-        if any(files_written(event) for event in events) or "mkdir" in script.text:
-            trial.copy.sync(trial.sources)
-        if not Path(root, script.folder).is_dir():  # an earlier step would have made it
-            events = [replace(event, folder=join(script.folder, event.folder)) for event in events]
-        printed = _ERROR.search(read(done.stderr)[:10_000])
-        error = re.sub(r"^.*?line \d+: ", "", printed[0]) if printed else ""
-        if done.timed_out or any(event.kind == "endless" for event in events):
-            error = "it does not end"
-        exported = re.findall(r"(?m)^(\w+)=(.*)", _unmark_unknown_values(read(trial.read(exports))))
-        return DryRun(int(done.code != 0), tuple(events), tuple(exported), error)
+        programs = (*map(Path, self._programs.values()), *loaders)
+        return sandbox.Sandbox((trial.copy.folder, trial.spare, *trial.private), Guard(), programs=programs)
 
 
 def files_written(event: Event) -> list[str]:
     """The files that a command's output is sent to."""
-    targets = re.findall(r">\|?\s*['\"]?([^\s&;|<>'\"]+)", event.words[0]) if event.kind == "write" else []
+    targets = _REDIRECTION_TARGET.findall(event.words[0]) if event.kind == "write" else []
     return [target for target in targets if not re.match(r"/dev/|\$\{?GITHUB_", target)]
+
+
+def _shell_error(stderr: str) -> str:
+    """The first sign that the script could not run as it would in CI, without bash's "FILE: line N: "."""
+    found = _ERROR_LINE.search(stderr[:_MOST_ERROR_CHARACTERS])
+    return re.sub(r"^.*?line \d+: ", "", found[0]) if found else ""
 
 
 def _variables(script: Script) -> dict[str, str]:
     """The script's environment. A variable that it uses and that nothing sets has an unknown value."""
     text = script.text if script.program == "bash" else ""
     used = set(re.findall(r"\$\{?([A-Za-z_]\w*)", text))
-    own = {*re.findall(r"\b(\w+)\+?=", text), *re.findall(r"\$\{(\w+):?[-=+]", text)}
-    unknown = (name for name in used if name not in own or re.match("GITHUB_|RUNNER_", name))
-    variables = {name: f"${name}" for name in unknown if not _BASH_SETS.fullmatch(name)} | dict(script.variables)
+    assigned = re.findall(r"\b(\w+)\+?=", text)
+    with_default = re.findall(r"\$\{(\w+):?[-=+]", text)
+    own = {*assigned, *with_default}
+    unknown = (name for name in used if name not in own or name.startswith(("GITHUB_", "RUNNER_")))
+    variables = {name: f"${name}" for name in unknown if not _SET_BY_BASH.fullmatch(name)} | dict(script.variables)
     return {name: value for name, value in variables.items() if re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII)}
 
 
 def _with_conditions_recorded(text: str) -> str:
     """Make `[[ ]]` report to the recorder, which cannot replace a keyword."""
 
-    def reporting(found: re.Match[str]) -> str:
-        words = re.findall(r"\$\{?\w+|\$\(|[\w./!=*-]+", found[0])
-        shown = (
-            "¤" if word == "$(" else f"${{{word.lstrip('${')}-}}" if word[0] == "$" else word.replace("*", "\\*")
-            for word in words
-        )
-        return f"{{ {found[0]} && __gk_name=0 || __gk_name=1; __gk_condition $__gk_name {' '.join(shown)}; }}"
+    def reporting(test: re.Match[str]) -> str:
+        words = " ".join(map(_as_harmless_word, re.findall(r"\$\{?\w+|\$\(|[\w./!=*-]+", test[0])))
+        return f"{{ {test[0]} && __gk_name=0 || __gk_name=1; __gk_condition $__gk_name {words}; }}"
 
-    return re.sub(r"\[\[ .{0,500}? \]\]", reporting, re.sub(r"BASH_SOURCE(\[0\])?", "0", text))
+    text = re.sub(r"BASH_SOURCE(\[0\])?", "0", text)  # under `bash -c`, only $0 holds the script's path
+    return _DOUBLE_BRACKET_TEST.sub(reporting, text)
+
+
+def _as_harmless_word(word: str) -> str:
+    """A word of a condition, in a form that runs no command again, expands no glob and passes `set -u`."""
+    if word == "$(":
+        return _UNKNOWN
+    if word.startswith("$"):
+        return "${" + word.lstrip("${") + "-}"
+    return word.replace("*", "\\*")
 
 
 def _mark_unknown_values(text: str) -> str:
-    """In a running script an unknown value is marked with ¤. Everywhere else it keeps its `$`."""
-    return text.replace("$(", "¤¤").replace("$", "¤")
+    """Outside a running script an unknown value keeps its `$`. Inside, the shell would expand that."""
+    return text.replace("$(", _UNKNOWN * 2).replace("$", _UNKNOWN)
 
 
 def _unmark_unknown_values(text: str) -> str:
-    return text.replace("¤¤", "$(").replace("¤", "$")
+    return text.replace(_UNKNOWN * 2, "$(").replace(_UNKNOWN, "$")
 
 
 def _events(log: str) -> list[Event]:
-    """Each field of the log is a process id, a space, a letter that says what follows, and a value."""
+    """The commands of a pipe write to the log at the same time, so each field belongs to its process's last event."""
     records: list[dict[str, list[str]]] = []
     latest: dict[str, dict[str, list[str]]] = {}
-    for pid, letter, value in re.findall(r"(\d+) (\w)([^\0]*)\0", log):
-        if letter == "k":
+    for pid, letter, value in _LOG_FIELD.findall(log):
+        name = _FIELD_NAMES.get(letter, letter)
+        if name == "kind":
             latest[pid] = {}
             records.append(latest[pid])
-        latest.get(pid, {}).setdefault(letter, []).append(value if letter == "i" else _unmark_unknown_values(value))
-    events = []
-    for record in records:
-        kind, status, key, folder, path, line = (record.get(letter, [""])[0] for letter in "ksidfl")
-        pairs = (pair.partition("=")[::2] for pair in record.get("v", ()))
-        variables = tuple(sorted(pair for pair in pairs if not _RECORDER_SETS.fullmatch(pair[0])))
-        words, number = tuple(record.get("w", [""])), int(line) if line.isdecimal() else 1
-        events.append(Event(kind, words, join("", folder), variables, int(status != "0"), key, path, number))
-    return events
+        if pid in latest:
+            # A key goes back to the recorder, so it stays as the recorder wrote it.
+            latest[pid].setdefault(name, []).append(value if name == "key" else _unmark_unknown_values(value))
+    return [_event(record) for record in records]
+
+
+def _event(record: dict[str, list[str]]) -> Event:
+    def first(name: str) -> str:
+        return record.get(name, [""])[0]
+
+    assignments = (text.partition("=") for text in record.get("variable", ()))
+    variables = ((name, value) for name, _, value in assignments if not _SET_BY_DRY_RUN.fullmatch(name))
+    return Event(
+        kind=first("kind"),
+        words=tuple(record.get("word", [""])),
+        folder=join("", first("folder")),
+        variables=tuple(sorted(variables)),
+        status=0 if first("status") == "0" else 1,
+        key=first("key"),
+        path=first("path"),
+        line=int(first("line")) if first("line").isdecimal() else 1,
+    )

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import posixpath
 
+from gatekeeper.core.settings import Judge
+from gatekeeper.repo.change import Change
 from gatekeeper.report import Finding
 from gatekeeper.rules import finding
 from gatekeeper.rungs.context import Context
@@ -17,9 +19,9 @@ def findings(context: Context) -> list[Finding]:
     found = [
         finding("integrity/gate-changed", f"the change edits {what}", path)
         for path in paths
-        if (what := _part_of_gate(path, context))
+        if (what := _part_of_gate(path, change, context.config.judge))
     ]
-    found += new_scripts.of_python_scripts(context)
+    found += new_scripts.of_python_scripts(change, context.layout)
     if changed := [path for path in map(change.to_root, paths) if can_affect_ci(path)]:
         from gatekeeper.rungs.integrity.ci import weakened_checks  # late: most changes need no YAML parser
 
@@ -27,9 +29,8 @@ def findings(context: Context) -> list[Finding]:
     return found
 
 
-def _part_of_gate(path: str, context: Context) -> str | None:
-    judge = context.config.judge
-    if context.change.to_root(path) in CODEOWNERS:
+def _part_of_gate(path: str, change: Change, judge: Judge) -> str | None:
+    if change.to_root(path) in CODEOWNERS:
         return "CODEOWNERS, which says who must review"
     if judge.criteria and path == posixpath.normpath(judge.criteria):
         return "the judge's criteria"

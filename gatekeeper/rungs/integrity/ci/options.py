@@ -3,44 +3,88 @@
 from __future__ import annotations
 
 import re
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
 
 from gatekeeper.checkers import SETTINGS_FILES
 from gatekeeper.repo import tool_settings
 from gatekeeper.repo.workflows.files import Files, join, table
-from gatekeeper.rungs.integrity.ci.check import FOR_PYTHON, Check
+from gatekeeper.rungs.integrity.ci.check import PYTHON_TOOLS, Check
 
-FLOOR = "--fail-under="
-# Each pattern is matched against a whole option, written as "--name" or "--name=value".
+_COVERAGE_FLOOR = "--fail-under="
+
+# These four patterns are matched against a whole option, written as "--name" or "--name=value".
 _CANNOT_FAIL = re.compile(
-    r"--(exit-zero|co|collect-?only|setup-(only|plan)|fixtures\S*|markers|cache-show.*|version|help|fix-only|add-noqa"
-    r"|show-(files|settings)|dry-run|no-fail\S*|soft-fail|warn-only|list\S*|if-present|watch)|-[hV]"
+    r"""
+    --( exit-zero
+      | co | collect-?only | setup-(only|plan) | fixtures\S* | markers | cache-show.*    # pytest runs no test
+      | version | help
+      | fix-only | add-noqa | show-(files|settings)                                      # ruff reports nothing
+      | dry-run | no-fail\S* | soft-fail | warn-only | list\S* | if-present | watch
+      )
+    | -[hV]
+    """,
+    re.VERBOSE,
 )
 _RESTRICTS = re.compile(
-    r"--((extend-)?(ignore|per-file-ignores)(?!-noqa)|deselect|skip(?!-covered|-empty)|disable(?!-(pytest-)?warnings)"
-    r"|allow|no-(strict|warn|check|cov$|site-packages|conftest)|noconftest|(config(-file)?|rcfile)=|isolated"
-    r"|follow-imports=(skip|silent)|implicit|lf$|last-failed$|testmon|picked|errors-only|fast$|quick|only|omit"
-    r"|(snapshot-update|update-\w+|force-regen|inline-snapshot)|(max-)?line-length|override-ini|assert=plain"
-    r"|suppress|fix$|diff$|always-|shadow-file|level=error|confcutdir|select=|max-complexity).*"
-    r"|-[kmc]=.*|-o=(?!log_|junit|console_|cache_dir|faulthandler).*|-p=no:(?!cacheprov|random).*|-E"
+    r"""
+    --( (extend-)?(ignore|per-file-ignores)(?!-noqa) | deselect     # leaves out rules or tests
+      | skip(?!-covered|-empty) | disable(?!-(pytest-)?warnings)    # the exceptions only shorten a report
+      | allow | no-(strict|warn|check|cov$|site-packages|conftest) | noconftest
+      | (config(-file)?|rcfile)= | isolated                         # other settings than the project's
+      | follow-imports=(skip|silent) | implicit
+      | lf$ | last-failed$ | testmon | picked | errors-only | fast$ | quick | only | omit    # does a part of the work
+      | (snapshot-update|update-\w+|force-regen|inline-snapshot)    # rewrites the expected results
+      | (max-)?line-length | override-ini | assert=plain | suppress | fix$ | diff$
+      | always- | shadow-file | level=error | confcutdir | select= | max-complexity
+      ).*
+    | -[kmc]=.*                                                     # selects tests, or other settings
+    | -o=(?!log_|junit|console_|cache_dir|faulthandler).*           # overrides a setting that can alter a result
+    | -p=no:(?!cacheprov|random).*                                  # turns off a plugin that can alter a result
+    | -E                                                            # pylint's --errors-only
+    """,
+    re.VERBOSE,
 )
 _REQUIRES = re.compile(
-    r"--(strict|disallow|warn-|check-untyped|extra-checks|enable|extend-select|no-implicit|doctest-|cov-branch"
-    r"|fail-on|error-on|min|threshold|cov(=|$)|run-?[a-z]).*|-W(=error.*)?"
+    r"""
+    --( strict | disallow | warn- | check-untyped | extra-checks | enable | extend-select | no-implicit
+      | doctest- | cov-branch | fail-on | error-on | min | threshold | cov(=|$)
+      | run-?[a-z]      # as in --runslow
+      ).*
+    | -W(=error.*)?
+    """,
+    re.VERBOSE,
 )
+# Options of pytest and of common plugins that do not decide which tests a whole run covers.
+_NEUTRAL_FOR_PYTEST = re.compile(
+    r"""
+    --( cov | no- | junit | tb | color | durations | maxfail | exitfirst | verbos | quiet | capture | show | log
+      | basetemp | dist | numproc | time | html | self-cont | random | rerun | cache | import-mode
+      | ff | nf | failed-first | new-first | full-trace | disable | benchmark | md | report | json | codspeed
+      | max-? | pyargs | rootdir | instafail | force-sugar | split | group | shard | num-shards
+      ).*
+    """,
+    re.VERBOSE,
+)
+
+# These three are matched against an option's name alone.
 _TAKES_VALUE = re.compile(
-    r"--((extend-)?(ignore|ignore-[\w-]*(glob|words|list)|exclude|select)|deselect|config(-file)?|rcfile|cov|cov-config|rootdir|basetemp"
-    r"|junit-?xml|confcutdir|cache-dir|output-file|python-executable|project|omit|include|skip|disable|package|module)"
-    r"|-[kmcopn]"
+    r"""
+    --( (extend-)?(ignore|ignore-[\w-]*(glob|words|list)|exclude|select) | deselect
+      | config(-file)? | rcfile | cov | cov-config | rootdir | basetemp | junit-?xml | confcutdir | cache-dir
+      | output-file | python-executable | project | omit | include | skip | disable | package | module
+      )
+    | -[kmcopn]
+    """,
+    re.VERBOSE,
 )
-_NO_VALUE = re.compile(r"-[qvxsl]+|--(strict|check|diff|fix|verbose|quiet|exit-zero|no-[\w-]+)")
-_COSMETIC = re.compile(  # pytest's own and common plugins'; any other is the project's, and selects something
-    r"--(cov|no-|junit|tb|color|durations|maxfail|exitfirst|verbos|quiet|capture|show|log|basetemp|dist|numproc|time"
-    r"|html|self-cont|random|rerun|cache|import-mode|ff|nf|failed-first|new-first|full-trace|disable|benchmark|md"
-    r"|report|json|codspeed|max-?|pyargs|rootdir|instafail|force-sugar|split|group|shard|num-shards).*"
-)
-_LISTS = re.compile(r"--(extend-)?(ignore|select|disable|enable|skip)")
+_TAKES_NO_VALUE = re.compile(r"-[qvxsl]+|--(strict|check|diff|fix|verbose|quiet|exit-zero|no-[\w-]+)")
+_TAKES_LIST = re.compile(r"--(extend-)?(ignore|select|disable|enable|skip)")
+
+_VALUE_AFTER_EQUALS = re.compile(r"(--[^=]+|-\w)=(.*)", re.DOTALL)
+_VALUE_AFTER_LETTER = re.compile(r"(-[kmpW])(.+)", re.DOTALL)  # as in -Werror
+_SWITCHES_THEN_SELECTION = re.compile(r"-[qvxs]+[km]")  # as in -xk
 
 
 def with_options(check: Check, arguments: list[str], files: Files) -> Check:
@@ -50,12 +94,12 @@ def with_options(check: Check, arguments: list[str], files: Files) -> Check:
     for flag, value in _options(arguments, check.folder, files):
         option = f"{flag}={value}" if value else flag
         if not flag or (check.tool == "unittest" and flag == "-s"):
-            if "::" in value or ("$(" in value and "ls-files" not in value):
+            if _names_only_some_tests_or_files(value):
                 restrictions.add(f"only {value}")
             if "$" not in value:
                 targets.append(join(check.folder, value.partition("::")[0]))
         elif check.tool == "mypy" and flag in ("-p", "-m", "--package", "--module"):
-            targets.append(_module(value, check.folder, files))
+            targets.append(_path_of_module(value, check.folder, files))
         elif flag in ("--exclude", "--extend-exclude") or (check.tool == "pytest" and flag.startswith("--ignore")):
             excluded += filter(None, re.split(r"[,|]", value))
         elif _CANNOT_FAIL.fullmatch(option):
@@ -64,13 +108,23 @@ def with_options(check: Check, arguments: list[str], files: Files) -> Check:
             if not _is_harmless(check, flag, value, arguments):
                 restrictions.update(_one_per_value(flag, value))
         elif flag.endswith("fail-under"):  # the last one given counts
-            requirements = {requirement for requirement in requirements if not requirement.startswith(FLOOR)} | {
-                FLOOR + value
-            }
+            requirements = {each for each in requirements if not each.startswith(_COVERAGE_FLOOR)}
+            requirements.add(_COVERAGE_FLOOR + value)
         elif _is_requirement(check, option):
             requirements.update(_one_per_value(flag, "" if flag == "--cov" else value))
-    check = replace(check, targets=tuple(targets), excluded=tuple(excluded), cannot_fail=cannot_fail)
-    return replace(check, restrictions=frozenset(restrictions), requirements=frozenset(requirements))
+    return replace(
+        check,
+        targets=tuple(targets),
+        excluded=tuple(excluded),
+        restrictions=frozenset(restrictions),
+        requirements=frozenset(requirements),
+        cannot_fail=cannot_fail,
+    )
+
+
+def _names_only_some_tests_or_files(target: str) -> bool:
+    """A test's id, or the output of a command other than `git ls-files`, which lists every file."""
+    return "::" in target or ("$(" in target and "ls-files" not in target)
 
 
 def required_by_settings(check: Check, files: Files) -> frozenset[str]:
@@ -91,70 +145,80 @@ def split_off_coverage_floor(check: Check, files: Files) -> Iterator[Check]:
     if check.tool not in ("pytest", "coverage"):
         yield check
         return
-    coverage = files.settings(check.folder, tool_settings.COVERAGE)
-    setting = table(coverage.get("report") or coverage.get("coverage:report")).get("fail_under")
-    requirements = [
-        *check.requirements,
-        *required_by_settings(check, files),
-        *([f"{FLOOR}{setting}"] if setting else []),
-    ]
-    floor = next((requirement for requirement in requirements if requirement.startswith(FLOOR)), None)
-    if check.tool == "pytest":
-        yield replace(
-            check, requirements=frozenset(each for each in check.requirements if not each.startswith((FLOOR, "--cov")))
-        )
-    if floor and (check.tool == "coverage" or "--cov" in requirements):
-        restrictions = frozenset(
-            limit for limit in check.restrictions if check.tool == "coverage" or limit == "--no-cov" or limit[0] != "-"
-        )
-        yield replace(
-            check,
-            tool="coverage",
-            targets=(),
-            excluded=(),
-            filters=(),
-            restrictions=restrictions,
-            requirements=frozenset({floor}),
-        )
+    # The first floor counts, since the command line overrides the settings.
+    requirements = [*check.requirements, *required_by_settings(check, files), *_floor_in_settings(check, files)]
+    floor = next((each for each in requirements if each.startswith(_COVERAGE_FLOOR)), None)
+    if check.tool == "coverage":
+        if floor:
+            yield _coverage_check(check, floor, check.restrictions)
+        return
+    of_tests = frozenset(each for each in check.requirements if not each.startswith((_COVERAGE_FLOOR, "--cov")))
+    yield replace(check, requirements=of_tests)
+    if floor and "--cov" in requirements:
+        # An option that leaves out tests makes the floor no easier to reach. A condition on the step does.
+        weakening = frozenset(each for each in check.restrictions if each == "--no-cov" or not each.startswith("-"))
+        yield _coverage_check(check, floor, weakening)
+
+
+def _floor_in_settings(check: Check, files: Files) -> list[str]:
+    settings = files.settings(check.folder, tool_settings.COVERAGE)
+    percent = table(settings.get("report") or settings.get("coverage:report")).get("fail_under")
+    return [f"{_COVERAGE_FLOOR}{percent}"] if percent else []
+
+
+def _coverage_check(check: Check, floor: str, restrictions: frozenset[str]) -> Check:
+    on_all_files = replace(check, tool="coverage", targets=(), excluded=(), filters=())
+    return replace(on_all_files, restrictions=restrictions, requirements=frozenset({floor}))
 
 
 def _one_per_value(flag: str, value: str) -> list[str]:
-    parts = value.split(",") if _LISTS.fullmatch(flag) and flag != "--select" else [value]
+    """`--ignore=A,B` as `--ignore=A` and `--ignore=B`. A `--select` stays whole, since it excludes all the rest."""
+    parts = value.split(",") if _TAKES_LIST.fullmatch(flag) and flag != "--select" else [value]
     return [f"{flag}={part.strip()}" if part else flag for part in parts]
 
 
-def _module(name: str, folder: str, files: Files) -> str:
+def _path_of_module(name: str, folder: str, files: Files) -> str:
     places = [join(folder, root + name.replace(".", "/") + end) for root in ("", "src/") for end in ("", ".py")]
     return next(filter(files.exists, places), places[0])
 
 
 def _is_harmless(check: Check, flag: str, value: str, arguments: list[str]) -> bool:
-    return (
-        (len(flag) == 2 and check.tool not in FOR_PYTHON)  # a letter means something else to every tool
-        or (flag in ("-c", "--config", "--config-file") and value.removeprefix("./") == "pyproject.toml")
-        or (flag == "--fix" and "--exit-non-zero-on-fix" in arguments)
-    )
+    """Whether an option that usually restricts a check does not do so here."""
+    is_one_letter = len(flag) == len("-k")
+    if is_one_letter and check.tool not in PYTHON_TOOLS:
+        return True  # a letter means something else to every tool
+    if flag in ("-c", "--config", "--config-file"):
+        return value.removeprefix("./") == "pyproject.toml"
+    return flag == "--fix" and "--exit-non-zero-on-fix" in arguments
 
 
 def _is_requirement(check: Check, option: str) -> bool:
-    of_the_project = check.tool == "pytest" and option.startswith("--") and not _COSMETIC.fullmatch(option)
-    return of_the_project or bool(_REQUIRES.fullmatch(option))
+    """An unknown option of pytest is taken to be the project's own, and to turn on more tests."""
+    is_projects_own = check.tool == "pytest" and option.startswith("--") and not _NEUTRAL_FOR_PYTEST.fullmatch(option)
+    return is_projects_own or bool(_REQUIRES.fullmatch(option))
 
 
 def _options(arguments: list[str], folder: str, files: Files) -> Iterator[tuple[str, str]]:
-    """Each option with its value; a positional argument has no name."""
-    words = [word for word in reversed(arguments) if word not in ("", "--")]
+    """Each option's name with its value. A positional argument has the name ""."""
+    words = deque(word for word in arguments if word not in ("", "--"))
     while words:
-        word = words.pop()
+        word = words.popleft()
         if not word.startswith("-"):
             yield "", word
-        elif attached := re.fullmatch(r"(--[^=]+|-\w)=(.*)|(-[kmpW])(.+)", word, re.DOTALL):
-            yield attached[1] or attached[3], attached[2] or attached[4] or ""
+        elif attached := _VALUE_AFTER_EQUALS.fullmatch(word) or _VALUE_AFTER_LETTER.fullmatch(word):
+            yield attached[1], attached[2]
         else:
-            word = f"-{word[-1]}" if re.fullmatch(r"-[qvxs]+[km]", word) else word
-            follows = words[-1] if words and not words[-1].startswith("-") else ""
-            is_target = (
-                _NO_VALUE.fullmatch(word) or files.exists(join(folder, follows.partition("::")[0])) or "*" in follows
-            )
-            takes = follows and (_TAKES_VALUE.fullmatch(word) or not is_target)
-            yield word, words.pop() if takes else ""
+            flag = f"-{word[-1]}" if _SWITCHES_THEN_SELECTION.fullmatch(word) else word
+            has_value = bool(words) and _is_value_of(flag, words[0], folder, files)
+            yield flag, words.popleft() if has_value else ""
+
+
+def _is_value_of(flag: str, next_word: str, folder: str, files: Files) -> bool:
+    """After an option that we do not know, a word is its value unless it looks like files to check."""
+    if next_word.startswith("-"):
+        return False
+    if _TAKES_VALUE.fullmatch(flag):
+        return True
+    if _TAKES_NO_VALUE.fullmatch(flag):
+        return False
+    return "*" not in next_word and not files.exists(join(folder, next_word.partition("::")[0]))

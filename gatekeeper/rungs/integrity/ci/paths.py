@@ -5,10 +5,17 @@ import re
 from gatekeeper.repo.workflows import OTHER_SYSTEMS, WORKFLOW
 
 CODEOWNERS = (".github/CODEOWNERS", "CODEOWNERS", "docs/CODEOWNERS")
-# What a workflow may lead to. A file with no extension may be a shell script or a Makefile.
+# The files that a workflow may lead to.
 _CALLED_BY_CI = re.compile(
-    r"(^|/)(action\.ya?ml|tox\.(ini|toml)|noxfile\.py|pyproject\.toml|setup\.cfg|\.pre-commit-config\.yaml"
-    r"|\.justfile|[^/]+\.(sh|bash|mk)|[^/.]+)$"
+    r"""
+    (^|/)
+    ( action\.ya?ml | tox\.(ini|toml) | noxfile\.py | pyproject\.toml | setup\.cfg
+    | \.pre-commit-config\.yaml | \.justfile
+    | [^/]+\.(sh|bash|mk)
+    | [^/.]+                # a file with no extension may be a shell script or a Makefile
+    )$
+    """,
+    re.VERBOSE,
 )
 
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 import shlex
+from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from gatekeeper.core.text import one_line
 from gatekeeper.repo.change import Change
@@ -14,64 +15,113 @@ from gatekeeper.repo.workflows.files import Files, Unreadable, inside
 from gatekeeper.report import Finding
 from gatekeeper.rules import finding
 from gatekeeper.rungs.integrity.ci import commands, new_scripts
-from gatekeeper.rungs.integrity.ci.check import TESTERS, Check
+from gatekeeper.rungs.integrity.ci.check import TEST_RUNNERS, Check
 from gatekeeper.rungs.integrity.ci.compare import Comparison, Weakening
 from gatekeeper.rungs.integrity.ci.dry_run import DryRunner
 from gatekeeper.rungs.integrity.ci.inventory import Inventory
 from gatekeeper.trial.workspace import Workspace
 
-_USUAL_COMMANDS = ("tox", "nox", "make test", "make check", "make lint")
+_COMMANDS_WITHOUT_CI = ("tox", "nox", "make test", "make check", "make lint")  # what people run where there is no CI
 _MENTIONS_TESTS = re.compile(r"test|\b[tn]ox\b")
 _RUNS_GATE = re.compile(
-    r"^[^#\n]*?(uses['\"]?:\s*\S*gatekeeper|\bgatekeeper['\"]?\s+(action|check|publish|audit)\b|context\W+gatekeeper)",
-    re.IGNORECASE | re.MULTILINE,
+    r"""
+    ^[^#\n]*?                                                   # not in a comment
+    ( uses['"]?: \s* \S*gatekeeper                              # the action
+    | \bgatekeeper['"]? \s+ (action|check|publish|audit)\b      # the command
+    | context\W+gatekeeper                                      # a commit status under the gate's name
+    )
+    """,
+    re.IGNORECASE | re.MULTILINE | re.VERBOSE,
 )
+_NAMED_AS_GATE = re.compile(r"^name:.*gatekeeper", re.IGNORECASE | re.MULTILINE)
+_LOCAL_ACTION = re.compile(r"uses:\s*['\"]?(\./[\w./-]*)")
+# These keep a message short enough to read.
+_MOST_COMMAND_CHARACTERS = 100
+_MOST_REASON_CHARACTERS = 400
 
 
 def findings(change: Change, workspace: Workspace, changed: list[str]) -> list[Finding]:
     """`changed` are the paths that can affect CI, from the repository's root."""
     base, head = (Files.of(tree, change) for tree in (change.base, change.head))
-    gates = [path for path in changed if _runs_gate(base, path) or _runs_gate(head, path)]
-    renames = {change.to_root(old): change.to_root(new) for old, new in change.files_in_repository if old and new}
-    comparison, project = Comparison(base, head, renames), change.project
+    gate_workflows = {path for path in changed if _runs_gate(base, path) or _runs_gate(head, path)}
     try:
         with ExitStack() as cleanup:
             runner = DryRunner(workspace, change.base, cleanup, _differing_names(change))
-            old, new = Inventory(base, runner), Inventory(head, replace(runner, tree=change.head))
-            branches = _default_branches(change)
-            before, after = old.checks_in_ci(branches), new.checks_in_ci(branches)
-            if not any(WORKFLOW.fullmatch(path) or path in OTHER_SYSTEMS for path in base.tree.files):
-                before += old.checks_of_commands(project, *_USUAL_COMMANDS)
-                after += new.checks_of_commands(project, *_USUAL_COMMANDS)
-            before.sort(key=lambda check: -check.trigger.stage)
-            weakened = list(comparison.weakenings(before, after))
-            # A script that runs the tests is guarded even if CI does not call it. CI may take over from a deleted one.
-            for path in (path for path in changed if inside(path, project) and commands.is_shell_script(base, path)):
-                if tests := _tests_run_by(old, project, path):
-                    kept = new.checks_of_commands(project, _command_to_run(renames[path])) if path in renames else after
-                    weakened += comparison.weakenings(tests, kept)
-            added = (change.to_root(file.path) for file in change.files if file.old is None)
-            scripts = [p for p in added if commands.is_shell_script(head, p) and _MENTIONS_TESTS.search(head.text(p))]
-            of_new_scripts = {path: _tests_run_by(new, project, path) for path in scripts}
-        gates += (check.job.rpartition(" ")[0] for check in before + after if check.tool.startswith("gatekeeper "))
-        weakenings: dict[object, Weakening] = {}
-        for weakening in (
-            weakening for weakening in weakened if _belongs_to_project(weakening.before, project, changed)
-        ):
-            weakenings.setdefault((weakening.before.tool, weakening.before.path, weakening.before.line), weakening)
-        found = list(dict.fromkeys(_finding(weakening, head) for weakening in weakenings.values()))
-        for path in sorted(of_new_scripts.keys() - {each.path for each in found}):
-            found += new_scripts.of_shell_script(path, of_new_scripts[path])
+            sides = _BothSides(change, Inventory(base, runner), Inventory(head, replace(runner, tree=change.head)))
+            before, after = sides.checks()
+            weakenings = list(sides.weakenings(before, after, changed))
+            tests_of_new_scripts = sides.tests_of_new_scripts()
+        gate_workflows |= {_workflow_of(check) for check in before + after if check.tool.startswith("gatekeeper ")}
+        ours = [each for each in weakenings if _belongs_to_project(each.before, change.project, changed)]
+        found = list(dict.fromkeys(_finding(weakening, head) for weakening in _one_for_each_command(ours)))
+        for path in sorted(tests_of_new_scripts.keys() - {each.path for each in found}):
+            found += new_scripts.of_shell_script(path, tests_of_new_scripts[path])
     except (Unreadable, RecursionError) as error:
         cause = "it is nested too deeply" if isinstance(error, RecursionError) else error
         found = [finding("integrity/ci-unreadable", f"cannot tell whether CI's checks are intact: {cause}", changed[0])]
     message = "the change edits a workflow that runs Gatekeeper"
-    found[:0] = (finding("integrity/gate-changed", message, path) for path in changed if path in gates)
-    return [replace(each, path=each.path and change.from_root(each.path)) for each in found]
+    gate_edits = [finding("integrity/gate-changed", message, path) for path in changed if path in gate_workflows]
+    return [replace(each, path=each.path and change.from_root(each.path)) for each in gate_edits + found]
+
+
+@dataclass(frozen=True)
+class _BothSides:
+    """The checks of the base and of the head."""
+
+    change: Change
+    base: Inventory
+    head: Inventory
+
+    def checks(self) -> tuple[list[Check], list[Check]]:
+        """The base's, with those that run soonest first, and the head's."""
+        branches = _default_branches(self.change)
+        before, after = self.base.checks_in_ci(branches), self.head.checks_in_ci(branches)
+        has_ci = any(WORKFLOW.fullmatch(path) or path in OTHER_SYSTEMS for path in self.base.files.tree.files)
+        if not has_ci:
+            before += self.base.checks_of_commands(self.change.project, *_COMMANDS_WITHOUT_CI)
+            after += self.head.checks_of_commands(self.change.project, *_COMMANDS_WITHOUT_CI)
+        return sorted(before, key=lambda check: -check.trigger.stage), after
+
+    def weakenings(self, before: list[Check], after: list[Check], changed: list[str]) -> Iterator[Weakening]:
+        """Of CI's checks, and of each changed script that runs the tests, even if CI does not call it."""
+        change, project = self.change, self.change.project
+        new_paths = {change.to_root(old): change.to_root(new) for old, new in change.files_in_repository if old and new}
+        comparison = Comparison(self.base.files, self.head.files, new_paths)
+        yield from comparison.weakenings(before, after)
+        for path in changed:
+            is_our_script = inside(path, project) and commands.is_shell_script(self.base.files, path)
+            if is_our_script and (tests := _tests_run_by(self.base, project, path)):
+                if path in new_paths:
+                    remaining = self.head.checks_of_commands(project, _command_to_run(new_paths[path]))
+                else:
+                    remaining = after  # CI may take over from a deleted script
+                yield from comparison.weakenings(tests, remaining)
+
+    def tests_of_new_scripts(self) -> dict[str, list[Check]]:
+        change, files = self.change, self.head.files
+        added = (change.to_root(file.path) for file in change.files if file.old is None)
+        scripts = (path for path in added if commands.is_shell_script(files, path))
+        with_tests = [path for path in scripts if _MENTIONS_TESTS.search(files.text(path))]
+        return {path: _tests_run_by(self.head, change.project, path) for path in with_tests}
+
+
+def _workflow_of(check: Check) -> str:
+    return check.job.rpartition(" ")[0]
+
+
+def _one_for_each_command(weakenings: list[Weakening]) -> list[Weakening]:
+    """One command makes a check for each job of a matrix, and for each trigger."""
+    first: dict[object, Weakening] = {}
+    for weakening in weakenings:
+        check = weakening.before
+        first.setdefault((check.tool, check.path, check.line), weakening)
+    return list(first.values())
 
 
 def _tests_run_by(inventory: Inventory, project: str, script: str) -> list[Check]:
-    return [check for check in inventory.checks_of_commands(project, _command_to_run(script)) if check.tool in TESTERS]
+    return [
+        check for check in inventory.checks_of_commands(project, _command_to_run(script)) if check.tool in TEST_RUNNERS
+    ]
 
 
 def _command_to_run(path: str) -> str:
@@ -79,21 +129,24 @@ def _command_to_run(path: str) -> str:
 
 
 def _differing_names(change: Change) -> frozenset[str]:
-    """The names of edited files, and of added or removed ones with their folders."""
-    parts = (path.split("/")[-(old == new) :] for old, new in change.files_in_repository for path in (old, new) if path)
-    return frozenset(name for names in parts for name in names)
+    """The names of edited files, and of added, removed or moved ones with their folders."""
+    names: set[str] = set()
+    for old, new in change.files_in_repository:
+        for path in filter(None, (old, new)):
+            parts = path.split("/")
+            names.update(parts[-1:] if old == new else parts)
+    return frozenset(names)
 
 
 def _runs_gate(files: Files, path: str) -> bool:
-    if not (path in OTHER_SYSTEMS or (path.startswith(".github/") and path.endswith((".yml", ".yaml")))):
+    """Whether a workflow runs Gatekeeper, itself or through an action in this repository."""
+    is_workflow = path in OTHER_SYSTEMS or (path.startswith(".github/") and path.endswith((".yml", ".yaml")))
+    if not is_workflow:
         return False
     text = files.tree.text(path)
-    local = (
-        files.first(folder, "action.yml", "action.yaml") for folder in re.findall(r"uses:\s*['\"]?(\./[\w./-]*)", text)
-    )
-    is_gate = re.compile(r"^name:.*gatekeeper", re.IGNORECASE | re.MULTILINE)
-    actions = [files.tree.text(action) for action in local]
-    return any(map(_RUNS_GATE.search, (text, *actions))) or any(map(is_gate.search, actions))
+    action_files = (files.first(folder, "action.yml", "action.yaml") for folder in _LOCAL_ACTION.findall(text))
+    actions = [files.tree.text(action) for action in action_files]
+    return any(map(_RUNS_GATE.search, (text, *actions))) or any(map(_NAMED_AS_GATE.search, actions))
 
 
 def _default_branches(change: Change) -> tuple[str, ...]:
@@ -102,10 +155,10 @@ def _default_branches(change: Change) -> tuple[str, ...]:
     refs = change.git.text(
         "for-each-ref", "--format=%(refname:short) %(symref:short)", "refs/heads", "refs/remotes/origin"
     )
-    if named := re.search(r"^origin(?:/HEAD)? origin/(\S+)", refs, re.MULTILINE):
-        return (named[1],)
+    if target_of_origin_head := re.search(r"^origin(?:/HEAD)? origin/(\S+)", refs, re.MULTILINE):
+        return (target_of_origin_head[1],)
     present = {ref.removeprefix("origin/") for ref in refs.split()}
-    return tuple(name for name in usual if name in present)[:1] or usual
+    return next(((name,) for name in usual if name in present), usual)
 
 
 def _belongs_to_project(check: Check, project: str, changed: list[str]) -> bool:
@@ -116,12 +169,12 @@ def _belongs_to_project(check: Check, project: str, changed: list[str]) -> bool:
 
 def _finding(weakening: Weakening, head: Files) -> Finding:
     before, after = weakening.before, weakening.after
-    name = f"`{one_line(before.command, 100)}`"
+    name = f"`{one_line(before.command, _MOST_COMMAND_CHARACTERS)}`"
     if after is None:
         broken = "".join(f"; {path} does not parse: {why}" for path, why in head.broken.items())
         message = f"{name} (line {before.line} on the base) no longer runs{broken}"
         return finding("integrity/ci-check-removed", message, before.path)
-    reasons = one_line("; ".join(weakening.reasons), 400)
+    reasons = one_line("; ".join(weakening.reasons), _MOST_REASON_CHARACTERS)
     if after.script_digest not in ("", before.script_digest):
         message = f"cannot tell whether {name} still runs and can fail: its script changed, and {reasons}"
         return finding("integrity/ci-unreadable", message, after.path, after.line)
