@@ -28,7 +28,7 @@ def test_the_settings_and_their_pages_name_the_same_keys():
     row = r"^\| `([\w.]+)` \|"
     documented = found(row, "configuration.md", "## Keys")
     documented |= {f"judge.{key}" for key in found(row, "judge.md", "## Settings") - names(Rung)}
-    documented |= {f"human.{key}" for key in found(r"^(\w+) = ", "human.md")}
+    documented |= {f"human.{key}" for key in found(r"^(\w+) = ", "human.md", "## Settings")}
     real = (names(Config) - set(LADDER)) | {f"RUNG.{key}" for key in names(Rung)}
     real |= {f"{rung}.{key}" for rung in LADDER for key in names(Config().rung(rung)) - names(Rung)}
     real = (real - {"sandbox"}) | {f"sandbox.{key}" for key in names(Config().sandbox)}
