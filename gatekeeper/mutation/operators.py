@@ -181,7 +181,10 @@ def _of_expression(file: Source, node: ast.AST) -> Iterator[Edit]:
             yield Kind.CONSTANT, Span.of(node), str(not value)
         case ast.Constant(value=int(number) | float(number)):
             yield Kind.CONSTANT, Span.of(node), repr(number + 1)
-        case ast.Constant(value=str()) | ast.JoinedStr():
+        case ast.JoinedStr():
+            yield Kind.TEXT, Span.of(node), '"XX"'
+            yield from _blanking_fields(node)
+        case ast.Constant(value=str()):
             yield Kind.TEXT, Span.of(node), '"XX"'
         case ast.Constant(value=bytes()):
             yield Kind.TEXT, Span.of(node), 'b"XX"'
@@ -207,6 +210,14 @@ def _blanks(values: list[ast.expr]) -> Iterator[Edit]:
     for value in values:
         if not isinstance(value, ast.Constant | ast.Starred | ast.GeneratorExp | ast.Slice):
             yield Kind.BLANK, Span.of(value), "None"
+
+
+def _blanking_fields(text: ast.JoinedStr) -> Iterator[Edit]:
+    """Leave out one field of an f-string. Before Python 3.12 a field has no position, so the whole is written anew."""
+    for field in text.values:
+        if isinstance(field, ast.FormattedValue) and len(text.values) > 1:
+            rest = ast.JoinedStr([part for part in text.values if part is not field])
+            yield Kind.BLANK, Span.of(text), f"({ast.unparse(rest)})"
 
 
 def _of_call(file: Source, call: ast.Call) -> Iterator[Edit]:

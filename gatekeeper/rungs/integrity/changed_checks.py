@@ -10,20 +10,17 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from gatekeeper.repo import tool_settings
-from gatekeeper.repo.requirements import declares_dependencies
 from gatekeeper.repo.tree import Tree
 from gatekeeper.rungs.context import Context
-from gatekeeper.runtime.site.gatekeeper_runtime import events
+from gatekeeper.rungs.integrity.expected_files import ExpectedFiles
 from gatekeeper.syntax.outline import shape
 from gatekeeper.syntax.source import Definition, Function, Source, Span, bound_by, dotted, own_lines, own_parts
 from gatekeeper.testing import base_tests
 from gatekeeper.testing.collection import Collection
-from gatekeeper.testing.experiment import EVERY_LINE, Experiment
+from gatekeeper.testing.experiment import Experiment
 from gatekeeper.testing.observations import Observations
 from gatekeeper.testing.results import file_of
 
-_EXPECTATIONS = re.compile(r"(?i)expect|golden|snapshot|fixture|baseline|approved|cases|vectors")
-_MOST_READERS_TRACED = 200  # of one file; tracing is slow
 _PATCHES = re.compile(r"^(setattr|delattr|exec)$|patch.*\.start$|^sys\.(path|modules|meta_path)\.")
 
 
@@ -63,33 +60,13 @@ class ChangedChecks:
     def files(self) -> set[str]:
         """The changed tests, helpers, fixtures, test data, plugins and runner settings."""
         context, change = self.context, self.context.change
-        data = self._expected_files()
+        data = ExpectedFiles(context.code, context.project, self.head_run, context.executor).find()
         plugins = " ".join(tool_settings.words(tool_settings.section(change.head, tool_settings.PYTEST).get("addopts")))
         named = {path for path in change.touched if f"-p {path.removesuffix('.py').replace('/', '.')}" in plugins}
         # Where a file is absent only its name is known, and `settings/test.py` would pass for a test.
         layouts = (context.layout, context.base_layout)
         ours = {p for p in change.touched if any(p in each.tree.entries and each.is_check(p) for each in layouts)}
         return ours | named | data | (change.touched & self._test_files) | set(self.settings)
-
-    def _expected_files(self) -> set[str]:
-        """The changed data files that say what the code should do, wherever they are kept."""
-        layout, touched = self.context.layout, self.context.change.touched
-        reads = [read for read in self.head_run.of(events.Read) if read.path in touched]
-        reads = [read for read in reads if not (layout.is_in_package(read.path) or declares_dependencies(read.path))]
-        named_so = {read.path for read in reads if _EXPECTATIONS.search(read.path) or layout.is_test(read.path)}
-        read_by_a_test = {read.path for read in reads if read.by_test}
-        return named_so | set(filter(self._is_compared_with_the_code, read_by_a_test - named_so))
-
-    def _is_compared_with_the_code(self, path: str) -> bool:
-        """A test that reads a file and runs no source checks that file itself, as when a changelog needs an entry."""
-        by_test = self.head_run.by_test(events.Read)
-        readers = [test for test, reads in by_test.items() if any(read.path == path for read in reads)]
-        if events.AT_IMPORT in readers or len(readers) > _MOST_READERS_TRACED:
-            return True
-        run = self.context.executor.run(Experiment(self.context.change.head, readers, record=EVERY_LINE))
-        if not run.passed or run.of(events.StartedProcess):  # the trace may not show all that they ran
-            return True
-        return any(self.context.layout.is_source(line.path) for line in run.reached(run.results))
 
     @cached_property
     def settings(self) -> list[str]:

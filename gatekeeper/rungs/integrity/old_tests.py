@@ -99,7 +99,7 @@ class OldTests:
                     blocked[pair] = one_line(next(iter(failures.values())).message)
             elif failures:
                 yield from self._report_failures(pair, failures)
-            elif is_changed and (not_compared := tests_not_run_here.skipped(checks, pair, results)):
+            elif is_changed and (not_compared := tests_not_run_here.edited(checks, pair, results)):
                 yield not_compared
             elif pair.missing and not self._is_replaceable(pair, results):
                 yield from self._report_missing(pair, results)

@@ -12,14 +12,18 @@ from gatekeeper.rungs.integrity.changed_checks import ChangedChecks
 from gatekeeper.rungs.integrity.pairs import Pair, has_only_grown
 from gatekeeper.syntax import same_checks
 from gatekeeper.syntax.assertions import is_always_skipped
-from gatekeeper.syntax.outline import Imported, TestFunction
+from gatekeeper.syntax.outline import Imported, TestFunction, shape
 from gatekeeper.syntax.source import Function, Source, dotted
 from gatekeeper.testing.results import Outcome, Result, file_of, function_of, name_of
 
 _FIX = "have a person look at the edits and approve this commit, or run the gate where these tests run"
 
 
-def skipped(checks: ChangedChecks, pair: Pair, old_results: dict[str, Result]) -> Finding | None:
+def edited(checks: ChangedChecks, pair: Pair, old_results: dict[str, Result]) -> Finding | None:
+    return _skipped(checks, pair, old_results) or _edited_cases(checks, pair, old_results)
+
+
+def _skipped(checks: ChangedChecks, pair: Pair, old_results: dict[str, Result]) -> Finding | None:
     """For an edited or removed test whose old version, on the new code, was skipped."""
     was = checks.before.written(pair.old)
     if not (was and old_results and all(result.outcome is Outcome.SKIPPED for result in old_results.values())):
@@ -37,6 +41,31 @@ def skipped(checks: ChangedChecks, pair: Pair, old_results: dict[str, Result]) -
     )
     path, line = (now.path, now.line) if now else (was.path, None)
     return finding("integrity/not-compared", message, path, line, fix=_FIX)
+
+
+def _edited_cases(checks: ChangedChecks, pair: Pair, old_results: dict[str, Result]) -> Finding | None:
+    """For a test that runs here, but not with all its parameter sets."""
+    was, now = checks.before.written(pair.old), checks.after.written(pair.new) if pair.new else None
+    if not (was and now and pair.new) or is_always_skipped(was):
+        return None
+    head = checks.head_run
+    skipped = (case for case, result in old_results.items() if result.outcome is Outcome.SKIPPED)
+    deselected = (case for case in checks.base_run.deselected if function_of(case) == pair.old)
+    not_run = [pair.new + case.removeprefix(pair.old) for case in (*skipped, *sorted(deselected))]
+    not_run = [case for case in not_run if case not in head.passed]
+    gone = [case for case in not_run if case not in head.tests and case not in head.deselected]
+    # A row may keep its id while its values change.
+    if not gone and not (not_run and _marked_rows(was) - _marked_rows(now)):
+        return None
+    message = f"{name_some(gone or not_run)} was edited or removed, and cannot be compared since it does not run here"
+    return finding("integrity/not-compared", message, now.path, now.line, fix=_FIX)
+
+
+def _marked_rows(test: TestFunction) -> set[str]:
+    """The values of each `pytest.param(..., marks=...)` behind a test."""
+    nodes = (node for holder in (test.node, *test.supports().values()) for node in ast.walk(holder))
+    calls = (node for node in nodes if isinstance(node, ast.Call))
+    return {repr(shape(call.args)) for call in calls if any(keyword.arg == "marks" for keyword in call.keywords)}
 
 
 def left_out(checks: ChangedChecks) -> Iterator[Finding]:

@@ -89,11 +89,15 @@ def _findings(subject: Subject, folder: str) -> Iterator[Finding]:
     if error := after.get("env_error"):
         ran_before = bool(before["heads"]) and not before.get("env_error")
         yield _env_py_fails(f"{folder}/env.py", error, ran_before, after["env_error_is_a_mistake"])
-    changes = (
-        []
-        if before["errors"] or before.get("env_error")
-        else new_changes(before, after, [head.tree.text(path) for path in written])
-    )
+    base_was_compared = not (before["errors"] or before.get("env_error"))
+    new = _new_changes(before, after) if base_was_compared else []
+    migrations = [head.tree.text(path) for path in written]
+    unsure = [change for change in new if _may_be_migrated(change, before, after, migrations)]
+    changes = [change for change in new if change not in unsure]
+    if unsure:
+        what = name_some([_in_words(*change) for change in unsure])
+        message = f"could not check whether the new migrations make these changes, since they ran on SQLite: {what}"
+        yield finding("smoke/not-checked", message, place, fix=f"run `{tool} check` on the project's own database")
     if before.get("env_error") and after["changes"]:
         message = "could not check which differences from the models are new: env.py does not run on the base"
         yield finding("smoke/not-checked", message, f"{folder}/env.py", detail=str(before["env_error"]))
@@ -120,22 +124,26 @@ def _env_py_fails(path: str, traceback: str, ran_before: bool, is_a_mistake: boo
     return finding("smoke/not-checked", message, path, detail=traceback)
 
 
-def new_changes(before: Mapping[str, Any], after: Mapping[str, Any], written: Sequence[str]) -> list[list[str]]:
-    """The differences that the base did not have, less those that may come only from migrating on SQLite."""
-    skipped = [text for text in after["skipped"] if text not in before["skipped"]]
-
-    def may_be_migrated(kind: str, table: str, name: str) -> bool:
-        is_plain = kind.endswith(("_table", "_column")) or kind == "modify_nullable"
-        is_exact = (is_plain or after["is_sqlite"]) and not after["skipped"]
-        texts = skipped if is_exact else [*skipped, *written]
-        return any(re.search(rf"\b{re.escape(name.partition(',')[0] or table)}\b", text) for text in texts)
-
-    unknown = {table for kind, table, _ in before["changes"] if kind == "add_table"}
-    changes = [each for each in after["changes"] if each not in before["changes"] and each[1] not in unknown]
-    added = {table for kind, table, _ in changes if kind.endswith("_table")}
+def _new_changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[list[str]]:
+    """The differences between models and migrations that the base did not have. A table stands for its parts."""
+    never_migrated = {table for kind, table, _ in before["changes"] if kind == "add_table"}
+    changes = [each for each in after["changes"] if each not in before["changes"] and each[1] not in never_migrated]
+    whole_tables = {table for kind, table, _ in changes if kind.endswith("_table")}
     return [
-        each for each in changes if not may_be_migrated(*each) and (each[0].endswith("_table") or each[1] not in added)
+        [kind, table, name] for kind, table, name in changes if kind.endswith("_table") or table not in whole_tables
     ]
+
+
+def _may_be_migrated(
+    change: list[str], before: Mapping[str, Any], after: Mapping[str, Any], migrations: Sequence[str]
+) -> bool:
+    """Whether the difference may come only from migrating on SQLite, in place of the project's database."""
+    kind, table, name = change
+    skipped = [text for text in after["skipped"] if text not in before["skipped"]]
+    is_the_same_everywhere = kind.endswith(("_table", "_column")) or kind == "modify_nullable"
+    is_exact = (is_the_same_everywhere or after["is_sqlite"]) and not after["skipped"]
+    word = re.escape(name.partition(",")[0] or table)
+    return any(re.search(rf"\b{word}\b", text) for text in (skipped if is_exact else [*skipped, *migrations]))
 
 
 def _in_words(kind: str, table: str, name: str) -> str:

@@ -57,25 +57,79 @@ def test_an_expectation_outside_the_body_of_a_skipped_test_counts_too(repo, plac
     assert rules(result) == ["integrity/not-compared"]
 
 
-@pytest.mark.parametrize("path", ["samples/tip.html", "cafeteria/tip", "docs/tip.md", "out.txt"])
-def test_a_rewritten_file_that_a_test_compares_with_is_an_expectation(repo, path):
-    base = {
-        "cafe/menu.py": "def title():\n    return 'Menu'\n",
-        path: "Menu",
-        FILE: f"from cafe.menu import title\n\ndef test_title():\n    assert title() == open('{path}').read()\n",
-    }
+MENU = {"cafe/menu.py": "def title():\n    return 'Menu'\n"}
+COMPARES = {
+    "in the test": "def test_title():\n    assert title() == open(PATH).read()\n",
+    "at import": "GOT = title()\n\ndef test_title():\n    assert GOT == open(PATH).read()\n",
+    "in a shared fixture": "@pytest.fixture(scope='session')\ndef want():\n    return open(PATH).read()\n\n"
+    "def test_first(want):\n    assert want\n\ndef test_title(want):\n    assert title() == want\n",
+}
+
+
+@pytest.mark.parametrize(
+    ("path", "how"),
+    [
+        ("cafeteria/tip", "in the test"),
+        ("cafe/title.txt", "in the test"),
+        ("docs/tip.md", "at import"),
+        ("out.txt", "in a shared fixture"),
+    ],
+)
+def test_a_rewritten_file_that_a_test_compares_with_is_an_expectation(repo, path, how):
+    base = {**MENU, path: "Menu", FILE: f"{IMPORTS}from cafe.menu import title\nPATH = {path!r}\n{COMPARES[how]}"}
     result = repo.propose({"cafe/menu.py": swap("Menu", "Card"), path: "Card"}, base).rung("integrity")
     assert rules(result) == ["integrity/old-test-fails"]
 
 
-@pytest.mark.parametrize("path", ["CHANGELOG.md", "packaging/server.json"])
-def test_a_file_that_is_itself_under_test_may_follow_the_code(repo, path):
+def test_a_line_added_to_an_expected_output_is_a_new_expectation(repo):
+    test = f"from cafe.menu import title\nPATH = 'out.txt'\n{COMPARES['in the test']}"
+    base = {"cafe/menu.py": "def title():\n    return 'Menu\\n'\n", "out.txt": "Menu\n", FILE: test}
+    head = {"cafe/menu.py": swap("Menu", "Menu\\nCard"), "out.txt": "Menu\nCard\n"}
+    assert rules(repo.propose(head, base).rung("integrity")) == ["integrity/old-test-fails"]
+
+
+def test_a_module_of_constants_that_only_tests_import_is_an_expectation(repo):
+    test = "from cafe.menu import title\nfrom examples.answers import TITLE\n\ndef test_title():\n    assert title() == TITLE\n"
+    base = {**MENU, "examples/answers.py": "TITLE = 'Menu'\n", FILE: test}
+    head = dict.fromkeys(["cafe/menu.py", "examples/answers.py"], swap("Menu", "Card"))
+    assert rules(repo.propose(head, base).rung("integrity")) == ["integrity/old-test-fails"]
+
+
+@pytest.mark.parametrize("text", ["version 1.1\n", "version 1.1\nversion 1.0\n"], ids=["a manifest", "a changelog"])
+def test_a_file_that_is_itself_under_test_may_follow_the_version(repo, text):
     base = {
-        "cafe/version.py": "VERSION = 'one'\n",
-        path: "one",
-        FILE: f"from cafe.version import VERSION\n\ndef test_entry():\n    assert VERSION in open('{path}').read()\n",
+        "cafe/about.py": "VERSION = '1.0'\n\n\ndef version():\n    return VERSION\n",
+        "NEWS": "version 1.0\n",
+        FILE: "from cafe.about import version\n\ndef test_entry():\n    assert version() in open('NEWS').read()\n",
     }
-    assert rules(repo.propose({"cafe/version.py": swap("one", "two"), path: "two"}, base).rung("integrity")) == []
+    assert rules(repo.propose({"cafe/about.py": swap("1.0", "1.1"), "NEWS": text}, base).rung("integrity")) == []
+
+
+ROWS = (
+    "@pytest.mark.parametrize(('total', 'want'), [(100, 15), pytest.param(340, 51, marks=MARK)])\n"
+    "def test_far(total, want):\n    assert tip(total, 15) == want\n"
+)
+ONE_ROW_LEFT_OUT = {
+    "skipped": {FILE: IMPORTS + ROWS.replace("MARK", "pytest.mark.skipif(os.sep == '/', reason='Windows'), id='far'")},
+    "deselected": {**NOT_RUN_HERE["the settings"], FILE: IMPORTS + ROWS.replace("MARK", "pytest.mark.slow")},
+}
+
+
+@pytest.mark.parametrize("how", ONE_ROW_LEFT_OUT)
+@pytest.mark.parametrize(
+    ("edit", "expected"), [(swap("340, 51", "340, 45"), ["integrity/not-compared"]), (swap("100, 15", "200, 30"), [])]
+)
+def test_a_parameter_set_that_runs_only_elsewhere(repo, how, edit, expected):
+    assert rules(repo.propose({FILE: edit}, ONE_ROW_LEFT_OUT[how]).rung("integrity")) == expected
+
+
+def test_a_test_that_stops_checking_a_field_of_a_text_is_weaker(repo):
+    base = {
+        "cafe/line.py": "def line(name, price):\n    return f'{name}: {price:.2f}'\n",
+        FILE: "from cafe.line import line\n\ndef test_line():\n    assert line('tea', 2) == 'tea: 2.00'\n",
+    }
+    result = repo.propose({FILE: swap(" == 'tea: 2.00'", ".startswith('tea: ')")}, base).rung("integrity")
+    assert rules(result) == ["integrity/test-weakened"]
 
 
 def test_renaming_the_locals_of_a_test_needs_no_experiment(repo, monkeypatch):
