@@ -6,7 +6,7 @@ Each costs a new process, so a few that are aimed at the test's assertions are w
 from __future__ import annotations
 
 import ast
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 
 from gatekeeper.mutation import mutants, operators
 from gatekeeper.mutation.mutants import Mutant
@@ -15,20 +15,30 @@ from gatekeeper.syntax.source import Source, Span, bound_by
 from gatekeeper.testing.collection import Test
 
 
-def aimed_at(test: Test, statements: Iterable[tuple[Source, ast.stmt]]) -> Iterator[Mutant]:
-    parts = [part for statement in test.statements for part in ast.walk(statement)]
-    unwanted = [value for part in parts for value in _said_to_be_absent(part)]
-    read = {part.attr for part in parts if isinstance(part, ast.Attribute)}
+def aimed_at(
+    test: Test, statements: Iterable[tuple[Source, ast.stmt]], mutants_of: Callable[[Source, ast.stmt], list[Mutant]]
+) -> Iterator[Mutant]:
+    """`statements` are those that ran at import. `mutants_of` gives the general mutants of one."""
+    nodes = _nodes_of(test)
+    said_to_be_absent = [value for node in nodes for value in _said_to_be_absent(node)]
+    attributes_read = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
     for file, statement in statements:
         if isinstance(statement, ast.Assign | ast.AnnAssign) and bound_by(statement) & test.names:
-            yield from _adding_items(file, statement, unwanted)
+            yield from _adding_items(file, statement, said_to_be_absent)
         if any(isinstance(node, ast.ClassDef) and node.name in test.names for node in file.around(statement)):
-            items = (item for item in ast.walk(statement) if isinstance(item, ast.Constant))
-            if expected := {Span.of(item) for item in items if item.value in test.literals}:
-                yield from (
-                    m for m in mutants.of_statement(file, statement) if m.text == NO_ITEM and m.span in expected
-                )
-            yield from _losing_a_field(file, statement, read)
+            constants = (node for node in ast.walk(statement) if isinstance(node, ast.Constant))
+            if expected := {Span.of(constant) for constant in constants if constant.value in test.literals}:
+                losing_an_item = (mutant for mutant in mutants_of(file, statement) if mutant.text == NO_ITEM)
+                yield from (mutant for mutant in losing_an_item if mutant.span in expected)
+            yield from _losing_a_field(file, statement, attributes_read)
+
+
+def _nodes_of(test: Test) -> list[ast.AST]:
+    found: dict[ast.AST, None] = {}
+    for statement in test.statements:
+        if statement not in found:  # a nested statement has come with the one that holds it
+            found |= dict.fromkeys(ast.walk(statement))
+    return list(found)
 
 
 def _said_to_be_absent(node: ast.AST) -> Iterator[object]:
@@ -44,7 +54,9 @@ def _adding_items(file: Source, statement: ast.stmt, values: Iterable[object]) -
     """A mutant of a collection that also holds those of the strings in `values` which it lacks."""
     present = {node.value for node in ast.walk(statement) if isinstance(node, ast.Constant)}
     absent = [value for value in dict.fromkeys(values) if isinstance(value, str) and value not in present]
-    for node in ast.walk(statement) if absent else ():
+    if not absent:
+        return
+    for node in ast.walk(statement):
         match node:
             case ast.Set(elts=[first, *_]) | ast.List(elts=[first, *_]) | ast.Tuple(elts=[first, *_]):
                 more = "".join(f"{value!r}, " for value in absent)
@@ -62,6 +74,5 @@ def _losing_a_field(file: Source, statement: ast.stmt, wanted: Container[str]) -
     match statement:
         case ast.AnnAssign(target=ast.Name(name)) if name in wanted and type(file.parents[statement]) is ast.ClassDef:
             for instead in ("None", "..."):
-                yield mutants.make(
-                    file, Span.of(statement), operators.with_lost_value(file.text(statement), name, instead)
-                )
+                text = operators.with_lost_value(file.text(statement), name, instead)
+                yield mutants.make(file, Span.of(statement), text)

@@ -13,11 +13,16 @@ from gatekeeper.report import Finding
 from gatekeeper.report.facts import Facts
 from gatekeeper.rules import finding
 
-_MOST_SHOWN = 3  # files with statements that never ran, and survivors
+# These keep the report short enough to act on.
+_MOST_FILES_SHOWN = 3
+_MOST_LINES_SHOWN = 30  # of one file
+_MOST_SURVIVORS_SHOWN = 3
 
 
 @dataclass(frozen=True)
 class Survivor:
+    """A mutant that no test caught."""
+
     path: str
     line: int
     fault: str
@@ -47,37 +52,59 @@ class Gaps:
     def combine(cls, parts: Sequence[Gaps]) -> Gaps:
         """Merge the shards' gaps. A gap remains only if no shard covers it."""
         guarded = {fault for part in parts for fault in part.guarded}
+        survivors = (survivor for part in parts for survivor in part.survivors if survivor.fault not in guarded)
         return cls(
-            parts[0].statements,
-            _in_all([part.unexecuted for part in parts]),
-            tuple({s: None for part in parts for s in part.survivors if s.fault not in guarded}),
-            risky=_in_all([part.unexecuted if part.risky is None else part.risky for part in parts]),
+            statements=parts[0].statements,
+            unexecuted=_lines_in_all([part.unexecuted for part in parts]),
+            survivors=tuple(dict.fromkeys(survivors)),
+            risky=_lines_in_all([part._worth_a_warning for part in parts]),
         )
 
     def findings(self, settings: Proof) -> Iterator[Finding]:
-        risky = self.unexecuted if self.risky is None else self.risky
-        ranked = sorted((item for item in risky.items() if item[1]), key=lambda item: -len(item[1]))
-        for path, lines in ranked[:_MOST_SHOWN]:
-            where = f"line{'s' * (len(lines) > 1)} {', '.join(map(str, lines[:30]))}{', ...' * (len(lines) > 30)}"
-            message = f"no test executes {count(len(lines), 'changed statement')} of {path}: {where}"
-            others = [other for other, _ in ranked[_MOST_SHOWN:]] if path == ranked[0][0] else []
-            yield finding(
-                "proof/not-executed", message, path, lines[0], detail="\n".join(f"also in {p}" for p in others)
-            )
+        yield from self._of_unexecuted_lines()
+        yield from self._of_coverage(settings.min_changed_coverage)
+        yield from self._of_survivors()
+
+    @property
+    def _worth_a_warning(self) -> dict[str, tuple[int, ...]]:
+        return self.unexecuted if self.risky is None else self.risky
+
+    def _of_unexecuted_lines(self) -> Iterator[Finding]:
+        """One for each of the files with the most such lines. The first also names the files that are not shown."""
+        by_path = {path: lines for path, lines in self._worth_a_warning.items() if lines}
+        paths = sorted(by_path, key=lambda path: -len(by_path[path]))
+        not_shown = "\n".join(f"also in {path}" for path in paths[_MOST_FILES_SHOWN:])
+        for path in paths[:_MOST_FILES_SHOWN]:
+            lines = by_path[path]
+            message = f"no test executes {count(len(lines), 'changed statement')} of {path}: {_name_lines(lines)}"
+            yield finding("proof/not-executed", message, path, lines[0], detail=not_shown if path == paths[0] else "")
+
+    def _of_coverage(self, floor: float) -> Iterator[Finding]:
         missed = sum(map(len, self.unexecuted.values()))
         percent = 100 - 100 * missed / self.statements if self.statements else 100
-        if percent < settings.min_changed_coverage:
-            floor = settings.min_changed_coverage
+        if percent < floor:
             message = f"tests execute {percent:.1f}% of the changed statements; the floor is {floor:g}%"
             yield finding("proof/coverage-floor", message)
-        telling = {(survivor.path, survivor.line): survivor for survivor in reversed(self.survivors)}
-        for survivor in [s for s in self.survivors if s in telling.values()][:_MOST_SHOWN]:
+
+    def _of_survivors(self) -> Iterator[Finding]:
+        first_on_line: dict[tuple[str, int], Survivor] = {}
+        for survivor in self.survivors:
+            first_on_line.setdefault((survivor.path, survivor.line), survivor)
+        firsts = [survivor for survivor in self.survivors if survivor == first_on_line[survivor.path, survivor.line]]
+        for survivor in firsts[:_MOST_SURVIVORS_SHOWN]:
             edit = survivor.fault.removeprefix(f"{survivor.path}:{survivor.line}: ")
             message = f"the tests still pass with this bug put in: {edit}"
             yield finding("proof/survivor", message, survivor.path, survivor.line, detail=survivor.diff)
 
 
-def _in_all(parts: list[dict[str, tuple[int, ...]]]) -> dict[str, tuple[int, ...]]:
+def _name_lines(lines: tuple[int, ...]) -> str:
+    if len(lines) == 1:
+        return f"line {lines[0]}"
+    shown = ", ".join(map(str, lines[:_MOST_LINES_SHOWN]))
+    return f"lines {shown}, ..." if len(lines) > _MOST_LINES_SHOWN else f"lines {shown}"
+
+
+def _lines_in_all(parts: list[dict[str, tuple[int, ...]]]) -> dict[str, tuple[int, ...]]:
     return {
         path: tuple(line for line in lines if all(line in part.get(path, ()) for part in parts))
         for path, lines in parts[0].items()

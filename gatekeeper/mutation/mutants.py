@@ -12,7 +12,10 @@ from gatekeeper.mutation import operators
 from gatekeeper.mutation.operators import Kind
 from gatekeeper.syntax.source import Function, Source, Span, names_in, own_lines
 
+# Each mutant holds the statement's text, so without a limit a table of data would cost the square of its size.
 MOST_OF_A_STATEMENT = 200
+_MOST_SHOWN_CHARACTERS = 90  # of a line, in a message
+_STATEMENTS_THAT_MAY_BE_FUTURE_IMPORTS = 3  # only a docstring and other such imports may come before one
 
 
 @dataclass(frozen=True)
@@ -27,11 +30,14 @@ class Mutant:
     file: Source | None = field(default=None, compare=False)
     function: Function | None = field(default=None, compare=False)  # the outermost one whose body holds it
     at_import: bool = False  # it must be in the file before the import, as for a function that is compiled or cached
-    in_place: bool = False  # a rough and quick try: see `preview`
+    in_place: bool = False  # it is the `preview` of another mutant
 
     @property
     def data(self) -> bytes:
-        return self.file.encode(self._lines) if self.file else self.text if isinstance(self.text, bytes) else b""
+        """The whole altered file."""
+        if self.file:
+            return self.file.encode(self._lines)
+        return self.text if isinstance(self.text, bytes) else b""
 
     @cached_property
     def _lines(self) -> list[bytes]:
@@ -41,24 +47,23 @@ class Mutant:
 
     @property
     def swap(self) -> dict[str, object] | None:
-        """The altered function alone, on its own lines, for a warm process; None if that cannot show the fault."""
+        """What a running process needs to take on the fault without a new import; None if it cannot.
+
+        That is the `text` of the altered function, and its `first` and `last` line. For a preview it is the altered
+        assignment, and both lines are 0.
+        """
         if self.in_place and (lines := self._assignment):
             return {"text": b"".join(self._lines[lines.start - 1 : lines.stop - 1]).decode(), "first": 0, "last": 0}
         if self.function is None or self.file is None or self.at_import:
             return None
         first = min(node.lineno for node in (self.function, *self.function.decorator_list))
         last = self.function.end_lineno or first
-        head = [b"\n"] * (first - 1)
-        if self.function.col_offset:
-            owner = next((node for node in self.file.around(self.function) if isinstance(node, ast.ClassDef)), None)
-            head[-1] = f"class {owner.name}:\n".encode() if owner else b"if 1:\n"
-        if first > 2 and any(getattr(node, "module", "") == "__future__" for node in self.file.module.body[:3]):
-            head[0] = b"from __future__ import annotations\n"
-        text, start = b"".join([*head, *self._lines[first - 1 : last]]), self.function.body[0]
-        if "super" in names_in(self.function) and start.lineno > self.function.lineno:
-            # A live function takes only code with the same closure, even if the mutant has lost its `super()`.
-            text += b"\n" + self.file.lines[start.lineno - 1][: start.col_offset] + b"if 0: __class__\n"
-        return {"text": text.decode(), "first": first, "last": last}
+        parts = [
+            *_lines_to_put_before(self.file, self.function, first),
+            *self._lines[first - 1 : last],
+            _line_to_keep_closure(self.file, self.function),
+        ]
+        return {"text": b"".join(parts).decode(), "first": first, "last": last}
 
     @property
     def preview(self) -> Mutant | None:
@@ -70,7 +75,10 @@ class Mutant:
 
     @property
     def _assignment(self) -> range | None:
-        for statement in self.file.module.body if self.file and not self.function else ():
+        """The lines of the module's own assignment that the mutant is in, if it is in one."""
+        if self.file is None or self.function:
+            return None
+        for statement in self.file.module.body:
             if isinstance(statement, ast.Assign | ast.AnnAssign) and self.line in own_lines(statement):
                 return own_lines(statement)
         return None
@@ -86,35 +94,65 @@ class Mutant:
         return f"- {self.before}\n+ {self.after}"
 
     def __str__(self) -> str:
-        return f"{self.path}:{self.line}: `{one_line(self.before, 90)}` -> `{one_line(self.after, 90)}`"
+        before, after = (one_line(text, _MOST_SHOWN_CHARACTERS) for text in (self.before, self.after))
+        return f"{self.path}:{self.line}: `{before}` -> `{after}`"
+
+
+def _lines_to_put_before(file: Source, function: Function, first: int) -> list[bytes]:
+    """Lines that let a function compile alone as it does in its file, where it starts on line `first`."""
+    lines = [b"\n"] * (first - 1)
+    is_indented = function.col_offset > 0
+    if is_indented:  # the name of its class is part of a method's private names
+        owner = next((node for node in file.around(function) if isinstance(node, ast.ClassDef)), None)
+        lines[-1] = f"class {owner.name}:\n".encode() if owner else b"if 1:\n"
+    opening = file.module.body[:_STATEMENTS_THAT_MAY_BE_FUTURE_IMPORTS]
+    has_room = len(lines) > 1
+    if has_room and any(getattr(node, "module", "") == "__future__" for node in opening):
+        lines[0] = b"from __future__ import annotations\n"
+    return lines
+
+
+def _line_to_keep_closure(file: Source, function: Function) -> bytes:
+    """A live function takes only code with the same closure, even if the mutant has lost its `super()`."""
+    start = function.body[0]
+    if "super" in names_in(function) and start.lineno > function.lineno:
+        indent = file.lines[start.lineno - 1][: start.col_offset]
+        return b"\n" + indent + b"if 0: __class__\n"
+    return b""
 
 
 def of_statement(file: Source, statement: ast.stmt, changed: Container[int] = ()) -> list[Mutant]:
     """Of a huge statement, such as a table of data, only a sample: on its `changed` lines first."""
-    function = next((node for node in reversed(list(file.around(statement))) if isinstance(node, Function)), None)
-    ways = operators.of_statement(file, statement, function is not None)
-    if len(ways) > MOST_OF_A_STATEMENT:
-        ways = sorted(ways, key=lambda edit: edit[1].line not in changed)[:MOST_OF_A_STATEMENT]
-    mutants = (make(file, span, text, kind, function) for kind, span, text in ways)
-    return list({mutant: None for mutant in mutants if mutant.before != mutant.after})
+    function = _outermost_function(file, statement)
+    edits = operators.of_statement(file, statement, in_function=function is not None)
+    if len(edits) > MOST_OF_A_STATEMENT:
+        edits = sorted(edits, key=lambda edit: edit[1].line not in changed)[:MOST_OF_A_STATEMENT]
+    mutants = (make(file, span, text, kind, function) for kind, span, text in edits)
+    return list(dict.fromkeys(mutant for mutant in mutants if mutant.before != mutant.after))
 
 
 def emptying_arguments(file: Source, statement: ast.stmt) -> Iterator[Mutant]:
     """Mutants of a `return` that also empty a container which the caller passed in."""
-    functions = [node for node in file.around(statement) if isinstance(node, Function)]
-    if functions and isinstance(statement, ast.Return) and statement.value:
-        taken, value = functions[0].args, statement.value
-        for name in (argument.arg for argument in (*taken.posonlyargs, *taken.args, *taken.kwonlyargs)):
-            if name not in ("self", "cls"):
-                text = f"(({file.text(value)}), {name}.clear())[0]"
-                yield make(file, Span.of(value), text, Kind.ARGUMENT, functions[-1])
+    function = file.function_around(statement)
+    if function and isinstance(statement, ast.Return) and (value := statement.value):
+        for parameter in (*function.args.posonlyargs, *function.args.args, *function.args.kwonlyargs):
+            if parameter.arg not in ("self", "cls"):
+                text = f"(({file.text(value)}), {parameter.arg}.clear())[0]"
+                yield make(file, Span.of(value), text, Kind.ARGUMENT, _outermost_function(file, statement))
 
 
 def make(file: Source, span: Span, text: str, kind: Kind = Kind.FORCED, function: Function | None = None) -> Mutant:
-    lines = b"".join(file.lines[span.line - 1 : span.end_line])
-    tail = len(file.lines[span.end_line - 1]) - span.end_column
-    after = lines[: span.column].decode() + text + lines[len(lines) - tail :].decode()
-    return Mutant(file.path, span.line, kind, _joined(lines.decode()), _joined(after), span, text, file, function)
+    """The mutant that has `text` in place of `span`."""
+    before = b"".join(file.lines[span.line - 1 : span.end_line]).decode()
+    prefix = file.lines[span.line - 1][: span.column].decode()
+    suffix = file.lines[span.end_line - 1][span.end_column :].decode()
+    after = prefix + text + suffix
+    return Mutant(file.path, span.line, kind, _joined(before), _joined(after), span, text, file, function)
+
+
+def _outermost_function(file: Source, statement: ast.stmt) -> Function | None:
+    functions = [node for node in file.around(statement) if isinstance(node, Function)]
+    return functions[-1] if functions else None
 
 
 def _joined(text: str) -> str:

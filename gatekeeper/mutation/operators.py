@@ -14,24 +14,25 @@ from gatekeeper.syntax.source import Function, Source, Span, bound_by, dotted, n
 class Kind(IntEnum):
     """The kinds of mutant, in the order to try them: the likeliest to be caught first."""
 
-    RESULT = 0
-    CONDITION = 1
-    OPERATOR = 2
-    DROPPED = 3
-    CONSTANT = 4
-    BOUNDARY = 5
-    TEXT = 6
-    ARGUMENT = 7
-    FORCED = 8
-    EXCEPTION = 9
+    RESULT = 0  # another result, mostly None
+    CONDITION = 1  # the opposite condition
+    OPERATOR = 2  # `-` for `+`
+    DROPPED = 3  # a statement, a decorator or a base class is left out
+    CONSTANT = 4  # another number, or the other boolean
+    BOUNDARY = 5  # `<=` for `<`
+    TEXT = 6  # another string
+    ARGUMENT = 7  # an argument or a call is left out, or a container is empty
+    FORCED = 8  # a fixed value in place of one that is computed
+    EXCEPTION = 9  # another class of error
     # The rest tell a weaker test from a stronger one. A test that catches one of them catches a coarser mutant too.
-    ONE_SIDED = 10
-    NUDGE = 11
-    BLANK = 12
+    ONE_SIDED = 10  # a choice always goes the same way
+    NUDGE = 11  # a factor is off by one per cent
+    BLANK = 12  # one of several values is None
 
 
-Edit = tuple[Kind, Span, str]
+Edit = tuple[Kind, Span, str]  # the text replaces the span
 NO_ITEM = "*()"  # in place of an item of a list or a tuple, it leaves that item out
+# For each operator: a pattern that finds it in the text, what replaces it, and the kind of that mutant.
 _SYMBOLS: dict[type[ast.AST], tuple[tuple[str, str, Kind], ...]] = {
     ast.Add: ((r"\+", "-", Kind.OPERATOR),),
     ast.Sub: (("-", "+", Kind.OPERATOR),),
@@ -62,7 +63,16 @@ _OPPOSITES = {"min": "max", "max": "min", "any": "all", "all": "any"}
 
 
 def of_statement(file: Source, statement: ast.stmt, in_function: bool) -> list[Edit]:
-    return sorted([*_of_whole(file, statement, in_function), *_of_parts(file, statement)], key=lambda edit: edit[0])
+    """The edits of a statement, but not of the statements nested in it, in the order of their kinds."""
+    edits = [
+        *_of_whole(file, statement, in_function),
+        *_of_constant_list(file, statement, in_function),
+        *_undoing_override(file, statement),
+        *_of_last_block(file, statement),
+        *_of_decorators(statement),
+        *_of_parts(file, statement),
+    ]
+    return sorted(edits, key=lambda edit: edit[0])
 
 
 def _of_whole(file: Source, node: ast.stmt, in_function: bool) -> Iterator[Edit]:
@@ -77,7 +87,8 @@ def _of_whole(file: Source, node: ast.stmt, in_function: bool) -> Iterator[Edit]
             if is_yes_or_no(file, node, value):
                 yield from ((Kind.ONE_SIDED, Span.of(value), answer) for answer in ("True", "False"))
             elif isinstance(value, ast.Call | ast.Name | ast.Attribute | ast.Subscript):
-                yield Kind.FORCED, Span.of(value), f"type({file.text(value)})()"  # empty, where None would only crash
+                # An empty value of the right type, where None would only crash the caller.
+                yield Kind.FORCED, Span.of(value), f"type({file.text(value)})()"
         case ast.Raise(exc=error):
             yield Kind.RESULT, here, "return None" if in_function else "pass"
             if isinstance(error, ast.Call | ast.Name):
@@ -90,7 +101,7 @@ def _of_whole(file: Source, node: ast.stmt, in_function: bool) -> Iterator[Edit]
         case ast.AnnAssign(target=ast.Name(name)) if isinstance(file.parents.get(node), ast.ClassDef):
             yield Kind.FORCED, here, with_lost_value(file.text(node), name, "None")
         case ast.FunctionDef(args=ast.arguments(vararg=None, kwonlyargs=[first, *_])):
-            for number in range(node.lineno, first.lineno + 1):
+            for number in range(node.lineno, first.lineno + 1):  # drop the `*` that makes parameters keyword-only
                 if star := re.search(rb"\* *,", file.lines[number - 1]):
                     yield Kind.DROPPED, Span(number, star.start(), number, star.end()), ""
         case ast.Expr() | ast.AugAssign() | ast.Delete() | ast.Break() | ast.Continue() | ast.Assert():
@@ -103,23 +114,41 @@ def _of_whole(file: Source, node: ast.stmt, in_function: bool) -> Iterator[Edit]
             for base in bases:
                 is_error = re.search(r"Error|Exception|Warning", dotted(base))
                 yield Kind.DROPPED, Span.of(base), "Exception" if is_error and dotted(base) != "Exception" else "object"
-    owner = file.parents.get(node)
-    match node:
-        case ast.Assign() | ast.AnnAssign() if isinstance(node.value, ast.List | ast.Tuple) and not in_function:
-            if len(node.value.elts) > 1:
-                yield Kind.OPERATOR, Span.of(node.value), f"({file.text(node.value)})[::-1]"
-            if isinstance(owner, ast.ClassDef):  # such as a form's `fields`, where an unknown name would only crash
-                names = (item for item in node.value.elts if isinstance(getattr(item, "value", None), str))
-                yield from ((Kind.TEXT, Span.of(name), NO_ITEM) for name in names)
-        case ast.Return() | ast.Pass() if isinstance(owner, ast.FunctionDef):
-            holder = file.parents[owner]
-            if isinstance(holder, ast.ClassDef) and holder.bases and "super" not in names_in(owner):  # no override
-                arguments = ", ".join(argument.arg for argument in owner.args.args[1:])
-                yield Kind.FORCED, here, f"return super().{owner.name}({arguments})"
-    if isinstance(node, ast.For | ast.While | ast.If) and isinstance(owner, Function) and owner.body[-1] is node:
-        # For a test of an empty input, where the function falls off its end and gives nothing.
+
+
+def _of_constant_list(file: Source, node: ast.stmt, in_function: bool) -> Iterator[Edit]:
+    """Reverse a list or tuple that a module or a class assigns. In a class, also leave out each of its strings."""
+    if in_function or not isinstance(node, ast.Assign | ast.AnnAssign):
+        return
+    if not isinstance(node.value, ast.List | ast.Tuple):
+        return
+    if len(node.value.elts) > 1:
+        yield Kind.OPERATOR, Span.of(node.value), f"({file.text(node.value)})[::-1]"
+    if isinstance(file.parents.get(node), ast.ClassDef):  # such as a form's `fields`, where "XX" would only crash
+        for item in node.value.elts:
+            if isinstance(item, ast.Constant) and isinstance(item.value, str):
+                yield Kind.TEXT, Span.of(item), NO_ITEM
+
+
+def _undoing_override(file: Source, node: ast.stmt) -> Iterator[Edit]:
+    """Make a method that may override another call the inherited one, as if the override were not there."""
+    method = file.parents.get(node)
+    if isinstance(node, ast.Return | ast.Pass) and isinstance(method, ast.FunctionDef):
+        owner = file.parents[method]
+        if isinstance(owner, ast.ClassDef) and owner.bases and "super" not in names_in(method):
+            arguments = ", ".join(argument.arg for argument in method.args.args[1:])
+            yield Kind.FORCED, Span.of(node), f"return super().{method.name}({arguments})"
+
+
+def _of_last_block(file: Source, node: ast.stmt) -> Iterator[Edit]:
+    """For a test of an empty input: give a value where the function would fall off its end and give nothing."""
+    function = file.parents.get(node)
+    if isinstance(node, ast.For | ast.While | ast.If) and isinstance(function, Function) and function.body[-1] is node:
         is_generator = any(isinstance(part, ast.Yield | ast.YieldFrom) for part in ast.walk(node))
-        yield Kind.FORCED, here, "yield 0" if is_generator else "return 0"
+        yield Kind.FORCED, Span.of(node), "yield 0" if is_generator else "return 0"
+
+
+def _of_decorators(node: ast.stmt) -> Iterator[Edit]:
     for decorator in getattr(node, "decorator_list", ()):
         yield Kind.DROPPED, Span.of(decorator), "(lambda same: same)"
         if dotted(decorator).endswith("dataclass"):
@@ -127,17 +156,18 @@ def _of_whole(file: Source, node: ast.stmt, in_function: bool) -> Iterator[Edit]
 
 
 def with_lost_value(declaration: str, field: str, instead: str) -> str:
-    """A field's declaration, in a class whose objects answer `instead`, whatever value the field was given."""
+    """A field's declaration, followed by code that makes every read of that field give `instead`."""
     getter = f"lambda self, name: {instead} if name == {field!r} else object.__getattribute__(self, name)"
     return f"{declaration}; __getattribute__ = {getter}"
 
 
 def _is_used_in(file: Source, statement: ast.stmt) -> bool:
     """Whether the file itself needs an import, so that dropping it could only crash."""
-    return not bound_by(statement).isdisjoint(node.id for node in file.parents if isinstance(node, ast.Name))
+    return not bound_by(statement).isdisjoint(file.variables)
 
 
 def is_yes_or_no(file: Source, statement: ast.stmt, value: ast.expr) -> bool:
+    """Whether `statement` returns a computed boolean, to judge by its `value` or by its function's annotation."""
     match value:
         case ast.Constant():
             return False
@@ -145,13 +175,17 @@ def is_yes_or_no(file: Source, statement: ast.stmt, value: ast.expr) -> bool:
             return True
         case ast.BoolOp(values=values):
             return any(is_yes_or_no(file, statement, operand) for operand in values)
-    function = next((node for node in file.around(statement) if isinstance(node, Function)), None)
+    function = file.function_around(statement)
     return bool(function and function.returns and dotted(function.returns) == "bool")
 
 
 def _of_parts(file: Source, node: ast.AST) -> Iterator[Edit]:
+    """The edits of a node and of all that it holds, but for statements, annotations and the inside of an f-string."""
     yield from _of_expression(file, node)
-    for name, value in ast.iter_fields(node) if not isinstance(node, ast.JoinedStr) else ():
+    yield from _blanking_items(node)
+    if isinstance(node, ast.JoinedStr):
+        return
+    for name, value in ast.iter_fields(node):
         for child in value if isinstance(value, list) else [value]:
             if isinstance(child, ast.AST) and not isinstance(child, ast.stmt) and name not in ("annotation", "returns"):
                 yield from _of_parts(file, child)
@@ -198,6 +232,9 @@ def _of_expression(file: Source, node: ast.AST) -> Iterator[Edit]:
             yield Kind.ARGUMENT, Span.of(node), "{}"
         case ast.Call():
             yield from _of_call(file, node)
+
+
+def _blanking_items(node: ast.AST) -> Iterator[Edit]:
     match node:
         case ast.List(elts=values, ctx=ast.Load()) | ast.Tuple(elts=values, ctx=ast.Load()) | ast.Dict(values=values):
             yield from _blanks(values)
@@ -221,27 +258,33 @@ def _blanking_fields(text: ast.JoinedStr) -> Iterator[Edit]:
 
 
 def _of_call(file: Source, call: ast.Call) -> Iterator[Edit]:
-    if dotted(call.func) in _OPPOSITES and isinstance(call.func, ast.Name):
+    if isinstance(call.func, ast.Name) and call.func.id in _OPPOSITES:
         yield Kind.OPERATOR, Span.of(call.func), _OPPOSITES[call.func.id]
-        yield from ((Kind.ONE_SIDED, Span.of(call), f"({file.text(side)})") for side in call.args[1:2])
+        if len(call.args) > 1:  # `max(a, b)` is always `b`
+            yield Kind.ONE_SIDED, Span.of(call), f"({file.text(call.args[1])})"
     yield from _blanks(call.args)
     if re.fullmatch(r"re(gex)?\.(compile|match|fullmatch|search)", dotted(call.func)) and call.args:
-        yield Kind.TEXT, Span.of(call.args[0]), '"(?s).*"'
+        yield Kind.TEXT, Span.of(call.args[0]), '"(?s).*"'  # a pattern that matches everything
     for keyword in call.keywords:
-        yield Kind.ARGUMENT, Span.of(keyword), "**{}"
+        yield Kind.ARGUMENT, Span.of(keyword), "**{}"  # leaves the keyword out
     if call.args and not isinstance(call.args[0], ast.Starred | ast.GeneratorExp):
-        yield Kind.ARGUMENT, Span.of(call), f"({file.text(call.args[0])})"
+        yield Kind.ARGUMENT, Span.of(call), f"({file.text(call.args[0])})"  # `abs(x)` becomes `x`
     if isinstance(call.func, ast.Attribute) and dotted(call.func.value) not in ("self", "super", "cls"):
-        yield Kind.ARGUMENT, Span.of(call), f"({file.text(call.func.value)})"
+        yield Kind.ARGUMENT, Span.of(call), f"({file.text(call.func.value)})"  # `x.strip()` becomes `x`
 
 
 def _of_operator(file: Source, left: ast.AST, operator: ast.AST, right: ast.AST) -> Iterator[Edit]:
-    """The parser gives no place for an operator, so look for it between its operands."""
-    start, end = Span.of(left), Span.of(right)
-    for pattern, other, kind in _SYMBOLS.get(type(operator), ()):
-        for number in range(start.end_line, end.line + 1):
-            line = file.lines[number - 1][: end.column if number == end.line else None]
-            at = start.end_column if number == start.end_line else 0
-            if found := re.search(pattern.encode(), line[at:].partition(b"#")[0]):
-                yield kind, Span(number, at + found.start(), number, at + found.end()), other
-                break
+    for pattern, replacement, kind in _SYMBOLS.get(type(operator), ()):
+        if span := _find_between(file, pattern, Span.of(left), Span.of(right)):
+            yield kind, span, replacement
+
+
+def _find_between(file: Source, pattern: str, left: Span, right: Span) -> Span | None:
+    """The parser gives no place for an operator, so look for it between its operands, outside comments."""
+    for number in range(left.end_line, right.line + 1):
+        start = left.end_column if number == left.end_line else 0
+        end = right.column if number == right.line else None
+        code = file.lines[number - 1][start:end].partition(b"#")[0]
+        if found := re.search(pattern.encode(), code):
+            return Span(number, start + found.start(), number, start + found.end())
+    return None

@@ -7,12 +7,20 @@ import re
 from enum import IntEnum
 
 from gatekeeper.syntax.outline import Imported, TestFunction, shape
-from gatekeeper.syntax.source import Function, dotted, names_in, own_parts
+from gatekeeper.syntax.source import Function, dotted, last_name, names_in, own_parts
 
 _ASSERTS = re.compile(r"(^|\.)(assert\w*|raises|RaisesGroup|warns|deprecated_call|fail(If|Unless)?\w*)$")
-_ALWAYS = re.compile(r"(^|\.)(skip|skipTest|SkipTest)$")
-_SOMETIMES = re.compile(r"(^|\.)(skipif|skipIf|skipUnless)$")
-_EVERY_PYTHON = re.compile(r"version_info(\[:\d\])? (>=? \((2|3, [0-8]\b|3,\))|<=? \(([4-9]|\d\d))")
+_SKIPS = re.compile(r"(^|\.)(skip|skipTest|SkipTest)$")
+_SKIPS_ON_CONDITION = re.compile(r"(^|\.)(skipif|skipIf|skipUnless)$")
+_TRUE_ON_EVERY_PYTHON = re.compile(
+    r"""
+    version_info (\[:\d\])? [ ]
+    ( >=? [ ] \( (2 | 3,[ ][0-8]\b | 3,\))     # above a version that is older than 3.9, the oldest that we run
+    | <=? [ ] \( ([4-9] | \d\d)                # below Python 4
+    )
+    """,
+    re.VERBOSE,
+)
 
 
 def asserts(statement: ast.stmt) -> bool:
@@ -25,7 +33,7 @@ def compares(statement: ast.stmt) -> bool:
     match statement:
         case ast.Assert(test=ast.Constant()):
             return False
-        case ast.Expr(value=ast.Call() as call) if dotted(call).rpartition(".")[2] == "fail":
+        case ast.Expr(value=ast.Call() as call) if last_name(call) == "fail":
             return False
     return asserts(statement)
 
@@ -34,7 +42,7 @@ def is_vacuous(statement: ast.stmt) -> bool:
     """An assertion that holds whatever the code does."""
     match statement:
         case ast.Assert(test=test):
-            return _always_true(test)
+            return _ignores_the_code(test)
         case ast.Expr(value=ast.Call(args=[left, right, *_]) as call) if shape(left) == shape(right):
             return not (dotted(call).endswith("assertIs") and isinstance(left, ast.Call))
         case ast.Expr(value=ast.Call(args=[ast.Constant()]) as call):
@@ -44,26 +52,29 @@ def is_vacuous(statement: ast.stmt) -> bool:
 
 def is_constant(statement: ast.stmt) -> bool:
     """An assertion that mentions nothing at all, such as `assert True`."""
-    if isinstance(statement, ast.Assert):
-        return isinstance(statement.test, ast.Constant) and bool(statement.test.value)
     match statement:
+        case ast.Assert(test=ast.Constant(value=value)):
+            return bool(value)
         case ast.Expr(value=ast.Call(args=[ast.Constant(value=True)]) as call):
             return dotted(call).endswith("assertTrue")
     return False
 
 
-def _always_true(test: ast.expr) -> bool:
+def _ignores_the_code(test: ast.expr) -> bool:
+    """Whether a condition has the same value whatever the code under test does."""
     match test:
-        case ast.Tuple(elts=[_, *_]):
+        case ast.Tuple(elts=[_, *_]):  # as in `assert (x == 1, "message")`
             return True
         case ast.BoolOp(op=ast.Or(), values=values):
-            return any(map(_always_true, values))
+            return any(map(_ignores_the_code, values))
         case ast.Compare(left=left, ops=[op], comparators=[right]) if shape(left) == shape(right):
             return not (isinstance(op, ast.Is) and isinstance(left, ast.Call))  # `load() is load()` tests a cache
     return not any(isinstance(part, ast.Name) for part in ast.walk(test))
 
 
 class Looseness(IntEnum):
+    """How many different results an assertion accepts."""
+
     EXACT = 0
     ANY = 1  # it asks only that there is a result, or one of the right type
     EITHER = 2  # it lists several results that would do
@@ -72,29 +83,29 @@ class Looseness(IntEnum):
 def looseness(assertion: ast.stmt) -> Looseness:
     match assertion:
         case ast.Assert(test=test):
-            return _looseness(test)
+            return _looseness_of_condition(test)
         case ast.Expr(value=ast.Call(args=args) as call):
-            match dotted(call).rpartition(".")[2].removeprefix("assert"), args:
+            match last_name(call).removeprefix("assert"), args:
                 case "True", [test, *_]:
-                    return _looseness(test)
+                    return _looseness_of_condition(test)
                 case "In", [left, right, *_]:
-                    return _looseness(ast.Compare(left, [ast.In()], [right]))
+                    return _looseness_of_condition(ast.Compare(left, [ast.In()], [right]))
                 case (("IsNotNone" | "IsInstance" | "NotEqual" | "NotIn" | "Less" | "Greater" | "GreaterEqual"), _):
                     return Looseness.ANY
     return Looseness.EXACT
 
 
-def _looseness(test: ast.expr) -> Looseness:
+def _looseness_of_condition(test: ast.expr) -> Looseness:
     match test:
         case ast.BoolOp(op=ast.Or()):
             return Looseness.EITHER
         case ast.BoolOp(values=parts):
-            grades = [*map(_looseness, parts)]
+            grades = [*map(_looseness_of_condition, parts)]
             return Looseness.EITHER if Looseness.EITHER in grades else min(grades)
         case ast.Compare(left, [ast.In()], [options]) if not isinstance(left, ast.Constant):
-            several = len(getattr(options, "elts", ())) > 1 or dotted(options).isupper() or dotted(options) == "range"
-            return Looseness.EITHER if several else Looseness.EXACT
+            return Looseness.EITHER if _holds_several_values(options) else Looseness.EXACT
         case ast.Compare(ast.Constant(str(key)), [ast.In()], [ast.Name() | ast.Call(args=[])]) if key.isidentifier():
+            # `"total" in result` probably asks only for a key. `"Total" in page` looks for a text.
             return Looseness.ANY if key.islower() else Looseness.EXACT
         case ast.Compare(ast.Call(ast.Name("type"))):
             return Looseness.ANY
@@ -102,10 +113,16 @@ def _looseness(test: ast.expr) -> Looseness:
             is_exact = any(isinstance(operator, ast.Eq | ast.Is | ast.In | ast.NotIn) for operator in operators)
             return Looseness.EXACT if is_exact else Looseness.ANY
         case ast.Call(ast.Name("all"), [ast.GeneratorExp(elt=each)]):
-            return _looseness(each)
+            return _looseness_of_condition(each)
         case ast.Call(ast.Attribute(attr="startswith" | "endswith")) | ast.UnaryOp():
             return Looseness.EXACT
     return Looseness.ANY
+
+
+def _holds_several_values(container: ast.expr) -> bool:
+    """A literal with several items, a named constant, or a range."""
+    name = dotted(container)
+    return len(getattr(container, "elts", ())) > 1 or name.isupper() or name == "range"
 
 
 def is_always_skipped(test: TestFunction) -> bool:
@@ -117,29 +134,36 @@ def is_always_skipped(test: TestFunction) -> bool:
 
 
 def skips_always(node: ast.AST, test: TestFunction | None = None) -> bool:
+    """Whether a statement or a decorator skips on every machine. `test` gives the constants of its module."""
     if isinstance(node, ast.If):
         return _is_fixed(node.test, test) and any(skips_always(inner, test) for inner in node.body)
     if isinstance(node, ast.Try) and any(map(compares, node.body)):  # it can pass or skip, and never fail
-        catching = (h for h in node.handlers if not h.type or names_in(h.type) & {"AssertionError", "Exception"})
-        return any(skips_always(inner, test) for handler in catching for inner in handler.body)
+        handlers = filter(_catches_failed_assertion, node.handlers)
+        return any(skips_always(inner, test) for handler in handlers for inner in handler.body)
     for part in own_parts(node):
-        if isinstance(part, ast.Name | ast.Attribute) and _ALWAYS.search(dotted(part)):
+        if isinstance(part, ast.Name | ast.Attribute) and _SKIPS.search(dotted(part)):
             return True
-        if isinstance(part, ast.Call) and _SOMETIMES.search(dotted(part)):
+        if isinstance(part, ast.Call) and _SKIPS_ON_CONDITION.search(dotted(part)):
             conditions = [*part.args[:1], *(keyword.value for keyword in part.keywords if keyword.arg == "condition")]
             if all(_is_fixed(condition, test) for condition in conditions):
                 return True
     return False
 
 
+def _catches_failed_assertion(handler: ast.ExceptHandler) -> bool:
+    return handler.type is None or not names_in(handler.type).isdisjoint({"AssertionError", "Exception"})
+
+
 def _is_fixed(condition: ast.expr, test: TestFunction | None) -> bool:
     """Whether the condition depends on nothing but constants."""
     if isinstance(condition, ast.Constant):
         return not isinstance(condition.value, str) or condition.value == "True"  # pytest evaluates a string
-    if _EVERY_PYTHON.search(ast.unparse(condition)) or _always_true(condition):
+    if _TRUE_ON_EVERY_PYTHON.search(ast.unparse(condition)) or _ignores_the_code(condition):
         return True
-    for name in {part.id for part in ast.walk(condition) if isinstance(part, ast.Name)}:
-        definitions = test.module.named.get(name, []) if test else []
-        if len(definitions) != 1 or not isinstance(getattr(definitions[0], "value", None), ast.Constant):
-            return False
-    return True
+    names = {part.id for part in ast.walk(condition) if isinstance(part, ast.Name)}
+    return all(test and _is_assigned_one_literal(name, test) for name in names)
+
+
+def _is_assigned_one_literal(name: str, test: TestFunction) -> bool:
+    definitions = test.module.named.get(name, [])
+    return len(definitions) == 1 and isinstance(getattr(definitions[0], "value", None), ast.Constant)

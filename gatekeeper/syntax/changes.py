@@ -6,19 +6,20 @@ import ast
 import re
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import filterfalse
 
 from gatekeeper.repo.change import Change
 from gatekeeper.repo.layout import Layout
 from gatekeeper.syntax.moves import Moves
 from gatekeeper.syntax.outline import Outline
-from gatekeeper.syntax.source import Function, Parser, Source, dotted, own_lines, own_parts
+from gatekeeper.syntax.source import Function, Parser, Source, dotted, last_name, own_lines, own_parts
 
 _LOGGING = re.compile(
     r"(?i)(^|[._])(log|logger|logging|getLogger)\.(debug|info|warn|warning|error|exception|critical|log)$"
 )
-_NEVER_RUN = re.compile(r"TYPE_CHECKING|__name__ *== *.__main__")
-_COMPILERS = re.compile(r"jit\b|jitclass|vectorize|numba|triton|cython|torch\.compile")  # they read our markers too
+_FALSE_UNDER_TEST = re.compile(r"TYPE_CHECKING|__name__ *== *.__main__")
+_NO_COVER = re.compile(r"pragma:? *no *cover")
+# Decorators that compile a function. They would also try to compile the calls that we add to record its lines.
+_COMPILERS = re.compile(r"jit\b|jitclass|vectorize|numba|triton|cython|torch\.compile")
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +55,8 @@ class ParsedChange:
         paths = [file.new for file in self.change.files if file.new and self.layout.is_source(file.new)]
         self.change.head.load(paths)
         found = {}
-        for file in filter(None, map(self.file, filterfalse(self.moves.only_moved, paths))):
+        edited = (path for path in paths if not self.moves.only_moved(path))
+        for file in filter(None, map(self.file, edited)):
             added = self.change.added_lines(file.path)
             written = (s for s in file.statements if not added.isdisjoint(own_lines(s)))
             found[file.path] = [statement for statement in written if not is_compiled(file, statement)]
@@ -83,16 +85,18 @@ def worth_testing(file: Source, statement: ast.stmt) -> bool:
 def _is_meant_to_run(file: Source, statement: ast.stmt) -> bool:
     inner: ast.AST = statement
     for node in (statement, *file.around(statement)):
-        if isinstance(node, ast.If) and inner not in node.orelse and _NEVER_RUN.search(file.text(node.test)):
+        if isinstance(node, ast.If) and inner not in node.orelse and _FALSE_UNDER_TEST.search(file.text(node.test)):
             return False
-        if isinstance(node, Function) and (
-            node.name == "__repr__" or "overload" in map(_last_name, node.decorator_list)
-        ):
+        if isinstance(node, Function) and (node.name == "__repr__" or _is_overload(node)):
             return False
-        if isinstance(node, ast.stmt | ast.ExceptHandler) and re.search(r"pragma:? *no *cover", file.line(node.lineno)):
+        if isinstance(node, ast.stmt | ast.ExceptHandler) and _NO_COVER.search(file.line(node.lineno)):
             return False
         inner = node
     return True
+
+
+def _is_overload(function: Function) -> bool:
+    return "overload" in map(last_name, function.decorator_list)
 
 
 def is_logging(call: ast.Call) -> bool:
@@ -100,22 +104,34 @@ def is_logging(call: ast.Call) -> bool:
 
 
 def can_go_wrong(file: Source, statement: ast.stmt) -> bool:
-    """Whether a statement that no test ran is worth a warning. A plain way out, such as `return []`, is not."""
+    """Whether a statement that no test ran is worth a warning. One as simple as `return []` in a branch is not."""
     if isinstance(statement, ast.Expr) and isinstance(call := statement.value, ast.Call) and is_logging(call):
-        has_values = len(call.args) + len(call.keywords) > 1 or not all(isinstance(a, ast.Constant) for a in call.args)
-        return has_values and _is_meant_to_run(file, statement)
+        return _logs_values(call) and _is_meant_to_run(file, statement)
     if not worth_testing(file, statement):
         return False
     if isinstance(file.parents[statement], Function):
         return True  # a whole function may never have run
-    plain = statement.exc if isinstance(statement, ast.Raise) else None
-    calls = (part for part in own_parts(statement) if isinstance(part, ast.Call) and part is not plain)
-    computes = any(isinstance(part, ast.BinOp | ast.Subscript | ast.Await) for part in own_parts(statement))
-    return computes or any(call.args or call.keywords or isinstance(call.func, ast.Attribute) for call in calls)
+    return _computes_something(statement)
 
 
-def _last_name(node: ast.expr) -> str:
-    return dotted(node).rpartition(".")[2]
+def _logs_values(call: ast.Call) -> bool:
+    """Whether it is given more than one fixed message."""
+    return len(call.args) + len(call.keywords) > 1 or not all(isinstance(each, ast.Constant) for each in call.args)
+
+
+def _computes_something(statement: ast.stmt) -> bool:
+    """Making the error of a `raise` does not count, nor does a bare call such as `list()`."""
+    raised = statement.exc if isinstance(statement, ast.Raise) else None
+    for part in own_parts(statement):
+        if isinstance(part, ast.BinOp | ast.Subscript | ast.Await):
+            return True
+        if isinstance(part, ast.Call) and part is not raised and not _is_bare_call(part):
+            return True
+    return False
+
+
+def _is_bare_call(call: ast.Call) -> bool:
+    return not (call.args or call.keywords or isinstance(call.func, ast.Attribute))
 
 
 def is_compiled(file: Source, statement: ast.stmt) -> bool:

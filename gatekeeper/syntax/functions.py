@@ -6,10 +6,17 @@ import ast
 import warnings
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from gatekeeper.syntax.source import BLOCKS, Function, Source, bound_by, own_lines
+from gatekeeper.syntax.source import BLOCKS, Function, Source, bound_by, is_inert, own_lines
 
-Place = tuple[str, str, int]  # a function or "", a statement's text, and which of its kind it is there
+
+class _StatementKey(NamedTuple):
+    """Names a statement in a way that stays the same when lines move."""
+
+    function: str  # "" outside any
+    text: str
+    occurrence: int  # among the statements of that function with the same text
 
 
 @dataclass
@@ -17,29 +24,36 @@ class Split:
     """Functions are named as "Class.method". A nested function is part of the one that holds it."""
 
     file: Source
-    bodies: dict[str, str] = field(default_factory=dict)
+    bodies: dict[str, str] = field(default_factory=dict)  # each function's text
     _functions: dict[str, list[Function]] = field(default_factory=dict)
     _at_import: list[ast.stmt] = field(default_factory=list)
-    _places: dict[int, Place] = field(default_factory=dict)  # by line; the same in a version where lines have moved
+    _keys_by_line: dict[int, _StatementKey] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         seen = Counter[tuple[str, str]]()
+        # Each node comes with the classes around it, as in "Outer.Inner.", and with the function that it is in.
         waiting: list[tuple[ast.AST, str, str]] = [(self.file.module, "", "")]
         while waiting:
             node, prefix, function = waiting.pop()
             if isinstance(node, ast.stmt):
                 text = self._text(own_lines(node))
                 seen[function, text] += 1
-                self._places.setdefault(node.lineno, (function, text, seen[function, text]))
-                self._at_import += [] if function else [node]
+                self._keys_by_line.setdefault(node.lineno, _StatementKey(function, text, seen[function, text]))
+                if not function:
+                    self._at_import.append(node)
             if isinstance(node, Function) and not function:
                 function = prefix + node.name
-                body = range(node.lineno, (node.end_lineno or node.lineno) + 1)
-                self.bodies[function] = self.bodies.get(function, "") + self._text(body)
-                self._functions.setdefault(function, []).append(node)
-            prefix += f"{node.name}." if isinstance(node, ast.ClassDef) else ""
+                self._add_function(function, node)
+            elif isinstance(node, ast.ClassDef):
+                prefix += f"{node.name}."
             children = [child for name in BLOCKS for child in getattr(node, name, ())]
             waiting += [(child, prefix, function) for child in reversed(children)]
+
+    def _add_function(self, name: str, node: Function) -> None:
+        """Several may have one name, as a property's getter and setter do."""
+        lines = range(node.lineno, (node.end_lineno or node.lineno) + 1)
+        self.bodies[name] = self.bodies.get(name, "") + self._text(lines)
+        self._functions.setdefault(name, []).append(node)
 
     def edited_since(self, old: Split) -> dict[str, str]:
         """The functions that differ, each with the text of both its versions."""
@@ -51,40 +65,52 @@ class Split:
         if _skeleton(self.file.module, apart_from_tests) != _skeleton(old.file.module, apart_from_tests):
             return False
         # A decorator can tell a generator from a plain function without calling it.
-        if any(self._yields(name) != old._yields(name) for name in self.edited_since(old) if not apart_from_tests):
+        if not apart_from_tests and any(self._yields(name) != old._yields(name) for name in self.edited_since(old)):
             return False
-        complaints = self._complaints()
-        return not complaints or (complaints <= old._complaints() and None not in complaints)
+        return self._compiles_as_cleanly_as(old)
 
     def lines_of(self, old: Split) -> dict[int, int]:
         """Where each statement of the `old` version is now."""
-        now = {place: line for line, place in self._places.items()}
-        return {line: now[place] for line, place in old._places.items() if place in now}
+        now = {key: line for line, key in self._keys_by_line.items()}
+        return {line: now[key] for line, key in old._keys_by_line.items() if key in now}
 
     def definitions_of(self, names: set[str]) -> list[object]:
         """What runs at import and may concern these names: constants, classes, decorated functions and the like."""
-        found = []
-        for node in self._at_import:
-            owners = {holder.name for holder in self.file.around(node) if isinstance(holder, ast.ClassDef)}
-            is_plain = isinstance(node, ast.Import | ast.ImportFrom) or (
-                isinstance(node, Function) and not node.decorator_list
-            )
-            if not is_plain and (not bound_by(node) or not names.isdisjoint(bound_by(node) | owners)):
-                found.append(self._text(own_lines(node)) if isinstance(node, ast.ClassDef) else _skeleton(node, False))
-        return found
+        return [
+            self._text(own_lines(node)) if isinstance(node, ast.ClassDef) else _skeleton(node, without_tests=False)
+            for node in self._at_import
+            if self._may_concern(node, names)
+        ]
+
+    def _may_concern(self, node: ast.stmt, names: set[str]) -> bool:
+        is_plain_function = isinstance(node, Function) and not node.decorator_list
+        if is_plain_function or isinstance(node, ast.Import | ast.ImportFrom):
+            return False
+        defined = bound_by(node)
+        if not defined:
+            return True  # it runs for its effect, which may be on anything
+        classes = {outer.name for outer in self.file.around(node) if isinstance(outer, ast.ClassDef)}
+        return not names.isdisjoint(defined | classes)
 
     def _yields(self, function: str) -> bool:
         parts = (part for node in self._functions.get(function, ()) for part in ast.walk(node))
         return any(isinstance(part, ast.Yield | ast.YieldFrom) for part in parts)
 
-    def _complaints(self) -> set[str | None]:
-        """The compiler's warnings, which a project may treat as errors. None stands for an error."""
+    def _compiles_as_cleanly_as(self, old: Split) -> bool:
+        """With no error, and with no new warning, which a project may treat as an error."""
+        found = self._compiler_warnings()
+        if found is None:
+            return False
+        return not found or found <= (old._compiler_warnings() or set())
+
+    def _compiler_warnings(self) -> set[str] | None:
+        """None if the file does not compile."""
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             try:
                 compile(self.file.encode(list(self.file.lines)), "source", "exec", dont_inherit=True)
             except (SyntaxError, ValueError, RecursionError):
-                return {None}
+                return None
         return {str(warning.message) for warning in caught}
 
     def _text(self, lines: range) -> str:
@@ -108,6 +134,7 @@ def _skeleton(node: object, without_tests: bool) -> object:
 
 
 def _is_a_test(node: object) -> bool:
+    """A test function, or a test class whose definition runs nothing."""
     if isinstance(node, ast.ClassDef) and node.name.startswith("Test") and not (node.bases or node.decorator_list):
-        return all(isinstance(part, Function) or ast.dump(part).startswith("Expr(value=Constant") for part in node.body)
+        return all(isinstance(part, Function) or is_inert(part) for part in node.body)
     return isinstance(node, Function) and node.name.startswith("test")

@@ -7,7 +7,17 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
-_LITERAL = re.compile(r"""\b(\d+)\b|"([^"\n]*)"|'([^'\n]*)'""")
+_NUMBER_OR_STRING = re.compile(r"""\b(\d+)\b|"([^"\n]*)"|'([^'\n]*)'""")
+_MOST_DIGITS = 29  # a longer run is encoded data, and `int` refuses a very long one
+_CHECK = re.compile(
+    r"""
+      assert
+    | "output_type"                     # a notebook's stored output
+    | >>>[ ].*\n (\s*\.\.\..*\n)*       # a doctest's example, with its continuation lines,
+      [ \t]* (?!>>>|\.\.\.) \S          # and then its expected output
+    """,
+    re.VERBOSE,
+)
 
 
 @dataclass(frozen=True)
@@ -25,7 +35,11 @@ class GeneratedTest:
 
     @cached_property
     def literals(self) -> list[object]:
-        return [int(number) if number else a or b for number, a, b in _LITERAL.findall(self.text) if len(number) < 30]
+        return [
+            int(digits) if digits else double_quoted or single_quoted
+            for digits, double_quoted, single_quoted in _NUMBER_OR_STRING.findall(self.text)
+            if len(digits) <= _MOST_DIGITS
+        ]
 
     @property
     def statements(self) -> list[ast.stmt]:
@@ -34,4 +48,4 @@ class GeneratedTest:
     @property
     def spells_a_check(self) -> bool:
         """Whether its text has an assertion, a doctest's expected output, or a notebook's stored output."""
-        return bool(re.search(r'assert|"output_type"|>>> .*\n(\s*\.\.\..*\n)*[ \t]*(?!>>>|\.\.\.)\S', self.text))
+        return bool(_CHECK.search(self.text))

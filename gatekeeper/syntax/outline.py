@@ -11,18 +11,30 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from gatekeeper.repo.layout import Layout
-from gatekeeper.syntax.source import Function, Parser, Source, blocks_in, bound_by, dotted, is_inert, names_in
+from gatekeeper.syntax.source import (
+    Function,
+    Parser,
+    Source,
+    blocks_in,
+    bound_by,
+    dotted,
+    is_inert,
+    last_name,
+    names_in,
+)
 from gatekeeper.system.cache import digest
 
-_AMBIENT = re.compile(r"(?i)pytest_|pytestmark|collect_ignore|(async)?(set_?up|tear_?down)|run$|__")
-_TAKES_AN_ATTRIBUTES_NAME = frozenset(
+# The start of a name that pytest, unittest or Python itself uses, with no mention of it in a test.
+_USED_BY_THE_RUNNER = re.compile(r"(?i)pytest_|pytestmark|collect_ignore|(async)?(set_?up|tear_?down)|run$|__")
+# In a call of these, a string among the first two arguments is the name of some code. "object" is `patch.object`.
+_TAKES_NAME_AS_STRING = frozenset(
     {"getattr", "setattr", "delattr", "hasattr", "object", "spy", "patch", "import_module"}
 )
-_NOISE = frozenset({"ctx", "type_comment", "kind", "returns", "annotation", "type_params"})
+_FIELDS_WITHOUT_EFFECT = frozenset({"ctx", "type_comment", "kind", "returns", "annotation", "type_params"})
 
 
 def shape(node: object, blank: frozenset[str] = frozenset()) -> object:
-    """Code without what cannot change its behaviour: layout, docstrings, annotations.
+    """A value to compare code by. It leaves out what cannot change behaviour: layout, docstrings, annotations.
 
     To compare across a renaming, pass the old and new names as `blank`. Imports are then left out too.
     """
@@ -31,26 +43,36 @@ def shape(node: object, blank: frozenset[str] = frozenset()) -> object:
         return [shape(item, blank) for item in kept if not is_inert(item)]
     if isinstance(node, ast.AnnAssign) and node.value:
         return "Assign", [shape(node.target, blank)], shape(node.value, blank)
-    if isinstance(node, ast.If):  # flat, since a long `elif` chain is nested too deeply for recursion
-        branches = [node]
-        while len(branches[-1].orelse) == 1 and isinstance(branches[-1].orelse[0], ast.If):
-            branches.append(branches[-1].orelse[0])
-        return (
-            "If",
-            [shape([branch.test, branch.body], blank) for branch in branches],
-            shape(branches[-1].orelse, blank),
-        )
-    if blank and isinstance(node, ast.Call) and dotted(node.func).rpartition(".")[2] in _TAKES_AN_ATTRIBUTES_NAME:
-        named = [shape(arg.value if isinstance(arg, ast.Constant) else arg, blank) for arg in node.args[:2]]
-        return "Call", shape(node.func, blank), named, shape([node.args[2:], node.keywords], blank)
+    if isinstance(node, ast.If):
+        return _shape_of_if(node, blank)
+    if blank and isinstance(node, ast.Call) and last_name(node.func) in _TAKES_NAME_AS_STRING:
+        names = [shape(arg.value if isinstance(arg, ast.Constant) else arg, blank) for arg in node.args[:2]]
+        return "Call", shape(node.func, blank), names, shape([node.args[2:], node.keywords], blank)
     if isinstance(node, ast.Constant) and isinstance(node.value, str) and "." not in node.value:
         return "Constant", node.value  # data, even if it is spelled like a name that was changed
     if isinstance(node, ast.AST):
-        return type(node).__name__, *(shape(getattr(node, f, None), blank) for f in node._fields if f not in _NOISE)
-    if blank and isinstance(node, str) and re.fullmatch(r"\w+(\.\w+)+", node):  # as in `patch("shop.cart.total")`
-        *modules, name = node.split(".")
-        return (blank.isdisjoint(modules) and modules, shape(name, blank))
-    return "_" if isinstance(node, str) and node in blank else node
+        fields = (getattr(node, name, None) for name in node._fields if name not in _FIELDS_WITHOUT_EFFECT)
+        return type(node).__name__, *(shape(value, blank) for value in fields)
+    if blank and isinstance(node, str):
+        return _shape_of_name(node, blank)
+    return node
+
+
+def _shape_of_if(node: ast.If, blank: frozenset[str]) -> object:
+    """Flat, since a long `elif` chain is nested too deeply for recursion."""
+    branches = [node]
+    while len(branches[-1].orelse) == 1 and isinstance(branches[-1].orelse[0], ast.If):
+        branches.append(branches[-1].orelse[0])
+    return "If", [shape([branch.test, branch.body], blank) for branch in branches], shape(branches[-1].orelse, blank)
+
+
+def _shape_of_name(name: str, blank: frozenset[str]) -> object:
+    """In a dotted name, as in `patch("shop.cart.total")`, the modules are left out if any of them was renamed."""
+    if re.fullmatch(r"\w+(\.\w+)+", name):
+        *modules, last = name.split(".")
+        kept_modules = modules if blank.isdisjoint(modules) else False
+        return kept_modules, _shape_of_name(last, blank)
+    return "_" if name in blank else name
 
 
 def _is_about_imports(node: object) -> bool:
@@ -68,74 +90,107 @@ class Module:
 
     file: Source
     functions: dict[str, Function] = field(default_factory=dict)  # by qualified name
-    named: dict[str, list[ast.AST]] = field(default_factory=lambda: defaultdict(list))  # what defines each name
-    members: dict[str, list[ast.AST]] = field(default_factory=lambda: defaultdict(list))  # what runs by itself
-    methods: dict[str, list[ast.AST]] = field(default_factory=lambda: defaultdict(list))  # the rest; no tests
-    ambient: list[ast.AST] = field(default_factory=list)  # what affects a test without being named by it
-    imports: list[tuple[int, str]] = field(default_factory=list)  # level and dotted name
+    # By name: the statements at the top of the module that define it.
+    named: dict[str, list[ast.AST]] = field(default_factory=lambda: defaultdict(list))
+    # By class: its header, and what takes effect without being named, such as `setUp`.
+    members: dict[str, list[ast.AST]] = field(default_factory=lambda: defaultdict(list))
+    # By class: its other methods and attributes, but not its tests.
+    methods: dict[str, list[ast.AST]] = field(default_factory=lambda: defaultdict(list))
+    # What is at the top of the module and affects a test without being named by it, such as a hook.
+    ambient: list[ast.AST] = field(default_factory=list)
+    imports: list[str] = field(default_factory=list)  # dotted names, without the leading dots of a relative import
 
     def __post_init__(self) -> None:
         self._index(self.file.module.body, "")
 
     @cached_property
-    def _used(self) -> set[str]:
+    def _names_mentioned(self) -> set[str]:
         return names_in(self.file.module)
 
     def holds_tests(self, class_name: str) -> bool:
         return any(f"{class_name}.test" in name for name in self.functions)
 
-    def _index(self, body: list[ast.stmt], owner: str) -> None:
+    def _index(self, body: list[ast.stmt], prefix: str) -> None:
+        """`prefix` is "" at the top of the module, and "Outer.Inner." in a class."""
         for node in body:
             if isinstance(node, ast.If | ast.Try | ast.With):
                 if "__main__" not in self.file.line(node.lineno):
-                    self._index([c for c in _nested(node) if isinstance(c, ast.stmt)], owner)
+                    self._index(_statements_directly_in(node), prefix)
             elif isinstance(node, ast.ClassDef):
                 header = ast.Tuple([*node.decorator_list, *node.bases, *(k.value for k in node.keywords)], ast.Load())
                 self.members[node.name].append(header)
-                self._index(node.body, f"{owner}{node.name}.")
+                self._index(node.body, f"{prefix}{node.name}.")
             elif isinstance(node, ast.Import | ast.ImportFrom):
-                self._import(node)
+                self._index_import(node)
+            elif isinstance(node, Function):
+                self._index_function(node, prefix)
             elif not is_inert(node) and not isinstance(node, ast.Pass):
-                self._define(node, owner)
+                names = bound_by(node)
+                self._add_support(node, prefix, names, is_ambient=not names or isinstance(node, ast.For | ast.While))
 
-    def _define(self, node: ast.stmt, owner: str) -> None:
-        names = bound_by(node)
-        if isinstance(node, Function):
-            self.functions[owner + node.name] = node
-            inner = (part for part, _ in blocks_in(node) if isinstance(part, Function))
-            self.functions |= {f"{owner}{node.name}.<locals>.{part.name}": part for part in inner}
-            decorators = " ".join(map(self.file.text, node.decorator_list))
-            if node.name.startswith("test") and "fixture" not in decorators:
-                return
-            names |= set(re.findall(r"name=.(\w+)", decorators))
-            # A function that nothing names was registered by its decorator, as a BDD step is.
-            is_registered = decorators and "fixture" not in decorators and not owner and node.name not in self._used
-            names |= {"__autouse"} if "autouse" in decorators or is_registered else set()
-        ambient = not names or isinstance(node, ast.For | ast.While) or any(map(_AMBIENT.match, names))
-        if ambient:
-            (self.members[owner.split(".")[-2]] if owner else self.ambient).append(node)
-        for name in () if owner else names:
+    def _index_function(self, node: Function, prefix: str) -> None:
+        self.functions[prefix + node.name] = node
+        inner = (part for part, _ in blocks_in(node) if isinstance(part, Function))
+        self.functions |= {f"{prefix}{node.name}.<locals>.{part.name}": part for part in inner}
+        decorators = " ".join(map(self.file.text, node.decorator_list))
+        is_fixture = "fixture" in decorators
+        if node.name.startswith("test") and not is_fixture:
+            return
+        names = {node.name, *re.findall(r"name=.(\w+)", decorators)}  # as in `@fixture(name="db")`
+        # A function that nothing names was registered by its decorator, as a BDD step is.
+        is_registered = bool(decorators) and not is_fixture and not prefix and node.name not in self._names_mentioned
+        self._add_support(node, prefix, names, is_ambient="autouse" in decorators or is_registered)
+
+    def _add_support(self, node: ast.stmt, prefix: str, names: set[str], is_ambient: bool) -> None:
+        """Note a statement that is no test, and that defines `names`."""
+        is_ambient = is_ambient or any(map(_USED_BY_THE_RUNNER.match, names))
+        if prefix:
+            class_name = prefix.removesuffix(".").rpartition(".")[2]
+            by_class = self.members if is_ambient else self.methods
+            by_class[class_name].append(node)
+            return
+        if is_ambient:
+            self.ambient.append(node)
+        for name in names:
             self.named[name].append(node)
-        if owner and not ambient:
-            self.methods[owner.split(".")[-2]].append(node)
 
-    def _import(self, node: ast.Import | ast.ImportFrom) -> None:
-        level, module = (node.level, node.module or "") if isinstance(node, ast.ImportFrom) else (0, "")
+    def _index_import(self, node: ast.Import | ast.ImportFrom) -> None:
+        module = (node.module or "") if isinstance(node, ast.ImportFrom) else ""
         for alias in node.names:
             full = f"{module}.{alias.name}".strip(".")
-            self.imports += [(level, module), (level, full)]
+            self.imports += [module, full]
             # Each part as a name, so that a helper which is imported under another name is still found.
             origin = Imported([ast.Name(part, ast.Load()) for part in full.split(".")], ast.Load())
             self.named[(alias.asname or alias.name).partition(".")[0]].append(origin)
 
+    def definitions_of(self, names: set[str]) -> list[ast.AST]:
+        """For a class, only its `members`."""
+        return [node for name in names for node in (*self.named.get(name, ()), *self.members.get(name, ()))]
 
-def _nested(node: ast.AST) -> Iterator[ast.AST]:
+    def methods_used(self, names: set[str]) -> Iterator[ast.AST]:
+        """Of the classes among `names`. The source may call any method of a fake, but not one of a test class."""
+        for class_name in names & self.methods.keys():
+            is_test_class = self.holds_tests(class_name)
+            for node in self.methods[class_name]:
+                if not is_test_class or bound_by(node) & names or not isinstance(node, Function):
+                    yield node
+
+
+def _statements_directly_in(node: ast.stmt) -> list[ast.stmt]:
+    """With those of its `except` blocks."""
+    found: list[ast.stmt] = []
     for child in ast.iter_child_nodes(node):
-        yield from ast.iter_child_nodes(child) if isinstance(child, ast.ExceptHandler) else (child,)
+        if isinstance(child, ast.ExceptHandler):
+            found += child.body
+        elif isinstance(child, ast.stmt):
+            found.append(child)
+    return found
 
 
 @dataclass(frozen=True, eq=False)
 class TestFunction:
+    """A test as it is written. One function may stand behind many of pytest's ids."""
+
     outline: Outline
     module: Module
     qualname: str
@@ -163,26 +218,19 @@ class TestFunction:
     def support(self) -> list[ast.AST]:
         """The helpers, fixtures, constants and hooks behind it. Found by name, which errs towards too many."""
         modules = self.outline.visible_from(self.user, self.path)
-        found = {id(node): node for module in modules for node in module.ambient}
+        found = dict.fromkeys(node for module in modules for node in module.ambient)
+        own_classes = {*self.classes, *self.qualname.split(".")[:-1]}
+        new_names = names_in(self.node, *found) | own_classes
         seen: set[str] = set()
-        suites = {*self.classes, *self.qualname.split(".")[:-1]}
-        wanted = names_in(self.node, *found.values()) | suites
-        while wanted := wanted - seen:
-            seen |= wanted
-            more = []
-            for module in modules:
-                more += [n for name in wanted for n in (*module.named.get(name, ()), *module.members.get(name, ()))]
-                # The source may call any method of a fake. A test class's methods matter only where they are named.
-                more += [
-                    node
-                    for name in seen & module.methods.keys()
-                    for node in module.methods[name]
-                    if not module.holds_tests(name) or bound_by(node) & seen or not isinstance(node, Function)
-                ]
-            more = [node for node in more if id(node) not in found and node is not self.node]
-            found |= {id(node): node for node in more}
-            wanted = names_in(*more)
-        return list(found.values())
+        while new_names := new_names - seen:
+            seen |= new_names
+            reached = (
+                node for module in modules for node in (*module.definitions_of(new_names), *module.methods_used(seen))
+            )
+            new_nodes = [node for node in reached if node not in found and node is not self.node]
+            found |= dict.fromkeys(new_nodes)
+            new_names = names_in(*new_nodes)
+        return list(found)
 
     def supports(self, blank: frozenset[str] = frozenset()) -> dict[str, ast.AST]:
         """Its support, by digest. Where names are blanked for a renaming, their imports are left out too."""
@@ -200,7 +248,7 @@ class TestFunction:
 
     @property
     def statements(self) -> list[ast.stmt]:
-        """Its own, and those of the helpers and fixtures behind it."""
+        """Its own, and those of the helpers and fixtures behind it. Nested ones are listed too."""
         return [part for node in (self.node, *self.support) for part in ast.walk(node) if isinstance(part, ast.stmt)]
 
     @cached_property
@@ -211,6 +259,8 @@ class TestFunction:
 
 @dataclass(eq=False)
 class Outline:
+    """The test code of one tree."""
+
     parser: Parser
     layout: Layout
     _modules: dict[str, Module | None] = field(default_factory=dict)
@@ -224,7 +274,10 @@ class Outline:
         return self._modules[path]
 
     def function(self, test: str, homes: tuple[tuple[str, str], ...]) -> TestFunction | None:
-        """The function behind a pytest id; None for a doctest or another plugin's kind of test."""
+        """The function behind a pytest id; None for a doctest or another plugin's kind of test.
+
+        `homes` are the places where it may be written, each a path and a qualified name.
+        """
         user, *classes = test.partition("[")[0].split("::")[:-1] or [test]
         for path, qualname in homes:
             if (module := self.module(path)) and qualname in module.functions:
@@ -237,33 +290,39 @@ class Outline:
         return self._digests[node, blank]
 
     def visible_from(self, *paths: str) -> list[Module]:
-        """These files, the conftest files above them, and the test code that any of those import."""
+        """These files, the conftest files above the first, and the test code that any of those import."""
         if paths not in self._visible:
-            folders = ["/".join(paths[0].split("/")[:depth]) for depth in range(paths[0].count("/") + 1)]
-            above = [posixpath.join(folder, name) for folder in folders for name in ("conftest.py", "__init__.py")]
-            queue, found = [*paths, *filter(self.layout.is_check, above)], {}
-            for path in queue:
+            queue, found = [*paths, *filter(self.layout.is_check, _files_loaded_before(paths[0]))], {}
+            for path in queue:  # the list grows while it is read
                 if path not in found and (module := self.module(path)):
                     found[path] = module
-                    queue += self._imported(module)
+                    queue += self._test_code_imported_by(module)
             self._visible[paths] = list(found.values())
         return self._visible[paths]
 
-    def _imported(self, module: Module) -> Iterator[str]:
-        plugins = [part for node in module.named.get("pytest_plugins", ()) for part in ast.walk(node)]
-        listed = [(0, str(part.value)) for part in plugins if isinstance(part, ast.Constant)]
-        for _, name in (*module.imports, *listed):
-            tail = "/" + name.replace(".", "/")
-            yield from (path for path in self._by_name.get(name.rpartition(".")[2], ()) if _stem(path).endswith(tail))
+    def _test_code_imported_by(self, module: Module) -> Iterator[str]:
+        """Every file whose path ends like an imported name, since it is not known which folders are on sys.path."""
+        plugin_nodes = (part for node in module.named.get("pytest_plugins", ()) for part in ast.walk(node))
+        plugins = [str(part.value) for part in plugin_nodes if isinstance(part, ast.Constant)]
+        for name in (*module.imports, *plugins):
+            ending = "/" + name.replace(".", "/")
+            same_last_name = self._test_code_by_name.get(name.rpartition(".")[2], ())
+            yield from (path for path in same_last_name if _module_path(path).endswith(ending))
 
     @cached_property
-    def _by_name(self) -> dict[str, list[str]]:
+    def _test_code_by_name(self) -> dict[str, list[str]]:
         found = defaultdict(list)
         for path in self.layout.tree.files:
             if path.endswith(".py") and self.layout.is_check(path):
-                found[posixpath.basename(_stem(path))].append(path)
+                found[posixpath.basename(_module_path(path))].append(path)
         return found
 
 
-def _stem(path: str) -> str:
+def _files_loaded_before(path: str) -> list[str]:
+    """The conftest.py and __init__.py that each folder above `path` may have, from the top down."""
+    folders = ["/".join(path.split("/")[:depth]) for depth in range(path.count("/") + 1)]
+    return [posixpath.join(folder, name) for folder in folders for name in ("conftest.py", "__init__.py")]
+
+
+def _module_path(path: str) -> str:
     return "/" + path.removesuffix(".py").removesuffix("/__init__")

@@ -7,12 +7,12 @@ import re
 from collections.abc import Iterator
 
 from gatekeeper.syntax.changes import ParsedChange
-from gatekeeper.syntax.source import Function, Source, dotted, own_parts
+from gatekeeper.syntax.source import Function, Source, dotted, last_name, own_parts
 
 _SORTS = re.compile(rb"\bsorted\(|\.sort\(")
-_MAKERS = frozenset({"set", "frozenset", "union", "intersection", "difference", "symmetric_difference"})
-_CHANCE = re.compile(r"^hash$|(^|\.)shuffle$|^random\.(choices?|sample)$")
-_IGNORE_ORDER = frozenset({"sorted", "len", "any", "all", "sum", "bool", "isinstance", *_MAKERS})
+_RETURN_A_SET = frozenset({"set", "frozenset", "union", "intersection", "difference", "symmetric_difference"})
+_DEPENDS_ON_CHANCE = re.compile(r"^hash$|(^|\.)shuffle$|^random\.(choices?|sample)$")
+_IGNORE_ORDER = frozenset({"sorted", "len", "any", "all", "sum", "bool", "isinstance", *_RETURN_A_SET})
 _IGNORE_ORDER |= {"add", "discard", "remove", "update", "clear", "issubset", "issuperset", "isdisjoint"}
 _SET_TYPE = re.compile(r"(?i)(\w+\.)*(frozen|abstract|mutable)?set\b")
 
@@ -25,24 +25,33 @@ def order_sensitive(code: ParsedChange) -> Iterator[tuple[str, ast.stmt]]:
         file, old = code.file(path), code.base_file(code.change.old_path(path))
         if file is None:
             continue
-        unsorted = set(_functions_that_sort_less(old, file)) if old else set()
+        sorting_less = set(_functions_that_sort_less(old, file)) if old else set()
         sets = _Sets(file)
         for statement in code.statements.get(path, ()):
-            if any(map(sets.shows_order, own_parts(statement))) or not unsorted.isdisjoint(file.around(statement)):
+            shows_order = any(map(sets.shows_order, own_parts(statement)))
+            if shows_order or not sorting_less.isdisjoint(file.around(statement)):
                 yield path, statement
-        for function in unsorted:  # deleting `items.sort()` leaves no changed statement
+        for function in sorting_less:  # deleting `items.sort()` leaves no changed statement
             yield path, function
 
 
 def _functions_that_sort_less(old: Source, new: Source) -> Iterator[Function]:
-    def sorts(file: Source) -> Iterator[tuple[Function, int]]:
-        for node in file.statements:
-            if isinstance(node, Function):
-                yield node, len(_SORTS.findall(b"".join(file.lines[node.lineno - 1 : node.end_lineno])))
+    """There are none if the file as a whole sorts as often as it did: a sort may have moved to another function."""
+    if _count_sorts(new.lines) < _count_sorts(old.lines):
+        before = {function.name: sorts for function, sorts in _sorts_in_each_function(old) if sorts}
+        yield from (
+            function for function, sorts in _sorts_in_each_function(new) if sorts < before.get(function.name, 0)
+        )
 
-    if len(_SORTS.findall(b"".join(new.lines))) < len(_SORTS.findall(b"".join(old.lines))):
-        before = {node.name: number for node, number in sorts(old) if number}
-        yield from (node for node, number in sorts(new) if number < before.get(node.name, 0))
+
+def _sorts_in_each_function(file: Source) -> Iterator[tuple[Function, int]]:
+    for node in file.statements:
+        if isinstance(node, Function):
+            yield node, _count_sorts(file.lines[node.lineno - 1 : node.end_lineno])
+
+
+def _count_sorts(lines: tuple[bytes, ...]) -> int:
+    return len(_SORTS.findall(b"".join(lines)))
 
 
 class _Sets:
@@ -53,9 +62,9 @@ class _Sets:
         for node in file.statements:
             match node:
                 case ast.Assign(targets=[target], value=value) if self.is_set(value):
-                    self.names.add(_last_name(target))
+                    self.names.add(last_name(target))
                 case ast.AnnAssign(target=target, annotation=hint) if _is_a_set_type(hint):
-                    self.names.add(_last_name(target))
+                    self.names.add(last_name(target))
                 case ast.FunctionDef(args=taken) | ast.AsyncFunctionDef(args=taken):
                     hinted = ((each.arg, each.annotation) for each in (*taken.args, *taken.kwonlyargs))
                     self.names.update(name for name, hint in hinted if hint and _is_a_set_type(hint))
@@ -67,29 +76,30 @@ class _Sets:
             case ast.Set() | ast.SetComp():
                 return True
             case ast.Call():
-                return _last_name(node) in _MAKERS or _last_name(node) in self.names
+                return last_name(node) in _RETURN_A_SET or last_name(node) in self.names
             case ast.Name(ctx=ast.Load()) | ast.Attribute(ctx=ast.Load()):
-                return _last_name(node) in self.names
+                return last_name(node) in self.names
             case ast.BinOp(left=left, op=ast.BitOr() | ast.BitAnd() | ast.BitXor() | ast.Sub(), right=right):
-                return any(self.is_set(side) or _last_name(side) in ("keys", "items") for side in (left, right))
+                return any(self.is_set(side) or last_name(side) in ("keys", "items") for side in (left, right))
         return False
 
     def shows_order(self, node: ast.AST) -> bool:
-        if isinstance(node, ast.Call) and _CHANCE.search(dotted(node)):
+        """Whether an expression draws at random, or is a set whose order can be seen, here or where it is used."""
+        if isinstance(node, ast.Call) and _DEPENDS_ON_CHANCE.search(dotted(node)):
             return not any(getattr(function, "name", "") == "__hash__" for function in self.file.around(node))
         if not self.is_set(node):
             return False
         if isinstance(parent := self.file.parents[node], ast.Assign | ast.AnnAssign):
-            name = _last_name(parent.targets[0] if isinstance(parent, ast.Assign) else parent.target)
+            name = last_name(parent.targets[0] if isinstance(parent, ast.Assign) else parent.target)
             uses = (use for use in self.file.parents if isinstance(use, ast.Name | ast.Attribute))
-            return any(_last_name(use) == name and self.is_set(use) and self._is_exposed(use) for use in uses)
+            return any(last_name(use) == name and self.is_set(use) and self._is_exposed(use) for use in uses)
         return self._is_exposed(node)
 
     def _is_exposed(self, node: ast.AST) -> bool:
         """Whether the expression that holds a set can tell its order, or hands it to code that might."""
         match parent := self.file.parents[node]:
             case ast.Call(func=function) if function is not node:
-                return _last_name(function) not in _IGNORE_ORDER
+                return last_name(function) not in _IGNORE_ORDER
             case ast.Attribute(attr=method):
                 return method not in _IGNORE_ORDER
             case ast.comprehension():
@@ -104,7 +114,3 @@ def _is_a_set_type(hint: ast.expr) -> bool:
     if isinstance(hint, ast.BinOp):
         return _is_a_set_type(hint.left)
     return bool(_SET_TYPE.match(str(hint.value) if isinstance(hint, ast.Constant) else dotted(hint)))
-
-
-def _last_name(node: ast.AST) -> str:
-    return dotted(node).rpartition(".")[2]

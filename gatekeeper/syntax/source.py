@@ -15,12 +15,13 @@ from typing import Any, NamedTuple
 
 from gatekeeper.repo.tree import Tree
 
-MOST_BYTES = 5_000_000
+MOST_BYTES = 5_000_000  # a syntax tree takes many times the memory of its text
 BLOCKS = ("body", "handlers", "cases", "orelse", "finalbody")  # the fields of a statement that hold others
+_CONTINUATION = b" \\\n"
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 Definition = Function | ast.ClassDef
 
-# The parser reports a project's dubious escapes as warnings, under the name that `_parse` gives it.
+# The parser reports a project's dubious escapes as warnings, under the name that `Parser.parse` gives it.
 warnings.filterwarnings("ignore", module="gatekeeper-source")
 
 
@@ -55,12 +56,14 @@ class Source:
 
     def replacing(self, span: Span, text: str) -> list[bytes]:
         """The lines with `text` in place of `span`. Every later line keeps its number."""
-        spare = span.end_line - span.line - text.count("\n")
-        new = self.lines[span.line - 1][: span.column] + text.encode() + b" \\\n" * spare
-        rest = self.lines[span.end_line - 1][span.end_column :]
-        if spare and rest.lstrip()[:1] in (b"", b"#"):
-            new = new.replace(b" \\\n", b"\n")
-        return [*self.lines[: span.line - 1], *(new + rest).splitlines(keepends=True), *self.lines[span.end_line :]]
+        prefix = self.lines[span.line - 1][: span.column]
+        suffix = self.lines[span.end_line - 1][span.end_column :]
+        lines_lost = span.end_line - span.line - text.count("\n")
+        new = prefix + text.encode() + _CONTINUATION * lines_lost
+        is_last_on_its_line = suffix.lstrip()[:1] in (b"", b"#")
+        if lines_lost and is_last_on_its_line:  # a backslash must be followed by more code
+            new = new.replace(_CONTINUATION, b"\n")
+        return [*self.lines[: span.line - 1], *(new + suffix).splitlines(keepends=True), *self.lines[span.end_line :]]
 
     def encode(self, lines: list[bytes]) -> bytes:
         return b"".join(lines).decode().encode(self.encoding, "replace")
@@ -78,16 +81,28 @@ class Source:
                         nodes.append(child)
         return found
 
+    @cached_property
+    def variables(self) -> frozenset[str]:
+        """Every plain name that the file's code reads or assigns."""
+        return frozenset(node.id for node in self.parents if isinstance(node, ast.Name))
+
     def around(self, node: ast.AST) -> Iterator[ast.AST]:
         """The nodes that enclose `node`, from the inside out. An `elif` is not inside the branches above it."""
+        # Only an expression needs `parents`, which is slow to build, and only as far up as its statement.
         while node not in self._enclosing and node is not self.module and node in self.parents:
-            yield (node := self.parents[node])
+            node = self.parents[node]
+            yield node
         while node in self._enclosing:
-            yield (node := self._enclosing[node])
+            node = self._enclosing[node]
+            yield node
+
+    def function_around(self, node: ast.AST) -> Function | None:
+        """The innermost one."""
+        return next((outer for outer in self.around(node) if isinstance(outer, Function)), None)
 
     @cached_property
     def _enclosing(self) -> dict[ast.AST, ast.AST]:
-        """For statements alone, which are a small part of the nodes."""
+        """The parent of each statement, handler and case. These are a small part of all the nodes."""
         found: dict[ast.AST, ast.AST] = {}
         for node, parent in blocks_in(self.module):
             is_elif = isinstance(parent, ast.If) and isinstance(node, ast.If) and parent.orelse == [node]
@@ -148,12 +163,17 @@ def own_parts(statement: ast.AST) -> Iterator[ast.AST]:
 
 
 def own_lines(statement: ast.stmt) -> range:
-    """All of a simple statement; the header of a compound one."""
+    """All of a simple statement; the header of a compound one, with its decorators."""
     body = getattr(statement, "body", None) or [case.pattern for case in getattr(statement, "cases", ())]
-    last = max(body[0].lineno - 1, statement.lineno) if body else statement.end_lineno or statement.lineno
-    if body and getattr(body[0], "decorator_list", None):
-        last = max(body[0].decorator_list[0].lineno - 1, statement.lineno)
-    return range(min(node.lineno for node in (statement, *getattr(statement, "decorator_list", ()))), last + 1)
+    if not body:
+        return range(statement.lineno, (statement.end_lineno or statement.lineno) + 1)
+    last = max(_first_line(body[0]) - 1, statement.lineno)  # the body may start on the header's line
+    return range(_first_line(statement), last + 1)
+
+
+def _first_line(node: ast.stmt | ast.pattern) -> int:
+    decorators: list[ast.expr] = getattr(node, "decorator_list", [])
+    return decorators[0].lineno if decorators else node.lineno
 
 
 def dotted(node: ast.AST) -> str:
@@ -166,6 +186,11 @@ def dotted(node: ast.AST) -> str:
         case ast.Call(func=inner) | ast.Subscript(value=inner):
             return dotted(inner)
     return ""
+
+
+def last_name(node: ast.AST) -> str:
+    """'get' for `os.environ.get`, or for a call of it."""
+    return dotted(node).rpartition(".")[2]
 
 
 def names_in(*nodes: ast.AST) -> set[str]:
@@ -217,26 +242,28 @@ class Parser:
             except SyntaxError:
                 if self.fallback is None:
                     raise
-                module = json.loads(self.fallback(data), object_hook=_node)
+                module = json.loads(self.fallback(data), object_hook=_node_from_json)
         except (SyntaxError, ValueError, RecursionError, MemoryError):
             return None
         return Source(path, lines, encoding, module)
 
 
-def _node(data: dict[str, Any]) -> Any:
+def _node_from_json(data: dict[str, Any]) -> Any:
+    """Undo what runtime/parse.py does."""
     if "literal" in data:
         return ast.literal_eval(data["literal"])
     if "node" not in data:
         return data
-    kind = _node_type(data["node"], tuple(data["fields"]))
-    node = kind.__new__(kind)
+    node_type = _node_type(data["node"], tuple(data["fields"]))
+    node = node_type.__new__(node_type)
     vars(node).update(data["parts"])
     return node
 
 
 @functools.cache
 def _node_type(name: str, fields: tuple[str, ...]) -> type[ast.AST]:
+    """A kind of node that our Python does not have yet gets a class of its own."""
     known = getattr(ast, name, None)
-    return (
-        known if isinstance(known, type) and issubclass(known, ast.AST) else type(name, (ast.AST,), {"_fields": fields})
-    )
+    if isinstance(known, type) and issubclass(known, ast.AST):
+        return known
+    return type(name, (ast.AST,), {"_fields": fields})
