@@ -26,6 +26,7 @@ class Command:
     default_variables: Mapping[str, str] = field(default_factory=dict)  # used only where the user has not set them
     import_roots: Sequence[str] = ()  # the project's folders that Python searches before its installed packages
     more_python_path: Sequence[str] = ()  # added to the end of PYTHONPATH
+    program_folders: Sequence[str] = ()  # added to the front of PATH
     # A type checker or a build tool starts programs and loads compiled code, so Python's own guards are left off.
     is_tool: bool = False
 

@@ -6,7 +6,7 @@ import contextlib
 import os
 import queue
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
@@ -22,7 +22,7 @@ from gatekeeper.testing.observations import Observations
 from gatekeeper.testing.refused_services import Refusals
 from gatekeeper.testing.results import Cause, file_of
 from gatekeeper.testing.sandbox_needs import SandboxNeeds
-from gatekeeper.testing.session import Session
+from gatekeeper.testing.session import Batch, Session, split_between
 from gatekeeper.trial.access import Access
 from gatekeeper.trial.unchecked import Need
 from gatekeeper.trial.workspace import Workspace
@@ -78,6 +78,24 @@ class Executor:
         """For commands that build on each other's files. `purpose` is as for an `Experiment`."""
         with self.workspace.trial(tree, purpose, access) as trial:
             yield Session(trial)
+
+    def run_batches(self, work: Callable[[Session, T], R], batches: Sequence[Batch[T]], purpose: str) -> dict[T, R]:
+        """Apply `work` to each item, in a session that it shares with others of its batch and that watches reads.
+
+        Batches run side by side, but those that may use a service keep to `[tests] workers`.
+        """
+        results: dict[T, R] = {}
+
+        def run_batch(batch: Batch[T]) -> None:
+            with self.session(batch.tree, batch.access, purpose) as opened, opened.watching_reads() as session:
+                for item in batch.items:
+                    results[item] = work(session, item)
+
+        independent = [batch for batch in batches if not batch.may_use_services]
+        sharing = [batch for batch in batches if batch.may_use_services]
+        for chosen, workers in ((independent, os.cpu_count() or 1), (sharing, self.launcher.settings.workers or 1)):
+            cancellation.parallel(run_batch, split_between(chosen, workers), workers)
+        return results
 
     def map(self, work: Callable[[T], R], items: Iterable[T], long: bool = False) -> list[R]:
         """Apply `work`, which runs experiments, to each item: side by side, where they cannot disturb each other.

@@ -48,6 +48,7 @@ class Observations:
     finished: bool = False  # pytest came to its end
     # Only for a command.
     stdout: bytes = b""  # as it was printed, with the copy's paths in it
+    stderr: bytes = b""  # the same
     root: str = ""  # the project's folder in that copy
     answer: str = ""  # what it wrote to `command.ANSWER_FILE`
     flooded: bool = False  # it was ended for printing too much
