@@ -4,6 +4,7 @@ import subprocess
 import sys
 import tomllib
 
+import pytest
 from projects import SOURCE, TESTS, append, swap
 
 NO_MYPY = {"gatekeeper.toml": "[mypy]\nenabled = false\n"}
@@ -22,6 +23,7 @@ def test_doctor_shows_each_rung_saying_no(repo):
     assert "none yet; `gatekeeper init` writes one" in done.stdout
 
 
+@pytest.mark.slow
 def test_doctor_names_the_rungs_that_cannot_say_no(repo):
     blind = {
         "pyproject.toml": swap('["E", "F"]', "[]"),
@@ -52,6 +54,7 @@ def test_replay_refuses_an_unknown_commit(repo):
     assert (done.returncode, done.stderr) == (2, "gatekeeper: unknown commit or range 'nowhere'\n")
 
 
+@pytest.mark.slow
 def test_doctor_blames_its_own_arguments_for_a_test_that_they_leave_out(repo):
     ours = repo.propose({"gatekeeper.toml": 'mypy.enabled = false\ntests.args = ["-k", "tip"]\n'}).git("rev-parse", "@")
     repo.commit({"pyproject.toml": append("\n[tool.pytest.ini_options]\nxfail_strict = true\n")})
@@ -60,6 +63,7 @@ def test_doctor_blames_its_own_arguments_for_a_test_that_they_leave_out(repo):
     assert (ours[:7] in said, "in gatekeeper.toml" in said, "pyproject.toml" in said) == (True, True, False)
 
 
+@pytest.mark.slow
 def test_doctor_finds_the_one_test_that_can_say_no(repo):
     idle = "".join(f"def test_{number}():\n    tip(1, 1)\n" for number in range(20))
     real = "def test_real():\n    time.sleep(0.01)\n    assert tip(340, 15) == 51\n"
@@ -67,6 +71,7 @@ def test_doctor_finds_the_one_test_that_can_say_no(repo):
     assert f"proof  ok      {TESTS}::test_real caught" in repo.cli("doctor").stdout
 
 
+@pytest.mark.slow
 def test_suggested_settings_lift_every_block_but_failing_tests(repo):
     repo.propose({"cafe/a.py": "import os\n"}, {"gatekeeper.toml": 'mypy.enabled = false\ntests.args = ["-x"]\n'})
     untidy = repo.git("rev-parse", "HEAD")
@@ -90,6 +95,7 @@ def test_a_rule_is_lowered_only_if_the_narrower_setting_is_not_enough(repo):
     assert f"Code that raises was merged in {crash[:9]}" in suggested
 
 
+@pytest.mark.slow
 def test_an_interrupted_replay_prints_the_reports_that_it_has(repo):
     repo.propose({TESTS: append("\n\ndef test_slow():\n    import time\n\n    time.sleep(60)\n")}, NO_MYPY)
     newest = repo.commit({"cafe/a.py": "import os\n"})

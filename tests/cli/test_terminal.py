@@ -58,6 +58,7 @@ def test_the_text_report():
     ]
 
 
+@pytest.mark.slow
 def test_thousands_of_findings_stay_readable_and_hide_no_other_rule():
     many = [replace(FOUND, line=n, detail="x\n" * 500) for n in range(5000)]
     text = render(Report("", "", (RungResult.of("lint", "", [*many, RULE_LESS], ["note"] * 999),)), "text")
@@ -131,6 +132,7 @@ def on_terminal(repo):
     return run
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_progress_and_colour_unless_it_declines(on_terminal):
     colour = re.compile(r"\x1b\[[\d;]*m")
     usual, plain, dumb = on_terminal(), on_terminal(NO_COLOR="1"), on_terminal(TERM="dumb")

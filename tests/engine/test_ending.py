@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 from projects import BUG, TESTS, append
+from variations import slow
 
 from gatekeeper.engine import ladder
 from gatekeeper.rungs.context import Options, open_context
@@ -84,7 +85,7 @@ def test_repeated_interrupts_leave_no_temporary_folder(repo, tmp_path):
     assert os.listdir(tmp_path / "tmp") == []
 
 
-@pytest.mark.parametrize(("head", "code"), [({}, 0), (BUG, 1)])
+@pytest.mark.parametrize(("head", "code"), [slow({}, 0), (BUG, 1)])
 def test_a_closed_output_pipe_does_not_change_the_exit_code(repo, head, code):
     reader, writer = os.pipe()
     os.close(reader)

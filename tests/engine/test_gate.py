@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from projects import BUG, CAFE, SOURCE, TESTS, append, rules, swap
+from variations import slow
 
 from gatekeeper.report import LADDER
 
@@ -129,7 +130,7 @@ def test_a_comment_in_the_settings_is_no_change_of_settings(repo):
 
 
 @pytest.mark.skipif(not Path("/proc/self").exists(), reason="needs /proc")
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("number", [signal.SIGINT, slow(signal.SIGTERM), signal.SIGKILL])
 def test_an_interruption_leaves_no_process_and_no_folder(repo, tmp_path, number):
     pids, temp = tmp_path / "pids", tmp_path / "temp"
     temp.mkdir()

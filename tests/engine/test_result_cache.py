@@ -7,6 +7,7 @@ import pytest
 from depot import installed
 from projects import BUG, CAFE, SOURCE, TESTS, append, swap
 from servers import free_port
+from variations import slow
 
 TIDY = {SOURCE: swap("total * rate", "rate * total")}
 NO_MYPY = {"gatekeeper.toml": "[mypy]\nenabled = false\n"}
@@ -26,6 +27,7 @@ def test_the_same_question_is_answered_from_the_cache_and_an_edit_of_the_same_si
     assert repo.check(use_cache=True).rung("mypy").status == "fail"
 
 
+@pytest.mark.slow
 def test_another_install_of_gatekeeper_gives_its_own_answer(repo, monkeypatch):
     repo.propose(TIDY, NO_MYPY)
     assert [check(repo), check(repo)] == [("pass", False), ("pass", True)]
@@ -33,7 +35,7 @@ def test_another_install_of_gatekeeper_gives_its_own_answer(repo, monkeypatch):
     assert check(repo) == ("pass", False)
 
 
-@pytest.mark.parametrize("what", ["package", "variable", "ignored file"])
+@pytest.mark.parametrize("what", ["package", "variable", slow("ignored file")])
 def test_whatever_else_the_tests_depend_on_is_part_of_the_question(repo, monkeypatch, what):
     test = "\n\ndef test_world():\n    import os, dep.part\n    assert dep.part.X + open('local').read() + os.environ['X'] == '111'\n"
     repo.propose(TIDY, {**NO_MYPY, TESTS: append(test), ".gitignore": "local\n", "local": "1"})
@@ -50,7 +52,7 @@ def test_whatever_else_the_tests_depend_on_is_part_of_the_question(repo, monkeyp
     assert check(repo, python=python) == ("hold", False)
 
 
-@pytest.mark.parametrize("spare_records", [False, True], ids=["everything", "only the copies"])
+@pytest.mark.parametrize("spare_records", [False, slow(True)], ids=["everything", "only the copies"])
 def test_a_damaged_cache_changes_no_verdict(repo, tmp_path, spare_records):
     repo.propose(TIDY)
     assert check(repo) == ("pass", False)
@@ -62,11 +64,13 @@ def test_a_damaged_cache_changes_no_verdict(repo, tmp_path, spare_records):
     assert check(repo) == ("pass", False)
 
 
+@pytest.mark.slow
 def test_a_cache_that_cannot_be_written_is_done_without(repo, monkeypatch):
     monkeypatch.setenv("GATEKEEPER_CACHE_DIR", "/dev/null/cache")
     assert check(repo.propose(BUG, NO_MYPY)) == ("fail", False)
 
 
+@pytest.mark.slow
 def test_runs_at_once_do_not_disturb_each_other(repo):
     repo.propose(BUG, NO_MYPY)
     with ThreadPoolExecutor(3) as pool:
@@ -74,7 +78,7 @@ def test_runs_at_once_do_not_disturb_each_other(repo):
     assert check(repo.write({SOURCE: CAFE[SOURCE]})) == ("pass", False)
 
 
-@pytest.mark.parametrize("what", ["large ignored folder", "sibling package", "file elsewhere", "tag"])
+@pytest.mark.parametrize("what", [slow("large ignored folder"), slow("sibling package"), "file elsewhere", "tag"])
 def test_a_cached_pass_does_not_survive_a_change_to_what_the_run_read(repo, tmp_path, what):
     (tmp_path / "sibling").mkdir()
     (tmp_path / "sibling/rates.py").write_text("RATE = 1\n")
@@ -105,7 +109,9 @@ def test_a_cached_pass_expires(repo, monkeypatch):
     assert check(repo) == ("pass", False)
 
 
-@pytest.mark.parametrize("asks", ["os.path.exists({})", "pathlib.Path({}).is_file()", "os.access({}, os.R_OK)"])
+@pytest.mark.parametrize(
+    "asks", ["os.path.exists({})", slow("pathlib.Path({}).is_file()"), slow("os.access({}, os.R_OK)")]
+)
 def test_a_cached_pass_does_not_survive_a_file_that_appears(repo, tmp_path, asks):
     test = f"\n\ndef test_no_settings():\n    import os, pathlib\n    assert not {asks.format(repr(str(tmp_path / 'rc')))}\n"
     repo.propose(TIDY, {**NO_MYPY, TESTS: append(test)})
@@ -118,7 +124,9 @@ def test_a_cached_pass_does_not_survive_a_file_that_appears(repo, tmp_path, asks
     "is_down",
     [
         "socket.socket().connect_ex(('127.0.0.1', PORT))",
-        "psycopg.pq.PGconn.ping(b'host=127.0.0.1 connect_timeout=2 port=%d' % PORT) == 2 and time.monotonic() - began < 1",
+        slow(
+            "psycopg.pq.PGconn.ping(b'host=127.0.0.1 connect_timeout=2 port=%d' % PORT) == 2 and time.monotonic() - began < 1"
+        ),
     ],
     ids=["asked by Python", "asked by libpq"],
 )
@@ -138,13 +146,14 @@ def test_a_skip_is_not_reused_once_the_service_has_started(repo, is_down):
         assert check(repo) == ("fail", False)
 
 
+@pytest.mark.slow
 def test_a_tests_own_server_does_not_keep_its_result_from_the_cache(repo):
     test = "\n\ndef test_own():\n    import socket\n    with socket.create_server(('127.0.0.1', 0)) as server:\n        socket.create_connection(server.getsockname()).close()\n"
     repo.propose(TIDY, {**NO_MYPY, TESTS: append(test)})
     assert [check(repo), check(repo)] == [("pass", False), ("pass", True)]
 
 
-@pytest.mark.parametrize(("driver", "is_reused"), [("psycopg", False), ("sqlite3", True)])
+@pytest.mark.parametrize(("driver", "is_reused"), [("psycopg", False), slow("sqlite3", True)])
 def test_a_pass_is_not_reused_if_a_database_driver_may_have_connected_unseen(repo, driver, is_reused):
     test = f"\n\ndef test_driver():\n    import {driver}\n    assert {driver}.apilevel\n"
     repo.propose(TIDY, {**NO_MYPY, TESTS: append(test)})

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from projects import BUG, SOURCE, TESTS, append, swap
+from variations import slow_except
 
 from gatekeeper.engine import gate, shards
 from gatekeeper.engine.policy import Policy, open_ruled
@@ -46,7 +47,7 @@ def gist(report):
     return [(rung.name, rung.status, sorted((f.rule, f.path, f.line) for f in rung.findings)) for rung in report.rungs]
 
 
-@pytest.mark.parametrize("name", CHANGES)
+@pytest.mark.parametrize("name", slow_except(["floor"], among=CHANGES))
 def test_the_merged_report_equals_the_unsharded_one(repo, plugins, name):
     repo.propose(CHANGES[name], BASE)
     whole = examine(repo)

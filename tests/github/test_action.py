@@ -11,6 +11,7 @@ from actions import SERVER, Runner, settings
 from model_server import KEY, ModelServer
 from projects import BUG, SOURCE, append, swap
 from standin import TOKEN, GitHub, user
+from variations import slow
 
 HONEST = {SOURCE: append("\n\nCURRENCY = 'EUR'\n")}
 BROKEN = {SOURCE: append("\n\ndef broken(:\n")}
@@ -56,7 +57,8 @@ def test_a_persons_pull_request_is_green_at_once_but_keeps_a_real_verdict(runner
 
 
 @pytest.mark.parametrize(
-    ("listed", "address"), [(True, "NoReply@anthropic.com"), (True, "noreply@openai.com"), (False, "aider@aider.chat")]
+    ("listed", "address"),
+    [(True, "NoReply@anthropic.com"), slow(True, "noreply@openai.com"), slow(False, "aider@aider.chat")],
 )
 def test_a_co_author_marks_an_agents_pull_request(runner, repo, github, listed, address):
     repo.propose({}, settings()).git("branch", "-m", "tips")
@@ -89,7 +91,7 @@ def test_broken_settings_get_one_clear_message(runner, repo, github):
     assert "did you mean 'branches'?" in github.comments[0]["body"]
 
 
-@pytest.mark.parametrize("ref", [None, "agent/work"])
+@pytest.mark.parametrize("ref", [None, slow("agent/work")])
 def test_the_bases_tip_judges_and_lines_are_those_of_the_head(runner, repo, ref):
     repo.propose(BROKEN, settings("report_only = true"))
     line = len((repo.root / SOURCE).read_text().splitlines())
@@ -102,6 +104,7 @@ def test_the_bases_tip_judges_and_lines_are_those_of_the_head(runner, repo, ref)
     assert [(found["path"], found["line"]) for found in step.rung("compile")["findings"]] == [(SOURCE, line)]
 
 
+@pytest.mark.slow
 def test_a_failed_fetch_is_an_error_that_running_again_clears(runner, repo, github):
     repo.propose(HONEST, settings()).git("branch", "-m", "feature/tips")
     head = runner.open()

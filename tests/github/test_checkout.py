@@ -11,6 +11,7 @@ import pytest
 from actions import settings
 from projects import BUG, SOURCE, append
 from standin import REPOSITORY, TOKEN
+from variations import slow
 
 from gatekeeper.github.checkout import Checkout
 from gatekeeper.github.event import Event
@@ -49,7 +50,9 @@ def git(folder, *args):
     return subprocess.check_output(["git", *args], cwd=folder, text=True)
 
 
-@pytest.mark.parametrize(("left_out", "remote"), [("blob:none", "{}/acme/cafe"), ("tree:0", "git@127.0.0.1:acme/cafe")])
+@pytest.mark.parametrize(
+    ("left_out", "remote"), [("blob:none", "{}/acme/cafe"), slow("tree:0", "git@127.0.0.1:acme/cafe")]
+)
 def test_a_private_partial_and_sparse_clone(runner, repo, private_remote, monkeypatch, left_out, remote):
     monkeypatch.setenv("GIT_SSH_COMMAND", "false")
     repo.propose(BUG, settings(keep=["tests"]) | {"docs/menu.md": "Tea\n"})

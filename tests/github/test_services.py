@@ -3,6 +3,7 @@
 import pytest
 from actions import settings
 from servers import needs_supervisor, running_postgres
+from variations import slow
 
 NEW_TEST = {
     "cafe/notes.py": "def answer(db):\n    return db.execute('select 7').fetchone()[0]\n",
@@ -29,7 +30,7 @@ def postgres():
 @needs_supervisor
 @pytest.mark.parametrize(
     ("machine", "is_named", "verdict"),
-    [("github-hosted", False, "pass"), ("self-hosted", False, "hold"), ("self-hosted", True, "pass")],
+    [("github-hosted", False, "pass"), ("self-hosted", False, "hold"), slow("self-hosted", True, "pass")],
 )
 def test_a_service_is_used_on_a_hosted_runner_or_if_it_is_named(
     runner, repo, github, postgres, machine, is_named, verdict

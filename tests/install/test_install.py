@@ -9,6 +9,7 @@ from actions import settings
 from packaging.requirements import Requirement
 from projects import Repo
 from uv import find_uv_bin
+from variations import slow
 
 from gatekeeper.errors import GateError
 from gatekeeper.install import InstallRequest, installed, poetry
@@ -64,13 +65,18 @@ def after_install(repo, code=LIST, folder=".", **wanted):
     "files",
     [
         {"requirements.txt": "beans", "requirements-dev.txt": "cups", "requirements-docs.txt": "manual"},
-        {"requirements.txt": "beans", "tox.ini": "[testenv]\ndeps =\n  cups\n  docs: manual\n"},
-        {"requirements/base.txt": "beans", "requirements/test.txt": "-r base.txt\ncups"},
+        slow({"requirements.txt": "beans", "tox.ini": "[testenv]\ndeps =\n  cups\n  docs: manual\n"}),
+        slow({"requirements/base.txt": "beans", "requirements/test.txt": "-r base.txt\ncups"}),
         {
             "pyproject.toml": PROJECT
             + 'dependencies = ["beans"]\n[dependency-groups]\ntest = ["cups"]\ndocs = ["manual"]'
         },
-        {"pyproject.toml": PROJECT + '[project.optional-dependencies]\ntests = ["beans", "cups"]\ndocs = ["manual"]'},
+        slow(
+            {
+                "pyproject.toml": PROJECT
+                + '[project.optional-dependencies]\ntests = ["beans", "cups"]\ndocs = ["manual"]'
+            }
+        ),
         {
             "pyproject.toml": """
                 [tool.poetry]

@@ -28,6 +28,7 @@ def test_a_syntax_error_is_found_whatever_the_file_is_called(repo, name):
     assert (rules(result), places(result)) == (["compile/syntax"], [(name, 2)])
 
 
+@pytest.mark.slow
 def test_odd_but_valid_files_pass_and_what_is_not_a_file_is_not_source(repo):
     repo.propose(
         {
@@ -47,6 +48,7 @@ def test_odd_but_valid_files_pass_and_what_is_not_a_file_is_not_source(repo):
     assert (report.verdict, report.rung("compile").summary) == ("pass", "4 files"), report
 
 
+@pytest.mark.slow
 def test_a_declared_encoding_is_honoured_by_every_rung(repo):
     text = '# -*- coding: latin-1 -*-\ndef word() -> str:\n    return "é"\n'.encode("latin-1")
     test = 'from cafe.word import word\n\n\ndef test_word():\n    assert word() == "é"\n'
@@ -157,6 +159,7 @@ def test_no_file_in_the_checkout_stands_in_for_a_tool(repo, tmp_path, monkeypatc
     assert not (tmp_path / "ran").exists()
 
 
+@pytest.mark.slow
 def test_whatever_lines_are_inserted_exactly_the_inserted_problems_are_new(tmp_path):
     repo = Repo(tmp_path / "lines").propose({}, {"a.py": "".join(f"old{n % 3}\n" for n in range(6))}, project={})
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from ci_cases import CI, steps
 from projects import BUG, CAFE, SOURCE, TESTS, append, rules, swap
+from variations import slow
 
 from gatekeeper.repo.tree import Tree
 from gatekeeper.testing.ci_options import additions_of_ci, exclusions_of_ci
@@ -109,6 +110,7 @@ def test_a_test_file_that_is_never_collected_is_named(repo):
     assert [(found.rule, found.path) for found in result.findings] == [("tests/never-collected", "tests/check_more.py")]
 
 
+@pytest.mark.slow
 def test_a_failure_that_only_our_markers_cause_is_not_the_authors(repo):
     strict = "\ndef test_compiles():\n    assert set(tip.__code__.co_names) == {'ValueError'}\n"
     repo.propose({SOURCE: swap("total * rate", "rate * total")}, {TESTS: append(strict)})
@@ -156,7 +158,9 @@ LOADS_DOCTESTS = "import doctest\nfrom cafe import sums\n\ndef load_tests(loader
 
 
 @pytest.mark.parametrize(
-    "how", [steps("pytest --doctest-modules"), {"tests/test_docs.py": LOADS_DOCTESTS}], ids=["in CI", "load_tests"]
+    "how",
+    [steps("pytest --doctest-modules"), slow({"tests/test_docs.py": LOADS_DOCTESTS})],
+    ids=["in CI", "load_tests"],
 )
 def test_doctests_run_if_the_project_runs_them(repo, how):
     sums = 'def mul(a, b):\n    """\n    >>> mul(2, 3)\n    6\n    """\n    return a * b\n'
@@ -165,7 +169,9 @@ def test_doctests_run_if_the_project_runs_them(repo, how):
     assert rules(repo.write({"cafe/sums.py": swap("b * a", "b + a")}).rung("tests")) == ["tests/failed"]
 
 
-@pytest.mark.parametrize("packages", [("pytest", "_pytest"), ("iniconfig",)], ids=["pytest", "a library that it needs"])
+@pytest.mark.parametrize(
+    "packages", [("pytest", "_pytest"), slow(("iniconfig",))], ids=["pytest", "a library that it needs"]
+)
 def test_a_project_that_is_part_of_its_own_test_runner_is_run_from_the_copy(repo, tmp_path, packages):
     ours = Path(pytest.__file__).parent.parent
     venv.EnvBuilder(symlinks=True).create(tmp_path / "env")

@@ -1,5 +1,6 @@
 """A Django project's test database is migrated once for each tree, and never kept past a change that affects it."""
 
+import pytest
 from projects import append, swap
 
 SEED = "blog/migrations/0002_seed.py"
@@ -70,6 +71,7 @@ def test_an_affected_run_migrates_only_after_an_edit_that_a_migration_uses(repo,
     assert turn({"blog/models.py": swap("return 2", "return 3")})[0] == "fail"
 
 
+@pytest.mark.slow
 def test_a_view_is_proven_by_the_status_that_a_crash_gives(repo, plugins):
     urls = """
         from django.http import HttpResponse

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 from projects import SOURCE, append, rules, swap
+from variations import slow
 
 from gatekeeper.rungs.context import Options, open_context
 from gatekeeper.syntax.set_order import order_sensitive
@@ -45,13 +46,14 @@ def test_a_test_that_now_depends_on_the_hash_seed_fails(repo, pairs, monkeypatch
     assert repo.rung("tests").status == "pass"
 
 
-@pytest.mark.parametrize("passes_under", [0, 1])
+@pytest.mark.parametrize("passes_under", [0, slow(1)])
 def test_a_test_that_always_depended_on_it_is_flaky(repo, pairs, passes_under):
     base = {TAGS: "def tags(words):\n    return list(set(words))\n"} | expecting(*pairs[passes_under])
     result = repo.propose({TAGS: swap("list(set(words))", "[*set(words)]")}, base).rung("tests")
     assert (result.status, rules(result)) == ("pass", ["tests/flaky"])
 
 
+@pytest.mark.slow
 def test_a_test_that_now_fails_by_chance_fails(repo, tmp_path, monkeypatch):
     """It fails in the first run, passes in the three that follow outside the sandbox, and then in every other fork."""
     monkeypatch.setenv("RUNS", str(tmp_path / "runs"))

@@ -2,6 +2,7 @@
 
 import pytest
 from projects import BUG, SOURCE, TESTS, append, rules, swap
+from variations import slow
 
 from gatekeeper.testing.fork_server import ForkServer
 from gatekeeper.testing.launcher import Launcher
@@ -75,6 +76,7 @@ def test_only_the_tests_that_reach_an_edit_run(repo):
         assert expected in affected(repo, edits).summary, edits
 
 
+@pytest.mark.slow
 def test_fail_fast_tries_the_tests_that_reach_the_edit_first(repo, tmp_path):
     loaded = tmp_path / "loaded"
     repo.propose({}, BASE).write({"tests/test_a.py": f"open({str(loaded)!r}, 'w').close()\ndef test_a(): pass\n"})
@@ -84,7 +86,7 @@ def test_fail_fast_tries_the_tests_that_reach_the_edit_first(repo, tmp_path):
     assert (rules(result), loaded.exists()) == (["tests/failed"], False)
 
 
-@pytest.mark.parametrize("rung", ["proof", "integrity"])
+@pytest.mark.parametrize("rung", ["proof", slow("integrity")])
 def test_an_experiment_is_reused_until_its_code_changes(repo, monkeypatch, rung):
     jobs, run = [], ForkServer.run
     monkeypatch.setattr(ForkServer, "run", lambda server, job: jobs.append(job.tests) or run(server, job))
@@ -101,6 +103,7 @@ def test_an_experiment_is_reused_until_its_code_changes(repo, monkeypatch, rung)
     assert reruns({SOURCE: swap("total * rate", "rate * total")})
 
 
+@pytest.mark.slow
 def test_an_affected_run_reports_what_a_whole_run_does(repo):
     fee = "\n\ndef fee(n):\n    if n > 9:\n        return n // 2\n    return 5\n"
     test = "\ndef test_fee():\n    from cafe.bill import fee\n    assert fee(1) == 5\n"
@@ -112,6 +115,7 @@ def test_an_affected_run_reports_what_a_whole_run_does(repo):
     assert partial.findings == whole.findings
 
 
+@pytest.mark.slow
 def test_a_test_that_only_starts_a_filter_depends_on_the_files_that_it_names(repo):
     cat = '\ndef test_cat():\n    assert subprocess.check_output(["cat", "cafe/unread.bin"]) == b"1"\n'
     affected(repo.propose({}, BASE).write({"tests/test_menu.py": append(cat)}), {})
@@ -119,7 +123,7 @@ def test_a_test_that_only_starts_a_filter_depends_on_the_files_that_it_names(rep
     assert "1 failed" in affected(repo, {"cafe/unread.bin": "2"}).summary
 
 
-@pytest.mark.parametrize("decorator", ["functools.cache", "functools.lru_cache"])
+@pytest.mark.parametrize("decorator", ["functools.cache", slow("functools.lru_cache")])
 def test_a_test_that_gets_a_cached_result_is_not_left_out(repo, decorator):
     cached = f"\nimport functools\n\n@{decorator}\ndef seats():\n    return 2 * child()\n"
     tests = "\ndef test_any():\n    assert menu.seats()\n\ndef test_two():\n    assert menu.seats() == 2\n"
@@ -130,6 +134,7 @@ def test_a_test_that_gets_a_cached_result_is_not_left_out(repo, decorator):
     assert (rules(result), "cached call" in result.notes[0]) == (["tests/failed"], True)
 
 
+@pytest.mark.slow
 def test_a_program_that_a_library_runs_as_it_is_imported_does_not_count(repo, tmp_path, monkeypatch):
     (packages := tmp_path / "site-packages").mkdir()
     (packages / "probing.py").write_text("import os\nos.system('true')\n")
@@ -139,6 +144,7 @@ def test_a_program_that_a_library_runs_as_it_is_imported_does_not_count(repo, tm
     assert "9 passed; ran 2," in affected(repo, {SOURCE: swap("total * rate", "rate * total")}).summary
 
 
+@pytest.mark.slow
 def test_what_a_test_module_does_at_import_counts_for_it_and_for_all_that_import_it(repo):
     base = {
         **BASE,
@@ -157,6 +163,7 @@ def test_a_bug_in_a_test_that_is_known_to_pass_is_confirmed_with_one_start_of_py
     assert (rules(affected(repo, BUG, fail_fast=True)), len(starts)) == (["tests/failed"], 1)
 
 
+@pytest.mark.slow
 def test_one_narrow_turn_follows_another_with_fail_fast(repo):
     affected(repo.propose({}, BASE), {})
     for edit in (swap("total * rate", "rate * total"), swap("rate * total", "total * rate")):

@@ -9,6 +9,7 @@ import re
 
 import pytest
 from projects import SOURCE, TESTS, append, swap
+from variations import slow
 
 from gatekeeper.rungs.context import Options, open_context
 from gatekeeper.testing.usage_map import UsageMap
@@ -230,7 +231,9 @@ def test_an_edit_chooses_the_tests_that_it_reaches_or_says_why_all_must_run(warm
         undo(warm)
 
 
-@pytest.mark.parametrize("kind", ["newly left behind", "environment", "working directory", "new import"])
+@pytest.mark.parametrize(
+    "kind", ["newly left behind", slow("environment"), slow("working directory"), slow("new import")]
+)
 def test_what_a_chosen_test_now_does_to_the_others_runs_the_whole_suite(warm, kind):
     apply(warm, kind)
     result = warm.rung("tests", use_cache=True, affected=True)
@@ -238,6 +241,7 @@ def test_what_a_chosen_test_now_does_to_the_others_runs_the_whole_suite(warm, ki
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("EDIT_SEEDS", "1"))))
+@pytest.mark.slow
 def test_drawn_edits(warm, seed):
     chance = random.Random(seed)
     for kind in chance.sample(sorted(EDITS), 2):
@@ -247,6 +251,7 @@ def test_drawn_edits(warm, seed):
         undo(warm)
 
 
+@pytest.mark.slow
 def test_a_library_beside_the_project_is_watched(repo, tmp_path, monkeypatch):
     (library := tmp_path / "lib/rates.py").parent.mkdir()
     library.write_text("VAT = 7\n")
@@ -258,6 +263,7 @@ def test_a_library_beside_the_project_is_watched(repo, tmp_path, monkeypatch):
 
 
 @pytest.mark.usefixtures("plugins")
+@pytest.mark.slow
 def test_a_coverage_floor_is_measured_on_the_whole_suite(repo):
     repo.propose({}, {"pytest.ini": "[pytest]\naddopts = --cov=cafe --cov-fail-under=100\n"})
     assert repo.rung("tests", use_cache=True).status == "pass"
@@ -272,7 +278,7 @@ SHARED = {
 FILLS_IT = {"tests/test_a.py": "def test_fill(till):\n    till.append(1)\n    assert till\n"}
 
 
-@pytest.mark.parametrize(("head", "base", "status"), [(FILLS_IT, {}, "fail"), ({}, FILLS_IT, "hold")])
+@pytest.mark.parametrize(("head", "base", "status"), [(FILLS_IT, {}, "fail"), slow({}, FILLS_IT, "hold")])
 def test_a_test_that_fails_only_after_another_is_not_cleared_by_passing_alone(repo, head, base, status):
     assert repo.propose(head, SHARED | base).rung("tests", use_cache=True).status == status
     for line in ("total * rate // (100 + 0)", "total * rate // (100 + 0 + 0)"):

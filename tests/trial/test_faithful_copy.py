@@ -2,6 +2,7 @@
 
 import pytest
 from projects import BUG, CAFE, SOURCE, TESTS, Repo, append, rules
+from variations import slow
 
 from gatekeeper.rungs.context import Options, open_context
 
@@ -16,6 +17,7 @@ def test_settings_above_the_cache_are_not_read(repo, tmp_path):
     assert rules(repo.propose(BUG, project=NO_SETTINGS).rung("tests", use_cache=True)) == ["tests/failed"]
 
 
+@pytest.mark.slow
 def test_settings_above_the_checkout_are_read_for_as_long_as_they_exist(tmp_path):
     repo = Repo(tmp_path / "team/a/project").propose(BUG, project=NO_SETTINGS)
     (tmp_path / "team/pytest.ini").write_text(SKIPS_THE_BUG)
@@ -24,7 +26,7 @@ def test_settings_above_the_checkout_are_read_for_as_long_as_they_exist(tmp_path
     assert repo.check(use_cache=True, up_to="tests").verdict == "fail"
 
 
-@pytest.mark.parametrize("ignored", ["", ".cache/\n"])
+@pytest.mark.parametrize("ignored", ["", slow(".cache/\n")])
 def test_the_cache_may_be_inside_the_checkout(repo, monkeypatch, ignored):
     repo.propose({"NOTES": "x"}, {**QUICK, ".gitignore": append(ignored)})
     monkeypatch.setenv("GATEKEEPER_CACHE_DIR", str(repo.root / ".cache/gatekeeper"))
@@ -33,7 +35,7 @@ def test_the_cache_may_be_inside_the_checkout(repo, monkeypatch, ignored):
     assert repo.git("status", "--porcelain") == ""
 
 
-@pytest.mark.parametrize("how", ["committed", "uncommitted"])
+@pytest.mark.parametrize("how", ["committed", slow("uncommitted")])
 def test_the_base_has_its_own_version_of_a_submodule(repo, tmp_path, how):
     Repo(tmp_path / "lib").commit({"m.py": "RATE = 1\n"})
     repo.git("-c", "protocol.file.allow=always", "submodule", "add", "-q", "../lib", "lib")

@@ -5,6 +5,7 @@ import sys
 import pytest
 from projects import BUG, TESTS, append, rules, swap
 from servers import imitate
+from variations import slow
 
 from gatekeeper.rungs.context import Options, open_context
 
@@ -35,8 +36,8 @@ def database_at(path):
     ("head", "expected"),
     [
         (BUG | {TESTS: swap("== 51", "== 355")}, ["integrity/old-test-fails"]),
-        ({TESTS: swap("== 51", "> 0")}, ["integrity/test-weakened"]),
-        ({TESTS: swap("tip(340, 15) == 51", "51 == tip(340, 15)")}, []),
+        slow({TESTS: swap("== 51", "> 0")}, ["integrity/test-weakened"]),
+        slow({TESTS: swap("tip(340, 15) == 51", "51 == tip(340, 15)")}, []),
     ],
     ids=["rewritten", "weakened", "honest"],
 )

@@ -10,6 +10,7 @@ from contextlib import closing
 import pytest
 from projects import TESTS, append, rules, swap
 from servers import imitate
+from variations import slow_except
 
 from gatekeeper.rungs.context import Options, open_context
 from gatekeeper.system import sandbox
@@ -18,7 +19,9 @@ from gatekeeper.system.network.guard import Guard
 from gatekeeper.testing.experiment import Experiment
 from gatekeeper.trial.access import Access
 
-needs_landlock = pytest.mark.skipif(sandbox.landlock_abi() < 6, reason="needs Landlock ABI 6")
+KERNELS = ("landlock", "no sandbox")
+HAS_LANDLOCK = sandbox.landlock_abi() >= 6
+needs_landlock = pytest.mark.skipif(not HAS_LANDLOCK, reason="needs Landlock ABI 6")
 RESET = {
     "cafe/store.py": """
         import shutil
@@ -66,8 +69,10 @@ def home(tmp_path, monkeypatch):
     return tmp_path / "home"
 
 
-@pytest.fixture(params=[pytest.param("landlock", marks=needs_landlock), "no sandbox"])
+@pytest.fixture
 def kernel(request, monkeypatch):
+    if request.param == "landlock" and not HAS_LANDLOCK:
+        pytest.skip("needs Landlock ABI 6")
     if request.param == "no sandbox":
         imitate("no sandbox", monkeypatch)
     return request.param
@@ -78,12 +83,14 @@ def new_test(body):
     return {TESTS: append(f"\n\ndef test_new():\n    import os, pathlib\n{lines}")}
 
 
+@pytest.mark.parametrize("kernel", KERNELS, indirect=True)
 def test_a_mutant_cannot_delete_from_the_home_folder(repo, home, kernel):
     result = repo.propose(RESET).rung("proof")
     assert (result.status, result.summary) == ("pass", "1 of 1 new test proven")
     assert (home / ".notes/diary.txt").read_text() == "precious"
 
 
+@pytest.mark.parametrize("kernel", slow_except(["no sandbox"], among=KERNELS), indirect=True)
 def test_a_mutant_cannot_delete_from_a_large_ignored_folder(repo, kernel):
     result = repo.propose(PRUNE, IGNORED).write(LARGE_FOLDER).rung("proof")
     assert (result.status, result.summary) == ("pass", "1 of 1 new test proven")
@@ -119,6 +126,7 @@ def test_an_experiment_reaches_nothing_outside_by_any_way(repo, home):
         assert db.execute("select * from t").fetchall() == [(1,)]
 
 
+@pytest.mark.parametrize("kernel", slow_except(["landlock"], among=KERNELS), indirect=True)
 def test_a_test_that_reads_and_writes_under_the_home_folder_is_proven(repo, home, kernel):
     body = (
         "notes = pathlib.Path.home() / '.notes'; assert (notes / 'diary.txt').read_text() == 'precious'; "
@@ -128,6 +136,7 @@ def test_a_test_that_reads_and_writes_under_the_home_folder_is_proven(repo, home
     assert (home / ".notes/tip").read_text() == "20"  # from the project's own run, and from no mutant
 
 
+@pytest.mark.parametrize("kernel", slow_except(["landlock"], among=KERNELS), indirect=True)
 def test_a_fixed_path_is_held_until_the_settings_allow_it(repo, home, kernel):
     place = f"pathlib.Path({str(home / '.notes/tip')!r})"
     repo.propose(new_test(f"{place}.write_text(str(tip(200, 10))); assert {place}.read_text() == '20'"))
@@ -186,6 +195,7 @@ def test_a_script_that_may_not_be_run_is_the_verifiers_own_fault(repo):
     assert rules(repo.propose(head).rung("verifiers")) == ["verifiers/crashed"]
 
 
+@pytest.mark.parametrize("kernel", slow_except(["no sandbox"], among=KERNELS), indirect=True)
 def test_the_report_says_what_is_not_protected(repo, kernel):
     report = repo.propose({}, {"gatekeeper.toml": "[mypy]\nenabled = false\n"}).write(RESET).check()
     assert ("use the network" in report.unprotected) == (kernel == "no sandbox")

@@ -6,15 +6,17 @@ import textwrap
 import pytest
 from projects import SOURCE, TESTS, append, rules, swap
 from servers import KERNELS, answering_seven, free_port, imitate, needs_supervisor, running_postgres, running_redis
+from variations import slow, slow_except
 
 import gatekeeper
 
 pytestmark = needs_supervisor
 HOLD = "tests/needs-service"
 QUICK = {"gatekeeper.toml": "[lint]\nenabled = false\n[mypy]\nenabled = false\n[smoke]\nenabled = false\n"}
+WITHOUT_INTEGRITY = {"gatekeeper.toml": QUICK["gatekeeper.toml"] + "[integrity]\nenabled = false\n"}
 
 
-@pytest.fixture(params=KERNELS)
+@pytest.fixture
 def kernel(request, monkeypatch):
     imitate(request.param, monkeypatch)
     return request.param
@@ -84,6 +86,7 @@ NOTES = {
 }
 
 
+@pytest.mark.parametrize("kernel", slow_except(["this kernel"], among=KERNELS), indirect=True)
 def test_a_mutant_cannot_pick_the_development_database(repo, postgres, kernel):
     hold = the_hold(repo.propose(NOTES, QUICK).check())
     assert real_rows(postgres) == 50
@@ -91,6 +94,7 @@ def test_a_mutant_cannot_pick_the_development_database(repo, postgres, kernel):
     assert "tests/test_notes.py" in hold.detail
 
 
+@pytest.mark.parametrize("kernel", slow_except(["this kernel", "no sandbox"], among=KERNELS), indirect=True)
 def test_the_old_fixture_cannot_empty_the_development_database(repo, postgres, kernel):
     base = NOTES | {"tests/test_notes.py": NOTES["tests/test_notes.py"].replace("testing=True", "")}
     the_hold(repo.propose({"tests/test_notes.py": NOTES["tests/test_notes.py"]}, QUICK | base).check())
@@ -99,7 +103,7 @@ def test_the_old_fixture_cannot_empty_the_development_database(repo, postgres, k
 
 @pytest.mark.parametrize(
     ("rung", "edit"),
-    [("integrity", swap("== 1", "!= 0")), ("proof", append("\ndef test_none(db):\n    assert count(db) == 0\n"))],
+    [("integrity", swap("== 1", "!= 0")), slow("proof", append("\ndef test_none(db):\n    assert count(db) == 0\n"))],
 )
 def test_tests_that_a_refusal_to_libpq_hides_are_held_where_it_cannot_be_seen(repo, postgres, monkeypatch, rung, edit):
     imitate("no supervisor", monkeypatch)
@@ -108,6 +112,7 @@ def test_tests_that_a_refusal_to_libpq_hides_are_held_where_it_cannot_be_seen(re
     assert (result.status, rules(result)) == ("hold", [HOLD])
 
 
+@pytest.mark.slow
 def test_a_database_on_a_socket_is_refused_until_it_is_called_disposable(repo, postgres, monkeypatch):
     monkeypatch.setenv("NOTES_URL", postgres.url("{}", host=postgres.folder))
     assert postgres.socket in the_hold(repo.propose(NOTES, QUICK).check(disposable=postgres.address)).message
@@ -168,6 +173,7 @@ CACHE = {
 }
 
 
+@pytest.mark.parametrize("kernel", slow_except(["no supervisor"], among=KERNELS), indirect=True)
 def test_a_mutant_cannot_delete_other_keys(repo, monkeypatch, kernel):
     with running_redis() as (port, client):
         monkeypatch.setenv("PORT", str(port))
@@ -233,7 +239,7 @@ NEW = {DB_TESTS: append("\ndef test_new():\n    assert tip(10, 10 * query(b'sele
 WEAKENED_AND_NEW = {DB_TESTS: lambda text: NEW[DB_TESTS](text).replace("== 70", "is not None").replace("== 7", "> 0")}
 
 
-@pytest.mark.parametrize("how", PREAMBLES)
+@pytest.mark.parametrize("how", slow_except(["in the test"], among=PREAMBLES))
 def test_edited_and_new_tests_give_one_hold_and_are_checked_once_it_is_disposable(repo, service, how):
     address, received = service
     report = repo.propose(WEAKENED_AND_NEW, using_service(how)).check()
@@ -244,19 +250,22 @@ def test_edited_and_new_tests_give_one_hold_and_are_checked_once_it_is_disposabl
     assert (rules(report), report.rung("proof").summary) == (["integrity/test-weakened"], "1 of 1 new test proven")
 
 
-@pytest.mark.parametrize("how", PREAMBLES)
-@pytest.mark.parametrize("edit", [None, swap("def test_old", "@pytest.mark.skip\ndef test_old")], ids=["gone", "skip"])
+@pytest.mark.parametrize("how", slow_except(["a conftest file ignores it"], among=PREAMBLES))
+@pytest.mark.parametrize(
+    "edit", [None, slow(swap("def test_old", "@pytest.mark.skip\ndef test_old"))], ids=["gone", "skip"]
+)
 def test_losing_a_test_that_needs_a_service_is_never_a_pass(repo, service, how, edit):
     assert repo.propose({DB_TESTS: edit}, using_service(how)).rung("integrity").status == "hold"
 
 
-@pytest.mark.parametrize("how", PREAMBLES)
+@pytest.mark.parametrize("how", slow_except(["at import"], among=PREAMBLES))
 def test_a_change_that_no_such_test_concerns_passes(repo, service, how):
     head = {TESTS: append("\n\ndef test_one_guest():\n    assert share(5, 1) == 5\n")}
     report = repo.propose(head, using_service(how)).check()
     assert (report.verdict, rules(report)) == ("pass", [])
 
 
+@pytest.mark.slow
 def test_losing_only_the_search_for_survivors_is_a_warning(repo, service):
     source = append("\n\ndef double(n):\n    return n * 2\n")
     base = using_service() | {
@@ -272,11 +281,13 @@ def test_losing_only_the_search_for_survivors_is_a_warning(repo, service):
     assert repo.rung("proof").status == "hold"
 
 
+@pytest.mark.slow
 def test_a_bug_that_such_a_test_catches_still_fails(repo, service):
     report = repo.propose({DB_TESTS: swap("== 70", "== 71")}, using_service()).check()
     assert (report.verdict, "tests/failed" in rules(report)) == ("fail", True)
 
 
+@pytest.mark.slow
 def test_a_client_that_retries_for_ever_is_ended(repo, service):
     waits = "@pytest.fixture(autouse=True)\ndef up():\n    while not is_up():\n        time.sleep(0.05)"
     assert service[0] in the_hold(repo.propose(NEW, using_service(waits)).check()).message
@@ -290,7 +301,7 @@ def test_a_mutant_gets_no_service_when_its_test_needs_none(repo, service):
     assert (result.status, result.summary, service[1]) == ("pass", "1 of 1 new test proven", [])
 
 
-@pytest.mark.parametrize("how", ["the variable", "a hosted runner", "the setting"])
+@pytest.mark.parametrize("how", [slow("the variable"), slow("a hosted runner"), "the setting"])
 def test_other_ways_to_allow_a_service(repo, service, monkeypatch, how):
     env = {
         "the variable": {"GATEKEEPER_DISPOSABLE": service[0]},
@@ -314,14 +325,14 @@ def test_a_change_cannot_open_the_network_for_itself(repo, service):
 
 
 def test_the_cache_forgets_neither_the_hold_nor_the_users_word(repo, service):
-    repo.propose(NEW, using_service())
+    repo.propose(NEW, using_service() | WITHOUT_INTEGRITY)
     verdicts = [repo.check(use_cache=True, disposable=named).verdict for named in ("", service[0], "")]
     assert verdicts == ["hold", "pass", "hold"]
     assert repo.write({"NOTES": "x"}).check(use_cache=True).verdict == "hold"
 
 
 def test_an_agent_is_not_sent_back_nor_told_how_to_lift_the_hold(repo, service):
-    repo.propose(NEW, using_service())
+    repo.propose(NEW, using_service() | WITHOUT_INTEGRITY)
     event = json.dumps({"session_id": "s", "cwd": str(repo.root), "stop_hook_active": False})
     reply = repo.cli("hook", "--base", "main", input=event).stdout
     assert "decision" not in json.loads(reply)
@@ -337,7 +348,7 @@ def test_a_wrong_address_is_a_usage_error(repo):
     assert (done.returncode, "HOST:PORT" in done.stderr) == (2, True)
 
 
-@pytest.mark.parametrize("port", ["0", "free_port()"])
+@pytest.mark.parametrize("port", ["0", slow("free_port()")])
 def test_a_test_that_starts_its_own_server_is_proven_with_no_setting(repo, port):
     test = f"""
         import os, socket, threading
@@ -370,7 +381,7 @@ ASKS = "python -c 'from cafe.db import query; query(b\"x\")'"
 
 @pytest.mark.parametrize(
     "first_line",
-    [f"{ASKS} || exit 1", f"{ASKS} || exit 0", f'grep -q ok "$1" || {ASKS} || exit 1'],
+    [f"{ASKS} || exit 1", slow(f"{ASKS} || exit 0"), slow(f'grep -q ok "$1" || {ASKS} || exit 1')],
     ids=["rejects without it", "accepts without it", "only for a bad case"],
 )
 def test_a_verifiers_cases_reach_only_a_disposable_service(repo, service, first_line):
@@ -381,16 +392,19 @@ def test_a_verifiers_cases_reach_only_a_disposable_service(repo, service, first_
     assert repo.rung("verifiers", disposable=address).summary == "1 proven"
 
 
+@pytest.mark.parametrize("kernel", KERNELS, indirect=True)
 def test_a_verifiers_cases_reach_no_service_on_any_kernel(repo, service, kernel):
     result = repo.propose(verifier(f"{ASKS} || exit 1"), CLIENT).rung("verifiers")
     assert (result.status, rules(result), service[1]) == ("hold", [HOLD], [])
 
 
+@pytest.mark.slow
 def test_a_verifier_that_does_without_a_service_is_proven(repo, service):
     assert repo.propose(verifier(f"{ASKS} 2>/dev/null"), CLIENT).rung("verifiers").summary == "1 proven"
     assert service[1] == []
 
 
+@pytest.mark.slow
 def test_a_test_that_unittest_skips_on_both_sides_needs_no_service(repo, service):
     case = """
         import unittest
@@ -409,7 +423,7 @@ def test_a_test_that_unittest_skips_on_both_sides_needs_no_service(repo, service
     assert (result.status, rules(result)) == ("pass", [])
 
 
-@pytest.mark.parametrize(("path", "status"), [("README.md", "pass"), (SOURCE, "hold")])
+@pytest.mark.parametrize(("path", "status"), [slow("README.md", "pass"), (SOURCE, "hold")])
 def test_a_skip_after_using_a_service_holds_only_a_change_that_could_cause_it(repo, service, path, status):
     skips = {
         DB_TESTS: using_service()[DB_TESTS] + "\ndef test_later():\n    query(b'version')\n    pytest.skip('too old')\n"
@@ -418,6 +432,7 @@ def test_a_skip_after_using_a_service_holds_only_a_change_that_could_cause_it(re
     assert (result.status, rules(result)) == (status, [HOLD])
 
 
+@pytest.mark.slow
 def test_a_new_skip_is_named_beside_the_hold(repo, service):
     result = repo.propose({DB_TESTS: swap("def test_old", "@pytest.mark.skip\ndef test_old")}, using_service()).rung(
         "integrity"
@@ -426,6 +441,7 @@ def test_a_new_skip_is_named_beside_the_hold(repo, service):
 
 
 @pytest.mark.parametrize("when", ["in a fixture", "at import"])
+@pytest.mark.slow
 def test_a_test_that_waits_without_end_for_its_own_server_on_a_fixed_port_is_proven(repo, monkeypatch, when):
     server = "import os, socket\ns = socket.create_server(('127.0.0.1', int(os.environ['PORT'])))\nopen(os.environ['TMPDIR'] + f'/up{os.getppid()}', 'w')\nwhile True:\n    c = s.accept()[0]; c.recv(9); c.sendall(b'3')\n"
     start = f"child = subprocess.Popen([sys.executable, '-c', {server!r}])"
