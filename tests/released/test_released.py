@@ -1,6 +1,6 @@
 """What the releases offered still works, and what they stored still opens whole.
 
-The files in v1/ (commit fa9cdfa) and v2/ (commit 3c9d3cd) were written by that release, or for it.
+The files in v1/ (commit fa9cdfa), v2/ (3c9d3cd) and v3/ (52020e6) were written by that release, or for it.
 Never regenerate them.
 """
 
@@ -28,7 +28,7 @@ from gatekeeper.rungs.verifiers.verifier import named
 from gatekeeper.testing import times
 
 HERE = Path(__file__).parent
-V1, V2 = RELEASES = (HERE / "v1", HERE / "v2")
+V1, V2, V3 = RELEASES = (HERE / "v1", HERE / "v2", HERE / "v3")
 INTERFACES = {release: json.loads((release / "interface.json").read_text()) for release in RELEASES}
 ACTION = yaml.safe_load((HERE.parents[1] / "action.yml").read_text())
 each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
@@ -102,13 +102,24 @@ def test_a_saved_report(release, name):
 
 
 def test_the_state_in_the_comment():
-    first, second = (CommentState.parse((release / "comment.md").read_text()) for release in RELEASES)
+    first, second = (CommentState.parse((release / "comment.md").read_text()) for release in (V1, V2))
     assert (first.base_branch, first.asked, first.reviewed) == ("main", ("octocat",), {"1": "a" * 40})
     assert first.report == storage.loads((V1 / "report.json").read_text())
     report = storage.loads((V2 / "report.json").read_text())
     assert (second.base_branch, second.required, second.reviewed) == ("main", ("menu",), {"100": report.head})
     assert second.report == replace(report, rungs=tuple(replace(rung, facts={}) for rung in report.rungs))
     assert second.report.rung("integrity").lifted_by == ("omar",)
+
+
+def test_the_state_in_the_comment_keeps_the_judges_probes():
+    state = CommentState.parse((V3 / "comment.md").read_text())
+    report = storage.loads((V3 / "report.json").read_text())
+    assert (state.asked, state.required, state.reviewed) == (("maria", "omar"), ("menu",), {"103": report.head})
+    assert state.report == replace(report, rungs=tuple(replace(rung, facts={}) for rung in report.rungs))
+    [probe] = state.probes
+    assert (probe["file"], probe["path"], probe["line"]) == ("test_rounds_down.py", "menu.py", 2)
+    assert probe["why"] == "price(5) was 2, and is now 3"
+    assert probe["code"].endswith("assert price(5) == 2\n")
 
 
 @each_release
@@ -126,8 +137,9 @@ def test_a_verifier_its_pin_the_test_times_and_the_shards(repo, release):
     assert tuple(rung.name for rung in merged.rungs) == DETERMINISTIC
 
 
-def test_a_pending_verifier_still_waits_for_its_work(repo):
-    shutil.copytree(V2 / "project", repo.root, dirs_exist_ok=True)
+@pytest.mark.parametrize("release", [V2, V3], ids=lambda path: path.name)
+def test_a_pending_verifier_still_waits_for_its_work(repo, release):
+    shutil.copytree(release / "project", repo.root, dirs_exist_ok=True)
     repo.propose({SOURCE: ""}, project={})
     assert any("'winter' is pending: no stew" in note for note in repo.rung("verifiers").notes)
     assert repo.rung("verifiers", require=("winter",)).status == "fail"
