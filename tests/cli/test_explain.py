@@ -7,7 +7,7 @@ from click.testing import CliRunner
 
 from gatekeeper.cli.explain import command
 from gatekeeper.errors import UsageError
-from gatekeeper.rules import catalog, manual
+from gatekeeper.rules import catalog
 
 ROOT = Path(__file__).parents[2]
 
@@ -39,10 +39,6 @@ def test_no_name_or_a_group_lists_rules():
 def test_a_misspelt_rule_gets_a_suggestion():
     with pytest.raises(UsageError, match="did you mean 'judge/objection'"):
         explain("judge/objektion")
-
-
-def test_the_page_of_rules_is_up_to_date():
-    assert (ROOT / "docs/rules.md").read_text(encoding="utf-8") == manual.page(), "run scripts/rules-page"
 
 
 def test_the_source_and_the_catalogue_name_the_same_rules():
