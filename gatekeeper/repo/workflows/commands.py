@@ -10,14 +10,13 @@ from dataclasses import dataclass, replace
 
 from gatekeeper.repo.tree import Tree
 from gatekeeper.repo.workflows import OTHER_SYSTEMS, WORKFLOW
-from gatekeeper.repo.workflows.script import Script, simple_commands
+from gatekeeper.repo.workflows.script import Script, arguments_of, simple_commands
 
 _PRE_COMMIT = ".pre-commit-config.yaml"
 _TASK_FILES = re.compile(
     r"Makefile|[jJ]ustfile|tox\.(ini|toml)|noxfile\.py|runtests\.py|scripts?/(lint|check|test|typecheck)(\.sh)?"
     r"|pyproject\.toml"
 )
-_ONLY_MENTIONS = frozenset({"install", "add", "rm", "echo"})
 
 
 @dataclass(frozen=True)
@@ -39,14 +38,7 @@ class Command:
         return self.is_in_ci or _from_root(self.path) == _PRE_COMMIT
 
     def arguments_of(self, program: str) -> tuple[str, ...] | None:
-        """What follows `program`, however it is started: `uv run`, `python -m`, a path. None if it is not run."""
-        for at, word in enumerate(self.words):
-            if word in _ONLY_MENTIONS:
-                break
-            is_value = at > 0 and self.words[at - 1] in ("--with", "--from", "--group", "--extra")
-            if re.split(r"[/=]", word.lstrip("@-"))[-1].partition("@")[0] == program and not is_value:
-                return self.words[at + 1 :]
-        return None
+        return arguments_of(self.words, program)
 
 
 def commands_by_file(tree: Tree, mentioning: str = "") -> Iterator[list[Command]]:
