@@ -21,17 +21,19 @@ from gatekeeper.trial.interpreter import RUNTIME
 
 def run(context: Context) -> RungResult:
     change, head = context.change, context.layout.code
+    if change.conflicts:
+        message = "this file has an unresolved merge conflict"
+        findings = (finding("compile/conflict", message, change.from_root(path)) for path in change.conflicts)
+        return RungResult.of("compile", count(len(change.conflicts), "unresolved conflict"), findings)
     paths = [file.new for file in change.files if file.new and file.new in head and file.new.endswith((".py", ".pyi"))]
-    if conflicts := [change.from_root(path) for path in change.conflicts]:
-        findings = (finding("compile/conflict", "this file has an unresolved merge conflict", p) for p in conflicts)
-        return RungResult.of("compile", count(len(conflicts), "unresolved conflict"), findings)
     if not paths:
         return RungResult.skipped("compile", "no Python file changed")
-    broken = _syntax_errors(context.executor, head, paths, context.config.compile.args)
+    flags = context.config.compile.args
+    broken = _syntax_errors(context.executor, head, paths, flags)
     if broken:  # only now is it worth asking which files the project excludes, and which were broken before
         covered = context.linter.covered(head.overlay(dict.fromkeys(broken, b"")))
-        edited = [change.old_path(path) for path in broken if change.old_path(path) in change.base]
-        before = _syntax_errors(context.executor, change.base, edited, context.config.compile.args) if edited else {}
+        old_paths = [change.old_path(path) for path in broken if change.old_path(path) in change.base]
+        before = _syntax_errors(context.executor, change.base, old_paths, flags) if old_paths else {}
         broken = {
             path: found
             for path, found in broken.items()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from gatekeeper.core.text import name_some
@@ -9,43 +10,43 @@ from gatekeeper.repo import codeowners
 from gatekeeper.report import Finding, RungResult, Status
 from gatekeeper.rules import finding
 from gatekeeper.rungs.context import Context
-from gatekeeper.rungs.reviews import Review, Reviews
+from gatekeeper.rungs.reviews import APPROVED, CHANGES_REQUESTED, COMMENTED, DISMISSED, Review, Reviews
 
 SELF_APPROVAL = "/gatekeeper approve"
-_APPROVED, _CHANGES_REQUESTED, _DISMISSED = "APPROVED", "CHANGES_REQUESTED", "DISMISSED"
+_MOST_NAMED = 10
 
 
 def run(context: Context) -> RungResult:
     """The result's `approved_by` fact names the people whose approval lifts the lower rungs' holds."""
     settings, reviews = context.config.human, context.reviews
     mode = settings.mode if settings.enabled else "off"
-    held = [rung.name for rung in context.below if rung.status is Status.HOLD]
+    held = ", ".join(rung.name for rung in context.below if rung.status is Status.HOLD)
     if mode == "off" and not (held and reviews):
         return RungResult.skipped("human", "switched off in the settings")
     if reviews is None:
         return _without_pull_request(mode)
 
-    needed = bool(held) or mode == "require"
-    approvers, objectors = _decisions(reviews, settings.self_approval)
+    approvers, objectors = _approvers_and_objectors(reviews, settings.self_approval)
     if approvers and not objectors:
-        lifts = f", which lifts the hold of {', '.join(held)}" if held else ""
+        lifts = f", which lifts the hold of {held}" if held else ""
         result = RungResult.of("human", f"approved by {_named(approvers)}{lifts}")
         return replace(result, facts={"approved_by": approvers})
 
-    summary, findings = _ask(context, reviews) if mode != "off" else ("nobody is asked", [])
-    if needed and objectors:
-        findings.insert(0, finding("human/changes-requested", f"{_named(objectors)} asked for changes"))
-    elif needed:
-        cause = f"held by {', '.join(held)}" if held else "the settings require an approval"
-        own = f"approve this commit, or as its author submit a review that says `{SELF_APPROVAL}`"
-        message = f"{cause}, and nobody has approved this commit"
-        author = reviews.author.lower()
-        if any(r.reviewer.lower() == author and r.state == _APPROVED and r.on_head for r in reviews.submitted()):
-            message = (
-                f"{cause}; {_named([reviews.author])} asked for this pull request, so someone else must approve it"
-            )
-        findings.insert(0, finding("human/approval-needed", message, fix=own if settings.self_approval else ""))
-    return RungResult.of("human", f"waiting for an approval; {summary}" if needed else summary, findings)
+    if mode == "off":
+        requested = RungResult.of("human", "nobody is asked")
+    elif reviews.why_not_ask:
+        requested = RungResult.of("human", reviews.why_not_ask)
+    else:
+        candidates = (settings.reviewers, codeowners.of_change(context.change), reviews.assignees)
+        requested = _request_reviews(reviews, _first_group_with_others(candidates, reviews.author))
+    if not (held or mode == "require"):
+        return requested
+    if objectors:
+        hold = finding("human/changes-requested", f"{_named(objectors)} asked for changes")
+    else:
+        cause = f"held by {held}" if held else "the settings require an approval"
+        hold = _approval_needed(reviews, cause, settings.self_approval)
+    return RungResult.of("human", f"waiting for an approval; {requested.summary}", [hold, *requested.findings])
 
 
 def _without_pull_request(mode: str) -> RungResult:
@@ -56,44 +57,65 @@ def _without_pull_request(mode: str) -> RungResult:
     return RungResult.of("human", "an approval is required", [finding("human/approval-needed", message, fix=fix)])
 
 
-def _decisions(reviews: Reviews, self_approval: bool) -> tuple[list[str], list[str]]:
-    """Who has approved this commit, and who is still asking for changes."""
-    latest: dict[str, Review] = {}
-    for review in reviews.submitted():
-        by_author = review.reviewer.lower() == reviews.author.lower()
-        if by_author and review.state == "COMMENTED" and review.body.strip().split("\n")[0].strip() == SELF_APPROVAL:
-            review = replace(review, state=_APPROVED)
-        if review.state == _APPROVED and by_author and not self_approval:
-            latest.pop(review.reviewer, None)  # it only withdraws their own request for changes
-        elif review.state in (_APPROVED, _CHANGES_REQUESTED, _DISMISSED):
-            latest[review.reviewer] = review
-    approvers = [name for name, r in latest.items() if r.by_person and r.state == _APPROVED and r.on_head]
-    objectors = [name for name, r in latest.items() if r.by_person and r.state == _CHANGES_REQUESTED]
+def _approval_needed(reviews: Reviews, cause: str, self_approval: bool) -> Finding:
+    own_reviews = (review for review in reviews.submitted() if review.is_by(reviews.author))
+    if any(review.state == APPROVED and review.on_head for review in own_reviews):
+        message = f"{cause}; {_named([reviews.author])} asked for this pull request, so someone else must approve it"
+    else:
+        message = f"{cause}, and nobody has approved this commit"
+    fix = f"approve this commit, or as its author submit a review that says `{SELF_APPROVAL}`" if self_approval else ""
+    return finding("human/approval-needed", message, fix=fix)
+
+
+def _approvers_and_objectors(reviews: Reviews, self_approval: bool) -> tuple[list[str], list[str]]:
+    """Of the people who may write to the repository: who approved this commit, and who still asks for changes."""
+    by_people = [review for review in _latest_decisions(reviews, self_approval) if review.by_person]
+    approvers = [review.reviewer for review in by_people if review.state == APPROVED and review.on_head]
+    objectors = [review.reviewer for review in by_people if review.state == CHANGES_REQUESTED]
     return list(filter(reviews.can_write, approvers)), list(filter(reviews.can_write, objectors))
 
 
-def _ask(context: Context, reviews: Reviews) -> tuple[str, list[Finding]]:
-    if reviews.why_not_ask:
-        return reviews.why_not_ask, []
-    wanted = _reviewers(context, reviews)
-    if not wanted:
-        message = "there is nobody to ask: no reviewer, code owner or assignee other than the author"
-        return "nobody to ask for a review", [finding("human/nobody-to-ask", message)]
-    known = {name.lower() for name in (*reviews.asked, *(review.reviewer for review in reviews.submitted()))}
-    refusals = {name: why for name in wanted if name.lower() not in known and (why := reviews.ask(name))}
-    asked = [name for name in wanted if name not in refusals]
-    findings = [finding("human/not-asked", f"could not ask {name}: {why}") for name, why in refusals.items()]
-    return f"review requested from {_named(asked)}" if asked else "nobody could be asked for a review", findings
+def _latest_decisions(reviews: Reviews, self_approval: bool) -> Iterable[Review]:
+    """Each reviewer's last review that is more than a comment."""
+    latest: dict[str, Review] = {}
+    for review in reviews.submitted():
+        by_author = review.is_by(reviews.author)
+        first_line = review.body.strip().partition("\n")[0].strip()
+        if by_author and review.state == COMMENTED and first_line == SELF_APPROVAL:
+            review = replace(review, state=APPROVED)
+        if review.state == APPROVED and by_author and not self_approval:
+            latest.pop(review.reviewer, None)  # it only withdraws their own request for changes
+        elif review.state in (APPROVED, CHANGES_REQUESTED, DISMISSED):
+            latest[review.reviewer] = review
+    return latest.values()
 
 
-def _reviewers(context: Context, reviews: Reviews) -> list[str]:
-    for names in (context.config.human.reviewers, codeowners.of_change(context.change), reviews.assignees):
-        others = {name.lower(): name for name in (name.strip().removeprefix("@") for name in names) if name}
-        others.pop(reviews.author.lower(), None)
+def _first_group_with_others(groups: Iterable[Iterable[str]], author: str) -> list[str]:
+    """The logins of the first group that has anyone but the author, without the author."""
+    for group in groups:
+        logins = (name.strip().removeprefix("@") for name in group)
+        others = {login.lower(): login for login in logins if login and login.lower() != author.lower()}
         if others:
             return list(others.values())
     return []
 
 
+def _request_reviews(reviews: Reviews, wanted: Sequence[str]) -> RungResult:
+    """Nobody is asked twice, or after they have reviewed."""
+    if not wanted:
+        message = "there is nobody to ask: no reviewer, code owner or assignee other than the author"
+        return RungResult.of("human", "nobody to ask for a review", [finding("human/nobody-to-ask", message)])
+    known = {name.lower() for name in (*reviews.asked, *(review.reviewer for review in reviews.submitted()))}
+    asked, findings = [], []
+    for name in wanted:
+        refusal = None if name.lower() in known else reviews.ask(name)
+        if refusal:
+            findings.append(finding("human/not-asked", f"could not ask {name}: {refusal}"))
+        else:
+            asked.append(name)
+    summary = f"review requested from {_named(asked)}" if asked else "nobody could be asked for a review"
+    return RungResult.of("human", summary, findings)
+
+
 def _named(logins: list[str]) -> str:
-    return name_some([f"`@{login}`" for login in logins], 10)
+    return name_some([f"`@{login}`" for login in logins], _MOST_NAMED)

@@ -6,14 +6,23 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+# The states of a review, in GitHub's spelling.
+APPROVED = "APPROVED"
+CHANGES_REQUESTED = "CHANGES_REQUESTED"
+DISMISSED = "DISMISSED"
+COMMENTED = "COMMENTED"
+
 
 @dataclass(frozen=True)
 class Review:
     reviewer: str
-    state: str  # APPROVED, CHANGES_REQUESTED, DISMISSED or COMMENTED
-    on_head: bool
+    state: str
+    on_head: bool  # it was given for the commit that is being checked
     by_person: bool
     body: str = ""
+
+    def is_by(self, login: str) -> bool:
+        return self.reviewer.lower() == login.lower()
 
 
 class Reviews(Protocol):

@@ -14,6 +14,7 @@ from gatekeeper.trial.unchecked import Need
 
 RULE = "tests/needs-service"
 _MOST_NAMED = 20
+_MOST_ADDRESSES = 8
 _FOR_AN_AGENT = (
     "leave this to a person; it is not a fault of the change, and no code or setting should be edited for it"
 )
@@ -24,14 +25,14 @@ _ON_A_LESSER_MACHINE = (
 
 
 def of(needs: Sequence[Need]) -> Finding:
-    addresses = sorted({address for need in needs for address in need.addresses})
+    """It is only a warning if none of the checks that were left out could have blocked the change."""
+    addresses = name_some(sorted({address for need in needs for address in need.addresses}), _MOST_ADDRESSES)
+    message = f"checks that use {addresses} were left out: they run broken code, which could damage data there"
     names = list(dict.fromkeys(need.name for need in needs))
-    message = (
-        f"checks that use {name_some(addresses, 8)} were left out: they run broken code, which could damage data there"
-    )
-    detail = "\n".join([*names[:_MOST_NAMED], *[f"and {len(names) - _MOST_NAMED} more"] * (len(names) > _MOST_NAMED)])
+    if len(names) > _MOST_NAMED:
+        names = [*names[:_MOST_NAMED], f"and {len(names) - _MOST_NAMED} more"]
     fix = "" if sandbox.sees_every_connection() else _ON_A_LESSER_MACHINE
-    found = finding(RULE, message, fix=fix, detail=detail)
+    found = finding(RULE, message, fix=fix, detail="\n".join(names))
     return found if any(need.blocks for need in needs) else replace(found, severity=Undecided.OTHER.severity)
 
 
@@ -54,8 +55,12 @@ def only_once(rungs: Iterable[RungResult]) -> tuple[RungResult, ...]:
     message = "; ".join(dict.fromkeys(found.message for found in findings))
     detail = "\n".join(dict.fromkeys(line for found in findings for line in found.detail.splitlines()))
     merged = replace(first, message=message, detail=clip(detail))
-    kept = ([merged if f is first else f for f in rung.findings if f is first or f.rule != RULE] for rung in results)
-    return tuple(replace(rung, findings=tuple(its_own)) for rung, its_own in zip(results, kept, strict=True))
+
+    def with_only_the_merged_one(rung: RungResult) -> RungResult:
+        kept = (found for found in rung.findings if found is first or found.rule != RULE)
+        return replace(rung, findings=tuple(merged if found is first else found for found in kept))
+
+    return tuple(map(with_only_the_merged_one, results))
 
 
 def for_an_agent(report: Report) -> Report:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 from gatekeeper.checkers import crashes, suppressions
 from gatekeeper.checkers.checker import Checker, Stopped
@@ -20,31 +21,52 @@ _CRASH_FIX = (
 
 
 def new_findings(rung: str, checker: Checker, settings: StaticCheck) -> RungResult:
-    change, only_crashes = checker.workspace.change, settings.block == "crashes"
+    change = checker.workspace.change
     try:
-        now = checker.problems(change.head)
-        new = checker.new_problems(now)
+        on_head = checker.problems(change.head)
+        new = checker.new_problems(on_head)
     except Stopped as stopped:
         # Nothing was checked, so this is never a pass: the author's fault if it is in their file, else unknown.
-        now = new = [problem for problem in stopped.problems if problem.path in change.touched]
-        if not new:
+        own = [problem for problem in stopped.problems if problem.path in change.touched]
+        if not own:
             raise
-        only_crashes = False
-    suppressed = _newly_suppressed(checker, now) if only_crashes else []
-    blocking = sorted(crashes.among(checker, [*new, *suppressed])) if only_crashes else new
-    findings = []
-    for problem in blocking:
-        message, fix = checker.describe(problem)
-        message += ", in spite of a new suppression" * (problem in suppressed)
-        rule = "mypy/unconfirmed" if checker.doubts else f"{rung}/new"
-        fix = _CRASH_FIX if only_crashes and not checker.doubts else fix
-        findings.append(finding(rule, message, problem.path, problem.line, fix=fix))
-    parts = [count(len(blocking), "new finding")] * bool(blocking)
-    if advice := sorted(set(new) - set(blocking)):
-        findings.append(_grouped(rung, checker, advice))
-        parts.append(f"{count(len(advice), 'new finding')} not blocking")
-    old = len(now) - len(new)
-    return RungResult.of(rung, "; ".join((parts or ["nothing new"]) + [f"{old} from before"] * bool(old)), findings)
+        return _result(rung, [_blocking(rung, checker, problem) for problem in own])
+    from_before = len(on_head) - len(new)
+    if settings.block == "all":
+        return _result(rung, [_blocking(rung, checker, problem) for problem in new], from_before=from_before)
+    suppressed = _newly_suppressed(checker, on_head)
+    crashing = sorted(crashes.among(checker, [*new, *suppressed]))
+    findings = [_crash(rung, checker, problem, is_suppressed=problem in suppressed) for problem in crashing]
+    advice = sorted(set(new) - set(crashing))
+    result = _result(rung, findings, not_blocking=len(advice), from_before=from_before)
+    return result.with_findings([*findings, _grouped(rung, checker, advice)]) if advice else result
+
+
+def _result(rung: str, blocking: Sequence[Finding], not_blocking: int = 0, from_before: int = 0) -> RungResult:
+    parts = []
+    if blocking:
+        parts.append(count(len(blocking), "new finding"))
+    if not_blocking:
+        parts.append(f"{count(not_blocking, 'new finding')} not blocking")
+    if not parts:
+        parts.append("nothing new")
+    if from_before:
+        parts.append(f"{from_before} from before")
+    return RungResult.of(rung, "; ".join(parts), blocking)
+
+
+def _blocking(rung: str, checker: Checker, problem: Problem) -> Finding:
+    """A checker with doubts did not run as the project runs it, so what it finds is only unconfirmed."""
+    message, fix = checker.describe(problem)
+    rule = "mypy/unconfirmed" if checker.doubts else f"{rung}/new"
+    return finding(rule, message, problem.path, problem.line, fix=fix)
+
+
+def _crash(rung: str, checker: Checker, problem: Problem, is_suppressed: bool) -> Finding:
+    found = _blocking(rung, checker, problem)
+    if is_suppressed:
+        found = replace(found, message=f"{found.message}, in spite of a new suppression")
+    return found if checker.doubts else replace(found, fix=_CRASH_FIX)
 
 
 def _newly_suppressed(checker: Checker, reported: Sequence[Problem]) -> list[Problem]:
@@ -53,11 +75,14 @@ def _newly_suppressed(checker: Checker, reported: Sequence[Problem]) -> list[Pro
     added = suppressions.added(checker.layout_of(change.head), change, checker.suppressions)
     if not added:
         return []
-    unmuted = checker.problems(suppressions.without(change.head, added, checker.suppressions))
-    return sorted(set(checker.new_problems(unmuted)) - set(reported)) if set(unmuted) - set(reported) else []
+    unsuppressed = checker.problems(suppressions.without(change.head, added, checker.suppressions))
+    if set(unsuppressed) <= set(reported):  # then the base need not be checked
+        return []
+    return sorted(set(checker.new_problems(unsuppressed)) - set(reported))
 
 
 def _grouped(rung: str, checker: Checker, problems: Sequence[Problem]) -> Finding:
+    """One warning for all the problems that do not block."""
     codes = [f"{code} ({number})" for code, number in Counter(problem.code for problem in problems).most_common()]
     message = f"{count(len(problems), 'new finding')} of {checker.name}, not known to crash: {name_some(codes, 5)}"
     lines = (f"{problem.path}:{problem.line}: {one_line(checker.describe(problem)[0])}" for problem in problems)

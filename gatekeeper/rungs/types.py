@@ -11,10 +11,11 @@ from gatekeeper.rungs.static import new_findings
 
 
 def run(context: Context) -> RungResult:
-    if not context.type_checker.has_work(context.change.head):
+    checker = context.type_checker
+    if not checker.has_work(context.change.head):
         return RungResult.skipped("mypy", "the project has no package to check")
-    result = new_findings("mypy", context.type_checker, context.config.mypy)
-    name = context.type_checker.name
-    result = replace(result, summary=result.summary if name == result.name else f"{name}: {result.summary}")
-    doubts = (finding("mypy/unconfirmed", doubt) for doubt in sorted(context.type_checker.doubts))
+    result = new_findings("mypy", checker, context.config.mypy)
+    if checker.name != "mypy":
+        result = replace(result, summary=f"{checker.name}: {result.summary}")
+    doubts = (finding("mypy/unconfirmed", doubt) for doubt in sorted(checker.doubts))
     return result.with_findings((*doubts, *result.findings))
