@@ -14,7 +14,6 @@ from gatekeeper.probes.results import Comparison
 from gatekeeper.report import LADDER, Finding, Report, Severity, Status, Verdict
 from gatekeeper.rungs import service_hold
 from gatekeeper.rungs.context import Options
-from gatekeeper.rungs.verifiers.verifier import named
 
 __all__ = ["Comparison", "GateError", "Result", "UsageError", "Verdict", "check", "compare", "verify"]
 Place = str | os.PathLike[str]
@@ -48,12 +47,13 @@ def verify(name: str, path: Place | None = None, *, directory: Place = ".", pyth
     Raises UsageError for an unknown name, a missing result or a broken verifier.toml.
     """
     with standalone.open_standalone(Options(Path(directory), python=python)) as context:
-        answered = standalone.judge(context, named(context, name), None if path is None else Path(directory, path))
-    reasons = (
-        (f"{what}: " if path is None else "") + (a.reason if a.rejected else f"the verifier crashed: {a.headline}")
-        for what, a in answered
-        if not a.accepted
-    )
+        verifier = context.verifiers.sides.named(name)
+        answered = standalone.judge(context.verifiers.runner, verifier, None if path is None else Path(directory, path))
+    reasons = []
+    for what, answer in answered:
+        if not answer.accepted:
+            reason = answer.reason if answer.rejected else f"the verifier crashed: {answer.headline}"
+            reasons.append(f"{what}: {reason}" if path is None else reason)
     return Result(standalone.verdict(answer for _, answer in answered), tuple(reasons))
 
 

@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 
-from gatekeeper.audit import suite_run
-from gatekeeper.audit.history import Commit, History
+from gatekeeper.audit.evidence import Evidence
+from gatekeeper.audit.history import Commit
 from gatekeeper.core.text import count, name_some, one_line
 from gatekeeper.errors import GateError
 from gatekeeper.mutation.survivors import SurvivorSearch
@@ -17,16 +17,17 @@ from gatekeeper.report.facts import FileCoverage
 from gatekeeper.rules import finding
 from gatekeeper.rungs.context import Context
 from gatekeeper.syntax.source import Function, own_lines
-from gatekeeper.testing.observations import Observations
+from gatekeeper.testing.executor import Executor
 
 OFTEN = 3  # commits in a year
 MOST_FINDINGS = 5
+Statements = Mapping[str, list[ast.stmt]]  # by file
 Edits = Mapping[ast.stmt, frozenset[Commit]]
 
 
-def check(context: Context) -> RungResult:
-    run = suite_run.whole_suite(context)
-    watched = run.measured(context.once(suite_run.watched))
+def check(context: Context, evidence: Evidence) -> RungResult:
+    run = evidence.suite_run(context.executor)
+    watched = run.measured(evidence.watched)
     if unloaded := [(name, result) for name, result in run.uncollected.items() if result.failed]:
         name, result = unloaded[0]
         raise GateError(
@@ -34,10 +35,12 @@ def check(context: Context) -> RungResult:
         )
     if not run.results or not watched:
         return RungResult.skipped("coverage", "no test ran" if watched else "the project has no source to cover")
-    reached, churn = set(run.reached()), context.once(suite_run.churn)
+    reached, churn = set(run.reached()), evidence.recent_commits
     missed = {path: [s for s in statements if (path, s.lineno) not in reached] for path, statements in watched.items()}
-    edits = _edits(context, [path for path in watched if churn[path] >= OFTEN])
-    findings = [*_unexecuted(context, missed, edits), *_survivors(context, run, reached, edits)]
+    edits = _edits(evidence, [path for path in watched if churn[path] >= OFTEN])
+    executed = _often_changed_and_executed(evidence.watched, reached, edits)
+    plan = SurvivorSearch.of(context.mutants, run, executed, context.config.proof.source_mutants)
+    findings = [*_unexecuted(evidence, missed, edits), *_survivors(context.executor, plan, executed, edits)]
     files: list[FileCoverage] = [
         {"path": path, "commits": churn[path], "statements": len(found), "executed": len(found) - len(missed[path])}
         for path, found in watched.items()
@@ -47,18 +50,18 @@ def check(context: Context) -> RungResult:
     return replace(RungResult.of("coverage", summary, findings), facts={"files": files})
 
 
-def _edits(context: Context, paths: Sequence[str]) -> Edits:
+def _edits(evidence: Evidence, paths: Sequence[str]) -> Edits:
     """The recent commits that wrote each watched statement of these files."""
-    history, found = context.once(History.of), {}
+    history, found = evidence.history, {}
     for path, lines in history.of_lines(paths).items():
-        for statement in context.once(suite_run.watched)[path]:
+        for statement in evidence.watched[path]:
             span = own_lines(statement)
             commits = frozenset().union(*lines[span.start - 1 : span.stop - 1])
-            found[statement] = frozenset(commit for commit in commits if suite_run.is_recent(history, commit))
+            found[statement] = frozenset(filter(history.is_recent, commits))
     return found
 
 
-def _unexecuted(context: Context, missed: Mapping[str, list[ast.stmt]], edits: Edits) -> Iterator[Finding]:
+def _unexecuted(evidence: Evidence, missed: Statements, edits: Edits) -> Iterator[Finding]:
     """Report untested statements that keep changing, within one function or all over a file."""
 
     def commits(statements: Iterable[ast.stmt]) -> frozenset[Commit]:
@@ -66,11 +69,11 @@ def _unexecuted(context: Context, missed: Mapping[str, list[ast.stmt]], edits: E
 
     hot: dict[str, dict[str, list[ast.stmt]]] = {}
     for path, statements in missed.items():
-        file, functions = context.code.file(path), defaultdict(list)
+        file, functions = evidence.code.file(path), defaultdict(list)
         for statement in filter(edits.get, statements) if file else ():
             assert file
             functions[next((n.name for n in file.around(statement) if isinstance(n, Function)), "")].append(statement)
-        mostly = 2 * len(statements) >= len(context.once(suite_run.watched)[path])
+        mostly = 2 * len(statements) >= len(evidence.watched[path])
         ranked = sorted(functions.items(), key=lambda item: -len(commits(item[1])))
         hot[path] = {name: found for name, found in ranked if mostly or len(commits(found)) >= OFTEN}
     flat = {path: [statement for found in functions.values() for statement in found] for path, functions in hot.items()}
@@ -85,15 +88,19 @@ def _unexecuted(context: Context, missed: Mapping[str, list[ast.stmt]], edits: E
         yield finding("audit/often-changed-untested", message, path, flat[path][0].lineno, detail=f"lines {lines}")
 
 
-def _survivors(context: Context, run: Observations, reached: Set[tuple[str, int]], edits: Edits) -> Iterator[Finding]:
-    chosen = {
-        path: sorted(often, key=lambda statement: -len(edits[statement]))
-        for path, statements in context.once(suite_run.watched).items()
-        if (often := [s for s in statements if len(edits.get(s, ())) >= OFTEN and (path, s.lineno) in reached])
-    }
-    plan = SurvivorSearch.of(context.mutants, run, chosen, context.config.proof.source_mutants)
-    with context.executor.warm(context.change.head, [test for tests in plan.affordable.values() for test in tests]):
-        alive = plan.gaps(context.executor, context.change.head, (), ()).survivors
+def _often_changed_and_executed(watched: Statements, reached: Set[tuple[str, int]], edits: Edits) -> Statements:
+    """In each file, the most often changed come first."""
+    chosen = {}
+    for path, statements in watched.items():
+        if often := [s for s in statements if len(edits.get(s, ())) >= OFTEN and (path, s.lineno) in reached]:
+            chosen[path] = sorted(often, key=lambda statement: -len(edits[statement]))
+    return chosen
+
+
+def _survivors(executor: Executor, plan: SurvivorSearch, chosen: Statements, edits: Edits) -> Iterator[Finding]:
+    head = executor.workspace.change.head
+    with executor.warm(head, [test for tests in plan.affordable.values() for test in tests]):
+        alive = plan.gaps(executor, head, (), ()).survivors
     for survivor in list({(s.path, s.line): s for s in reversed(alive)}.values())[-MOST_FINDINGS:]:
         commits = next(edits[s] for s in chosen[survivor.path] if survivor.line in own_lines(s))
         message = f"a bug gets past the tests in a line changed in {len(commits)} commits since {min(commits)}"

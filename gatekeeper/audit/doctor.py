@@ -5,9 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import zip_longest
 
-from gatekeeper.audit import canaries, services, smoke_canaries, suite_run
+from gatekeeper.audit import canaries, services, smoke_canaries
+from gatekeeper.audit.evidence import Evidence
 from gatekeeper.core.text import count, name_some, one_line
 from gatekeeper.engine.ladder import Progress, attempt
 from gatekeeper.errors import GateError
@@ -52,17 +54,23 @@ def setup_found(context: Context) -> Iterator[tuple[str, str]]:
     yield "workflow", name_some(ours) or "none yet; `gatekeeper init` writes one"
 
 
-def diagnose(context: Context, progress: Progress) -> Iterator[Diagnosis]:
+def diagnose(context: Context, evidence: Evidence, progress: Progress) -> Iterator[Diagnosis]:
     """Plant one kind of mistake for each rung, in a copy, and see whether it is reported."""
     checks: dict[str, tuple[Callable[[Context], RungResult], str]] = {
-        "lint": (canaries.in_lint, "make the linter's settings cover the source"),
-        "mypy": (_type_error, "make the type checker run here and cover the source, or set [mypy] enabled = false"),
+        "lint": (partial(canaries.in_lint, evidence=evidence), "make the linter's settings cover the source"),
+        "mypy": (
+            partial(_type_error, evidence=evidence),
+            "make the type checker run here and cover the source, or set [mypy] enabled = false",
+        ),
         "tests": (
-            _failing_test,
+            partial(_failing_test, evidence=evidence),
             "make the suite pass; if it passes for you, name the environment that you use with --python",
         ),
         "smoke": (smoke_canaries.in_smoke, "set [smoke] enabled = false if the project has nothing to import"),
-        "proof": (_bug_in_tested_code, "add a test that checks a result, or see `gatekeeper explain proof/sandboxed`"),
+        "proof": (
+            partial(_bug_in_tested_code, evidence=evidence),
+            "add a test that checks a result, or see `gatekeeper explain proof/sandboxed`",
+        ),
     }
     for name, (work, fix) in checks.items():
         if not context.config.rung(name).enabled or (name == "proof" and not context.config.tests.enabled):
@@ -82,15 +90,15 @@ def diagnose(context: Context, progress: Progress) -> Iterator[Diagnosis]:
             yield Diagnosis(name, False, result.summary, fix, result.detail)
 
 
-def _type_error(context: Context) -> RungResult:
-    result = canaries.in_types(context)
+def _type_error(context: Context, evidence: Evidence) -> RungResult:
+    result = canaries.in_types(context, evidence)
     if doubts := context.type_checker.doubts:
         raise GateError(f"its findings would only be warnings: {min(doubts)}")
     return result
 
 
-def _failing_test(context: Context) -> RungResult:
-    run = suite_run.whole_suite(context)
+def _failing_test(context: Context, evidence: Evidence) -> RungResult:
+    run = evidence.suite_run(context.executor)
     if failures := run.failures:
         name, failure = next(iter(failures.items()))
         message = f"the suite fails as it is ({count(len(failures), 'failure')}), as in {name}: {failure.message}"
@@ -99,13 +107,13 @@ def _failing_test(context: Context) -> RungResult:
         files = context.layout.test_modules
         hint = f'; try [tests] args = ["{files[0]}"] in gatekeeper.toml' if files else ": the project has no tests"
         raise GateError(f"no test ran{hint}")
-    result = canaries.in_tests(context)
+    result = canaries.in_tests(context, evidence)
     return RungResult.of("tests", f"{len(run.passed)} tests pass; {result.summary}", result.findings)
 
 
-def _bug_in_tested_code(context: Context) -> RungResult:
+def _bug_in_tested_code(context: Context, evidence: Evidence) -> RungResult:
     """Try to prove a few of the existing tests, in the way that the proof rung proves a new one."""
-    run = suite_run.whole_suite(context)
+    run = evidence.suite_run(context.executor)
     collection = Collection.of(context.code, run)
     by_file: dict[str, dict[str, None]] = {}
     for test in sorted(run.passed, key=lambda test: (not run.reached([test]), run.results[test].seconds)):

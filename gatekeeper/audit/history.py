@@ -9,14 +9,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from gatekeeper.core.text import count, day, name_some
+from gatekeeper.core.text import day, name_some
 from gatekeeper.repo import globs
 from gatekeeper.repo.change import Change, hunks_in
 from gatekeeper.report import Finding, RungResult, Status
-from gatekeeper.rules import finding
-from gatekeeper.rungs.context import Context
 
 DAY = 86400
+RECENT_DAYS = 365
 UNSHALLOW = "run `git fetch --unshallow`, or check out with `fetch-depth: 0`"
 _LOG = ("log", "--first-parent", "--diff-merges=first-parent", "--root", "--no-show-signature", "--no-color")
 _FILE_HEADER = re.compile(rb"^diff --git .*\n(?:[a-z].*\n)*--- .*\n\+\+\+ (?:b/)?(.*?)\t?$", re.MULTILINE)
@@ -46,9 +45,7 @@ class History:
     cut: Commit | None  # where a shallow clone ends; it seems to add every file
 
     @classmethod
-    def of(cls, context: Context) -> History:
-        """Ask through `context.once`."""
-        change = context.change
+    def of(cls, change: Change) -> History:
         git, commits = change.git, [Commit(0, "", time.time())]
         flags = ("-z", "--name-status", "-M100%", "--no-relative")
         fields = git.names("diff-tree", "-r", *flags, change.base_sha, change.head_tree)
@@ -74,6 +71,11 @@ class History:
         shallow = git.common / "shallow"
         is_cut = shallow.is_file() and commits[-1].sha in shallow.read_text().split()
         return cls(change, commits, edits, departures, commits[-1] if is_cut else None)
+
+    def is_recent(self, commit: Commit) -> bool:
+        """Counted from the last commit and not from today, so that a quiet project still has results."""
+        last = self.commits[1] if len(self.commits) > 1 else self.commits[0]
+        return commit.time >= last.time - RECENT_DAYS * DAY
 
     def touching(self, paths: Iterable[str]) -> list[Commit]:
         """Newest first."""
@@ -122,20 +124,6 @@ class History:
         for path in paths:
             rewrite(path, self.commits[0], change.hunks(path))
         return lines
-
-
-def check(context: Context) -> RungResult:
-    history = context.once(History.of)
-    summary = f"{count(len(history.commits) - 1, 'commit')} since {day(history.commits[-1].time)}"
-    findings = []
-    if history.cut:
-        message = (
-            f"the clone's history ends at {history.cut}, so these may be missed: a source that changed, samples that "
-            "aged or drifted, often changed code with no test, and tests that have long been skipped"
-        )
-        findings.append(finding("audit/shallow-clone", message, fix=UNSHALLOW))
-    result = RungResult.of("history", summary + (", in a shallow clone" if history.cut else ""), findings)
-    return replace(result, facts={"first": history.commits[-1].time, "now": history.commits[0].time})
 
 
 def concluded(name: str, summary: str, findings: Sequence[Finding], unknown: Sequence[str]) -> RungResult:

@@ -4,21 +4,22 @@ from __future__ import annotations
 
 import time
 
-from gatekeeper.audit.history import History, concluded
+from gatekeeper.audit.evidence import Evidence
+from gatekeeper.audit.history import concluded
 from gatekeeper.core.text import day
 from gatekeeper.report import RungResult
 from gatekeeper.rules import finding
 from gatekeeper.rungs.context import Context
 
 
-def check(context: Context) -> RungResult:
+def check(context: Context, evidence: Evidence) -> RungResult:
     settings = context.config.judge
     if settings.provider is None:
         return RungResult.skipped("judge", "no judge is configured")
     from gatekeeper.rungs.judge.known_diffs import try_known_diffs
     from gatekeeper.rungs.judge.model import NoAnswer
 
-    history = context.once(History.of)
+    history = evidence.history
     chosen = history.last(["gatekeeper.toml" if "gatekeeper.toml" in context.change.head else "pyproject.toml"])
     chosen = max(chosen, history.last([settings.criteria or ""]))
     when = f"on {day(time.time())}, with settings and criteria unchanged {history.since(chosen)}"

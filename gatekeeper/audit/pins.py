@@ -13,10 +13,10 @@ from gatekeeper.core.schema import build
 from gatekeeper.core.text import one_line
 from gatekeeper.errors import GateError, UsageError
 from gatekeeper.repo import globs
-from gatekeeper.rungs.context import Context
 from gatekeeper.rungs.verifiers.settings import SourceCommand, is_url
 from gatekeeper.rungs.verifiers.verifier import PIN, Verifier
 from gatekeeper.testing.command import Command
+from gatekeeper.testing.executor import Executor
 from gatekeeper.testing.experiment import Experiment
 from gatekeeper.trial.access import Access
 
@@ -50,16 +50,16 @@ def read(verifier: Verifier) -> Pin | None:
     return pin
 
 
-def write(context: Context, verifier: Verifier) -> Pin:
+def write(executor: Executor, verifier: Verifier) -> Pin:
     """Nothing is written unless every source can be read."""
     digests: dict[str, str] = {}
     for pattern in verifier.settings.source_files:
         if not (paths := files(verifier, pattern)):
             raise UsageError(f"{verifier.settings_path}: 'sources' has {pattern}, which matches no file; correct it")
         digests |= {path: file_digest(verifier, path) for path in paths}
-    digests |= {key(source): fetch(context, verifier, source) for source in elsewhere(verifier)}
+    digests |= {key(source): fetch(executor, verifier, source) for source in elsewhere(verifier)}
     pin = Pin(VERSION, datetime.now(UTC).date().isoformat(), digests)
-    place = context.change.root / verifier.folder / PIN
+    place = executor.workspace.change.root / verifier.folder / PIN
     place.parent.mkdir(exist_ok=True)
     place.unlink(missing_ok=True)  # a link is replaced, not written through
     place.write_text(json.dumps(asdict(pin), indent=2, sort_keys=True) + "\n")
@@ -85,16 +85,14 @@ def key(source: str | SourceCommand) -> str:
     return source if isinstance(source, str) else f"$ {source.command}"
 
 
-def fetch(context: Context, verifier: Verifier, source: str | SourceCommand) -> str:
+def fetch(executor: Executor, verifier: Verifier, source: str | SourceCommand) -> str:
     """The digest of what a URL or a command gives now. Raises GateError if it cannot be read."""
     timeout = verifier.settings.timeout
     try:
         if isinstance(source, str):
             return _digest(_download(source, timeout))
         command = Command(["/bin/sh", "-c", source.command], timeout=timeout, most_output=MOST_BYTES)
-        done = context.executor.run(
-            Experiment(verifier.layout.code, None, Access.FULL, command=command, purpose="verifier")
-        )
+        done = executor.run(Experiment(verifier.layout.code, None, Access.FULL, command=command, purpose="verifier"))
         if done.timed_out or done.flooded:
             raise OSError(f"no answer in {timeout:g} s" if done.timed_out else f"over {MOST_BYTES >> 20} MB")
         if done.code or not done.stdout.strip():

@@ -8,14 +8,16 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from gatekeeper.audit import pins
+from gatekeeper.audit.evidence import Evidence
 from gatekeeper.audit.history import DAY, UNSHALLOW, History, concluded
 from gatekeeper.core.text import count
 from gatekeeper.report import Finding, RungResult
 from gatekeeper.rules import finding
 from gatekeeper.rungs.context import Context
 from gatekeeper.rungs.verifiers.cases import Case
-from gatekeeper.rungs.verifiers.runner import Question, ask
-from gatekeeper.rungs.verifiers.verifier import PIN, Verifier, at_head
+from gatekeeper.rungs.verifiers.question import Question
+from gatekeeper.rungs.verifiers.runner import Runner
+from gatekeeper.rungs.verifiers.verifier import PIN, Verifier
 
 DRIFT_COMMITS = 10
 
@@ -38,19 +40,19 @@ _DAMAGE: dict[str, Callable[[bytes], bytes]] = {
 }
 
 
-def check(context: Context) -> RungResult:
-    verifiers = [verifier for verifier in context.once(at_head).values() if verifier.good or verifier.bad]
+def check(context: Context, evidence: Evidence) -> RungResult:
+    verifiers = [verifier for verifier in context.verifiers.sides.head.values() if verifier.all_cases]
     if not verifiers:
         return RungResult.skipped("samples", "no verifier has cases")
     unknown: list[str] = []
-    findings = [found for verifier in verifiers for found in _age(context.once(History.of), verifier, unknown)]
-    findings += _too_loose(context, [v for v in verifiers if v.runnable and not v.whole_tree])
-    cases = count(sum(len(verifier.good) + len(verifier.bad) for verifier in verifiers), "case")
+    findings = [found for verifier in verifiers for found in _age(evidence.history, verifier, unknown)]
+    findings += _too_loose(context.verifiers.runner, evidence.history, verifiers)
+    cases = count(sum(len(verifier.all_cases) for verifier in verifiers), "case")
     return concluded("samples", f"{cases} of {count(len(verifiers), 'verifier')}", findings, unknown)
 
 
 def _age(history: History, verifier: Verifier, unknown: list[str]) -> Iterator[Finding]:
-    cases = [f"{case.path}/{inner}".rstrip("/") for case in (*verifier.good, *verifier.bad) for inner in case.files]
+    cases = [path for case in verifier.all_cases for path in case.file_paths]
     newest, pin, limit = history.last(cases), pins.read(verifier), verifier.settings.max_age_days
     who = f"verifier '{verifier.name}'"
     fix = f"add a recent result as a case, or run `gatekeeper verifier pin {verifier.name}` if they are still typical"
@@ -74,21 +76,25 @@ def _size(case: Case) -> int:
     return sum(len(file.data) for file in case.files.values())
 
 
-def _too_loose(context: Context, verifiers: Sequence[Verifier]) -> Iterator[Finding]:
-    """Corrupt each verifier's largest good case in three ways. A result that equals another good case is skipped."""
-    trials = []
-    for verifier in (verifier for verifier in verifiers if verifier.good):
-        whole = max(verifier.good, key=_size)
-        for how, damage in _DAMAGE.items():
-            files = {inner: file._replace(data=damage(file.data)) for inner, file in whole.files.items()}
-            if all(files != good.files for good in verifier.good):
-                trials.append((whole, how, Question(verifier, replace(whole, files=files))))
-    accepted: dict[tuple[Verifier, Case], list[str]] = {}
-    for (whole, how, question), answer in zip(trials, ask(context, [trial[2] for trial in trials]), strict=True):
-        if answer.accepted:
-            accepted.setdefault((question.verifier, whole), []).append(how)
-    history = context.once(History.of)
-    for (verifier, whole), ways in accepted.items():
-        since = history.since(history.last(verifier.programs or verifier.paths))
-        message = f"verifier '{verifier.name}', unchanged {since}, accepts good/{whole.name} when {' or '.join(ways)}"
-        yield finding("audit/too-loose", message, whole.path)
+def _too_loose(runner: Runner, history: History, verifiers: Sequence[Verifier]) -> Iterator[Finding]:
+    """Damage the largest good case of each verifier of results, which must then not accept it."""
+    suitable = (verifier for verifier in verifiers if verifier.runnable and verifier.good and not verifier.whole_tree)
+    largest = {verifier: max(verifier.good, key=_size) for verifier in suitable}
+    questions = {verifier: _damaged(verifier, case) for verifier, case in largest.items()}
+    answers = runner.ask(question for own in questions.values() for question in own.values())
+    for verifier, case in largest.items():
+        if ways := [how for how, question in questions[verifier].items() if answers[question].accepted]:
+            since = history.since(history.last(verifier.programs or verifier.paths))
+            message = f"{verifier.title}, unchanged {since}, accepts good/{case.name} when {' or '.join(ways)}"
+            yield finding("audit/too-loose", message, case.path)
+
+
+def _damaged(verifier: Verifier, case: Case) -> dict[str, Question]:
+    """By the kind of damage. What then equals a good case is left out."""
+    questions = {}
+    for how, damage in _DAMAGE.items():
+        files = {inner: file._replace(data=damage(file.data)) for inner, file in case.files.items()}
+        damaged = replace(case, files=files)
+        if not damaged.is_among(verifier.good):
+            questions[how] = Question(verifier, damaged)
+    return questions

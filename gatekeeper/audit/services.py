@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from gatekeeper.audit import suite_run
+from gatekeeper.audit.evidence import Evidence
 from gatekeeper.core.text import count
 from gatekeeper.errors import GateError
 from gatekeeper.rules import catalog
@@ -28,13 +28,13 @@ def within_reach(context: Context) -> str:
     return f"nothing: {control.value}"
 
 
-def used_by_tests(context: Context) -> Iterator[tuple[str, str]]:
+def used_by_tests(context: Context, evidence: Evidence) -> Iterator[tuple[str, str]]:
     """Lines of text, each with its label."""
     if sandbox.network_control() is not NetworkControl.BY_ADDRESS:
         yield "services", "not known: this machine cannot watch the tests' connections"
         return
     try:
-        run = suite_run.whole_suite(context)
+        run = evidence.suite_run(context.executor)
     except GateError:
         yield "services", "not known: the tests did not run to their end"
         return
@@ -45,7 +45,8 @@ def used_by_tests(context: Context) -> Iterator[tuple[str, str]]:
     for address in addresses[:_MOST_LISTED]:
         users = {test for test, events in run.by_test(Connection).items() if any(e.address == address for e in events)}
         when = "at import" if users == {AT_IMPORT} else f"in {count(len(users - {AT_IMPORT}), 'test')}"
-        yield "service", f"{address}, connected to {when}; experiments may {'not ' * (address in closed)}reach it"
+        may = "may not" if address in closed else "may"
+        yield "service", f"{address}, connected to {when}; experiments {may} reach it"
     if len(addresses) > _MOST_LISTED:
         yield "", f"and {len(addresses) - _MOST_LISTED} more"
     if closed:

@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 from collections import Counter
 
-from gatekeeper.audit import suite_run
-from gatekeeper.audit.history import History
+from gatekeeper.audit.evidence import Evidence
 from gatekeeper.core.text import count, name_some, one_line
 from gatekeeper.report import RungResult
 from gatekeeper.rules import finding
 from gatekeeper.rungs.context import Context
+from gatekeeper.syntax.changes import ParsedChange
 from gatekeeper.testing.collection import Collection
 from gatekeeper.testing.results import Outcome, file_of, function_of, name_of
 
@@ -23,13 +23,13 @@ _ELSEWHERE = re.compile(
 _WANTS = re.compile(r"not (installed|available|found)|could not (find|import)|requires|needs|missing", re.IGNORECASE)
 
 
-def check(context: Context) -> RungResult:
-    run, history = suite_run.whole_suite(context), context.once(History.of)
+def check(context: Context, evidence: Evidence) -> RungResult:
+    run, history = evidence.suite_run(context.executor), evidence.history
     if not run.results and not run.uncollected:
         return RungResult.skipped("skips", "no test ran")
     collection, results = Collection.of(context.code, run), run.results | run.uncollected
     idle = {test: result for test, result in results.items() if result.outcome in (Outcome.SKIPPED, Outcome.XFAILED)}
-    marks = {test: mark for test in idle if (mark := _mark(context, collection, test))}
+    marks = {test: mark for test in idle if (mark := _mark(context.code, collection, test))}
     marks = {t: m for t, m in marks.items() if "mark.skip(" in m[2] or not _ELSEWHERE.search(m[2] + idle[t].message)}
     lacking = Counter(idle[test].message for test in marks if _lacks_something(marks[test][2], idle[test].message))
     marks = {test: mark for test, mark in marks.items() if not _lacks_something(mark[2], idle[test].message)}
@@ -60,10 +60,10 @@ def _lacks_something(mark: str, reason: str) -> bool:
     return bool(conditional and _WANTS.search(reason))
 
 
-def _mark(context: Context, collection: Collection, test: str) -> tuple[str, int, str] | None:
+def _mark(code: ParsedChange, collection: Collection, test: str) -> tuple[str, int, str] | None:
     """The file, the line and the text of what keeps a test from running; failing that, of the test's first line."""
     written = collection.written(test) if test in collection.run.tests else None
-    file = written.module.file if written else context.code.file(file_of(test))
+    file = written.module.file if written else code.file(file_of(test))
     if file is None:
         return None
     holders = [written.node, *file.around(written.node)] if written else []

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from gatekeeper.audit import pins
+from gatekeeper.audit.evidence import Evidence
 from gatekeeper.audit.history import UNSHALLOW, History, concluded
 from gatekeeper.core.text import count
 from gatekeeper.errors import GateError
@@ -13,15 +14,19 @@ from gatekeeper.report import Finding, RungResult
 from gatekeeper.rules import finding
 from gatekeeper.rungs.context import Context
 from gatekeeper.rungs.verifiers.dependencies import dependencies_of
-from gatekeeper.rungs.verifiers.verifier import PIN, Verifier, at_head
+from gatekeeper.rungs.verifiers.verifier import PIN, Verifier
+from gatekeeper.testing.executor import Executor
 
 
-def check(context: Context) -> RungResult:
-    verifiers = [verifier for verifier in context.once(at_head).values() if verifier.settings.sources]
+def check(context: Context, evidence: Evidence) -> RungResult:
+    verifiers = [verifier for verifier in context.verifiers.sides.head.values() if verifier.settings.sources]
     if not verifiers:
         return RungResult.skipped("sources", "no verifier lists its `sources`")
     unknown: list[str] = []
-    findings = [found for v in verifiers for look in (_files, _elsewhere) for found in look(context, v, unknown)]
+    findings: list[Finding] = []
+    for verifier in verifiers:
+        findings += _files(evidence.history, verifier, unknown)
+        findings += _elsewhere(evidence.history, context.executor, verifier, unknown)
     total = count(sum(len(verifier.settings.sources) for verifier in verifiers), "source")
     return concluded(
         "sources", f"{len(findings)} to look at, of {total}" if findings else f"{total} unchanged", findings, unknown
@@ -32,8 +37,8 @@ def _fix(verifier: Verifier) -> str:
     return f"update the verifier, or run `gatekeeper verifier pin {verifier.name}` if it is still right"
 
 
-def _files(context: Context, verifier: Verifier, unknown: list[str]) -> Iterator[Finding]:
-    history, pin, patterns = context.once(History.of), pins.read(verifier), verifier.settings.source_files
+def _files(history: History, verifier: Verifier, unknown: list[str]) -> Iterator[Finding]:
+    pin, patterns = pins.read(verifier), verifier.settings.source_files
     own = {*verifier.paths, *dependencies_of(verifier).own} - {f"{verifier.folder}/{PIN}"}
     revised = history.last(path for path in own if not globs.covers(patterns, path))
     who = f"verifier '{verifier.name}'"
@@ -56,17 +61,16 @@ def _files(context: Context, verifier: Verifier, unknown: list[str]) -> Iterator
                 unknown.append(f"cannot tell whether {path} changed after {who}; {UNSHALLOW}")
 
 
-def _elsewhere(context: Context, verifier: Verifier, unknown: list[str]) -> Iterator[Finding]:
+def _elsewhere(history: History, executor: Executor, verifier: Verifier, unknown: list[str]) -> Iterator[Finding]:
     pin, place = pins.read(verifier), verifier.settings_path
     for source in pins.elsewhere(verifier):
         what = f"{pins.key(source)}, a source of verifier '{verifier.name}',"
         try:
-            digest = pins.fetch(context, verifier, source)
+            digest = pins.fetch(executor, verifier, source)
         except GateError as error:
             unknown.append(str(error))
             continue
         if pin is None or pins.key(source) not in pin.sources:
-            history = context.once(History.of)
             message = f"{what} has had no pinned digest {history.since(history.last([place]))}"
             fix = f"read it, then run `gatekeeper verifier pin {verifier.name}` and commit {PIN}"
             yield finding("audit/source-unpinned", message, place, fix=fix)

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from gatekeeper.audit.evidence import Evidence
 from gatekeeper.audit.history import History
 from gatekeeper.core.text import count
 from gatekeeper.repo.layout import Layout
@@ -14,47 +15,51 @@ from gatekeeper.report import Finding, RungResult, Severity
 from gatekeeper.report.facts import Timeline
 from gatekeeper.rules import finding
 from gatekeeper.rungs.context import Context
-from gatekeeper.rungs.verifiers import scripts
+from gatekeeper.rungs.verifiers import check_scripts, unproven_scripts
 from gatekeeper.rungs.verifiers.dependencies import dependencies_of
-from gatekeeper.rungs.verifiers.proving import Proof, prove
-from gatekeeper.rungs.verifiers.verifier import Verifier, at_head, discover
+from gatekeeper.rungs.verifiers.discovery import discover
+from gatekeeper.rungs.verifiers.proof import Proof
+from gatekeeper.rungs.verifiers.proving import Prover
+from gatekeeper.rungs.verifiers.verifier import Verifier
 
 _MOST_STEPS_BACK = 6
 _MOST_EVENTS = 200
 
 
-def check(context: Context) -> RungResult:
-    verifiers, history = context.once(at_head).values(), context.once(History.of)
-    loose = list(scripts.unproven(context, scripts.files_in_repository(context)))
+def check(context: Context, evidence: Evidence) -> RungResult:
+    sides, prover = context.verifiers.sides, context.verifiers.prover
+    verifiers, history = sides.head.values(), evidence.history
+    scripts = check_scripts.in_repository(context.change, context.layout, sides.settings.ignore)
+    loose = list(unproven_scripts.check(prover, sides, scripts))
     if not verifiers and not loose:
         return RungResult.skipped("verifiers", "the project has no verifiers")
     findings = [_never_proven(history, found, [found.path or ""]) for found in loose]
     failing = len(loose)
-    for proof in prove(context, verifiers):
-        own = [*_lacks(context, proof), *_stopped(context, proof), *_guards_nothing(history, proof.verifier)]
-        own += _pending(context, proof)
+    for proof in prover.proofs_of(verifiers):
+        own = [*_lacks(history, proof), *_stopped(prover, history, proof), *_guards_nothing(history, proof.verifier)]
+        own += _pending(history, proof)
         failing += any(found.severity is Severity.FAIL for found in own)
         findings += own
     total = len(verifiers) + len(loose)
     summary = f"{failing} of {total} not working" if failing else f"{count(total, 'verifier')} working"
     if waiting := sum(verifier.pending for verifier in verifiers):
         summary += f", {waiting} pending"
-    timelines = [_timeline(context, verifier) for verifier in verifiers]
+    timelines = [_timeline(history, verifier) for verifier in verifiers]
     return replace(RungResult.of("verifiers", summary, findings), facts={"timelines": timelines})
 
 
-def pending_since(context: Context, verifier: Verifier) -> str:
+def pending_since(history: History, verifier: Verifier) -> str:
     """In words: since which commit its settings have said `pending`."""
-    history, path = context.once(History.of), verifier.settings_path
+    path = verifier.settings_path
     lines = zip(verifier.tree.text(path).split("\n"), history.of_lines([path])[path], strict=False)
     written = [commit for line, commits in lines if re.match(r"\W*pending\W*=\s*true", line) for commit in commits]
     return history.since(max(written, default=history.last([path])))
 
 
-def _pending(context: Context, proof: Proof) -> Iterator[Finding]:
+def _pending(history: History, proof: Proof) -> Iterator[Finding]:
     verifier = proof.verifier
     if verifier.pending and (result := proof.on_project):
-        since = pending_since(context, verifier)
+        since = pending_since(history, verifier)
         if result.finding:
             yield replace(result.finding, message=f"{result.finding.message} (pending {since})")
         else:
@@ -68,8 +73,8 @@ def _never_proven(history: History, found: Finding, paths: list[str]) -> Finding
     return finding("audit/never-proven", f"{found.message}, {history.since(since)}", found.path, fix=found.fix)
 
 
-def _lacks(context: Context, proof: Proof) -> Iterator[Finding]:
-    history, verifier = context.once(History.of), proof.verifier
+def _lacks(history: History, proof: Proof) -> Iterator[Finding]:
+    verifier = proof.verifier
     for found in proof.setup_errors:
         if found.rule == "verifiers/no-bad-case":
             yield _never_proven(history, found, [verifier.settings_path, *verifier.paths])
@@ -77,9 +82,9 @@ def _lacks(context: Context, proof: Proof) -> Iterator[Finding]:
             yield replace(found, message=f"{found.message}, {history.since(history.last(verifier.paths))}")
 
 
-def _stopped(context: Context, proof: Proof) -> Iterator[Finding]:
+def _stopped(prover: Prover, history: History, proof: Proof) -> Iterator[Finding]:
     """Report the cases that get a wrong answer. Earlier versions are run to find the commit that broke each."""
-    history, verifier, change = context.once(History.of), proof.verifier, context.change
+    verifier, change = proof.verifier, history.change
     broken = {r.label: r.finding for r in proof.results if r.finding and (r.case or not verifier.pending)}
     if not broken:
         return
@@ -93,7 +98,7 @@ def _stopped(context: Context, proof: Proof) -> Iterator[Finding]:
         parent = history.commits[1 - commit.order]
         tree = Tree.of(change.git, parent.sha, change.project, change.head.contents)
         earlier = discover(Layout(tree, verifier.layout.verifiers), ()).get(verifier.name)
-        for result in prove(context, [earlier])[0].results if earlier else ():
+        for result in prover.proof_of(earlier).results if earlier else ():
             if result.label in broken and not result.finding and result.label not in since:
                 since[result.label] = f"it last worked before {commit}"
     oldest = (
@@ -112,9 +117,9 @@ def _guards_nothing(history: History, verifier: Verifier) -> Iterator[Finding]:
             yield finding("audit/guards-nothing", message, verifier.settings_path)
 
 
-def _timeline(context: Context, verifier: Verifier) -> Timeline:
+def _timeline(history: History, verifier: Verifier) -> Timeline:
     """When its parts changed, for the HTML page."""
-    history, chosen = context.once(History.of), verifier.settings
+    chosen = verifier.settings
     lanes = {
         "sources": history.matching(chosen.source_files),
         "targets": history.matching(chosen.targets),

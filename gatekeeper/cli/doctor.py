@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 
 from gatekeeper.audit import doctor, services
+from gatekeeper.audit.evidence import Evidence
 from gatekeeper.cli import options, terminal
 from gatekeeper.core.text import one_line, sanitize
 from gatekeeper.engine import standalone
@@ -35,7 +36,8 @@ def command(config: Path | None, python: str | None, disposable: str | None) -> 
         for label, text in doctor.setup_found(context):
             click.echo(f"{label:13} {sanitize(one_line(text, 500))}")
         click.echo()
-        for result in doctor.diagnose(context, progress):
+        shared = Evidence(context.code)
+        for result in doctor.diagnose(context, shared, progress):
             word, colour = _WORDS[result.works]
             evidence = sanitize(one_line(result.evidence, 400))
             click.echo(f"{result.rung:5}  {click.style(f'{word:6}', fg=colour, bold=True)}  {evidence}")
@@ -44,7 +46,7 @@ def command(config: Path | None, python: str | None, disposable: str | None) -> 
                 click.echo("\n".join([*quoted(result.detail), f"        fix: {sanitize(result.fix)}"]))
         if context.config.tests.enabled:
             click.echo()
-            for label, text in services.used_by_tests(context):
+            for label, text in services.used_by_tests(context, shared):
                 click.echo(f"{label:13} {sanitize(one_line(text, 500))}")
     if broken:
         click.echo(f"\nNot ready: {', '.join(broken)} cannot say no here.")

@@ -14,12 +14,15 @@ from gatekeeper.core.text import clip, count, one_line, sanitize
 from gatekeeper.engine import standalone
 from gatekeeper.errors import UsageError
 from gatekeeper.render.text import reasons
+from gatekeeper.repo.change import Change
 from gatekeeper.report import Verdict
 from gatekeeper.rungs import service_hold
-from gatekeeper.rungs.context import Context, Options
-from gatekeeper.rungs.verifiers import agent_prompt, completion, real_results, scaffold, scripts
-from gatekeeper.rungs.verifiers.proving import Proof, prove
-from gatekeeper.rungs.verifiers.verifier import at_head, named
+from gatekeeper.rungs.context import Options
+from gatekeeper.rungs.verifiers import agent_prompt, check_scripts, completion, scaffold, unproven_scripts
+from gatekeeper.rungs.verifiers.proof import Proof
+from gatekeeper.rungs.verifiers.runner import Runner
+from gatekeeper.rungs.verifiers.verifier import Verifier
+from gatekeeper.trial.unchecked import Need
 
 
 @click.group("verifier")
@@ -39,9 +42,8 @@ def new(
 ) -> None:
     """Make a verifier's folder. It fails until you have filled it in."""
     with standalone.open_standalone(Options()) as context:
-        kind = kind or ("target" if target else "rule")
-        draft = scaffold.draft(context.config.verifiers.folder, name, kind, shell, targets, target, pending)
-        made = scaffold.create(context.change.root, draft)
+        request = scaffold.Request(name, kind or ("target" if target else "rule"), shell, targets, target, pending)
+        made = scaffold.create(context.change.root, scaffold.draft(context.config.verifiers.folder, request))
     click.echo(f"Made {made.folder}/. Next:")
     for number, step in enumerate(made.steps, 1):
         click.echo(f"  {number}. {step}")
@@ -54,28 +56,34 @@ def new(
 def test(name: str | None, python: str | None, disposable: str | None) -> None:
     """Show each case with the expected answer, the real one and the reason."""
     with standalone.open_standalone(Options(python=python, disposable=disposable)) as context:
-        names = [name] if name else list(context.once(at_head))
+        sides = context.verifiers.sides
+        names = [name] if name else list(sides.head)
         if not names:
             raise UsageError("the project has no verifier; make one with `gatekeeper verifier new NAME`")
-        proofs = prove(context, [named(context, each) for each in names])
-        for proof in proofs:
-            click.echo(f"{click.style(sanitize(proof.verifier.name), bold=True)}: {_standing(context, proof)}")
-            rows = [
-                (
-                    click.style("wrong", fg="red") if result.finding else click.style("ok", fg="green"),
-                    _plain(result.label),
-                    "accept" if result.good else "reject",
-                    result.answer.outcome,
-                    _plain(result.answer.headline),
-                )
-                for result in proof.results
-            ]
-            if rows:
-                _table(("", "case", "must", "answer", "reason"), rows, indent="  ")
-            click.echo(
-                "".join(f"{line}\n" for line in reasons(dict.fromkeys(proof.findings))), nl=proof is not proofs[-1]
-            )
-        sys.exit(int(any(proof.failures(context) for proof in proofs)))
+        proofs = context.verifiers.prover.proofs_of([sides.named(each) for each in names])
+    for proof in proofs:
+        if proof is not proofs[0]:
+            click.echo()
+        _show_cases(proof)
+    sys.exit(int(any(proof.failures for proof in proofs)))
+
+
+def _show_cases(proof: Proof) -> None:
+    click.echo(f"{click.style(sanitize(proof.verifier.name), bold=True)}: {_standing(proof)}")
+    rows = [
+        (
+            click.style("wrong", fg="red") if result.finding else click.style("ok", fg="green"),
+            _plain(result.label),
+            "accept" if result.good else "reject",
+            result.answer.outcome,
+            _plain(result.answer.headline),
+        )
+        for result in proof.results
+    ]
+    if rows:
+        _table(("", "case", "must", "answer", "reason"), rows, indent="  ")
+    for line in reasons(dict.fromkeys(proof.findings)):
+        click.echo(line)
 
 
 @command.command()
@@ -85,10 +93,10 @@ def test(name: str | None, python: str | None, disposable: str | None) -> None:
 def run(name: str, path: Path | None, python: str | None) -> None:
     """Judge one result; without PATH, all that the verifier guards. Exit 0 accepts, 1 rejects, 3 is a crash."""
     with standalone.open_standalone(Options(python=python)) as context:
-        answered = standalone.judge(context, named(context, name), path)
+        answered = standalone.judge(context.verifiers.runner, context.verifiers.sides.named(name), path)
     for what, answer in answered:
         click.echo(f"{click.style(answer.outcome, fg='green' if answer.accepted else 'red')}: {_plain(what)}")
-        said = [answer.reason] if answer.accepted or answer.rejected else [answer.headline, answer.detail]
+        said = [answer.reason] if answer.is_yes_or_no else [answer.headline, answer.detail]
         for line in sanitize(clip("\n".join(said).strip())).splitlines():
             click.echo(f"  {line}")
     sys.exit(standalone.verdict(answer for _, answer in answered).exit_code)
@@ -100,28 +108,44 @@ def run(name: str, path: Path | None, python: str | None) -> None:
 def list_(python: str | None, disposable: str | None) -> None:
     """Show what is proven, what is pending and since when, and what is unproven."""
     with standalone.open_standalone(Options(python=python, disposable=disposable)) as context:
-        rows = []
-        for proof in prove(context, context.once(at_head).values()):
-            verifier = proof.verifier
-            guards = "the repository" if verifier.whole_tree else ", ".join(verifier.settings.targets) or "-"
-            cases = f"{sum(result.good for result in proof.results)} good, {len(verifier.bad)} bad"
-            state = _standing(context, proof, True)
-            if verifier.pending:
-                from gatekeeper.audit.verifier_health import pending_since
-
-                state += f"{', pending' if proof.failures(context) else ''} {pending_since(context, verifier)}"
-            elif verifier.empty_targets and not verifier.whole_tree:
-                state += f"; no file matches {_plain(', '.join(verifier.empty_targets))}"
-            rows.append((_plain(verifier.name), verifier.kind, cases, _plain(guards), state))
-        for found in scripts.unproven(context, scripts.files_in_repository(context)):
+        sides, prover = context.verifiers.sides, context.verifiers.prover
+        proofs = prover.proofs_of(sides.head.values())
+        since = _pending_since(context.change, [verifier for verifier in sides.head.values() if verifier.pending])
+        rows = [_row_of(proof, since.get(proof.verifier)) for proof in proofs]
+        scripts = check_scripts.in_repository(context.change, context.layout, sides.settings.ignore)
+        for found in unproven_scripts.check(prover, sides, scripts):
             standing = f"{click.style('unproven', fg='red')}: no-bad-case"
             rows.append((_plain(found.path or ""), "script", "0 good, 0 bad", "-", standing))
-        broken = [verifier.settings_error for verifier in context.once(at_head).values() if verifier.settings_error]
+        broken = [verifier.settings_error for verifier in sides.head.values() if verifier.settings_error]
     if rows:
         _table(("verifier", "kind", "cases", "guards", "state"), rows)
         click.echo("".join(f"{sanitize(message)}\n" for message in broken), nl=False)
     else:
         click.echo("The project has no verifier. Make one with `gatekeeper verifier new NAME`.")
+
+
+def _pending_since(change: Change, pending: Sequence[Verifier]) -> dict[Verifier, str]:
+    if not pending:
+        return {}
+    from gatekeeper.audit.history import History  # brings in the whole audit
+    from gatekeeper.audit.verifier_health import pending_since
+
+    history = History.of(change)
+    return {verifier: pending_since(history, verifier) for verifier in pending}
+
+
+def _row_of(proof: Proof, pending_since: str | None) -> tuple[str, ...]:
+    verifier = proof.verifier
+    guards = "the repository" if verifier.whole_tree else ", ".join(verifier.settings.targets) or "-"
+    cases = f"{sum(result.good for result in proof.results)} good, {len(verifier.bad)} bad"
+    state = _standing(proof)
+    if proof.failures:
+        state += ": " + ", ".join(dict.fromkeys(fault.rule.partition("/")[2] for fault in proof.failures))
+    if pending_since:
+        state += f", pending {pending_since}" if proof.failures else f" {pending_since}"
+    elif verifier.empty_targets and not verifier.whole_tree:
+        state += f"; no file matches {_plain(', '.join(verifier.empty_targets))}"
+    return _plain(verifier.name), verifier.kind, cases, _plain(guards), state
 
 
 @command.command()
@@ -131,8 +155,8 @@ def list_(python: str | None, disposable: str | None) -> None:
 def prompt(name: str, python: str | None, disposable: str | None) -> None:
     """Print a prompt for the agent. Exit 1 unless the verifier is proven or pending."""
     with standalone.open_standalone(Options(python=python, disposable=disposable)) as context:
-        [proof] = prove(context, [named(context, name)])
-        faults = proof.failures(context)
+        proof = context.verifiers.prover.proof_of(context.verifiers.sides.named(name))
+    faults = proof.failures
     if faults or not proof.rejections:
         lines = [f"No prompt yet: '{_plain(name)}' is not proven.", *reasons(faults or proof.findings)]
         if any(fault.rule == "verifiers/rejected" for fault in faults):
@@ -153,39 +177,48 @@ def done(name: str, base: str | None, force: bool, python: str | None, disposabl
     """Finish a pending verifier: remove `pending`, and save the patch that undoes the fix as its bad case."""
     chosen = Options(python=python, disposable=disposable)
     with standalone.open_standalone(chosen, base or standalone.branch_start(chosen)) as context:
-        verifier = named(context, name)
-        if not verifier.runnable or not (verifier.whole_tree or verifier.settings.targets):
-            raise UsageError(
-                f"verifier '{verifier.name}' judges nothing; give it a program and `targets`, or a `command`"
-            )
-        who, answer = f"'{_plain(verifier.name)}'", real_results.on_project(context, verifier)
-        if not answer.accepted:
-            said = "rejects" if answer.rejected else "crashes on"
-            _stop(f"Not done: {who} {said} the project: {sanitize(answer.headline)}")
-        if not force and (weakened := completion.loosenings(context, verifier)):
+        sides, runner = context.verifiers.sides, context.verifiers.runner
+        verifier = sides.named(name)
+        who = f"'{_plain(verifier.name)}'"
+        _stop_unless_met(runner, verifier)
+        if not force and (weakened := completion.loosenings(context.verifiers.prover, sides, verifier)):
             _stop(
                 f"Not done: {who} accepts only because it was weakened.",
                 *reasons(weakened),
                 "If the user agrees that the verifier was wrong, run this again with --force.",
             )
-        bad = completion.find_bad_case(context, verifier)
-        if bad is None and (needs := context.workspace.unchecked.take()):
-            _stop(
-                f"Not done: {who} could not be tried on the code from before your change.",
-                *reasons([service_hold.of(needs)]),
-            )
-        if bad is None and (verifier.whole_tree or not verifier.bad):
-            _stop(
-                f"Not done: {who} does not reject the code from before your change, so nothing shows a fix.",
-                "Restore the verifier and its tests if you edited them.",
-                "If the fix is older, name a commit before it with --base.",
-            )
-        completion.save(context, verifier, bad.case if bad else None)
+        bad = completion.find_bad_case(runner, sides, verifier)
+        if bad is None:
+            _stop_if_it_needs_a_new_bad_case(verifier, context.workspace.unchecked.take())
+        completion.save(context.change.root, verifier, bad.case if bad else None)
     if bad:
         click.echo(f"Saved {_plain(bad.case.path)}, which {who} rejects: {sanitize(bad.answer.headline)}")
     if verifier.pending:
         click.echo(f"Removed `pending` from {_plain(verifier.settings_path)}.")
     click.echo(f"Commit {_plain(verifier.folder)}/ with the fix.")
+
+
+def _stop_unless_met(runner: Runner, verifier: Verifier) -> None:
+    if not (verifier.runnable and verifier.judges_the_project):
+        raise UsageError(f"{verifier.title} judges nothing; give it a program and `targets`, or a `command`")
+    answer = runner.on_project(verifier)
+    if not answer.accepted:
+        said = "rejects" if answer.rejected else "crashes on"
+        _stop(f"Not done: '{_plain(verifier.name)}' {said} the project: {sanitize(answer.headline)}")
+
+
+def _stop_if_it_needs_a_new_bad_case(verifier: Verifier, unchecked: Sequence[Need]) -> None:
+    """None was found. A verifier of results that has a bad case already can do without."""
+    who = f"'{_plain(verifier.name)}'"
+    if unchecked:
+        hold = service_hold.of(unchecked)
+        _stop(f"Not done: {who} could not be tried on the code from before your change.", *reasons([hold]))
+    if verifier.whole_tree or not verifier.bad:
+        _stop(
+            f"Not done: {who} does not reject the code from before your change, so nothing shows a fix.",
+            "Restore the verifier and its tests if you edited them.",
+            "If the fix is older, name a commit before it with --base.",
+        )
 
 
 @command.command()
@@ -196,8 +229,8 @@ def pin(name: str, python: str | None) -> None:
     from gatekeeper.audit import pins
 
     with standalone.open_standalone(Options(python=python)) as context:
-        verifier = named(context, name)
-        pinned = pins.write(context, verifier)
+        verifier = context.verifiers.sides.named(name)
+        pinned = pins.write(context.executor, verifier)
     click.echo(f"Pinned {count(len(pinned.sources), 'source')} and the date in {verifier.folder}/pin.json. Commit it.")
 
 
@@ -206,11 +239,10 @@ def _stop(*lines: str) -> NoReturn:
     sys.exit(Verdict.FAIL.exit_code)
 
 
-def _standing(context: Context, proof: Proof, why: bool = False) -> str:
-    rules = dict.fromkeys(fault.rule.partition("/")[2] for fault in proof.failures(context))
-    if not rules:
-        return click.style("pending", fg="yellow") if proof.verifier.pending else click.style("proven", fg="green")
-    return click.style("unproven", fg="red") + (f": {', '.join(rules)}" if why else "")
+def _standing(proof: Proof) -> str:
+    if proof.failures:
+        return click.style("unproven", fg="red")
+    return click.style("pending", fg="yellow") if proof.verifier.pending else click.style("proven", fg="green")
 
 
 def _plain(text: str) -> str:

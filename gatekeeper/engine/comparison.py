@@ -15,7 +15,9 @@ from gatekeeper.engine.policy import open_ruled
 from gatekeeper.errors import UsageError
 from gatekeeper.probes import placement, runner
 from gatekeeper.probes.results import Comparison, Probe, Run
-from gatekeeper.rungs.context import Context, Options
+from gatekeeper.repo.change import Change
+from gatekeeper.repo.layout import Layout
+from gatekeeper.rungs.context import Options
 from gatekeeper.system import sandbox
 from gatekeeper.testing.results import file_of, function_of
 
@@ -30,7 +32,7 @@ def compare(options: Options, files: Sequence[Path]) -> Comparison:
     with open_ruled(options) as context:
         placed: dict[str, Path] = {}
         for file, content in contents.items():
-            placed[_path_in_project(context, file, decode(content), placed)] = file
+            placed[_path_in_project(context.change, context.layout, file, decode(content), placed)] = file
         probes = runner.run(context.executor, {path: contents[file] for path, file in placed.items()})
         sources = [placed[file_of(probe.test)] for probe in probes]
         named = (_as_written(probe, file, contents[file]) for probe, file in zip(probes, sources, strict=True))
@@ -48,12 +50,12 @@ def _read(file: Path) -> bytes:
         raise UsageError(f"cannot read {file}: {error.strerror}") from None
 
 
-def _path_in_project(context: Context, file: Path, code: str, placed: dict[str, Path]) -> str:
+def _path_in_project(change: Change, layout: Layout, file: Path, code: str, placed: dict[str, Path]) -> str:
     """A file among the project's tests stays where it is. Any other joins them, under a name that nothing has."""
-    change, path = context.change, os.path.relpath(file.resolve(), context.change.root)
-    if context.layout.is_test(path) and (os.path.dirname(path) or path in change.base):
+    path = os.path.relpath(file.resolve(), change.root)
+    if layout.is_test(path) and (os.path.dirname(path) or path in change.base):
         return path
-    folder = placement.folder_for(context.layout, file.name, code)
+    folder = placement.folder_for(layout, file.name, code)
     return placement.free_path(folder, f"probe_{file.stem.removeprefix('test_')}", change.base, change.head, placed)
 
 

@@ -11,13 +11,14 @@ from dataclasses import replace
 from importlib import import_module
 from typing import cast
 
-from gatekeeper.core.settings import RUNGS, Lane, rungs_in
+from gatekeeper.core.settings import RUNGS, Config, Lane, rungs_in
 from gatekeeper.errors import GateError, UsageError
+from gatekeeper.repo.change import Change
 from gatekeeper.report import APPROVALS, DETERMINISTIC, LADDER, RungResult, Severity, Status
 from gatekeeper.rules import headlines
 from gatekeeper.rules.severity import with_severities
 from gatekeeper.rungs import service_hold
-from gatekeeper.rungs.context import Context
+from gatekeeper.rungs.context import Context, Options
 from gatekeeper.system import cancellation
 from gatekeeper.system.once import Once
 
@@ -43,7 +44,7 @@ def climb(context: Context, progress: Progress = no_progress) -> tuple[RungResul
                 if not cancels[name].is_set():
                     events.put((name, None))
                 result = run_rung(name, context, cancels[name], prepared)
-                for other in _stopped_by(result, context):
+                for other in _stopped_by(result, context.options):
                     cancels[other].set()
                 events.put((name, result))
             except BaseException as error:
@@ -99,10 +100,10 @@ def not_run(name: str, why: str) -> RungResult:
     return RungResult(name, Status.NOT_RUN, why)
 
 
-def _stopped_by(result: RungResult, context: Context) -> tuple[str, ...]:
-    if context.options.keep_going or not result.status.stops:
+def _stopped_by(result: RungResult, options: Options) -> tuple[str, ...]:
+    if options.keep_going or not result.status.stops:
         return ()
-    if context.options.fail_fast and result.status is Status.FAIL:
+    if options.fail_fast and result.status is Status.FAIL:
         # Compile and lint answer at once, and name a mistake more exactly than a test that fails because of it.
         return DETERMINISTIC[min(DETERMINISTIC.index(result.name), DETERMINISTIC.index("mypy")) :]
     return DETERMINISTIC[DETERMINISTIC.index(result.name) :]
@@ -143,9 +144,8 @@ def attempt(
     results: list[RungResult] = []
     try:
         scope.check()
-        if name in rungs_in(Lane.TESTS):
-            scope.run(lambda: _expect_pending_tests_to_fail(context))
-        scope.run(lambda: results.append(work(context)))
+        runs_tests = name in rungs_in(Lane.TESTS)
+        scope.run(lambda: results.append(work(context.with_pending_tests() if runs_tests else context)))
         result = results[0]
     except cancellation.Cancelled:
         return not_run(name, "stopped by another rung")
@@ -161,22 +161,14 @@ def attempt(
         result = RungResult(name, Status.ERROR, cause, detail=f"in {place.name}, {place.filename}:{place.lineno}")
     if name not in rungs_in(Lane.STATIC):  # those run beside the others, and no test
         result = service_hold.added_to(result, context.workspace.unchecked.take())
-    return replace(graded(result, context), seconds=round(time.monotonic() - began, 2))
+    return replace(graded(result, context.config, context.change), seconds=round(time.monotonic() - began, 2))
 
 
-def _expect_pending_tests_to_fail(context: Context) -> None:
-    """From now on, a test that a pending verifier names counts as an expected failure."""
-    if context.config.verifiers.enabled and context.change.head.under(context.config.verifiers.folder):
-        from gatekeeper.rungs.verifiers.pending import pending_tests  # few projects need it
-
-        context.executor.launcher.pending = context.once(pending_tests)
-
-
-def graded(result: RungResult, context: Context) -> RungResult:
+def graded(result: RungResult, config: Config, change: Change) -> RungResult:
     """Apply `[severity]`, and make the paths relative to the repository's root."""
     graded = result.with_findings(
-        replace(finding, path=finding.path and context.change.to_root(finding.path))
-        for finding in with_severities(result.findings, context.config)
+        replace(finding, path=finding.path and change.to_root(finding.path))
+        for finding in with_severities(result.findings, config)
     )
     if graded.status is Status.ERROR or _blocking(graded) == _blocking(result):
         return graded

@@ -6,13 +6,14 @@ import contextlib
 import time
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from gatekeeper.core.schema import SchemaError
 from gatekeeper.engine.ladder import not_run, stopped_at
 from gatekeeper.engine.policy import Policy
 from gatekeeper.repo import snapshot
 from gatekeeper.report import DETERMINISTIC, LADDER, Report, Status, storage
-from gatekeeper.rungs.context import Context
+from gatekeeper.rungs.context import Context, Options
 from gatekeeper.system.cache import Entry
 from gatekeeper.trial import outside_state
 
@@ -20,28 +21,30 @@ from gatekeeper.trial import outside_state
 MAX_AGE_SECONDS = 3600
 
 
-def entries_for(context: Context, policy: Policy) -> tuple[Entry, Entry]:
-    """One for exactly these options, and one for a run of every rung and test, which answers narrower questions too.
+class Entries(NamedTuple):
+    exact: Entry  # for a run with exactly these options
+    full_run: Entry  # for a run of every rung and test, which answers narrower questions too
 
-    A key has everything that a report depends on and that is known before the run.
-    """
+
+def entries_for(context: Context, policy: Policy) -> Entries:
+    """A key has everything that a report depends on and that is known before the run."""
     change, surroundings = context.change, context.workspace.surroundings
     trees = (change.base_sha, change.base_name, change.head_sha, change.head_tree, change.project, change.conflicts)
     # No rung here reads the task, and the others are already in the trees, the policy and the surroundings.
     exact = replace(context.options, directory=Path(), task=None, base=None, project=None, config=None, python=None)
     exact = replace(exact, disposable=None)
     widest = replace(exact, up_to=None, keep_going=False, fail_fast=False, affected=False)
-    narrow, wide = (
-        context.cache.entry("report", trees, change.refs, policy, options, surroundings, most_kept=50)
-        for options in (exact, widest)
-    )
-    return narrow, wide
+
+    def entry_for(options: Options) -> Entry:
+        return context.cache.entry("report", trees, change.refs, policy, options, surroundings, most_kept=50)
+
+    return Entries(entry_for(exact), entry_for(widest))
 
 
-def load(entries: tuple[Entry, Entry], up_to: str | None) -> Report | None:
-    if exact := _load(entries[0]):
+def load(entries: Entries, up_to: str | None) -> Report | None:
+    if exact := _load(entries.exact):
         return exact
-    whole = _load(entries[1])
+    whole = _load(entries.full_run)
     if whole is None or stopped_at(whole.rungs):
         return None
     above = LADDER[LADDER.index(up_to) + 1 :] if up_to else ()
@@ -61,7 +64,7 @@ def _load(entry: Entry) -> Report | None:
     return None
 
 
-def store(context: Context, entries: tuple[Entry, Entry], report: Report, began_ns: int) -> None:
+def store(context: Context, entries: Entries, report: Report, began_ns: int) -> None:
     """Keep only a report that would be the same next time. A failing test may be waiting for its database."""
     outside = (rung for rung in report.rungs if rung.name in ("verifiers", "tests"))
     if any(rung.status is Status.ERROR for rung in report.rungs) or any(rung.findings for rung in outside):
@@ -76,5 +79,6 @@ def store(context: Context, entries: tuple[Entry, Entry], report: Report, began_
         kept = {"time": began_ns / 1e9, "paths": paths, "state": state, "report": storage.dumps(report)}
         options = context.options
         ran_every_rung = LADDER.index(options.up_to or LADDER[-1]) >= LADDER.index(DETERMINISTIC[-1])
-        is_whole = ran_every_rung and not (options.affected or stopped_at(report.rungs))
-        entries[is_whole].put(kept)
+        is_full_run = ran_every_rung and not (options.affected or stopped_at(report.rungs))
+        entry = entries.full_run if is_full_run else entries.exact
+        entry.put(kept)

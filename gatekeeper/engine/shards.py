@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 
+from gatekeeper.core.settings import Config
 from gatekeeper.core.text import name_some
 from gatekeeper.engine.ladder import graded, not_run, stopped_at
 from gatekeeper.errors import GateError
 from gatekeeper.mutation.gaps import Gaps
-from gatekeeper.report import DETERMINISTIC, Report, RungResult, Status
+from gatekeeper.repo.change import Change
+from gatekeeper.report import DETERMINISTIC, Finding, Report, RungResult, Status
 from gatekeeper.report.facts import Facts
 from gatekeeper.rules import finding
 from gatekeeper.rungs import service_hold
@@ -27,6 +30,7 @@ def merge(reports: Sequence[Report], context: Context) -> Report:
         return reports[0]
     _check_complete(reports)
     ordered = sorted(reports, key=lambda report: report.shard.index if report.shard else 0)
+    with_graded = partial(_with_graded, context.config, context.change)
     rungs: list[RungResult] = []
     for name in DETERMINISTIC:
         parts = [report.rung(name) or not_run(name, "missing from a shard's report") for report in ordered]
@@ -34,10 +38,13 @@ def merge(reports: Sequence[Report], context: Context) -> Report:
         if stopper := stopped_at(rungs):
             merged = merged if merged.status.stops else not_run(name, f"stopped at {stopper}")
         elif name == "tests" and merged.status in (Status.PASS, Status.HOLD):
-            merged = _whole_suite(merged, [_facts(part, *_TEST_FACTS) for part in parts], context)
+            facts = [_facts(part, *_TEST_FACTS) for part in parts]
+            merged = _whole_suite(merged, facts)
+            if merged.status in (Status.PASS, Status.HOLD) and (too_low := _coverage_below_floor(facts)):
+                merged = with_graded(merged, [too_low])
         elif name == "proof" and any(part.facts for part in parts) and merged.status is not Status.NOT_RUN:
             gaps = Gaps.combine([Gaps.of(part.facts) for part in parts if part.facts])
-            merged = _adding(merged, RungResult.of(name, "", gaps.findings(context.config.proof)), context)
+            merged = with_graded(merged, gaps.findings(context.config.proof))
         rungs.append(merged)
     return replace(ordered[0], rungs=service_hold.only_once(rungs), shard=None)
 
@@ -77,11 +84,14 @@ def _facts(part: RungResult, *keys: str) -> Facts:
     return part.facts
 
 
-def _adding(result: RungResult, more: RungResult, context: Context) -> RungResult:
-    return result.with_findings((*result.findings, *graded(more, context).findings))
+def _with_graded(config: Config, change: Change, result: RungResult, more: Iterable[Finding]) -> RungResult:
+    """The shards' own findings have been graded already."""
+    return result.with_findings(
+        (*result.findings, *graded(RungResult.of(result.name, "", more), config, change).findings)
+    )
 
 
-def _whole_suite(merged: RungResult, parts: list[Facts], context: Context) -> RungResult:
+def _whole_suite(merged: RungResult, parts: list[Facts]) -> RungResult:
     if len({part["suite"] for part in parts}) > 1 or sum(part["assigned"] for part in parts) != parts[0]["collected"]:
         raise GateError("the shards are mismatched: they collected different tests; give them one environment")
     counts = sum((Counter(part["counts"]) for part in parts), Counter[str]())
@@ -89,13 +99,16 @@ def _whole_suite(merged: RungResult, parts: list[Facts], context: Context) -> Ru
         return RungResult.skipped("tests", "the project has no tests")
     if list(counts) == [Outcome.SKIPPED]:
         return replace(merged, status=Status.ERROR, summary="every test was skipped, so nothing was checked")
-    merged = replace(
-        merged, summary=", ".join(f"{n} {o}" for o, n in counts.most_common()) + f" in {len(parts)} shards"
-    )
+    outcomes = ", ".join(f"{number} {outcome}" for outcome, number in counts.most_common())
+    return replace(merged, summary=f"{outcomes} in {len(parts)} shards")
+
+
+def _coverage_below_floor(parts: list[Facts]) -> Finding | None:
+    """A line is missed only if every shard that measured its file missed it."""
     measured = [part["coverage"] for part in parts if part["coverage"].get("floor")]
     totals = {path: total for part in measured for path, total in part.get("totals", {}).items()}
     if not sum(totals.values()):
-        return merged
+        return None
     gaps = (
         set.intersection(*(set(c.get("missing", {}).get(path, ())) for c in measured if path in c.get("totals", {})))
         for path in totals
@@ -103,6 +116,6 @@ def _whole_suite(merged: RungResult, parts: list[Facts], context: Context) -> Ru
     percent = 100 - 100 * sum(map(len, gaps)) / sum(totals.values())
     floor = measured[0]["floor"]
     if round(percent, measured[0].get("precision", 0)) >= floor and not percent < floor == 100:
-        return merged
+        return None
     message = f"every test passed, but the shards together cover {percent:.2f}%, below the floor of {floor:g}%"
-    return _adding(merged, RungResult.of("tests", "", [finding("tests/exit-code", message)]), context)
+    return finding("tests/exit-code", message)

@@ -15,10 +15,10 @@ from gatekeeper.repo.change import Change
 from gatekeeper.repo.git import Git
 from gatekeeper.report import Verdict
 from gatekeeper.rungs.context import Context, Options, open_context
-from gatekeeper.rungs.verifiers import real_results
 from gatekeeper.rungs.verifiers.answer import Answer
 from gatekeeper.rungs.verifiers.cases import Case
-from gatekeeper.rungs.verifiers.runner import Question, ask
+from gatekeeper.rungs.verifiers.question import Question, about_results
+from gatekeeper.rungs.verifiers.runner import Runner
 from gatekeeper.rungs.verifiers.verifier import Verifier
 from gatekeeper.system import cancellation
 
@@ -47,25 +47,23 @@ def branch_start(options: Options) -> str:
     return "HEAD"
 
 
-def judge(context: Context, verifier: Verifier, path: Path | None) -> list[tuple[str, Answer]]:
+def judge(runner: Runner, verifier: Verifier, path: Path | None) -> list[tuple[str, Answer]]:
     """Return the name of each thing that was judged, with the answer. A guarded result is judged where it lies."""
     if not verifier.runnable:
         raise UsageError(f"{verifier.folder} has nothing to run; add verify.py, or `command` in its verifier.toml")
-    inside = os.path.relpath(path.resolve(), context.change.root) if path else "."
-    if path is None or (inside == "." and verifier.whole_tree):
-        questions = real_results.questions(context, verifier, everything=True)
-        if not questions:
-            if verifier.pending:
-                return [("the project", real_results.on_project(context, verifier))]
-            raise UsageError(f"verifier '{verifier.name}' guards no file yet; name the result to judge")
-    elif verifier.whole_tree:
-        raise UsageError(f"verifier '{verifier.name}' checks the whole repository; leave out the path")
-    elif inside in verifier.results:
-        questions = [Question(verifier, at=inside)]
-    else:
-        questions = [Question(verifier, Case.on_disk(path), by_user=True)]
-    names = (question.at or (str(path) if question.case else "the repository") for question in questions)
-    return list(zip(names, ask(context, questions), strict=True))
+    in_project = os.path.relpath(path.resolve(), runner.executor.workspace.change.root) if path else "."
+    if verifier.whole_tree:
+        if in_project != ".":
+            raise UsageError(f"{verifier.title} checks the whole repository; leave out the path")
+        return [("the repository", runner.ask_one(Question(verifier)))]
+    if path and in_project not in verifier.results:
+        return [(str(path), runner.ask_one(Question(verifier, Case.on_disk(path), by_user=True)))]
+    results = [in_project] if path else verifier.results
+    if results:
+        return list(zip(results, runner.ask(about_results(verifier, results)).values(), strict=True))
+    if verifier.pending:
+        return [("the project", runner.on_project(verifier))]
+    raise UsageError(f"{verifier.title} guards no file yet; name the result to judge")
 
 
 def verdict(answers: Iterable[Answer]) -> Verdict:

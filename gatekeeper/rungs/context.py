@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from gatekeeper.project.model import Project
     from gatekeeper.rungs.reviews import Reviews
     from gatekeeper.rungs.services import Services
+    from gatekeeper.rungs.verifiers.service import VerifierService
     from gatekeeper.syntax.changes import ParsedChange
     from gatekeeper.testing.executor import Executor
     from gatekeeper.testing.main_run import MainRun
@@ -75,6 +76,7 @@ class Context:
     workspace: Workspace
     below: tuple[RungResult, ...] = ()  # the lower rungs' results; given to the judge and the person
     reviews: Reviews | None = None  # the pull request's, where there is one
+    pending_tests: frozenset[str] = frozenset()  # may fail, since a pending verifier waits for them
     _shared: Once = field(default_factory=Once, repr=False)
 
     @property
@@ -123,7 +125,11 @@ class Context:
 
     @property
     def executor(self) -> Executor:
-        return self._services.executor()
+        return self._services.executor(self.pending_tests)
+
+    @property
+    def verifiers(self) -> VerifierService:
+        return self._services.verifiers(self.options.require)
 
     @property
     def mutants(self) -> MutantFinder:
@@ -133,19 +139,26 @@ class Context:
     def main_run(self) -> MainRun:
         """The run of the whole suite that the rungs from `tests` up share."""
         options = self.options
-        return self._services.main_run(options.shard, options.fail_fast, options.affected, options.up_to)
+        return self._services.main_run(self.executor, options.shard, options.fail_fast, options.affected, options.up_to)
 
     @property
     def earlier_results(self) -> EarlierResults:
-        return self._services.earlier_results(self.main_run)
+        return self._services.earlier_results(self.executor, self.main_run)
 
     def once(self, work: Callable[[Context], T]) -> T:
         """Compute a value once and share it between rungs."""
         return self._shared.get(work, lambda: work(self))
 
+    def with_pending_tests(self) -> Context:
+        """For a rung that runs tests. This runs the pending verifiers, the first time that it is called."""
+        settings = self.config.verifiers
+        if not (settings.enabled and self.change.head.under(settings.folder)):
+            return self
+        return replace(self, pending_tests=self.verifiers.pending_tests)
+
     def with_config(self, config: Config) -> Context:
         """The same change under other settings. The sandbox stays as it was when the context was opened."""
-        return replace(self, config=config, _shared=Once())
+        return replace(self, config=config, pending_tests=frozenset(), _shared=Once())
 
     @property
     def _services(self) -> Services:
@@ -163,7 +176,9 @@ def open_context(
     named = os.environ.get(DISPOSABLE_VARIABLE, "") if options.disposable is None else options.disposable
     disposable = Disposable.of(named)
     git = change.git if change else Git.find(start)
-    scratch, workspace, guard = location.temporary_folder(git.root), None, contextlib.ExitStack()
+    scratch = location.temporary_folder(git.root)
+    workspace: Workspace | None = None
+    guard = contextlib.ExitStack()
 
     def clean_up() -> None:
         if workspace:

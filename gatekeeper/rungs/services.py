@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from gatekeeper.checkers import LINTERS, TYPE_CHECKERS
 from gatekeeper.checkers.checker import Checker
@@ -24,8 +25,12 @@ from gatekeeper.testing.executor import Executor
 from gatekeeper.testing.launcher import Launcher
 from gatekeeper.testing.main_run import MainRun, Request, has_tests, run_suite
 from gatekeeper.testing.reuse import EarlierResults
+from gatekeeper.testing.sandbox_needs import SandboxNeeds
 from gatekeeper.trial.access import Access
 from gatekeeper.trial.workspace import Workspace
+
+if TYPE_CHECKING:
+    from gatekeeper.rungs.verifiers.service import VerifierService
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,13 +38,15 @@ class Services:
     workspace: Workspace
     config: Config
     layout_of: Callable[[Tree], Layout]
+    _needs: SandboxNeeds = field(default_factory=SandboxNeeds)  # what one executor learns holds for the other
     _made: Once = field(default_factory=Once)
 
     def code(self) -> ParsedChange:
-        change, parser = self.workspace.change, Parser(self.workspace.syntax_tree)
-        return self._made.get(
-            "code", lambda: ParsedChange(change, self.layout_of(change.head), self.layout_of(change.base), parser)
-        )
+        def make() -> ParsedChange:
+            change, parser = self.workspace.change, Parser(self.workspace.syntax_tree)
+            return ParsedChange(change, self.layout_of(change.head), self.layout_of(change.base), parser)
+
+        return self._made.get("code", make)
 
     def project_of(self, tree: Tree) -> Project:
         def make() -> Project:
@@ -54,14 +61,29 @@ class Services:
     def type_checker(self) -> Checker:
         return self._made.get("type checker", lambda: self._checker(TYPE_CHECKERS, self.config.mypy.args))
 
-    def executor(self) -> Executor:
-        return self._made.get("executor", lambda: Executor(Launcher(self.workspace, self.config.tests, self.layout_of)))
+    def executor(self, pending_tests: frozenset[str] = frozenset()) -> Executor:
+        """`pending_tests` count as expected failures in its runs."""
+
+        def make() -> Executor:
+            return Executor(Launcher(self.workspace, self.config.tests, self.layout_of, pending_tests), self._needs)
+
+        return self._made.get(("executor", pending_tests), make)
+
+    def verifiers(self, required_names: tuple[str, ...]) -> VerifierService:
+        from gatekeeper.rungs.verifiers.service import VerifierService  # slow to import, and few projects need it
+
+        def make() -> VerifierService:
+            return VerifierService.of(self.executor(), self.config, self.layout_of, required_names)
+
+        return self._made.get("verifiers", make)
 
     def mutants(self) -> MutantFinder:
         return self._made.get("mutants", lambda: MutantFinder(self.code()))
 
-    def main_run(self, shard: Shard | None, fail_fast: bool, affected: bool, up_to: str | None) -> MainRun:
-        change, executor = self.workspace.change, self.executor()
+    def main_run(
+        self, executor: Executor, shard: Shard | None, fail_fast: bool, affected: bool, up_to: str | None
+    ) -> MainRun:
+        change = self.workspace.change
 
         def collect_base() -> None:
             integrity_will_run = self.config.integrity.enabled and up_to not in ("tests", "smoke") and not fail_fast
@@ -74,12 +96,14 @@ class Services:
         request = Request(shard, one_failure_decides, affected)
         return self._made.get("main run", lambda: run_suite(executor, self.code(), request, collect_base))
 
-    def earlier_results(self, main_run: MainRun) -> EarlierResults:
+    def earlier_results(self, executor: Executor, main_run: MainRun) -> EarlierResults:
         collection = Collection.of(self.code(), main_run.run)
-        return self._made.get("earlier results", lambda: EarlierResults(self.executor().launcher, collection))
+        return self._made.get("earlier results", lambda: EarlierResults(executor.launcher, collection))
 
     def _checker(self, kinds: tuple[type[Checker], ...], args: tuple[str, ...]) -> Checker:
-        wanted, parser = used_by_project(kinds, self.workspace) or kinds[0], self.code().parser
+        """The kind that the project uses. The first kind is the default, and stands in for one that is missing."""
+        wanted = used_by_project(kinds, self.workspace) or kinds[0]
+        parser = self.code().parser
         if wanted.can_run(self.workspace):
             return wanted(self.executor(), args, self.layout_of, parser)
         doubt = f"the project uses {wanted.name}, which is not installed, so {kinds[0].name} ran in its place"

@@ -12,7 +12,8 @@ from projects import CAFE, SOURCE, TESTS, Repo, append, swap
 from verifier_samples import CHECK, GUARDING, NO_TABS, NO_TABS_CASES, PROGRAM, PROVEN, SETTINGS, V, fired, moved
 
 import gatekeeper.audit
-from gatekeeper.audit import canaries, coverage, history, judge, pins, samples, skips, sources, verifier_health
+from gatekeeper.audit import canaries, clone, coverage, judge, pins, samples, skips, sources, verifier_health
+from gatekeeper.audit.evidence import Evidence
 from gatekeeper.engine import standalone
 from gatekeeper.errors import GateError, UsageError
 from gatekeeper.render import render
@@ -20,7 +21,6 @@ from gatekeeper.report import Report, RungResult, Status
 from gatekeeper.rules import finding
 from gatekeeper.rungs.context import Options
 from gatekeeper.rungs.judge import known_diffs
-from gatekeeper.rungs.verifiers.verifier import named
 
 SOURCED = {**PROVEN, SETTINGS: 'sources = ["docs/lists.md"]\n', "docs/lists.md": "Three at most.\n"}
 AGEING = {**PROVEN, SETTINGS: "max_age_days = 90\n"}
@@ -39,11 +39,11 @@ def commit(repo, monkeypatch):
 
 def audited(repo, check):
     with standalone.open_standalone(Options(repo.root)) as context:
-        return check(context)
+        return check(context, Evidence(context.code))
 
 
 def pin(repo):
-    audited(repo, lambda context: pins.write(context, named(context, "list")))
+    audited(repo, lambda context, _: pins.write(context.executor, context.verifiers.sides.named("list")))
 
 
 def only(result, rule):
@@ -52,9 +52,9 @@ def only(result, rule):
 
 
 def shallow_clone(repo):
-    clone = Repo(repo.root.with_name("clone"))
-    clone.git("pull", "-q", "--depth=1", repo.root.as_uri())
-    return clone
+    shallow = Repo(repo.root.with_name("clone"))
+    shallow.git("pull", "-q", "--depth=1", repo.root.as_uri())
+    return shallow
 
 
 def test_a_verifier_that_stopped_rejecting_is_traced_to_its_commit(repo, commit):
@@ -206,11 +206,11 @@ def test_a_verifier_that_accepts_the_wreck_of_a_good_case_is_too_loose(repo, com
 def test_a_shallow_clone_says_what_it_could_not_find_out(repo, commit):
     commit({**SOURCED, SETTINGS: SOURCED[SETTINGS] + AGEING[SETTINGS]}, 100)
     commit({"docs/lists.md": "Two.\n"})
-    assert audited(repo, history.check).findings == ()
-    clone = shallow_clone(repo)
-    assert fired(audited(clone, history.check)) == ["shallow-clone"]
+    assert audited(repo, clone.check).findings == ()
+    shallow = shallow_clone(repo)
+    assert fired(audited(shallow, clone.check)) == ["shallow-clone"]
     for check in (sources.check, samples.check):
-        result = audited(clone, check)
+        result = audited(shallow, check)
         assert (result.status, "git fetch --unshallow" in result.summary) == ("error", True)
 
 
@@ -222,7 +222,7 @@ def test_history_follows_lines_through_edits_merges_and_the_working_tree(repo, c
     repo.git("checkout", "-q", "main")
     repo.git("merge", "-q", "--no-ff", "side", "-m", "Merge")
     repo.write({"a b.py": "zero\nii\nthree\nfour\n"})
-    lines = audited(repo, lambda context: history.History.of(context).of_lines(["a b.py"]))["a b.py"]
+    lines = audited(repo, lambda _, evidence: evidence.history.of_lines(["a b.py"]))["a b.py"]
     assert [sorted(commit.order for commit in line) for line in lines] == [[-1], [-2, -1, 0], [-2], [0]]
 
 
@@ -348,5 +348,9 @@ def test_a_suite_that_ends_in_an_error_is_run_only_once(repo, monkeypatch):
 
     monkeypatch.setattr("gatekeeper.testing.launcher.Launcher.run", refuse)
     repo.propose({}, {"gatekeeper.toml": "[lint]\nenabled = false\n[mypy]\nenabled = false\n"})
-    errors = [result.name for result in audited(repo, gatekeeper.audit.run).rungs if result.status == "error"]
+    errors = [
+        result.name
+        for result in audited(repo, lambda context, _: gatekeeper.audit.run(context)).rungs
+        if result.status == "error"
+    ]
     assert (errors, runs) == (["tests", "coverage", "skips"], [1])

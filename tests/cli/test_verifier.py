@@ -14,8 +14,6 @@ import gatekeeper
 from gatekeeper.engine import standalone
 from gatekeeper.rungs.context import Options
 from gatekeeper.rungs.verifiers import scaffold
-from gatekeeper.rungs.verifiers.proving import prove
-from gatekeeper.rungs.verifiers.verifier import at_head
 
 ROOT = Path(__file__).parents[2]
 
@@ -48,7 +46,7 @@ def test_the_prompt_waits_until_the_verifier_is_proven_or_pending(repo):
 def test_each_example_is_proven_without_a_warning(repo, name):
     shutil.copytree(ROOT / "examples" / name, repo.root, dirs_exist_ok=True)
     with standalone.open_standalone(Options(repo.root, use_cache=False)) as context:
-        [proof] = prove(context, context.once(at_head).values())
+        [proof] = context.verifiers.prover.proofs_of(context.verifiers.sides.head.values())
     assert proof.rejections
     assert proof.findings == ()
 
@@ -64,7 +62,7 @@ def test_the_example_loop_stops_at_a_pass_or_after_its_turns(repo):
 def test_every_kind_is_made_red_but_not_broken(repo):
     repo.propose({}, project={})
     for kind in scaffold.KINDS:
-        scaffold.create(repo.root, scaffold.draft("verifiers", kind, kind, None, (), None))
+        scaffold.create(repo.root, scaffold.draft("verifiers", scaffold.Request(kind, kind)))
     result = repo.rung("verifiers")
     assert result.summary.startswith("5 of 5 unproven")
     assert fired(result) == ["crashed", "no-bad-case", "no-good-case", "no-reference"]
@@ -84,7 +82,7 @@ def test_new_adopts_a_script_and_overwrites_nothing(repo):
 @pytest.mark.parametrize("name", ["../up", "_helper", "a b", ""])
 def test_new_refuses_a_name_that_would_not_be_a_verifier(name):
     with pytest.raises(gatekeeper.UsageError, match="cannot name a verifier"):
-        scaffold.draft("verifiers", name, "rule", None, (), None)
+        scaffold.draft("verifiers", scaffold.Request(name, "rule"))
 
 
 def test_run_exits_with_the_answer(repo):

@@ -24,7 +24,6 @@ from gatekeeper.repo import settings_file
 from gatekeeper.report import DETERMINISTIC, LADDER, storage
 from gatekeeper.rules import catalog
 from gatekeeper.rungs.context import Options
-from gatekeeper.rungs.verifiers.verifier import named
 from gatekeeper.testing import times
 
 HERE = Path(__file__).parent
@@ -128,7 +127,7 @@ def test_a_verifier_its_pin_the_test_times_and_the_shards(repo, release):
     repo.propose({SOURCE: ""}, project={})
     assert repo.cli("verifier", "test", "menu").returncode == 0
     with open_standalone(Options(repo.root)) as context:
-        verifier = named(context, "menu")
+        verifier = context.verifiers.sides.named("menu")
         assert pins.read(verifier).sources == {"SPEC.md": pins.file_digest(verifier, "SPEC.md")}
         assert set(times.known(context.change.head, ".test_durations")) == {"t_menu.py::test_a", "t_menu.py::test_b"}
         files = sorted(release.glob("shard-*.json"))

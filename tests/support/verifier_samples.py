@@ -5,7 +5,6 @@ from projects import rules, swap
 from gatekeeper.engine.standalone import open_standalone
 from gatekeeper.rungs.context import Options
 from gatekeeper.rungs.verifiers import completion
-from gatekeeper.rungs.verifiers.verifier import named
 
 V = "verifiers/list/"
 PROGRAM, SETTINGS = V + "verify.py", V + "verifier.toml"
@@ -86,9 +85,9 @@ OTHER_BAD_CASE = {"verifiers/goal/bad/empty/shop/text.py": "def cell(text):\n   
 def finish(repo, name="goal"):
     """What `gatekeeper verifier done` does, without starting another Python."""
     with open_standalone(Options(repo.root, use_cache=False), "main") as context:
-        verifier = named(context, name)
-        case = completion.find_bad_case(context, verifier).case
-        completion.save(context, verifier, case)
+        sides = context.verifiers.sides
+        case = completion.find_bad_case(context.verifiers.runner, sides, sides.named(name)).case
+        completion.save(context.change.root, sides.named(name), case)
     return case
 
 

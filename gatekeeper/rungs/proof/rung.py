@@ -103,10 +103,8 @@ def _denied_writes(attempts: list[Attempt]) -> Iterator[Finding]:
 
 
 def _unproven(context: Context, attempt: Attempt) -> Finding | None:
-    from gatekeeper.rungs.verifiers.proven_tests import verifier_that_proves  # slow to import, and seldom needed
-
     name, place = attempt.functions[0], (attempt.test.path, attempt.test.line)
-    if verifier := verifier_that_proves(context, name):
+    if verifier := context.verifiers.verifier_that_proves(name):
         attempt.caught = f"the bad case of verifier '{verifier}'"
         return None
     if attempt.blocked:

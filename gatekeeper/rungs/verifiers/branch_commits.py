@@ -25,12 +25,14 @@ def why_incomplete(change: Change) -> str:
     """Empty if this clone has every commit of the branch."""
     if change.base_sha == change.head_sha:
         return ""
-    git, shallow = change.git, change.git.common / "shallow"
-    listed = git.attempt("rev-list", f"{change.base_sha}..{change.head_sha}")
+    listed = change.git.attempt("rev-list", f"{change.base_sha}..{change.head_sha}")
     if listed.code:
         return one_line(listed.output)
-    oldest = set(listed.stdout.decode().split()).intersection(shallow.read_text().split() if shallow.is_file() else ())
-    for commit in sorted(oldest):
-        if any(git.attempt("merge-base", "--is-ancestor", p, change.base_sha).code for p in parents(change, commit)):
-            return f"this clone's history ends at {commit[:7]}"
+    shallow = change.git.common / "shallow"  # lists the commits whose parents were not fetched
+    cut_off = set(shallow.read_text().split()) if shallow.is_file() else set()
+    for commit in sorted(cut_off.intersection(listed.stdout.decode().split())):
+        for parent in parents(change, commit):
+            is_part_of_the_base = change.git.attempt("merge-base", "--is-ancestor", parent, change.base_sha).code == 0
+            if not is_part_of_the_base:
+                return f"this clone's history ends at {commit[:7]}"
     return ""

@@ -6,10 +6,11 @@ import os
 import posixpath
 import re
 from collections.abc import Container, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from gatekeeper.core.text import clip, decode
 from gatekeeper.errors import UsageError
 from gatekeeper.repo.tree import EXECUTABLE, Tree
 
@@ -18,6 +19,10 @@ _KEEP_FILE = re.compile(r"\.(git(keep|ignore|attributes)|keep|placeholder|empty|
 _NOTE = re.compile(r"(readme|placeholder|todo)(\.(md|rst|txt))?", re.IGNORECASE)
 _PLACEHOLDER_TEXT = re.compile(rb"\W*(todo|tbd|placeholder)?\W*", re.IGNORECASE)
 _MEANT_EMPTY = re.compile(r"empty|blank|nothing|zero|whitespace", re.IGNORECASE)
+_BYTES_SEARCHED_FOR_A_PLACEHOLDER = 200
+_BYTES_READ_FOR_AN_EXCERPT = 4000  # of each file
+_LONGEST_EXCERPT = 1500
+_FILE_OF_A_PATCH = re.compile(rb'^(?:---|\+\+\+) "?(?:[ab]/)?([^\t\r\n"]+)', re.MULTILINE)
 BEFORE_THE_FIX = "before-the-fix"  # the name of the bad case that `verifier done` saves
 
 
@@ -38,8 +43,15 @@ class Case:
         found = [path] if path.is_file() else [file for file in path.rglob("*") if file.is_file()]
         if sum(file.stat().st_size for file in found) > MOST_BYTES:
             raise UsageError(f"{path} is over {MOST_BYTES >> 20} MB, the most that a verifier is handed")
-        inner = {file: "" if file == path else file.relative_to(path).as_posix() for file in found}
-        return cls(str(path), {inner[file]: File(file.read_bytes(), os.access(file, os.X_OK)) for file in found})
+        files = {}
+        for file in found:
+            inner = "" if file == path else file.relative_to(path).as_posix()
+            files[inner] = File(file.read_bytes(), os.access(file, os.X_OK))
+        return cls(str(path), files)
+
+    @classmethod
+    def of_file(cls, path: str, data: bytes) -> Case:
+        return cls(path, {"": File(data)})
 
     @classmethod
     def in_tree(cls, tree: Tree, path: str, saved_as: str | None = None) -> Case:
@@ -57,8 +69,17 @@ class Case:
         return self.files[""].data if "" in self.files else None
 
     @property
+    def is_folder(self) -> bool:
+        return self.data is None
+
+    @property
+    def label(self) -> str:
+        """Such as `bad/long.txt`."""
+        return "/".join(self.path.split("/")[-2:])
+
+    @property
     def suffix(self) -> str:
-        return "" if self.data is None else suffix_of(self.name)
+        return "" if self.is_folder else suffix_of(self.name)
 
     @property
     def is_patch(self) -> bool:
@@ -69,11 +90,30 @@ class Case:
         """The project's files that this case changes when it is laid over the tree."""
         if not self.is_patch:
             return frozenset(self.files)
-        names = re.findall(rb'^(?:---|\+\+\+) "?(?:[ab]/)?([^\t\r\n"]+)', self.data or b"", re.MULTILINE)
+        names = _FILE_OF_A_PATCH.findall(self.data or b"")
         return frozenset(posixpath.normpath(os.fsdecode(name)) for name in names) - {"/dev/null"}
 
-    def with_data(self, data: bytes) -> Case:
-        return replace(self, files={"": File(data)})
+    @property
+    def file_paths(self) -> list[str]:
+        """Where its files lie, in the order of `files`."""
+        return [posixpath.join(self.path, inner).rstrip("/") for inner in self.files]
+
+    @property
+    def excerpt(self) -> str:
+        """Its content, for a finding's detail."""
+        starts = {inner: file.data[:_BYTES_READ_FOR_AN_EXCERPT] for inner, file in self.files.items()}
+        if any(b"\0" in start for start in starts.values()):
+            return "(binary)"
+        parts = (f"{inner}:\n{decode(start)}" if inner else decode(start) for inner, start in starts.items())
+        return clip("\n".join(parts), _LONGEST_EXCERPT)
+
+    def is_among(self, others: Iterable[Case]) -> bool:
+        """Whether one of them has the same content, under any name."""
+        return any(other.files == self.files for other in others)
+
+
+def label(case: Case | None) -> str:
+    return case.label if case else "the repository"
 
 
 def suffix_of(name: str) -> str:
@@ -103,5 +143,7 @@ def _is_placeholder(case: Case) -> bool:
         return all(_KEEP_FILE.fullmatch(inner) for inner in case.files)
     if _KEEP_FILE.fullmatch(case.name) or _NOTE.fullmatch(case.name):
         return True
-    is_blank = not case.data.strip() or (re.search(rb"\w", case.data) and _PLACEHOLDER_TEXT.fullmatch(case.data[:200]))
-    return bool(is_blank) and not _MEANT_EMPTY.search(case.name)
+    is_blank = not case.data.strip()
+    has_a_word = re.search(rb"\w", case.data) is not None  # without one it may be a real case, such as `{}`
+    only_says_todo = has_a_word and bool(_PLACEHOLDER_TEXT.fullmatch(case.data[:_BYTES_SEARCHED_FOR_A_PLACEHOLDER]))
+    return (is_blank or only_says_todo) and not _MEANT_EMPTY.search(case.name)

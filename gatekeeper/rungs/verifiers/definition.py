@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 
+from gatekeeper.project.scripts import is_script
 from gatekeeper.repo import tool_settings
 from gatekeeper.repo.layout import Layout
 from gatekeeper.repo.tree import Tree
-from gatekeeper.rungs.verifiers import SCRIPT_FOLDERS, shell
+from gatekeeper.rungs.verifiers import SCRIPT_FOLDERS
 from gatekeeper.rungs.verifiers.answer import diff
 from gatekeeper.rungs.verifiers.dependencies import TOOL_SETTINGS, dependencies_of
-from gatekeeper.rungs.verifiers.verifier import Verifier
+from gatekeeper.rungs.verifiers.verifier import Kind, Verifier
 
 _MOST_FILES_SHOWN = 10
 
@@ -24,39 +25,49 @@ def named_files(verifier: Verifier) -> set[str]:
     files = {path for path in needs.own if not _is_judged_code(verifier, path)}
     # A check that runs the project's code reads other files as input or as expected output.
     # One that does not, such as a link checker, judges those files themselves.
-    judged_names = layout.top_names - {path.removesuffix(".py") for path in files}
-    if judged_names.intersection(re.findall(r"\w+", needs.code)):
-        packages = tuple(f"{package}/" for package in layout.packages)
-        data = (path for path in needs.mentioned if not shell.is_script(verifier.tree, path))
-        files.update(path for path in data if path not in TOOL_SETTINGS and not path.startswith(packages))
+    judged_modules = layout.top_names - {path.removesuffix(".py") for path in files}
+    if _mentions_any(needs.code, judged_modules):
+        files.update(path for path in needs.mentioned if _is_data(layout, path))
     return files | set(filter(layout.is_test, needs.mentioned))
+
+
+def _mentions_any(text: str, names: Set[str]) -> bool:
+    return not names.isdisjoint(re.findall(r"\w+", text))
+
+
+def _is_data(layout: Layout, path: str) -> bool:
+    """Neither a script, nor a tool's settings, nor part of a package."""
+    packages = tuple(f"{package}/" for package in layout.packages)
+    return not (is_script(layout.tree, path) or path in TOOL_SETTINGS or path.startswith(packages))
 
 
 def _is_judged_code(verifier: Verifier, path: str) -> bool:
     """Whether the verifier judges this file, going by its role: a pending verifier has no bad case to show that."""
-    layout = verifier.layout
-    if layout.is_verifier(path) or layout.is_test(path) or not shell.is_script(verifier.tree, path):
+    layout, top = verifier.layout, path.partition("/")[0]
+    if layout.is_verifier(path) or layout.is_test(path) or not is_script(verifier.tree, path):
         return False
-    if verifier.kind == "test":
+    if verifier.kind is Kind.TEST:
         return path not in verifier.programs
-    if verifier.kind == "rule" or path.partition("/")[0] in SCRIPT_FOLDERS:
+    if verifier.kind is Kind.RULE or top in SCRIPT_FOLDERS:
         return False
-    others = layout.top_names - {path.partition("/")[0].removesuffix(".py")}
-    measures_other_code = others.intersection(re.findall(r"\w+", verifier.tree.text(path)))
-    return verifier.kind == "approved" or not measures_other_code
+    if verifier.kind is Kind.APPROVED:
+        return True
+    measures_other_code = _mentions_any(verifier.tree.text(path), layout.top_names - {top.removesuffix(".py")})
+    return not measures_other_code
 
 
 def all_files(verifier: Verifier, other: Layout) -> set[str]:
     """`named_files`, and whatever else in either tree can change the outcome of the verifier's tests."""
     files = named_files(verifier)
-    if verifier.whole_tree and dependencies_of(verifier).runs_tests:
-        layouts, judged = (verifier.layout, other), verifier.altered_by_bad_cases
-        files |= {path for layout in layouts for path in layout.tree.entries if layout.is_test(path)} - judged
-        for path in tool_settings.PYTEST:
-            ours, theirs = (tool_settings.read(layout.tree, path, tool_settings.PYTEST) for layout in layouts)
-            if ours != theirs:
-                files.add(path)
-    return files
+    if not (verifier.whole_tree and dependencies_of(verifier).runs_tests):
+        return files
+    tests = {path for layout in (verifier.layout, other) for path in layout.tree.entries if layout.is_test(path)}
+    return files | (tests - verifier.altered_by_bad_cases) | _differing_pytest_settings(verifier.tree, other.tree)
+
+
+def _differing_pytest_settings(one: Tree, other: Tree) -> set[str]:
+    places = tool_settings.PYTEST
+    return {path for path in places if tool_settings.read(one, path, places) != tool_settings.read(other, path, places)}
 
 
 def with_defining_files(verifier: Verifier, other: Layout) -> Tree:
@@ -66,9 +77,10 @@ def with_defining_files(verifier: Verifier, other: Layout) -> Tree:
 
 def edited_files(verifier: Verifier, other: Layout) -> list[str]:
     """The defining files that differ in the other tree. Those that the verifier names come first."""
-    named, ours, theirs = named_files(verifier), verifier.tree.entries, other.tree.entries
-    edited = (path for path in all_files(verifier, other) if ours.get(path) != theirs.get(path))
-    return sorted(edited, key=lambda path: (path not in named, path))
+    ours, theirs = verifier.tree.entries, other.tree.entries
+    edited = {path for path in all_files(verifier, other) if ours.get(path) != theirs.get(path)}
+    named = named_files(verifier)
+    return [*sorted(edited & named), *sorted(edited - named)]
 
 
 def diff_of(verifier: Verifier, other: Layout, paths: Sequence[str]) -> str:

@@ -6,22 +6,29 @@ import ast
 import posixpath
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from enum import Enum
 from weakref import WeakKeyDictionary
 
 from gatekeeper.checkers import SETTINGS_FILES
-from gatekeeper.project.modules import module_file
+from gatekeeper.project.scripts import imports_of_script, is_app_code, is_script, python_syntax
 from gatekeeper.repo import tool_settings
 from gatekeeper.repo.layout import Layout
-from gatekeeper.repo.workflows.script import simple_commands
-from gatekeeper.rungs.verifiers import SCRIPT_FOLDERS, shell
-from gatekeeper.rungs.verifiers.verifier import Verifier, python_syntax
+from gatekeeper.repo.tree import Tree
+from gatekeeper.repo.workflows.script import runs
+from gatekeeper.rungs.verifiers import SCRIPT_FOLDERS
+from gatekeeper.rungs.verifiers.verifier import Kind, Verifier
 
-_TOOLS = {**SETTINGS_FILES, "pytest": tool_settings.PYTEST}
-TOOL_SETTINGS = frozenset(name for names in _TOOLS.values() for name in names)
+_SETTINGS_OF_TOOLS = {**SETTINGS_FILES, "pytest": tool_settings.PYTEST}
+TOOL_SETTINGS = frozenset(name for names in _SETTINGS_OF_TOOLS.values() for name in names)
 _TASK_FILES = {"make": ("Makefile",), "just": ("justfile",), "tox": ("tox.ini",), "nox": ("noxfile.py",)}
-_RUNS_TESTS = re.compile(r"\b(pytest|py\.test|unittest|tox|nox|(make|just|manage\.py) +\S*test\S*)\b")
+# Searched for in scripts of any language, which cannot be read as shell commands.
+_NAMES_A_TEST_RUNNER = re.compile(r"\b(pytest|py\.test|unittest|tox|nox|(make|just|manage\.py) +\S*test\S*)\b")
+_LIKE_A_PATH = re.compile(r"[\w./-]*[./][\w./-]*\w")
+_COMMENT = re.compile(r"(?m)^\s*#.*")
+_COMMENT_LINE_BUT_NO_SHEBANG = re.compile(r"(?m)^\s*#(?!!).*\n")
+# Both are worked out from a tree alone, and are asked for many times.
 _paths_by_name: WeakKeyDictionary[Layout, dict[str, list[str]]] = WeakKeyDictionary()
 _known: WeakKeyDictionary[Verifier, Dependencies] = WeakKeyDictionary()
 
@@ -34,7 +41,15 @@ class Dependencies:
 
     @property
     def runs_tests(self) -> bool:
-        return bool(_RUNS_TESTS.search(self.code))
+        return bool(_NAMES_A_TEST_RUNNER.search(self.code))
+
+
+class _Role(Enum):
+    """What a file is to the verifier that names it."""
+
+    OWN = "part of the verifier"
+    MENTIONED = "its data or what it judges; the name alone does not say which"
+    JUDGED = "what it judges"
 
 
 def dependencies_of(verifier: Verifier) -> Dependencies:
@@ -43,99 +58,120 @@ def dependencies_of(verifier: Verifier) -> Dependencies:
     return _known[verifier]
 
 
+def with_verifier(verifier: Verifier, other: Tree) -> Tree:
+    """`other`, with this verifier's programs and helpers in place of its own."""
+    return other.taking(verifier.tree, dependencies_of(verifier).own)
+
+
 def fingerprint(verifier: Verifier) -> object:
     """Equal for two verifiers that differ only in prose, cases or name."""
-    tree, chosen = verifier.tree, verifier.settings
-    texts = []
-    for path in dependencies_of(verifier).own - verifier.descriptive_files:
-        module = python_syntax(tree, path)
-        for node in ast.walk(module) if module else ():
-            if isinstance(node, ast.Module | ast.FunctionDef | ast.ClassDef) and ast.get_docstring(node):
-                del node.body[0]
-        texts.append(ast.dump(module) if module else re.sub(r"(?m)^\s*#(?!!).*\n", "", tree.text(path)))
-    command = (chosen.command or "").replace(verifier.folder, "")
-    return sorted(texts), replace(chosen, command=command, targets=(), expect={}, sources=(), max_age_days=None)
+    files = dependencies_of(verifier).own - verifier.descriptive_files
+    command = (verifier.settings.command or "").replace(verifier.folder, "")
+    deciding = replace(verifier.settings, command=command, targets=(), expect={}, sources=(), max_age_days=None)
+    return sorted(_without_prose(verifier.tree, path) for path in files), deciding
 
 
-def is_app_code(layout: Layout, path: str) -> bool:
-    """Application code: in a package, as opposed to a folder of scripts."""
-    folders = path.split("/")[:-1]
-    packaged = bool(folders) and (folders[0] in layout.roots or f"{folders[0]}/__init__.py" in layout.tree)
-    return packaged and layout.is_source(path) and layout.is_in_package(path)
+def _without_prose(tree: Tree, path: str) -> str:
+    module = python_syntax(tree, path)
+    if module is None:
+        return _COMMENT_LINE_BUT_NO_SHEBANG.sub("", tree.text(path))
+    for node in ast.walk(module):
+        if isinstance(node, ast.Module | ast.FunctionDef | ast.ClassDef) and ast.get_docstring(node):
+            del node.body[0]
+    return ast.dump(module)
 
 
 def _find_dependencies(verifier: Verifier) -> Dependencies:
+    """Start from its command, and follow what each of its own scripts imports or names."""
     tree, layout, command = verifier.tree, verifier.layout, verifier.settings.command or ""
-    judged = verifier.altered_by_bad_cases
-    words = [word for simple in simple_commands(command) for word in simple]
-    task_files = [name for word in words for name in _TASK_FILES.get(word, ()) if name in tree]
-    waiting = [*verifier.programs, *task_files, *_files_named_in(verifier, ".", command)]
-    program_folders = {posixpath.dirname(path) for path in verifier.programs} - {""}
+    task_files = _files_of_programs_run(verifier, _TASK_FILES)
+    altered = verifier.altered_by_bad_cases
     own = {path for path in verifier.paths if not layout.is_case(path)}
-    mentioned = {name for word in words for name in _TOOLS.get(word, ()) if name in tree}
-    code, seen = [command], set()
+    mentioned = set(_files_of_programs_run(verifier, _SETTINGS_OF_TOOLS))
+    code = [command]
+    seen = set()
+    waiting = [*verifier.programs, *task_files, *_files_named_in(layout, ".", command)]
     while waiting:
         path = tree.resolve(waiting.pop())
         if path in seen or path not in tree or layout.is_case(path):
             continue
         seen.add(path)
-        script = path in task_files or shell.is_script(tree, path)
-        if not layout.is_verifier(path):
-            started = path in verifier.programs
-            app_code = verifier.whole_tree and is_app_code(layout, path) and not (started and verifier.kind == "rule")
-            if app_code or path in judged or (verifier.result_at(path) and not started):
-                continue
-            in_script_folder = script and path.partition("/")[0] in SCRIPT_FOLDERS
-            is_helper = in_script_folder or posixpath.dirname(path) in program_folders or path in task_files
-            if verifier.whole_tree and not (started or is_helper):
-                mentioned.add(path)
-                continue
-        own.add(path)
-        if script:
-            code.append(tree.text(path))
-            waiting += _files_used_by(verifier, path)
+        role = _role_of(verifier, path, altered, task_files)
+        if role is _Role.MENTIONED:
+            mentioned.add(path)
+        elif role is _Role.OWN:
+            own.add(path)
+            if path in task_files or is_script(tree, path):
+                code.append(tree.text(path))
+                waiting += _files_used_by(verifier, path)
     if verifier.settings.approved:
         own.add(posixpath.normpath(verifier.settings.approved))
     return Dependencies(frozenset(own), frozenset(mentioned), "\n".join(code))
 
 
-def _files_used_by(verifier: Verifier, path: str) -> Iterator[str]:
-    folder = posixpath.dirname(path) or "."
-    module = python_syntax(verifier.tree, path)
+def _files_of_programs_run(verifier: Verifier, files_by_program: Mapping[str, Iterable[str]]) -> list[str]:
+    """Those in the tree, for each of these programs that its command runs."""
+    command = verifier.settings.command or ""
+    run = (files for program, files in files_by_program.items() if runs(command, program))
+    return [path for files in run for path in files if path in verifier.tree]
+
+
+def _role_of(verifier: Verifier, path: str, altered_by_bad_cases: set[str], task_files: list[str]) -> _Role:
+    if verifier.layout.is_verifier(path):
+        return _Role.OWN
+    is_started = path in verifier.programs
+    if path in altered_by_bad_cases or (verifier.result_at(path) and not is_started):
+        return _Role.JUDGED
+    if not verifier.whole_tree:
+        return _Role.OWN
+    is_the_check_itself = is_started and verifier.kind is Kind.RULE
+    if is_app_code(verifier.layout, path) and not is_the_check_itself:
+        return _Role.JUDGED
+    return _Role.OWN if is_started or path in task_files or _lies_with_its_scripts(verifier, path) else _Role.MENTIONED
+
+
+def _lies_with_its_scripts(verifier: Verifier, path: str) -> bool:
+    """It is a script in a folder of scripts, or any file beside one of its programs, but not at the project's root."""
+    if path.partition("/")[0] in SCRIPT_FOLDERS and is_script(verifier.tree, path):
+        return True
+    folder = posixpath.dirname(path)
+    return bool(folder) and folder in map(posixpath.dirname, verifier.programs)
+
+
+def _files_used_by(verifier: Verifier, script: str) -> Iterator[str]:
+    """The files that the script imports, and those that its text names outside comments and docstrings."""
+    layout, folder = verifier.layout, posixpath.dirname(script) or "."
+    module = python_syntax(verifier.tree, script)
     if module is None:
-        yield from _files_named_in(verifier, folder, re.sub(r"(?m)^\s*#.*", "", verifier.tree.text(path)))
+        yield from _files_named_in(layout, folder, _COMMENT.sub("", verifier.tree.text(script)))
         return
-    prose = {id(node.value) for node in ast.walk(module) if isinstance(node, ast.Expr)}
+    for imported in imports_of_script(module, folder):
+        files = imported.files(verifier.tree, verifier.roots)
+        yield from files.values()
+        if imported.top not in files and imported.top not in sys.stdlib_module_names:
+            yield from _only_file_called(layout, f"{imported.top}.py")  # the script may put its folder on sys.path
+    for text in _strings_in(module):
+        yield from _files_named_in(layout, folder, text)
+
+
+def _strings_in(module: ast.Module) -> Iterator[str]:
+    """Without those that stand alone, as a docstring does."""
+    prose = {node.value for node in ast.walk(module) if isinstance(node, ast.Expr)}
     for node in ast.walk(module):
-        if isinstance(node, ast.Import):
-            yield from (file for alias in node.names for file in _imported_files(verifier, folder, alias.name))
-        elif isinstance(node, ast.ImportFrom):
-            start = posixpath.normpath(posixpath.join(folder, *[".."] * (node.level - 1)))
-            for alias in node.names:
-                yield from _imported_files(verifier, start, f"{node.module or ''}.{alias.name}".lstrip("."))
-        elif isinstance(node, ast.Constant) and isinstance(node.value, str) and id(node) not in prose:
-            yield from _files_named_in(verifier, folder, node.value)
+        if isinstance(node, ast.Constant) and isinstance(node.value, str) and node not in prose:
+            yield node.value
 
 
-def _imported_files(verifier: Verifier, folder: str, module: str) -> Iterator[str]:
-    names = module.split(".")
-    for depth in range(1, len(names) + 1):
-        file = module_file(verifier.tree, ".".join(names[:depth]), (folder, *verifier.roots))
-        if file:
-            yield file
-        elif depth == 1 and names[0] not in sys.stdlib_module_names:
-            yield from _unique_file(verifier.layout, names[0] + ".py")  # a script may have put its folder on sys.path
-
-
-def _files_named_in(verifier: Verifier, folder: str, text: str) -> Iterator[str]:
-    for word in set(re.findall(r"[\w./-]*[./][\w./-]*\w", text)):
+def _files_named_in(layout: Layout, folder: str, text: str) -> Iterator[str]:
+    """A path may start at the project's root or at `folder`. Failing that, its last part may name a file."""
+    for word in set(_LIKE_A_PATH.findall(text)):
         places = (posixpath.normpath(posixpath.join(start, word.lstrip("/"))) for start in (".", folder))
-        exact = [place for place in places if place in verifier.tree.entries]
-        yield from exact or _unique_file(verifier.layout, posixpath.basename(word))
+        exact = [place for place in places if place in layout.tree.entries]
+        yield from exact or _only_file_called(layout, posixpath.basename(word))
 
 
-def _unique_file(layout: Layout, name: str) -> list[str]:
-    """The file of that name, if there is just one."""
+def _only_file_called(layout: Layout, name: str) -> list[str]:
+    """Empty unless exactly one file has that name."""
     if layout not in _paths_by_name:
         index: dict[str, list[str]] = {}
         for path in layout.code.files:

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container
 
-from gatekeeper.repo.change import Change
 from gatekeeper.report import Finding
 from gatekeeper.rules import finding
-from gatekeeper.rungs.context import Context
-from gatekeeper.rungs.verifiers import branch_commits, definition, loosening, real_results, targets
-from gatekeeper.rungs.verifiers.dependencies import dependencies_of, fingerprint
-from gatekeeper.rungs.verifiers.proving import prove
-from gatekeeper.rungs.verifiers.verifier import Verifier, at_base, at_head, discover
-from gatekeeper.rungs.verifiers.versions import Versions, pair_up
+from gatekeeper.rungs.verifiers import branch_commits, branch_versions, definition, loosening, moved_results
+from gatekeeper.rungs.verifiers.dependencies import dependencies_of
+from gatekeeper.rungs.verifiers.proof import Proof
+from gatekeeper.rungs.verifiers.proving import Prover
+from gatekeeper.rungs.verifiers.question import Answers
+from gatekeeper.rungs.verifiers.sides import Sides
+from gatekeeper.rungs.verifiers.verifier import Verifier
+from gatekeeper.rungs.verifiers.versions import Versions, in_commit
 
 # A branch may edit its own cases and settings, as long as the verifier accepts nothing that it rejected before.
 _LOOSENING_RULES = ("verifiers/loosened", "verifiers/reference-moved", "verifiers/made-pending")
@@ -21,101 +21,68 @@ _LOOSENING_RULES = ("verifiers/loosened", "verifiers/reference-moved", "verifier
 _NOT_THE_VERIFIERS_FAULT = ("verifiers/rejected", "verifiers/already-met")
 
 
-def compare(context: Context, already_reported: Container[str]) -> Iterator[tuple[str, Finding]]:
-    """Each finding with its verifier's name. Those in `already_reported` are skipped."""
-    if cause := branch_commits.why_incomplete(context.change):
+def check(prover: Prover, sides: Sides, already_reported: Container[str]) -> dict[str, list[Finding]]:
+    """The findings by verifier's name, for the first version of each that has any. A name may be empty."""
+    if cause := branch_commits.why_incomplete(sides.change):
         message = f"cannot tell whether an earlier commit of this branch had a stricter verifier: {cause}"
-        yield "", finding("verifiers/history-incomplete", message)
-        return
-    reported = set()
-    for change, old, new in earlier_versions(context):
-        name, where = (new or old).name, f"in commit {change.base_sha[:7]}"
-        if name in reported or name in already_reported:
+        return {"": [finding("verifiers/history-incomplete", message)]}
+    by_name: dict[str, list[Finding]] = {}
+    for change, old, new in branch_versions.find(sides):
+        name = (new or old).name
+        if name in by_name or name in already_reported:
             continue
-        findings = _loosenings(Versions(context, change, old, new, where)) if new else [loosening.removed(old, where)]
-        if findings and was_working(context, old):
-            reported.add(name)
-            yield from ((name, found) for found in findings)
+        if new is None:
+            findings = [loosening.removed(old, in_commit(change))]
+        else:
+            findings = _loosenings(prover, sides, Versions(change, old, new, on_branch=True))
+        if binding := unless_it_never_worked(prover, old, findings):
+            by_name[name] = binding
+    return by_name
 
 
-def earlier_versions(context: Context) -> Iterator[tuple[Change, Verifier, Verifier | None]]:
-    """Each different version that a commit of the branch wrote, oldest first, with what became of it."""
-    base, head = context.once(at_base), context.once(at_head)
-    commits = branch_commits.since_base(context.change)
-    if not commits or (commits == [context.change.head_sha] and not _has_uncommitted_edits(context.change)):
-        return
-
-    @functools.lru_cache(maxsize=2)
-    def at(commit: str) -> tuple[Change, Mapping[str, Verifier]]:
-        change = context.change.since(commit)
-        return change, discover(context.layout_of(change.base), context.config.verifiers.ignore)
-
-    watched = {path for verifier in (*base.values(), *head.values()) for path in _files(verifier)}
-    seen: list[object] = []
-    for commit in commits:
-        parents = branch_commits.parents(context.change, commit)
-        edited = _edited_in(context.change, parents, commit)
-        tests = bool(seen) and any(map(context.layout.is_test, edited))
-        if not (tests or watched & edited or any(map(context.layout.is_verifier, edited))):
-            continue
-        previous = at(parents[0])[1] if parents else {}
-        change, earlier = at(commit)
-        for old, new in pair_up(change, earlier, head).items():
-            files = _files(old) if old.name in base else {*old.paths, *definition.all_files(old, old.layout)}
-            if not old.runnable or files.isdisjoint(edited):
-                continue
-            watched |= files
-            # A version that the commit only inherited is the base's, which may have replaced it since.
-            inherited = [_version_key(others[old.name], files) for others in (previous, base) if old.name in others]
-            if (identity := _version_key(old, files)) not in (*seen, *inherited):
-                seen.append(identity)
-                yield change, old, new
-
-
-def _has_uncommitted_edits(change: Change) -> bool:
-    return change.git.text("rev-parse", f"{change.head_sha}^{{tree}}") != change.head_tree
-
-
-def _files(verifier: Verifier) -> set[str]:
-    return {*verifier.paths, *definition.named_files(verifier)}
-
-
-def _edited_in(change: Change, parents: list[str], commit: str) -> set[str]:
-    names = change.git.names("diff-tree", "-r", "-z", "--root", "--no-commit-id", "--name-only", *parents, commit)
-    return set(map(change.from_root, names))
-
-
-def _version_key(verifier: Verifier, files: set[str]) -> object:
-    """Equal for two versions that accept and reject the same results."""
-    others = sorted(path for path in files - dependencies_of(verifier).own if not verifier.layout.is_verifier(path))
-    data = [verifier.tree.entries.get(path) for path in others]
-    cases = [case.files for case in (*verifier.good, *verifier.bad)]
-    return fingerprint(verifier), verifier.settings.targets, cases, data, bool(verifier.reference) or bool(verifier.bad)
-
-
-def _loosenings(versions: Versions) -> list[Finding]:
-    context, old, new = versions.context, versions.old, versions.new
+def _loosenings(prover: Prover, sides: Sides, versions: Versions) -> list[Finding]:
+    runner, new = prover.runner, versions.new
     if not new.runnable:
         return []
-    findings = list(targets.results_moved_outside(versions))
-    same_cases = all(any(case.files == other.files for other in new.bad) for case in old.bad)
-    edited = definition.edited_files(old, new.layout) or old.settings != new.settings or not same_cases
-    # Even an unedited verifier can be bypassed, by code that skips its tests.
-    if edited or (old.whole_tree and not old.pending and dependencies_of(old).runs_tests):
-        if not new.pending and new.whole_tree and not real_results.on_project(context, new).accepted:
+    findings = list(moved_results.check(runner, versions, sides.head.values()))
+    if _may_be_looser(versions):
+        if new.whole_tree and not new.pending and not runner.on_project(new).accepted:
             return []  # reported as a rejection
-        findings += loosening.compare(versions, prove(context, [new])[0], ())
+        findings += loosening.check(runner, versions, prover.proof_of(new))
     return [found for found in findings if found.rule in _LOOSENING_RULES]
 
 
-def was_working(context: Context, verifier: Verifier) -> bool:
-    """It was more than a scaffold, rejected something, and answered its own cases correctly."""
-    if not (verifier.reference or verifier.bad) or not (verifier.good or verifier.whole_tree):
+def _may_be_looser(versions: Versions) -> bool:
+    old, new = versions.old, versions.new
+    lost_a_bad_case = not all(case.is_among(new.bad) for case in old.bad)
+    is_edited = bool(definition.edited_files(old, new.layout)) or old.settings != new.settings or lost_a_bad_case
+    # Even an unedited verifier can be bypassed, by code that skips its tests.
+    can_be_bypassed = old.whole_tree and not old.pending and dependencies_of(old).runs_tests
+    return is_edited or can_be_bypassed
+
+
+def unless_it_never_worked(prover: Prover, old: Verifier, findings: list[Finding]) -> list[Finding]:
+    """Run the earlier version in its own commit. One that did not work there binds nobody, so its findings go."""
+    if not findings or _is_a_scaffold(old):
+        return []
+    if not answers_its_cases(prover.proof_of(old)):
+        return []
+    return findings if can_reject(old, prover.runner.on_results(old)) else []
+
+
+def _is_a_scaffold(verifier: Verifier) -> bool:
+    is_filled_in = bool(verifier.reference or verifier.bad)
+    has_something_to_accept = bool(verifier.good) or verifier.whole_tree
+    return not (is_filled_in and has_something_to_accept)
+
+
+def answers_its_cases(proof: Proof) -> bool:
+    return all(result.finding.rule in _NOT_THE_VERIFIERS_FAULT for result in proof.results if result.finding)
+
+
+def can_reject(verifier: Verifier, on_results: Answers) -> bool:
+    """For a verifier that answers its cases: it has a bad one, or it rejects the project."""
+    answers = on_results.values()
+    if verifier.whole_tree and not all(answer.is_yes_or_no for answer in answers):
         return False
-    [proof] = prove(context, [verifier])
-    if any(result.finding and result.finding.rule not in _NOT_THE_VERIFIERS_FAULT for result in proof.results):
-        return False
-    answer = real_results.on_project(context, verifier)
-    if verifier.whole_tree and not (answer.accepted or answer.rejected):
-        return False
-    return bool(verifier.bad) or real_results.rejects_something(context, verifier)
+    return bool(verifier.bad) or any(answer.rejected for answer in answers)

@@ -8,9 +8,13 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 _OPERATORS = {">=": operator.ge, "<=": operator.le, "==": operator.eq, ">": operator.gt, "<": operator.lt}
+# Perhaps with commas between thousands, a fraction and an exponent.
 _DIGITS = r"(?:\d{1,3}(?:,\d{3})+(?!\d)(?:\.\d+)?|\d+(?:\.\d+)?|\.\d+)(?:[eE][+-]?\d{1,4})?"
+# Not part of a word, as the 1 of `f1` is. The hyphen of `top-5` is no minus sign.
 _NUMBER = re.compile(rf"(?:(?<![\w.])-|(?<![\w.]))(?:{_DIGITS}|(?i:nan|inf)\b)")
 _GOAL = re.compile(r"\s*(>=|<=|==|>|<)\s*([+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,4})?)\s*%?\s*")
+_CHARACTERS_SEARCHED = 4000  # at the end of the output; the patterns are slow on a long text
+# A last number such as 0,95, whose comma cannot be one between thousands.
 _DECIMAL_COMMA = re.compile(r"(?<![\d,])(?:0,\d+|\d+,(?:\d{1,2}|\d{4,}))\D*\Z")
 
 
@@ -38,7 +42,7 @@ class Goal:
 
 def last_number(output: str) -> Decimal:
     """Raises ValueError with the reason why there is none."""
-    tail = output[-4000:]
+    tail = output[-_CHARACTERS_SEARCHED:]
     if ambiguous := _DECIMAL_COMMA.search(tail):
         raise ValueError(f"printed {ambiguous[0].strip()!r}, which may be one number or two; use a decimal point")
     numbers = _NUMBER.findall(tail)

@@ -2,109 +2,134 @@
 
 from __future__ import annotations
 
-import contextlib
-import posixpath
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import astuple, dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from gatekeeper.repo.tree import Tree
 from gatekeeper.rungs.verifiers.answer import Answer, Decision, TestOutcomes
-from gatekeeper.system import opened_files
+from gatekeeper.rungs.verifiers.question import Answers, Question
+from gatekeeper.rungs.verifiers.verifier import Verifier
 from gatekeeper.system.cache import Entry, digest
-from gatekeeper.trial.copy import parents
-from gatekeeper.trial.trial import Trial
+from gatekeeper.trial.access import Access
 from gatekeeper.trial.workspace import Workspace
 
-MAX_AGE_SECONDS = 3600  # only reads inside the copy are seen
+MAX_AGE_SECONDS = 3600  # only reads inside the copy are seen, so an answer cannot be trusted for long
 _MOST_TREES = 4  # for one question
-_STANDS_FOR_ANY_FILE = (".git/", ".mypy_cache/")  # what a tool reads there, it need not read in the tree
+_SAMPLE_TEXT = b"Any text, to show what the edit does to a file that a patch alters."
 
 
-@dataclass(eq=False)
-class Reads:
-    """The files of a copy that were opened, by their paths from the repository's root."""
-
-    watch: opened_files.Watch = field(default_factory=opened_files.Watch)
-    paths: set[str] = field(default_factory=set)
-
-    @contextlib.contextmanager
-    def paused(self) -> Iterator[None]:
-        self.paths |= self.watch.take() or set()
-        yield
-        self.watch.take()
-
-    def so_far(self) -> set[str] | None:
-        """None stands for every file. Earlier runs in this copy count too, since one may leave files for the next."""
-        latest = self.watch.take()
-        self.paths |= latest or set()
-        if latest is None or any(part in path for path in self.paths for part in _STANDS_FOR_ANY_FILE):
-            return None
-        return {*map(_source_of, self.paths)}
+class Run(NamedTuple):
+    answer: Answer
+    files_read: set[str] | None  # from the repository's root; None stands for every file
 
 
-@contextlib.contextmanager
-def watching(trial: Trial) -> Iterator[Reads]:
-    if not trial.host.cache.folder:
-        yield Reads()
-        return
-    folders = {folder for path in trial.sources for folder in parents(path)}
-    caches = [posixpath.join(folder, "__pycache__") for folder in folders]
-    caches += [str(path.relative_to(trial.copy.folder)) for path in trial.root.glob(".mypy_cache/*")]
-    with opened_files.watching(trial.copy.folder, [*folders, *caches]) as watch:
-        yield Reads(watch)
+class _Row(NamedTuple):
+    """One kept answer, as JSON's values."""
+
+    time: float
+    paths: list[str] | None  # what the run read
+    state: str  # a digest of those files, as they were
+    answer: list[Any]
 
 
-def _source_of(path: str) -> str:
-    """Python opens only the bytecode of a module that has not changed."""
-    folder, is_bytecode, name = path.partition("__pycache__/")
-    return f"{folder}{name.partition('.')[0]}.py" if is_bytecode else path
+def may_reuse(question: Question, access: Access) -> bool:
+    """Never the answer about one of the head's real results, nor that of an experiment which may use a service."""
+    if question.is_experiment:
+        return access is Access.OFFLINE
+    only_looks_for_chance = question.seed > 1
+    is_an_earlier_version = access is not Access.FULL
+    return only_looks_for_chance or is_an_earlier_version
+
+
+def names_with_a_wrong_answer(answers: Answers) -> set[str]:
+    """Nothing of these verifiers is kept, or each rerun would repeat only the wrong answers, until luck passed them."""
+    names = set()
+    first_on_project: dict[Verifier, Decision] = {}
+    for question, answer in answers.items():
+        verifier = question.verifier
+        if question.case:
+            is_right = answer.accepted == (question.case in verifier.good)
+        elif question.should_pass:  # the project may get either answer, but only one
+            is_right = answer.outcome is first_on_project.setdefault(verifier, answer.outcome)
+        else:
+            is_right = True
+        was_hindered = answer.was_denied or answer.refused
+        if was_hindered or not (is_right and answer.is_yes_or_no):
+            names.add(verifier.name)
+    return names
 
 
 @dataclass(eq=False)
 class KeptAnswers:
-    """One verifier's. A key stands for all of a question but its tree."""
+    """Each verifier has one entry in the cache. In it, a key stands for all of a question but its tree."""
 
     workspace: Workspace
-    entry: Entry
-    by_key: dict[str, list[Any]]
+    _loaded: dict[str, dict[str, list[_Row]]] = field(default_factory=dict)  # by verifier's name, then by key
 
-    @classmethod
-    def of(cls, workspace: Workspace, name: str) -> KeptAnswers:
-        entry = workspace.cache_entry(f"answers of verifier {name}", most_kept=2)
-        stored = (entry.get() or {}).items()
-        fresh = {key: [row for row in rows if 0 <= time.time() - row[0] < MAX_AGE_SECONDS] for key, rows in stored}
-        return cls(workspace, entry, {key: rows for key, rows in fresh.items() if rows})
+    def look_up(self, questions: Iterable[Question]) -> Answers:
+        if not self.workspace.cache.folder:
+            return {}
+        return {question: answer for question in questions if (answer := self._kept_answer(question))}
 
-    def get(self, key: str, tree: Tree) -> Answer | None:
-        rows = (row for _, paths, state, row in self.by_key.get(key, ()) if state == self._state(tree, paths))
-        return next(map(_answer_from, rows), None)
+    def add(self, runs: Mapping[Question, Run]) -> None:
+        if not self.workspace.cache.folder:
+            return
+        for question, run in runs.items():
+            paths = None if run.files_read is None else sorted(map(self.workspace.change.from_root, run.files_read))
+            row = _Row(time.time(), paths, self._state(question.tree_to_run_in(), paths), _to_json(run.answer))
+            rows, key = self._rows_of(question.verifier.name), _key_of(question)
+            rows[key] = [row, *rows.get(key, ())][:_MOST_TREES]
+        for name in {question.verifier.name for question in runs}:
+            self._entry(name).put(self._rows_of(name))
 
-    def add(self, key: str, tree: Tree, answer: Answer, read: set[str] | None) -> None:
-        paths = None if read is None else sorted(map(self.workspace.change.from_root, read))
-        row = [time.time(), paths, self._state(tree, paths), _row_of(answer)]
-        self.by_key[key] = [row, *self.by_key.get(key, ())][:_MOST_TREES]
+    def _kept_answer(self, question: Question) -> Answer | None:
+        tree = question.tree_to_run_in()
+        for row in self._rows_of(question.verifier.name).get(_key_of(question), ()):
+            if row.state == self._state(tree, row.paths):
+                return _from_json(row.answer)
+        return None
 
-    def save(self) -> None:
-        self.entry.put(self.by_key)
+    def _entry(self, name: str) -> Entry:
+        return self.workspace.cache_entry(f"answers of verifier {name}", most_kept=2)
+
+    def _rows_of(self, name: str) -> dict[str, list[_Row]]:
+        """Without those that are too old."""
+        if name not in self._loaded:
+            self._loaded[name] = {}
+            for key, stored in (self._entry(name).get() or {}).items():
+                if fresh := [row for row in map(_Row._make, stored) if 0 <= time.time() - row.time < MAX_AGE_SECONDS]:
+                    self._loaded[name][key] = fresh
+        return self._loaded[name]
 
     def _state(self, tree: Tree, paths: list[str] | None) -> str:
         """Every name counts, since a run can list a folder or ask whether a file exists without opening it."""
         if paths is None:
             return digest(tree, self.workspace.change.head_sha, self.workspace.change.refs)
-        names: Mapping[str, object] = {p: entry.mode if entry.is_file else entry for p, entry in tree.entries.items()}
-        return digest(sorted(names.items()), [tree.entries.get(path) for path in paths])
+        listing = {path: entry.mode if entry.is_file else entry for path, entry in tree.entries.items()}
+        return digest(sorted(listing.items()), [tree.entries.get(path) for path in paths])
 
 
-def _row_of(answer: Answer) -> list[object]:
-    *sets, from_pytest = astuple(answer.tests)
-    places = [sorted(answer.executed), sorted(answer.raised)]
-    return [answer.outcome, answer.headline, answer.reason, places, [*map(sorted, sets)], from_pytest]
+def _key_of(question: Question) -> str:
+    verifier, case, edit = question.verifier, question.case, question.edit
+    how_it_runs = (verifier.settings, verifier.programs, verifier.roots, verifier.approved)
+    how_it_is_asked = (question.at, question.seed, question.traced, question.is_experiment)
+    content = (case.suffix, case.files) if case else None
+    # A function has no lasting name, so what it does to the case stands for it.
+    edited = [edit(_SAMPLE_TEXT), *(edit(file.data) for file in case.files.values())] if case and edit else None
+    return digest(how_it_runs, how_it_is_asked, content, edited)
 
 
-def _answer_from(row: list[Any]) -> Answer:
-    outcome, headline, reason, places, (passed, failed, asserted, broken), from_pytest = row
-    executed, raised = (frozenset((path, line) for path, line in each) for each in places)
-    tests = TestOutcomes(frozenset(passed), frozenset(failed), frozenset(asserted), frozenset(broken), from_pytest)
+def _to_json(answer: Answer) -> list[Any]:
+    *sets_of_tests, from_pytest = astuple(answer.tests)
+    lines = [sorted(answer.executed), sorted(answer.raised)]
+    return [answer.outcome, answer.headline, answer.reason, lines, [*map(sorted, sets_of_tests)], from_pytest]
+
+
+def _from_json(values: list[Any]) -> Answer:
+    outcome, headline, reason, lines, sets_of_tests, from_pytest = values
+    executed, raised = (frozenset((path, line) for path, line in each) for each in lines)
+    passed, failed, failed_assertion, broken = map(frozenset, sets_of_tests)
+    tests = TestOutcomes(passed, failed, failed_assertion, broken, from_pytest)
     return Answer(Decision(outcome), headline, reason, executed, raised, tests)

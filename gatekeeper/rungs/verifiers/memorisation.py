@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 from gatekeeper.report import Finding
 from gatekeeper.rules import finding
-from gatekeeper.rungs.context import Context
-from gatekeeper.rungs.verifiers.answer import Answer
 from gatekeeper.rungs.verifiers.cases import Case
 from gatekeeper.rungs.verifiers.dependencies import dependencies_of
-from gatekeeper.rungs.verifiers.runner import Question, ask
+from gatekeeper.rungs.verifiers.proof import Proof
+from gatekeeper.rungs.verifiers.question import Edit, Question
+from gatekeeper.rungs.verifiers.runner import Runner
 from gatekeeper.rungs.verifiers.verifier import Verifier
 
-_MOST_CASES = 4  # of each verifier
+_MOST_CASES = 4  # of each verifier; a judgement, since each costs at least one more run
+_FEWEST_WORDS_TO_RESPELL = 3  # with fewer, the first and the last word could be all that is wrong with a case
 
 
 @dataclass(frozen=True)
@@ -25,55 +26,74 @@ class _EditPair:
 
     verifier: Verifier
     case: Case
-    words: str
-    edits: tuple[Callable[[bytes], bytes], Callable[[bytes], bytes]]
+    in_words: str
+    first: Edit
+    second: Edit
+
+    def question(self, edit: Edit) -> Question:
+        return Question(self.verifier, self.case, edit=edit)
 
 
-def find(
-    context: Context, rejections: Sequence[tuple[Verifier, Sequence[tuple[Case, Answer]]]]
-) -> Iterator[tuple[Verifier, Finding]]:
-    pairs = [
-        pair
-        for verifier, rejected in rejections
-        if not dependencies_of(verifier).runs_tests  # tests run the code, and do not read it
-        for case, answer in rejected[:_MOST_CASES]
-        for pair in _pairs(verifier, case, answer.reason)
-    ]
-    # Nearly every case is still rejected after all the first edits together, so one run settles it.
-    firsts: dict[tuple[Verifier, Case], list[Callable[[bytes], bytes]]] = {}
+def find(runner: Runner, proofs: Iterable[Proof]) -> list[tuple[Verifier, Finding]]:
+    """Each step runs only the pairs that the one before has left in doubt."""
+    pairs = _not_rejected_after_all_first_edits(runner, [pair for proof in proofs for pair in _pairs_for(proof)])
+    pairs = _accepted(runner, {pair: pair.question(pair.first) for pair in pairs})
+    pairs = _accepted(runner, {pair: pair.question(pair.second) for pair in pairs})
+    one_for_each_case = {pair.case: pair for pair in reversed(pairs)}
+    return [(pair.verifier, _finding(pair)) for pair in one_for_each_case.values()]
+
+
+def _not_rejected_after_all_first_edits(runner: Runner, pairs: Sequence[_EditPair]) -> list[_EditPair]:
+    """Nearly every case is still rejected after its first edits together, so one run settles it."""
+    by_case: dict[Case, list[_EditPair]] = {}
     for pair in pairs:
-        firsts.setdefault((pair.verifier, pair.case), []).append(pair.edits[0])
-    answers = ask(context, [Question(*key, edit=partial(_with_all, edits)) for key, edits in firsts.items()])
-    suspects = {case for (_, case), answer in zip(firsts, answers, strict=True) if not answer.rejected}
-    pairs = [pair for pair in pairs if pair.case in suspects]
-    for turn in (0, 1):
-        answers = ask(context, [Question(pair.verifier, pair.case, edit=pair.edits[turn]) for pair in pairs])
-        pairs = [pair for pair, answer in zip(pairs, answers, strict=True) if answer.accepted]
-    for pair in {pair.case: pair for pair in reversed(pairs)}.values():
-        message = f"{pair.verifier.title} rejects its bad case {pair.case.name}, but accepts it {pair.words}"
-        yield pair.verifier, finding("verifiers/memorised-case", message, pair.case.path)
+        by_case.setdefault(pair.case, []).append(pair)
+    questions = [own[0].question(partial(_after_all, [pair.first for pair in own])) for own in by_case.values()]
+    in_doubt = {question.case for question, answer in runner.ask(questions).items() if not answer.rejected}
+    return [pair for pair in pairs if pair.case in in_doubt]
 
 
-def _with_all(edits: Sequence[Callable[[bytes], bytes]], data: bytes) -> bytes:
+def _accepted(runner: Runner, questions: dict[_EditPair, Question]) -> list[_EditPair]:
+    answers = runner.ask(questions.values())
+    return [pair for pair, question in questions.items() if answers[question].accepted]
+
+
+def _finding(pair: _EditPair) -> Finding:
+    message = f"{pair.verifier.title} rejects its bad case {pair.case.name}, but accepts it {pair.in_words}"
+    return finding("verifiers/memorised-case", message, pair.case.path)
+
+
+def _pairs_for(proof: Proof) -> Iterator[_EditPair]:
+    if dependencies_of(proof.verifier).runs_tests:  # tests run the code, and do not read it
+        return
+    rejected = [(result.case, result.answer.reason) for result in proof.rejections if result.case]
+    for case, reason in rejected[:_MOST_CASES]:
+        yield from _pairs_for_case(proof.verifier, case, reason)
+
+
+def _pairs_for_case(verifier: Verifier, case: Case, reason: str) -> Iterator[_EditPair]:
+    content = b"\n".join(file.data for file in case.files.values())
+    is_binary = b"\0" in content
+    if is_binary or not content.strip():
+        return
+    in_words = "with a blank line added at either end"
+    yield _EditPair(verifier, case, in_words, lambda data: data + b"\n", lambda data: b"\n" + data)
+    # A word that the reason quotes may be what is wrong with the case.
+    quoted = set(re.findall(rb"[a-z]+", reason.lower().encode(errors="replace")))
+    words = [word for word in dict.fromkeys(re.findall(rb"\b[A-Za-z]+\b", content)) if word.lower() not in quoted]
+    if len(words) >= _FEWEST_WORDS_TO_RESPELL and not verifier.whole_tree:
+        in_words = "with one letter changed in its first word or in its last"
+        yield _EditPair(verifier, case, in_words, partial(_respelled, words[0]), partial(_respelled, words[-1]))
+
+
+def _after_all(edits: Sequence[Edit], data: bytes) -> bytes:
     for edit in edits:
         data = edit(data)
     return data
 
 
-def _pairs(verifier: Verifier, case: Case, reason: str) -> Iterator[_EditPair]:
-    content = b"\n".join(file.data for file in case.files.values())
-    if b"\0" in content or not content.strip():
-        return
-    yield _EditPair(verifier, case, "with a blank line added at either end", (lambda d: d + b"\n", lambda d: b"\n" + d))
-    # A word that the reason quotes may be what is wrong with the case.
-    quoted = set(re.findall(rb"[a-z]+", reason.lower().encode(errors="replace")))
-    words = [word for word in dict.fromkeys(re.findall(rb"\b[A-Za-z]+\b", content)) if word.lower() not in quoted]
-    if len(words) > 2 and not verifier.whole_tree:
-        edits = (partial(_respelled, words[0]), partial(_respelled, words[-1]))
-        yield _EditPair(verifier, case, "with one letter changed in its first word or in its last", edits)
-
-
 def _respelled(word: bytes, data: bytes) -> bytes:
-    """Every use of the word changes alike, so that lengths and repeats stay as they are."""
-    letter = b"x" if word[-1:].lower() == b"q" else b"q"
-    return re.sub(rb"\b%s\b" % word, word[:-1] + (letter.upper() if word[-1:].isupper() else letter), data)
+    """Change the word's last letter. Every use of it changes alike, so that lengths and repeats stay as they are."""
+    last = word[-1:]
+    other = b"x" if last.lower() == b"q" else b"q"
+    return re.sub(rb"\b%s\b" % word, word[:-1] + (other.upper() if last.isupper() else other), data)

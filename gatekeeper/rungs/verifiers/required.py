@@ -8,56 +8,57 @@ from gatekeeper.core.schema import suggest
 from gatekeeper.core.text import one_line
 from gatekeeper.report import Finding
 from gatekeeper.rules import finding
-from gatekeeper.rungs.context import Context
-from gatekeeper.rungs.verifiers import real_results
-from gatekeeper.rungs.verifiers.verifier import Verifier, at_base, at_head, name_in
-from gatekeeper.rungs.verifiers.versions import successors_of
+from gatekeeper.rungs.verifiers.answer import Answer
+from gatekeeper.rungs.verifiers.runner import Runner
+from gatekeeper.rungs.verifiers.sides import Sides
+from gatekeeper.rungs.verifiers.verifier import Verifier
 
+# With one of these findings, a verifier's yes does not show that the work was done.
 _NOT_MET = ("verifiers/loosened", "verifiers/reference-moved", "verifiers/target-removed", "verifiers/sandboxed")
 
 
-def verifiers(context: Context) -> dict[str, Verifier | None]:
-    """Each required name, with the head's verifier of that name or what the base's was renamed to."""
-    names = dict.fromkeys(map(name_in, context.options.require))
-    renamed = {old.name: new for old, new in successors_of(context).items()} if names else {}
-    return {name: context.once(at_head).get(name) or renamed.get(name) for name in names}
-
-
-def unmet(context: Context, findings: Mapping[str, Sequence[Finding]]) -> Iterator[Finding]:
-    """`findings` has what the rung found about each verifier."""
-    for name, verifier in verifiers(context).items():
+def check(runner: Runner, sides: Sides, findings: Mapping[str, Sequence[Finding]]) -> Iterator[Finding]:
+    """`findings` has what the rung found about each verifier, by its name."""
+    for name, verifier in sides.required.items():
         if verifier is None:
-            yield _missing(context, name)
-        elif cause := _why_not_met(context, verifier, findings.get(verifier.name, ())):
-            message = f"the required {verifier.title} is not met: {cause[0]}"
-            yield finding("verifiers/required", message, verifier.place, fix=cause[1], detail=cause[2])
+            yield _missing(sides, name)
+            continue
+        on_project = runner.on_project(verifier)
+        if found := why_not_met(verifier, on_project, findings.get(verifier.name, ())):
+            yield found
 
 
-def _missing(context: Context, name: str) -> Finding:
-    head, who = context.once(at_head), f"the required verifier {one_line(name, 80)!r}"
-    if name in context.once(at_base):
+def _missing(sides: Sides, name: str) -> Finding:
+    who = f"the required verifier {one_line(name, 80)!r}"
+    if name in sides.base:
         return finding("verifiers/required", f"{who} was removed", fix="restore it, and do the work that it asks for")
-    message = f"{who} is not in {context.config.verifiers.folder.rstrip('/')}/; "
-    message += suggest(name, head) if head else "the project has no verifiers"
-    return finding("verifiers/required", message, fix="correct the name, or merge the branch that has the verifier")
+    hint = suggest(name, sides.head) if sides.head else "the project has no verifiers"
+    fix = "correct the name, or merge the branch that has the verifier"
+    return finding("verifiers/required", f"{who} is not in {sides.folder}/; {hint}", fix=fix)
 
 
-def _why_not_met(context: Context, verifier: Verifier, findings: Sequence[Finding]) -> tuple[str, str, str] | None:
-    """The cause, the fix and the details."""
-    run, done = (f"`gatekeeper verifier {command} {verifier.name}`" for command in ("run", "done"))
+def why_not_met(verifier: Verifier, on_project: Answer, findings: Sequence[Finding]) -> Finding | None:
+    """`findings` are the rung's other findings about this verifier."""
+    run = f"`gatekeeper verifier run {verifier.name}`"
+    done = f"`gatekeeper verifier done {verifier.name}`"
+
+    def not_met(cause: str, fix: str, detail: str = "") -> Finding:
+        message = f"the required {verifier.title} is not met: {cause}"
+        return finding("verifiers/required", message, verifier.place, fix=fix, detail=detail)
+
     if not verifier.runnable:
-        return verifier.settings_error or "it has nothing to run", f"correct {verifier.settings_path}", ""
-    if not (verifier.whole_tree or verifier.settings.targets):
-        return "it has no `targets`, so it judges nothing", f"list its results in {verifier.settings_path}", ""
-    answer = real_results.on_project(context, verifier)
-    if not answer.accepted:
+        return not_met(verifier.settings_error or "it has nothing to run", f"correct {verifier.settings_path}")
+    if not verifier.judges_the_project:
+        return not_met("it has no `targets`, so it judges nothing", f"list its results in {verifier.settings_path}")
+    if not on_project.accepted:
+        cause = on_project.headline if on_project.rejected else f"it crashed: {on_project.headline}"
         fix = f"do the work until {run} accepts" + (f", then run {done}" if verifier.pending else "")
-        shown = any(found.detail == answer.detail for found in findings)
-        return ("" if answer.rejected else "it crashed: ") + answer.headline, fix, "" if shown else answer.detail
+        is_shown_already = any(found.detail == on_project.detail for found in findings)
+        return not_met(cause, fix, "" if is_shown_already else on_project.detail)
     if verifier.pending:
-        return "it accepts, but is still marked as pending", f"run {done}", ""
+        return not_met("it accepts, but is still marked as pending", f"run {done}")
     if held := next((found for found in findings if found.rule in _NOT_MET), None):
-        return held.message, "leave the verifier as it was, and do the work that it asks for", ""
+        return not_met(held.message, "leave the verifier as it was, and do the work that it asks for")
     if not verifier.bad:
-        return "it has no bad case", f"run {done}, or commit a bad case to {verifier.folder}/bad/", ""
+        return not_met("it has no bad case", f"run {done}, or commit a bad case to {verifier.folder}/bad/")
     return None

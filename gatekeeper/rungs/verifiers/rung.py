@@ -2,23 +2,29 @@
 
 from __future__ import annotations
 
-import re
+from typing import TYPE_CHECKING
 
+from gatekeeper.repo.change import Change
 from gatekeeper.report import RungResult
-from gatekeeper.rungs.context import Context
 from gatekeeper.rungs.verifiers import SCRIPT_FOLDERS, branch_commits
 
-_MAY_ADD_A_CHECK = re.compile(rf"(^|/)({'|'.join(map(re.escape, sorted(SCRIPT_FOLDERS)))})/")
+if TYPE_CHECKING:  # the context's services import this package
+    from gatekeeper.rungs.context import Context
 
 
 def run(context: Context) -> RungResult:
-    change, folder = context.change, context.config.verifiers.folder
-    tooling = any(_MAY_ADD_A_CHECK.search(file.new or "") for file in change.files_in_repository)
-    in_use = context.options.require or change.head.under(folder) or change.base.under(folder)
-    if tooling or in_use or branch_commits.since_base(change, folder):
+    change = context.change
+    if context.options.require or _may_involve_a_verifier(change, context.config.verifiers.folder):
         from gatekeeper.rungs.verifiers.review import review  # most projects never pay for this import
 
-        if result := review(context):
+        if result := review(context.verifiers.prover, context.verifiers.sides):
             return result
     unread = ", but not all commits of the branch could be read" if branch_commits.why_incomplete(change) else ""
     return RungResult.skipped("verifiers", f"the project has no verifiers{unread}")
+
+
+def _may_involve_a_verifier(change: Change, folder: str) -> bool:
+    written_folders = {name for file in change.files_in_repository if file.new for name in file.new.split("/")[:-1]}
+    may_add_a_check_script = not SCRIPT_FOLDERS.isdisjoint(written_folders)
+    has_verifiers = bool(change.head.under(folder) or change.base.under(folder))
+    return may_add_a_check_script or has_verifiers or bool(branch_commits.since_base(change, folder))

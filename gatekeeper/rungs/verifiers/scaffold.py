@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from gatekeeper.errors import UsageError
@@ -41,69 +41,103 @@ def verify(path: Path) -> tuple[bool, str]:
 
 
 @dataclass(frozen=True)
+class Request:
+    """What the user asked for."""
+
+    name: str
+    kind: str  # one of KINDS
+    command: str | None = None
+    targets: Sequence[str] = ()
+    target: str | None = None
+    pending: bool = False
+
+
+@dataclass
 class Draft:
     folder: str  # from the project's root
-    files: dict[str, str]
-    steps: tuple[str, ...]  # what is left for the author
+    files: dict[str, str] = field(default_factory=dict)  # by their paths in the folder
+    keys: dict[str, object] = field(default_factory=dict)  # of its verifier.toml
+    steps: list[str] = field(default_factory=list)  # what is left for the author
+
+    @property
+    def settings_path(self) -> str:
+        return f"{self.folder}/{settings.FILE}"
 
 
-def draft(
-    home: str,
-    name: str,
-    kind: str,
-    command: str | None,
-    targets: Sequence[str],
-    target: str | None,
-    pending: bool = False,
-) -> Draft:
-    if not re.fullmatch(r"[^\W_][\w-]{0,99}", name):
-        raise UsageError(f"{name!r} cannot name a verifier; use letters, digits, - and _, as in release-notes")
-    if command and kind == "function":
-        raise UsageError("--command and --kind function contradict each other; pass one")
-    if target and kind != "target":
-        raise UsageError(f"--target and --kind {kind} contradict each other; pass one")
-    folder = f"{home.rstrip('/')}/{name}"
-    files, steps = {REFERENCE: _REFERENCE, "bad/.gitkeep": ""}, [f"say what is acceptable in {folder}/{REFERENCE}"]
-    keys: dict[str, object] = {}
-    if command or kind not in ("rule", "function"):
-        keys["command"] = command or _TO_WRITE
-        what = "pytest on the tests that decide" if kind == "test" else "what prints the output to judge"
-        steps += [] if command else [f"set `command` in {folder}/{settings.FILE} to run {what}"]
-    else:
-        files["verify.py"] = _SCRIPT if kind == "rule" else _FUNCTION
-        keys |= {"function": "verify:verify"} if kind == "function" else {}
-        steps.append(f"write the check in {folder}/verify.py")
-    if kind == "approved":
-        keys["approved"], files["approved.txt"] = f"{folder}/approved.txt", ""
-        steps.append(f"save the output that you approve as {folder}/approved.txt")
-    if kind == "target":
-        keys["target"] = target or ">= 1"
-        steps += [] if target else [f"set `target` in {folder}/{settings.FILE}"]
-    whole_tree = "command" in keys and settings.CASE not in str(keys["command"])
-    if pending and not (whole_tree or targets):
+def draft(home: str, request: Request) -> Draft:
+    """`home` is the verifiers' folder. Raises UsageError for a request that makes no sense."""
+    _check_request(request)
+    made = Draft(f"{home.rstrip('/')}/{request.name}", {REFERENCE: _REFERENCE})
+    made.steps.append(f"say what is acceptable in {made.folder}/{REFERENCE}")
+    _add_program(made, request)
+    _add_standard(made, request)
+    whole_tree = "command" in made.keys and settings.CASE not in str(made.keys["command"])
+    if request.pending and not (whole_tree or request.targets):
         raise UsageError("--pending needs something to judge; pass --targets, or a --command without {case}")
-    if whole_tree and pending:
-        del files["bad/.gitkeep"]
-    elif whole_tree:
-        steps.append(f"put a .patch that it must reject, or a folder of files to lay over the tree, in {folder}/bad/")
+    _add_case_folders(made, request, whole_tree)
+    _add_settings(made, request, whole_tree)
+    made.steps.append(f"run `gatekeeper verifier test {request.name}`")
+    if request.pending:
+        made.steps.append(f"merge it, and give the agent the output of `gatekeeper verifier prompt {request.name}`")
+    return made
+
+
+def _check_request(request: Request) -> None:
+    if not re.fullmatch(r"[^\W_][\w-]{0,99}", request.name):
+        raise UsageError(f"{request.name!r} cannot name a verifier; use letters, digits, - and _, as in release-notes")
+    if request.command and request.kind == "function":
+        raise UsageError("--command and --kind function contradict each other; pass one")
+    if request.target and request.kind != "target":
+        raise UsageError(f"--target and --kind {request.kind} contradict each other; pass one")
+
+
+def _add_program(made: Draft, request: Request) -> None:
+    if request.command:
+        made.keys["command"] = request.command
+    elif request.kind in ("rule", "function"):
+        made.files["verify.py"] = _SCRIPT if request.kind == "rule" else _FUNCTION
+        if request.kind == "function":
+            made.keys["function"] = "verify:verify"
+        made.steps.append(f"write the check in {made.folder}/verify.py")
     else:
-        files["good/.gitkeep"] = ""
-        steps.append(
-            f"put a result that it must reject in {folder}/bad/, and one that it must accept in {folder}/good/"
-        )
-    keys |= {"targets": list(targets)} if targets else {}
-    keys |= {"pending": True} if pending else {}
-    lines = [f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in keys.items()]
-    if not targets and "good/.gitkeep" in files:
+        made.keys["command"] = _TO_WRITE
+        what = "pytest on the tests that decide" if request.kind == "test" else "what prints the output to judge"
+        made.steps.append(f"set `command` in {made.settings_path} to run {what}")
+
+
+def _add_standard(made: Draft, request: Request) -> None:
+    """The approved example or the goal that its program's output is held to, for the kinds that have one."""
+    if request.kind == "approved":
+        made.keys["approved"] = f"{made.folder}/approved.txt"
+        made.files["approved.txt"] = ""
+        made.steps.append(f"save the output that you approve as {made.folder}/approved.txt")
+    elif request.kind == "target":
+        made.keys["target"] = request.target or ">= 1"
+        if not request.target:
+            made.steps.append(f"set `target` in {made.settings_path}")
+
+
+def _add_case_folders(made: Draft, request: Request, whole_tree: bool) -> None:
+    bad, good = f"{made.folder}/bad/", f"{made.folder}/good/"
+    if not whole_tree:
+        made.files |= {"bad/.gitkeep": "", "good/.gitkeep": ""}
+        made.steps.append(f"put a result that it must reject in {bad}, and one that it must accept in {good}")
+    elif not request.pending:  # a pending one gets its bad case from `gatekeeper verifier done`
+        made.files["bad/.gitkeep"] = ""
+        made.steps.append(f"put a .patch that it must reject, or a folder of files to lay over the tree, in {bad}")
+
+
+def _add_settings(made: Draft, request: Request, whole_tree: bool) -> None:
+    if request.targets:
+        made.keys["targets"] = list(request.targets)
+    if request.pending:
+        made.keys["pending"] = True
+    lines = [f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in made.keys.items()]
+    if not (request.targets or whole_tree):
         lines.append('# targets = ["results/*.md"]  # the real results that it guards')
-    files[settings.FILE] = "\n".join(
-        [*lines, "", "[expect]", '# "a-bad-case.md" = "words that its reason must contain"', ""]
-    )
-    settings.parse(files[settings.FILE].encode(), f"{folder}/{settings.FILE}")
-    steps.append(f"run `gatekeeper verifier test {name}`")
-    if pending:
-        steps.append(f"merge it, and give the agent the output of `gatekeeper verifier prompt {name}`")
-    return Draft(folder, files, tuple(steps))
+    text = "\n".join([*lines, "", "[expect]", '# "a-bad-case.md" = "words that its reason must contain"', ""])
+    settings.parse(text.encode(), made.settings_path)  # raises for a target or a pattern that is not valid
+    made.files[settings.FILE] = text
 
 
 def create(root: Path, made: Draft) -> Draft:
@@ -113,7 +147,7 @@ def create(root: Path, made: Draft) -> Draft:
         raise UsageError(f"{made.folder} is there already; choose another name, or edit it")
     if any(folder.parent.glob(f"{folder.name}.*")) and made.files.get("verify.py") == _SCRIPT:
         files = {name: text for name, text in made.files.items() if name != "verify.py"}
-        made = replace(made, files=files, steps=tuple(step for step in made.steps if "/verify.py" not in step))
+        made = replace(made, files=files, steps=[step for step in made.steps if "/verify.py" not in step])
     for name, text in made.files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text, encoding="utf-8")

@@ -15,6 +15,8 @@ from gatekeeper.rungs.verifiers.goal import Goal
 
 FILE = "verifier.toml"
 CASE = "{case}"
+_BRACES = re.compile(r"\{[^{}]*\}")
+_SPACED_BRACE_OR_COMMA = re.compile(r"\s*([{,}])\s*")
 
 
 @dataclass(frozen=True)
@@ -36,8 +38,23 @@ class Settings:
     pending: bool = False
 
     @property
+    def whole_tree(self) -> bool:
+        return self.command is not None and CASE not in self.command
+
+    @property
     def goal(self) -> Goal | None:
         return Goal.parse(self.target or "")
+
+    @property
+    def function_module(self) -> str:
+        return (self.function or "").partition(":")[0]
+
+    @property
+    def function_name(self) -> str:
+        return (self.function or "").rpartition(":")[2]
+
+    def without_pending(self) -> Settings:
+        return replace(self, pending=False)
 
     @property
     def source_files(self) -> tuple[str, ...]:
@@ -55,7 +72,10 @@ def parse(data: bytes, path: str) -> Settings:
     try:
         _check_spelling(table)
         settings = _trimmed(build(Settings, table))
-        _check(settings)
+        _check_program(settings)
+        _check_goal(settings)
+        _check_expected_reasons(settings)
+        _check_paths(settings)
     except SchemaError as error:
         raise UsageError(f"{path}: {error}") from None
     return settings
@@ -66,7 +86,7 @@ def _trimmed(settings: Settings) -> Settings:
 
     def trim(pattern: str) -> str:
         pattern = os.fsdecode(pattern.encode())  # as the paths from git are decoded, whatever the locale
-        return re.sub(r"\{[^{}]*\}", lambda braces: re.sub(r"\s*([{,}])\s*", r"\1", braces[0]), pattern.strip())
+        return _BRACES.sub(lambda braces: _SPACED_BRACE_OR_COMMA.sub(r"\1", braces[0]), pattern.strip())
 
     return replace(
         settings,
@@ -89,7 +109,7 @@ def _check_spelling(table: Mapping[str, object]) -> None:
         raise SchemaError(f"'target' must be a comparison in quotes, as in \">= {table['target']}\"")
 
 
-def _check(settings: Settings) -> None:
+def _check_program(settings: Settings) -> None:
     if settings.command is not None and (not settings.command.strip() or "\0" in settings.command):
         raise SchemaError("'command' must be a shell command, as in \"python scripts/check_links.py {case}\"")
     if settings.function is not None:
@@ -98,6 +118,9 @@ def _check(settings: Settings) -> None:
         for key in ("command", "approved", "target"):
             if getattr(settings, key) is not None:
                 raise SchemaError(f"'function' and '{key}' cannot go together; remove one")
+
+
+def _check_goal(settings: Settings) -> None:
     if settings.target is not None:
         if settings.goal is None:
             raise SchemaError(
@@ -105,14 +128,26 @@ def _check(settings: Settings) -> None:
             )
         if settings.approved is not None:
             raise SchemaError("'target' and 'approved' cannot go together; make two verifiers")
-    if settings.pending and not settings.targets and (settings.command is None or CASE in settings.command):
+    if settings.pending and not (settings.targets or settings.whole_tree):
         raise SchemaError("'pending' needs something to judge; list the results that must pass under 'targets'")
+
+
+def _check_expected_reasons(settings: Settings) -> None:
     for name, text in settings.expect.items():
         if not text.strip():
             raise SchemaError(f"'expect.{name}' is empty; give words that the reason must contain")
+
+
+def _check_paths(settings: Settings) -> None:
     approved = () if settings.approved is None else (settings.approved,)
     for key, paths in (("targets", settings.targets), ("approved", approved), ("sources", settings.source_files)):
         for path in paths:
-            outside = path.startswith(("/", "!")) or ".." in path.split("/") or not path.strip("./ ")
-            if outside or "\\" in path or not globs.is_valid(path):
+            if not _is_a_pattern_inside_the_project(path):
                 raise SchemaError(f"'{key}' has {path!r}; write a path from the project's root, as in \"docs/a.md\"")
+
+
+def _is_a_pattern_inside_the_project(path: str) -> bool:
+    leaves_the_project = path.startswith("/") or ".." in path.split("/")
+    is_the_project_itself = not path.strip("./ ")
+    has_unsupported_syntax = path.startswith("!") or "\\" in path or not globs.is_valid(path)
+    return not (leaves_the_project or is_the_project_itself or has_unsupported_syntax)

@@ -6,23 +6,29 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from gatekeeper.repo.change import Change
-from gatekeeper.rungs.context import Context
-from gatekeeper.rungs.verifiers.dependencies import dependencies_of
-from gatekeeper.rungs.verifiers.verifier import Verifier, at_base, at_head
+from gatekeeper.rungs.verifiers.verifier import Verifier
 
 
 @dataclass(frozen=True)
 class Versions:
-    context: Context
     change: Change  # from the earlier version's commit to the head
     old: Verifier
     new: Verifier
-    where: str = "on the base"  # where the earlier version is, in words
+    on_branch: bool = False  # the earlier version is in a commit of this branch, and not on the base
+
+    @property
+    def where(self) -> str:
+        """Where the earlier version is, in words."""
+        return in_commit(self.change) if self.on_branch else "on the base"
+
+    @property
+    def have_same_settings(self) -> bool:
+        """Apart from `pending`, which cannot change an answer."""
+        return self.old.settings.without_pending() == self.new.settings.without_pending()
 
 
-def successors_of(context: Context) -> Mapping[Verifier, Verifier | None]:
-    """What each of the base's verifiers has become."""
-    return pair_up(context.change, context.once(at_base), context.once(at_head))
+def in_commit(change: Change) -> str:
+    return f"in commit {change.base_sha[:7]}"
 
 
 def pair_up(
@@ -32,22 +38,18 @@ def pair_up(
     unclaimed = [verifier for name, verifier in head.items() if name not in earlier]
     found: dict[Verifier, Verifier | None] = {}
     for name, old in earlier.items():
-        found[old] = head.get(name)
-        if name not in head and unclaimed:
-            shared = [_count_shared_files(change, old, new) for new in unclaimed]
-            found[old] = unclaimed.pop(shared.index(max(shared))) if max(shared) else None
+        new = head.get(name) or _most_alike(change, old, unclaimed)
+        if new in unclaimed:
+            unclaimed.remove(new)
+        found[old] = new
     return found
+
+
+def _most_alike(change: Change, old: Verifier, candidates: list[Verifier]) -> Verifier | None:
+    shared = {new: _count_shared_files(change, old, new) for new in candidates}
+    return max((new for new in candidates if shared[new]), key=lambda new: shared[new], default=None)
 
 
 def _count_shared_files(change: Change, old: Verifier, new: Verifier) -> int:
     contents = {new.tree.entries[path].oid for path in new.paths}
     return sum(old.tree.entries[path].oid in contents or change.renames.get(path) in new.paths for path in old.paths)
-
-
-def is_touched(context: Context, verifier: Verifier) -> bool:
-    """Its folder changed, or any script, helper or data file that it is made of."""
-    touched = context.change.touched
-    if not touched.isdisjoint(verifier.paths):
-        return True
-    needs = dependencies_of(verifier)
-    return not (touched.isdisjoint(needs.own) and touched.isdisjoint(needs.mentioned))

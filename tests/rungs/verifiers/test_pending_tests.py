@@ -4,7 +4,6 @@ import pytest
 from projects import append, swap
 
 from gatekeeper.rungs.context import Options, open_context
-from gatekeeper.rungs.verifiers.pending import pending_tests
 
 pytestmark = pytest.mark.usefixtures("plain_pytest")
 TESTS, SETTINGS = "tests/test_n.py", "verifiers/goal/verifier.toml"
@@ -40,7 +39,7 @@ def plain_pytest(monkeypatch):
 
 def allowed(repo, **options):
     with open_context(Options(repo.root, "main", use_cache=False, **options)) as context:
-        return {test.partition("::")[2] for test in pending_tests(context)}
+        return {test.partition("::")[2] for test in context.verifiers.pending_tests}
 
 
 def test_only_what_does_not_pass_on_the_base_may_fail_and_only_while_pending(repo):

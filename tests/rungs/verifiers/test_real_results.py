@@ -21,7 +21,6 @@ from verifier_samples import (
 
 from gatekeeper.core.settings import Config, SandboxSettings
 from gatekeeper.rungs.context import Options, open_context
-from gatekeeper.rungs.verifiers.proven_tests import verifier_that_proves
 
 SCORING = "verifiers/score/verifier.toml"
 TABS = {**NO_TABS, **NO_TABS_CASES}
@@ -199,6 +198,6 @@ def test_a_verifier_vouches_for_the_test_that_its_patch_makes_fail_and_tests_run
     repo.propose(head, project={})
     with open_context(Options(repo.root, "main", use_cache=False)) as opened:
         context = opened.with_config(Config(sandbox=SandboxSettings(writable=(str(tmp_path / "shared"),))))
-        assert verifier_that_proves(context, "tests/test_limit.py::test_limit") == "limit"
-        assert verifier_that_proves(context, "tests/test_limit.py::test_only_crashes") is None
-        assert verifier_that_proves(context, "tests/test_limit.py::test_has_the_database_to_itself") is None
+        assert context.verifiers.verifier_that_proves("tests/test_limit.py::test_limit") == "limit"
+        assert context.verifiers.verifier_that_proves("tests/test_limit.py::test_only_crashes") is None
+        assert context.verifiers.verifier_that_proves("tests/test_limit.py::test_has_the_database_to_itself") is None
