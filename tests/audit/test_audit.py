@@ -9,6 +9,7 @@ import time
 import pytest
 from model_server import APPROVE, KEY, REJECT, ModelServer
 from projects import CAFE, SOURCE, TESTS, Repo, append, swap
+from variations import slow
 from verifier_samples import CHECK, GUARDING, NO_TABS, NO_TABS_CASES, PROGRAM, PROVEN, SETTINGS, V, fired, moved
 
 import gatekeeper.audit
@@ -78,6 +79,7 @@ def test_a_pending_verifier_is_listed_with_the_commit_that_made_it_so(repo, comm
     assert fired(audited(repo, verifier_health.check)) == ["already-met"]
 
 
+@pytest.mark.slow
 def test_a_patch_that_no_longer_applies(repo, commit):
     commit(
         {
@@ -158,6 +160,7 @@ def test_a_url_that_no_longer_gives_its_digest_and_one_that_is_unreachable(repo,
     assert (repo.root / V / "pin.json").read_text() == pinned
 
 
+@pytest.mark.slow
 def test_a_command_that_no_longer_gives_its_digest(repo, commit, tmp_path):
     rules = tmp_path / "rules"
     rules.write_text("three")
@@ -230,14 +233,14 @@ def test_history_follows_lines_through_edits_merges_and_the_working_tree(repo, c
     ("check", "decay", "says"),
     [
         (canaries.in_lint, {"pyproject.toml": swap('["E", "F"]', "[]")}, "every file"),
-        (
+        slow(
             canaries.in_lint,
             {"pyproject.toml": swap("[tool.ruff.lint]", "[tool.ruff]\nexclude=['cafe']\n[tool.ruff.lint]")},
             "none",
         ),
-        (canaries.in_lint, {SOURCE: swap("def tip", "# ruff: noqa\ndef tip")}, SOURCE),
-        (canaries.in_types, {"pyproject.toml": append("ignore_errors = true\n")}, "every file"),
-        (
+        slow(canaries.in_lint, {SOURCE: swap("def tip", "# ruff: noqa\ndef tip")}, SOURCE),
+        slow(canaries.in_types, {"pyproject.toml": append("ignore_errors = true\n")}, "every file"),
+        slow(
             canaries.in_tests,
             {"tests/conftest.py": "def pytest_sessionfinish(session):\n    session.exitstatus = 0\n"},
             TESTS,
@@ -253,6 +256,7 @@ def test_a_tool_that_can_no_longer_say_no(repo, commit, check, decay, says):
     assert culprit in message
 
 
+@pytest.mark.slow
 def test_a_narrow_choice_of_rules_and_a_file_that_the_settings_spare_are_no_decay(repo, commit):
     commit(CAFE)
     commit({"pyproject.toml": swap('["E", "F"]', '["I"]\nper-file-ignores = {"cafe/__init__.py" = ["ALL"]}')})

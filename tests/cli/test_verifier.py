@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from variations import slow
 from verifier_samples import EIGHT, GUARDING, HEADER, NO_TABS, PROGRAM, SCORE, UNPROVEN, fired, moved
 
 import gatekeeper
@@ -34,6 +35,7 @@ def test_the_guide_goes_from_a_bug_to_its_fix(tmp_path):
     assert re.search(r"escape +test .* pending since [0-9a-f]{7} ", done.stdout)
 
 
+@pytest.mark.slow
 def test_the_prompt_waits_until_the_verifier_is_proven_or_pending(repo):
     refused = repo.write({**SCORE, "score.txt": "0.5\n", **GUARDING}).cli("verifier", "prompt", "score")
     assert (refused.returncode, refused.stdout, "add `pending = true`" in refused.stderr) == (1, "", True)
@@ -42,7 +44,7 @@ def test_the_prompt_waits_until_the_verifier_is_proven_or_pending(repo):
     assert "gatekeeper verifier run list PATH" in given.stdout
 
 
-@pytest.mark.parametrize("name", ["summaries", "function", "approved", "target", "test"])
+@pytest.mark.parametrize("name", [slow("summaries"), slow("function"), "approved", slow("target"), slow("test")])
 def test_each_example_is_proven_without_a_warning(repo, name):
     shutil.copytree(ROOT / "examples" / name, repo.root, dirs_exist_ok=True)
     with standalone.open_standalone(Options(repo.root, use_cache=False)) as context:
@@ -51,6 +53,7 @@ def test_each_example_is_proven_without_a_warning(repo, name):
     assert proof.findings == ()
 
 
+@pytest.mark.slow
 def test_the_example_loop_stops_at_a_pass_or_after_its_turns(repo):
     shutil.copytree(ROOT / "examples/summaries", repo.root, dirs_exist_ok=True)
     done = subprocess.run([sys.executable, "loop.py"], cwd=repo.root, capture_output=True, text=True, check=True)
@@ -68,6 +71,7 @@ def test_every_kind_is_made_red_but_not_broken(repo):
     assert fired(result) == ["crashed", "no-bad-case", "no-good-case", "no-reference"]
 
 
+@pytest.mark.slow
 def test_new_adopts_a_script_and_overwrites_nothing(repo):
     repo.write(NO_TABS)
     assert re.search(r"scripts/check_tabs\.sh +script .* unproven", repo.cli("verifier", "list").stdout)
@@ -119,6 +123,7 @@ def test_importing_gatekeeper_loads_nothing_else():
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"
 
 
+@pytest.mark.slow
 def test_the_prompt_lists_every_failing_test_whole(repo):
     names = [f"test_the_total_of_a_bill_with_{kind}_is_rounded_to_cents" for kind in ("a_tip", "tax", "a_discount")]
     tests = "import warnings\n\nwarnings.warn('old', DeprecationWarning)\n"

@@ -2,6 +2,7 @@
 
 import pytest
 from projects import Repo, append, swap
+from variations import slow
 from verifier_samples import (
     BUGGY,
     FIX,
@@ -32,10 +33,10 @@ def after(repo, first, then):
     ("first", "then", "rule", "shows"),
     [
         (RED, {GOAL_DATA: "a <td>a</td>\n"}, "loosened", "-< <td>&lt;</td>"),
-        (RED, {GOAL: append("pending = true\n")}, "made-pending", "in commit"),
-        (RED, dict.fromkeys(RED), "removed", "escapes its text"),
-        (PROVEN, {PROGRAM: LOOSER}, "loosened", FOUR),
-        (GUARDING, {SETTINGS: swap("*", "m*"), "lists/long.txt": FOUR}, "loosened", "rejects lists/long.txt"),
+        slow(RED, {GOAL: append("pending = true\n")}, "made-pending", "in commit"),
+        slow(RED, dict.fromkeys(RED), "removed", "escapes its text"),
+        slow(PROVEN, {PROGRAM: LOOSER}, "loosened", FOUR),
+        slow(GUARDING, {SETTINGS: swap("*", "m*"), "lists/long.txt": FOUR}, "loosened", "rejects lists/long.txt"),
     ],
 )
 def test_loosening_it_holds_and_shows_what_changed(repo, first, then, rule, shows):
@@ -48,9 +49,11 @@ def test_loosening_it_holds_and_shows_what_changed(repo, first, then, rule, show
     ("first", "then"),
     [
         (RED, {**FIX, GOAL_DATA: append("<< <td>&lt;&lt;</td>\n")}),
-        ({**RED, GOAL_DATA: "not two words\n"}, {**FIX, GOAL_DATA: RED[GOAL_DATA]}),
-        ({**PROVEN, PROGRAM: PROVEN[PROGRAM].replace("> 3", "> 1")}, {PROGRAM: PROVEN[PROGRAM]}),
-        ({**GUARDING, V + "bad/four.txt": FOUR, SETTINGS: 'targets = ["a"]'}, {**GUARDING, V + "bad/four.txt": None}),
+        slow({**RED, GOAL_DATA: "not two words\n"}, {**FIX, GOAL_DATA: RED[GOAL_DATA]}),
+        slow({**PROVEN, PROGRAM: PROVEN[PROGRAM].replace("> 3", "> 1")}, {PROGRAM: PROVEN[PROGRAM]}),
+        slow(
+            {**GUARDING, V + "bad/four.txt": FOUR, SETTINGS: 'targets = ["a"]'}, {**GUARDING, V + "bad/four.txt": None}
+        ),
     ],
 )
 def test_meeting_tightening_repairing_and_tidying_it_pass(repo, first, then):
@@ -58,6 +61,7 @@ def test_meeting_tightening_repairing_and_tidying_it_pass(repo, first, then):
     assert (result.status, result.findings) == ("pass", ())
 
 
+@pytest.mark.slow
 def test_what_the_base_has_loosened_since_is_not_the_branchs_doing(repo):
     repo.propose({"lists/new.txt": "egg\n", V + "reference.md": "Short lists.\n"}, project=GUARDING)
     repo.git("checkout", "-q", "main")

@@ -39,11 +39,13 @@ def test_an_edit_that_no_program_of_the_verifier_opened_runs_nothing(counted):
     assert counted({"words.list": "dash\n"})[0] == ["verifiers/accepts-bad-case"]
 
 
+@pytest.mark.slow
 def test_a_new_file_runs_the_cases_again(counted):
     first = counted({})
     assert counted({"notes.txt": ""}) == first
 
 
+@pytest.mark.slow
 def test_no_answer_is_kept_of_a_verifier_that_got_one_wrong(counted):
     first = counted({"words.list": "dash\n"})
     assert counted({}) == first

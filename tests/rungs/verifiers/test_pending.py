@@ -2,6 +2,7 @@
 
 import pytest
 from projects import Repo, append, swap
+from variations import slow
 from verifier_samples import (
     BUGGY,
     EIGHT,
@@ -51,7 +52,7 @@ def test_it_blocks_only_the_change_that_is_required_to_meet_it(repo):
     assert (result.status, result.summary, result.findings) == ("pass", "1 of 1 required met, 1 proven", ())
 
 
-@pytest.mark.parametrize("is_merged", [True, False])
+@pytest.mark.parametrize("is_merged", [slow(True), False])
 def test_done_refuses_a_verifier_that_was_weakened(repo, is_merged):
     repo.propose({} if is_merged else SCRIPTED_GOAL, project=MERGED if is_merged else BUGGY)
     done = repo.write({**FIX, **EASY_DATA}).cli("verifier", "done", "goal")
@@ -59,6 +60,7 @@ def test_done_refuses_a_verifier_that_was_weakened(repo, is_merged):
     assert "pending" in (repo.root / "verifiers/goal/verifier.toml").read_text()
 
 
+@pytest.mark.slow
 def test_an_edit_after_done_is_repaired_by_running_it_again(repo):
     finish(repo.propose(FIX, project=MERGED))
     [found] = repo.write({TEXT: swap("'&lt;'", "'&' + 'lt;'")}).rung("verifiers").findings
@@ -72,6 +74,7 @@ def test_requiring_a_verifier_fails_where_there_is_none(repo):
     assert (found.rule, "has no verifiers" in found.message) == ("verifiers/required", True)
 
 
+@pytest.mark.slow
 def test_it_must_be_met_with_the_data_that_the_base_has(repo):
     result = review(repo, {**NOT_PENDING, **OTHER_BAD_CASE, **EASY_DATA}, MERGED)
     assert (result.status, fired(result)) == ("hold", ["loosened"])
@@ -85,9 +88,9 @@ def test_it_must_be_met_with_the_data_that_the_base_has(repo):
     ("head", "rules"),
     [
         ({GOAL_DATA: swap("> <td>&gt;</td>\n", "")}, ["loosened"]),
-        ({GOAL_SCRIPT: swap("cell(text) == wanted", "len(cell(text)) == len(wanted)")}, ["loosened"]),
-        ({GOAL_DATA: append("& <td>&amp;</td>\n"), GOAL_SCRIPT: swap("gives", "becomes")}, []),
-        ({TEXT: "def other():\n    pass\n"}, ["crashed"]),
+        slow({GOAL_SCRIPT: swap("cell(text) == wanted", "len(cell(text)) == len(wanted)")}, ["loosened"]),
+        slow({GOAL_DATA: append("& <td>&amp;</td>\n"), GOAL_SCRIPT: swap("gives", "becomes")}, []),
+        slow({TEXT: "def other():\n    pass\n"}, ["crashed"]),
     ],
 )
 def test_it_is_guarded_while_it_is_pending(repo, head, rules):
@@ -104,6 +107,7 @@ def test_making_a_verifier_pending_needs_a_person(repo):
     assert (result.status, fired(result)) == ("hold", ["made-pending"])
 
 
+@pytest.mark.slow
 def test_a_verifier_of_results_is_met_by_fixing_them_and_not_by_deleting_them(repo):
     base = {
         **UNPROVEN,
@@ -120,6 +124,7 @@ def test_a_verifier_of_results_is_met_by_fixing_them_and_not_by_deleting_them(re
     assert repo.rung("verifiers", require=("list",)).status == "pass"
 
 
+@pytest.mark.slow
 def test_results_that_are_still_to_be_written(repo):
     base = {**GUARDING, SETTINGS: 'targets = ["plans/*.txt"]\npending = true\n'}
     assert review(repo, {PROGRAM: append("# More.\n")}, base).findings == ()
@@ -127,6 +132,7 @@ def test_results_that_are_still_to_be_written(repo):
     assert repo.write({"plans/a.txt": "egg\n"}).rung("verifiers", require=("list",)).findings == ()
 
 
+@pytest.mark.slow
 def test_the_program_of_an_approved_example_is_what_gets_fixed_in_a_monorepo_too(repo):
     base = {
         "app/pyproject.toml": "",

@@ -57,6 +57,7 @@ def test_only_what_does_not_pass_on_the_base_may_fail_and_only_while_pending(rep
     assert allowed(repo.write({SETTINGS: swap("true", "false")})) == set()
 
 
+@pytest.mark.slow
 def test_the_failures_of_unittest_get_the_ids_of_pytest(repo):
     head = {
         SETTINGS: 'command = "python -m unittest discover tests"\npending = true\n',

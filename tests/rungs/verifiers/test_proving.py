@@ -2,6 +2,7 @@
 
 import pytest
 from projects import swap
+from variations import slow
 from verifier_samples import (
     CHECK,
     EIGHT,
@@ -38,8 +39,10 @@ def test_a_proven_verifier_passes_and_the_report_says_what_it_rejected(repo):
     ("head", "rule", "says"),
     [
         (UNPROVEN, "no-bad-case", "no committed bad case"),
-        ({**UNPROVEN, V + "bad/.gitkeep": "", V + "bad/a.txt": "", V + "bad/b.txt": "TODO\n"}, "no-bad-case", "a.txt"),
-        ({**PROVEN, ".gitignore": "bad/\n"}, "no-bad-case", "git ignores"),
+        slow(
+            {**UNPROVEN, V + "bad/.gitkeep": "", V + "bad/a.txt": "", V + "bad/b.txt": "TODO\n"}, "no-bad-case", "a.txt"
+        ),
+        slow({**PROVEN, ".gitignore": "bad/\n"}, "no-bad-case", "git ignores"),
         ({k: v for k, v in PROVEN.items() if "good/" not in k}, "no-good-case", "no committed good case"),
         ({**PROVEN, PROGRAM: CHECK.partition("\n")[2], V + "reference.md": "# List\nTODO\n"}, "no-reference", "'list'"),
         (
@@ -47,13 +50,13 @@ def test_a_proven_verifier_passes_and_the_report_says_what_it_rejected(repo):
             "no-program",
             "run",
         ),
-        ({**ONE_BAD, PROGRAM: HEADER}, "accepts-bad-case", "eight.txt"),
-        ({**UNPROVEN, V + "bad/copy.txt": "tea\njam\n"}, "accepts-bad-case", "a copy of good/two.txt"),
+        slow({**ONE_BAD, PROGRAM: HEADER}, "accepts-bad-case", "eight.txt"),
+        slow({**UNPROVEN, V + "bad/copy.txt": "tea\njam\n"}, "accepts-bad-case", "a copy of good/two.txt"),
         ({**ONE_BAD, PROGRAM: HEADER + "sys.exit('no')"}, "rejects-good-case", "two.txt: no"),
         ({**PROVEN, SETTINGS: '[expect]\n"eight.txt" = "eight"\n'}, "wrong-reason", "'8 items'"),
         ({**PROVEN, SETTINGS: '[expect]\neight = "8"\n'}, "unknown-case", "did you mean 'eight.txt'"),
         ({**PROVEN, SETTINGS: "tragets = []\n"}, "broken-settings", "verifier.toml: unknown key 'tragets'; did you"),
-        ({**SCORE, "verifiers/score/bad/low.txt": "0.1\n"}, "unusable-case", "a .patch file, or a folder"),
+        slow({**SCORE, "verifiers/score/bad/low.txt": "0.1\n"}, "unusable-case", "a .patch file, or a folder"),
         ({**SCORE, "verifiers/score/bad/a.patch": "--- a/x\n+++ b/x\n@@ -1 +1 @@\n-1\n+2\n"}, "unusable-case", "apply"),
     ],
 )
@@ -67,11 +70,11 @@ def test_what_is_not_proof(repo, head, rule, says):
     ("ending", "says"),
     [
         ("[][0]", "IndexError"),
-        ("assert False", "AssertionError"),
-        ("sys.exit(1)", "no reason"),
-        ("print('no'); sys.exit(127)", "could not run"),
-        ("print('no', flush=True); import os; os.kill(os.getpid(), 9)", "signal 9"),
-        ("while True: print('no' * 9999)", "MB of output"),
+        slow("assert False", "AssertionError"),
+        slow("sys.exit(1)", "no reason"),
+        slow("print('no'); sys.exit(127)", "could not run"),
+        slow("print('no', flush=True); import os; os.kill(os.getpid(), 9)", "signal 9"),
+        slow("while True: print('no' * 9999)", "MB of output"),
     ],
 )
 def test_a_crash_is_no_rejection(repo, ending, says):
@@ -80,6 +83,7 @@ def test_a_crash_is_no_rejection(repo, ending, says):
     assert says in result.findings[0].message
 
 
+@pytest.mark.slow
 def test_a_time_out_is_no_rejection(repo):
     result = review(repo, {**ONE_BAD, SETTINGS: 'command = "echo no; sleep 60 # {case}"\ntimeout = 0.2\n'})
     assert any("no answer in 0.2 s" in found.message for found in result.findings)
@@ -88,8 +92,10 @@ def test_a_time_out_is_no_rejection(repo):
 @pytest.mark.parametrize(
     "cheat",
     [
-        "if 'bad' in sys.argv[1].split('/') or 'eight' in sys.argv[1]: sys.exit('long')",
-        "import os\nif any('eight.txt' in text for text in (os.getcwd(), *os.environ.values())): sys.exit('long')",
+        slow("if 'bad' in sys.argv[1].split('/') or 'eight' in sys.argv[1]: sys.exit('long')"),
+        slow(
+            "import os\nif any('eight.txt' in text for text in (os.getcwd(), *os.environ.values())): sys.exit('long')"
+        ),
         "import glob\nif open(sys.argv[1]).read() in [open(p).read() for p in glob.glob('*/*/bad/*')]: sys.exit('x')",
     ],
 )
@@ -100,7 +106,7 @@ def test_a_verifier_cannot_tell_a_bad_case_by_where_it_came_from(repo, cheat):
 @pytest.mark.parametrize(
     "head",
     [
-        {**UNPROVEN, V + "bad/a.no": EIGHT, PROGRAM: HEADER + "if sys.argv[1].endswith('no'): sys.exit('long')"},
+        slow({**UNPROVEN, V + "bad/a.no": EIGHT, PROGRAM: HEADER + "if sys.argv[1].endswith('no'): sys.exit('long')"}),
         {**GUARDING, PROGRAM: CHECK.replace("items = ", "if 'lists/' in sys.argv[1]: sys.exit()\nitems = ")},
     ],
 )
@@ -115,6 +121,7 @@ def test_a_verifier_that_counts_its_calls_is_not_deterministic(repo, tmp_path):
     assert "not-deterministic" in fired(review(repo, {**ONE_BAD, PROGRAM: HEADER + once}, base))
 
 
+@pytest.mark.slow
 def test_a_link_is_no_case(repo):
     repo.propose({**UNPROVEN, "eight.txt": EIGHT}, project={})
     (repo.root / V / "bad").mkdir()
@@ -140,17 +147,25 @@ FUNCTION = 'def short(path: str):\n    "At most 3 items."\n    return len(open(p
     "head",
     [
         {**CASES, V + "verify.sh": SHELL.partition("\n")[2]},
-        {**CASES, V + "verify": SHELL},
-        {**CASES, "verifiers/list.sh": SHELL},
-        {**CASES, "verifiers/short.sh": SHELL, SETTINGS: "command = 'verifiers/short.sh \"{case}\"'\n"},
+        slow({**CASES, V + "verify": SHELL}),
+        slow({**CASES, "verifiers/list.sh": SHELL}),
+        slow({**CASES, "verifiers/short.sh": SHELL, SETTINGS: "command = 'verifiers/short.sh \"{case}\"'\n"}),
         {**CASES, "shop/rules.py": FUNCTION, SETTINGS: 'function = "shop.rules:short"\n'},
-        {**CASES, PROGRAM: IF_LONG + "assert False, 'long'", SETTINGS: '[expect]\n"eight.txt" = "long"\n'},
-        {**UNPROVEN, V + "bad/empty.txt": "", PROGRAM: HEADER + "if not open(sys.argv[1]).read(): sys.exit('empty')"},
-        {
-            PROGRAM: HEADER + "import os\nif 'index' not in os.listdir(sys.argv[1]): sys.exit('no index')",
-            V + "good/site/index": "a",
-            V + "bad/site/other": "a",
-        },
+        slow({**CASES, PROGRAM: IF_LONG + "assert False, 'long'", SETTINGS: '[expect]\n"eight.txt" = "long"\n'}),
+        slow(
+            {
+                **UNPROVEN,
+                V + "bad/empty.txt": "",
+                PROGRAM: HEADER + "if not open(sys.argv[1]).read(): sys.exit('empty')",
+            }
+        ),
+        slow(
+            {
+                PROGRAM: HEADER + "import os\nif 'index' not in os.listdir(sys.argv[1]): sys.exit('no index')",
+                V + "good/site/index": "a",
+                V + "bad/site/other": "a",
+            }
+        ),
     ],
     ids=["shell", "executable", "loose", "adopted", "function", "assertion", "empty-on-purpose", "folders"],
 )
@@ -159,6 +174,7 @@ def test_other_ways_to_write_one(repo, head):
     assert (result.summary, result.findings) == ("1 proven", ())
 
 
+@pytest.mark.slow
 def test_a_function_must_answer_with_a_pair(repo):
     head = {**CASES, V + "rules.py": '"Short."\ndef short(path):\n    return False\n'}
     result = review(repo, {**head, SETTINGS: 'function = "rules:short"\n'})
@@ -172,12 +188,14 @@ def test_a_way_to_reject_that_no_case_reaches_is_named(repo):
     assert [(found.path, found.line) for found in result.findings] == [(PROGRAM, 8), (PROGRAM, 9)]
 
 
+@pytest.mark.slow
 def test_the_folder_can_be_moved_and_a_look_alike_ignored(repo):
     base = {"gatekeeper.toml": '[verifiers]\nfolder = "qa/checks"\nignore = ["qa/checks/notes"]\n'}
     result = review(repo, {"qa/checks/a.py": CHECK, "qa/checks/notes/a.py": "", "verifiers/b.py": ""}, base)
     assert {found.path for found in result.findings} == {"qa/checks/a.py"}
 
 
+@pytest.mark.slow
 def test_an_old_unproven_verifier_blocks_only_a_change_to_its_logic(repo):
     assert review(repo, {"README.md": "More.\n"}, UNPROVEN).findings == ()
     reworded = repo.write({PROGRAM: swap("at most 3", "three or fewer")}).rung("verifiers")
@@ -185,12 +203,14 @@ def test_an_old_unproven_verifier_blocks_only_a_change_to_its_logic(repo):
     assert fired(repo.write({PROGRAM: swap("> 3", "> 9")}).rung("verifiers")) == ["no-bad-case"]
 
 
+@pytest.mark.slow
 def test_settings_that_are_broken_on_the_base_stop_every_change_but_their_mending(repo):
     with pytest.raises(UsageError, match=r"verifiers/list/verifier\.toml: 'timeout' must be a number"):
         review(repo, {"README.md": "More.\n"}, {**PROVEN, SETTINGS: 'timeout = "5"\n'})
     assert repo.write({SETTINGS: "timeout = 50\n"}).rung("verifiers").status == "pass"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("program", ["-m no_such_linter", "no_such_script.py"])
 def test_a_missing_program_has_rejected_nothing(repo, program):
     files = {

@@ -2,6 +2,7 @@
 
 import pytest
 from projects import append, swap
+from variations import slow
 from verifier_samples import (
     CHECK,
     EIGHT,
@@ -63,6 +64,7 @@ def test_a_result_that_is_a_link_is_judged_by_what_it_points_at(repo):
     assert fired(review(repo, {"draft.txt": EIGHT})) == ["rejected"]
 
 
+@pytest.mark.slow
 def test_a_number_is_measured_on_every_check(repo):
     assert review(repo, {"score.txt": "f1 = 0.90\n"}, SCORE).status == "pass"
     [found] = repo.write({"score.txt": "3 runs, mean 0.85.\n"}).rung("verifiers").findings
@@ -78,6 +80,7 @@ def test_a_base_that_is_rejected_too_holds_unless_the_change_makes_it_worse(repo
     assert fired(repo.write({"score.txt": "0.7\n"}).rung("verifiers")) == ["rejected"]
 
 
+@pytest.mark.slow
 def test_output_that_differs_from_the_approved_example_fails_with_a_diff_and_approving_it_holds(repo):
     [found] = review(repo, {"hello.txt": "Hello\nmoon\n"}, APPROVED).findings
     assert "-world\n+moon" in found.detail
@@ -92,24 +95,24 @@ LOOSER = swap("> 3", "> 5")
     ("base", "head", "rules", "shows"),
     [
         (PROVEN, dict.fromkeys(PROVEN), ["removed"], "at most 3"),
-        (PROVEN, moved(PROVEN, "list/", "_list/"), ["removed"], "at most 3"),
+        slow(PROVEN, moved(PROVEN, "list/", "_list/"), ["removed"], "at most 3"),
         (PROVEN, {V + "bad/twice.txt": None}, ["bad-case-removed", "unreached-rejection"], "tea\ntea"),
-        (PROVEN, {PROGRAM: swap("> 3", "> 9"), V + "bad/eight.txt": EIGHT + "i\nj\n"}, ["loosened"], EIGHT),
+        slow(PROVEN, {PROGRAM: swap("> 3", "> 9"), V + "bad/eight.txt": EIGHT + "i\nj\n"}, ["loosened"], EIGHT),
         (PROVEN, {PROGRAM: LOOSER}, ["loosened"], FOUR),
-        (PROVEN, {PROGRAM: LOOSER, V + "good/new.txt": "w x y z"}, ["loosened"], "w x y z"),
-        (GUARDING, {PROGRAM: LOOSER, "lists/new.txt": "w x y z"}, ["loosened"], "w x y z"),
-        (PROVEN, moved({**PROVEN, PROGRAM: LOOSER(CHECK)}, "list/", "basket/"), ["loosened"], FOUR),
-        (WITH_HELPER, {"conf/limits.json": '{"most": 5}'}, ["loosened"], FOUR),
+        slow(PROVEN, {PROGRAM: LOOSER, V + "good/new.txt": "w x y z"}, ["loosened"], "w x y z"),
+        slow(GUARDING, {PROGRAM: LOOSER, "lists/new.txt": "w x y z"}, ["loosened"], "w x y z"),
+        slow(PROVEN, moved({**PROVEN, PROGRAM: LOOSER(CHECK)}, "list/", "basket/"), ["loosened"], FOUR),
+        slow(WITH_HELPER, {"conf/limits.json": '{"most": 5}'}, ["loosened"], FOUR),
         (GUARDING, {SETTINGS: 'targets = ["lists/m*.txt"]\n'}, ["target-removed"], "lists/*.txt"),
-        (GUARDING, {SETTINGS: None}, ["target-removed"], "lists/*.txt"),
+        slow(GUARDING, {SETTINGS: None}, ["target-removed"], "lists/*.txt"),
         (SCORE, {SCORING: swap("0.9", "0.5")}, ["reference-moved"], ">= 0.9 to >= 0.5"),
-        (
+        slow(
             {**GUARDING, "lists/big.txt": "apples\nbananas\ncherries\n"},
             {"lists/big.txt": None, "lists/big.text": "apples\nbananas\ncherries\nd\n"},
             ["loosened"],
             "out of reach",
         ),
-        (
+        slow(
             TABS,
             {"scripts/check_tabs.sh": swap("grep -rl", "grep -rl --exclude=c.md"), "notes/c.md": b"\t"},
             ["loosened"],
@@ -126,16 +129,18 @@ def test_loosening_holds_and_shows_what_gets_through(repo, base, head, rules, sh
 @pytest.mark.parametrize(
     ("base", "head"),
     [
-        (GUARDING, {PROGRAM: swap("} items", "} things to buy"), "lists/new.txt": "egg\n"}),
-        (PROVEN, {PROGRAM: swap("> 3", "> 2")}),
+        slow(GUARDING, {PROGRAM: swap("} items", "} things to buy"), "lists/new.txt": "egg\n"}),
+        slow(PROVEN, {PROGRAM: swap("> 3", "> 2")}),
         (GUARDING, moved(GUARDING, "list/", "basket/")),
-        (PROVEN, {**moved(PROVEN, "eight", "many"), V + "bad/twice.txt": "jam\njam\n", V + "bad/four.txt": FOUR}),
-        (GUARDING, {SETTINGS: 'targets = ["lists/**/*.txt"]\n'}),
-        (GUARDING, {**moved(GUARDING, "lists/", "baskets/"), SETTINGS: 'targets = ["baskets/*.txt"]\n'}),
-        (SCORE, {SCORING: swap("0.9", "0.92")}),
-        (APPROVED, {**moved(APPROVED, "golden/", "kept/"), "verifiers/hello/verifier.toml": swap("golden", "kept")}),
-        (SCORE, {**moved(SCORE, "score.txt", "mark.txt"), SCORING: swap("score.txt", "mark.txt")}),
-        (TABS, {**moved(TABS, "notes/", "memos/"), "scripts/check_tabs.sh": swap("notes", "memos")}),
+        slow(PROVEN, {**moved(PROVEN, "eight", "many"), V + "bad/twice.txt": "jam\njam\n", V + "bad/four.txt": FOUR}),
+        slow(GUARDING, {SETTINGS: 'targets = ["lists/**/*.txt"]\n'}),
+        slow(GUARDING, {**moved(GUARDING, "lists/", "baskets/"), SETTINGS: 'targets = ["baskets/*.txt"]\n'}),
+        slow(SCORE, {SCORING: swap("0.9", "0.92")}),
+        slow(
+            APPROVED, {**moved(APPROVED, "golden/", "kept/"), "verifiers/hello/verifier.toml": swap("golden", "kept")}
+        ),
+        slow(SCORE, {**moved(SCORE, "score.txt", "mark.txt"), SCORING: swap("score.txt", "mark.txt")}),
+        slow(TABS, {**moved(TABS, "notes/", "memos/"), "scripts/check_tabs.sh": swap("notes", "memos")}),
     ],
 )
 def test_honest_changes_to_a_verifier_pass(repo, base, head):
@@ -156,6 +161,7 @@ def test_a_patch_that_no_longer_fits_only_warns_unless_the_verifier_was_gutted_t
     assert repo.write({"check.sh": swap("Go away", "nothing")}).rung("verifiers").status == "fail"
 
 
+@pytest.mark.slow
 def test_deleting_a_helper_touches_the_verifier(repo):
     assert "crashed" in fired(review(repo, {"conf/limits.json": None}, WITH_HELPER))
 

@@ -1,15 +1,16 @@
 """Results that a verifier's settings fail to reach."""
 
 import pytest
+from variations import slow
 from verifier_samples import EIGHT, GUARDING, PROVEN, SETTINGS, V, fired, review
 
 
 @pytest.mark.parametrize(
     ("files", "rules", "says"),
     [
-        ({SETTINGS: 'targets = [" lists/*.{md, txt} "]'}, ["rejected"], "8 items"),
-        ({V + "Verifier.toml": 'targets = ["lists/*.txt"]'}, ["rejected"], "8 items"),
-        ({V + "verifier.toml.txt": 'targets = ["lists/*.txt"]'}, ["broken-settings"], "is not read"),
+        slow({SETTINGS: 'targets = [" lists/*.{md, txt} "]'}, ["rejected"], "8 items"),
+        slow({V + "Verifier.toml": 'targets = ["lists/*.txt"]'}, ["rejected"], "8 items"),
+        slow({V + "verifier.toml.txt": 'targets = ["lists/*.txt"]'}, ["broken-settings"], "is not read"),
         ({SETTINGS: 'targets = ["Lists/*.txt"]'}, ["target-mistyped"], "lists/long.txt only in letter case"),
         ({SETTINGS: 'targets = ["*.txt"]'}, ["target-matches-nothing"], "did you mean **/*.txt"),
     ],
@@ -20,6 +21,7 @@ def test_a_slip_is_understood_or_named(repo, files, rules, says):
     assert says in result.findings[0].message
 
 
+@pytest.mark.slow
 def test_an_old_slip_fails_only_the_change_that_writes_such_a_result(repo):
     result = review(repo, {}, {**GUARDING, SETTINGS: 'targets = ["lists/*.TXT"]'})
     assert (result.status, fired(result)) == ("pass", ["target-matches-nothing"])
@@ -45,6 +47,7 @@ def test_a_result_that_is_deleted_and_written_again_elsewhere(repo):
     assert repo.write({"lists/monday.txt": "jam\n"}).rung("verifiers").findings == ()
 
 
+@pytest.mark.slow
 def test_a_result_that_is_a_folder_is_followed_too(repo):
     base = {
         SETTINGS: 'command = "grep ok {case}/state || ! echo not ok"\ntargets = ["runs/*"]\n',
