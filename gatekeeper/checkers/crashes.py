@@ -14,8 +14,9 @@ from typing import NamedTuple
 
 from gatekeeper.checkers.checker import PURPOSE, Checker, Crash
 from gatekeeper.checkers.problem import Problem
-from gatekeeper.repo.layout import Layout
-from gatekeeper.syntax.source import Function, Source, Span, dotted, names_in
+from gatekeeper.project.modules import Modules
+from gatekeeper.syntax.imports import absolute_module
+from gatekeeper.syntax.source import Function, Source, Span, dotted, last_name, names_in
 from gatekeeper.testing.command import ANSWER_FILE, Command, runtime_script
 from gatekeeper.testing.experiment import Experiment
 
@@ -39,38 +40,44 @@ class _Place(NamedTuple):
 
 def among(checker: Checker, problems: Sequence[Problem]) -> set[Problem]:
     """Those of the head's problems that are crashes."""
-    head = checker.workspace.change.head
-    layout = checker.layout_of(head)
-    crashes, lookups = set(), {}
+    modules = Modules(checker.layout_of(checker.workspace.change.head), checker.parser)
+    crashes = set()
+    to_look_up: dict[Problem, list[_Place]] = {}
     for problem in problems:
         kind, name = _kind_of(checker, problem)
         if kind is None:
             continue
-        file = checker.parser.read(head, problem.path)
+        file = modules.file(problem.path)
         if file is None or kind is Crash.CERTAIN:
             crashes.add(problem)
             continue
-        places = [
-            p for p in _places(layout, file, problem, kind, name) if not _is_harmless(checker, file, p.node, kind)
-        ]
+        places = _places(modules, file, problem, kind, name)
+        places = [place for place in places if not _is_harmless(checker, file, place.node, kind)]
         if places:
             crashes.add(problem)
-        if any(place.target for place in places):
-            lookups[problem] = {
-                "folder": posixpath.dirname(problem.path),
-                "targets": [place.target for place in places if place.target],
-                "calls": [_shape(place.node) for place in places if place.target],
-            }
-    if not lookups:
-        return crashes
+        if with_targets := [place for place in places if place.target]:
+            to_look_up[problem] = with_targets
+    return crashes - _refuted(checker, modules, to_look_up) if to_look_up else crashes
+
+
+def _refuted(checker: Checker, modules: Modules, places_of: dict[Problem, list[_Place]]) -> set[Problem]:
+    """The problems for which the project's Python finds the name after all, or finds that the call fits."""
+    claims = [
+        {
+            "folder": posixpath.dirname(problem.path),
+            "targets": [place.target for place in places],
+            "calls": [_shape(place.node) for place in places],
+        }
+        for problem, places in places_of.items()
+    ]
     command = Command(
         runtime_script(checker.workspace.python, "look_up.py", ANSWER_FILE),
-        stdin=json.dumps([*lookups.values()]).encode(),
+        stdin=json.dumps(claims).encode(),
         timeout=_SECONDS,
-        import_roots=checker.workspace.import_roots(layout),
+        import_roots=list(dict.fromkeys([*checker.workspace.import_roots(modules.layout), *modules.roots])),
     )
-    existing = checker.executor.run(Experiment(head, command=command, purpose=PURPOSE)).answer.split()
-    return crashes - {problem for number, problem in enumerate(lookups) if str(number) in existing}
+    wrong = checker.executor.run(Experiment(modules.tree, command=command, purpose=PURPOSE)).answer.split()
+    return {problem for number, problem in enumerate(places_of) if str(number) in wrong}
 
 
 def _kind_of(checker: Checker, problem: Problem) -> tuple[Crash | None, str]:
@@ -80,27 +87,36 @@ def _kind_of(checker: Checker, problem: Problem) -> tuple[Crash | None, str]:
     return None, ""
 
 
-def _places(layout: Layout, file: Source, problem: Problem, kind: Crash, name: str) -> list[_Place]:
+def _places(modules: Modules, file: Source, problem: Problem, kind: Crash, name: str) -> list[_Place]:
     """What the problem can be about. Nothing for a name inside quotes, or for an attribute that is assigned to."""
-    everything = [node for node in ast.walk(file.module) if isinstance(node, ast.expr | ast.stmt)]
+    everything = (node for node in ast.walk(file.module) if isinstance(node, ast.expr | ast.stmt))
     nodes = [node for node in everything if node.lineno <= problem.line <= Span.of(node).end_line]
-    loaded = [node for node in nodes if isinstance(getattr(node, "ctx", None), ast.Load)]
-    imports = list(_imports(layout, file, nodes))
     if kind is Crash.NAME:
-        is_bound = any(isinstance(n, ast.Name) and n.id == name and not isinstance(n.ctx, ast.Load) for n in everything)
-        target = "" if is_bound or not (module := _module_name(layout, file.path)) else f"{module}.{name}"
-        updated = [node.target for node in nodes if isinstance(node, ast.AugAssign)]
-        return [_Place(node, target) for node in (*loaded, *updated) if isinstance(node, ast.Name) and node.id == name]
+        return _uses_of_variable(modules, file, nodes, name)
+    imports = [place for _, place in _imports(modules, file, nodes)]
     if kind is Crash.MODULE:  # another project's module may only be missing from this environment
-        is_own = name.startswith(".") or name.partition(".")[0] in layout.top_names
-        return [place for _, place in imports if is_own and f"{name.lstrip('.')}." in f"{place.target}."]
+        is_own = name.startswith(".") or name.partition(".")[0] in modules.layout.top_names
+        return [place for place in imports if is_own and f"{name.lstrip('.')}." in f"{place.target}."]
     if kind is Crash.MEMBER:
-        used = [node for node in loaded if isinstance(node, ast.Attribute) and node.attr == name]
-        imported = [place for _, place in imports if place.target.rpartition(".")[2] == name]
-        return [*imported, *(_Place(node, _resolved(layout, file, node)) for node in used)]
+        read = [node for node in nodes if isinstance(node, ast.Attribute) and node.attr == name and _is_read(node)]
+        imported = [place for place in imports if place.target.rpartition(".")[2] == name]
+        return [*imported, *(_Place(node, _resolved(modules, file, node)) for node in read)]
     calls = [node for node in nodes if isinstance(node, ast.Call)]
-    named = [call for call in calls if dotted(call).rpartition(".")[2] in re.findall(r"\w+", problem.message)]
-    return [_Place(call, _resolved(layout, file, call.func)) for call in named or calls]
+    named = [call for call in calls if last_name(call) in re.findall(r"\w+", problem.message)]
+    return [_Place(call, _resolved(modules, file, call.func)) for call in named or calls]
+
+
+def _uses_of_variable(modules: Modules, file: Source, nodes: list[ast.expr | ast.stmt], name: str) -> list[_Place]:
+    variables = (node for node in ast.walk(file.module) if isinstance(node, ast.Name))
+    is_assigned = any(node.id == name and not _is_read(node) for node in variables)
+    module = "" if is_assigned else _importable_name(modules, file.path)
+    target = f"{module}.{name}" if module else ""
+    used = [*filter(_is_read, nodes), *(node.target for node in nodes if isinstance(node, ast.AugAssign))]
+    return [_Place(node, target) for node in used if isinstance(node, ast.Name) and node.id == name]
+
+
+def _is_read(node: ast.AST) -> bool:
+    return isinstance(getattr(node, "ctx", None), ast.Load)
 
 
 def _is_harmless(checker: Checker, file: Source, node: ast.AST, kind: Crash) -> bool:
@@ -113,10 +129,9 @@ def _is_harmless(checker: Checker, file: Source, node: ast.AST, kind: Crash) -> 
             case ast.FunctionDef(returns=note) | ast.AsyncFunctionDef(returns=note) if note is node:
                 return _defers_annotations(checker, file)
             case ast.If(test=test) | ast.IfExp(test=test) | ast.BoolOp(values=[test, *_]) if test is not node:
-                is_for_types = isinstance(parent, ast.If) and dotted(test).endswith("TYPE_CHECKING")
-                if (is_for_types and node in getattr(parent, "body", ())) or (
-                    kind is not Crash.CALL and _asks_what_exists(test, kind)
-                ):
+                if isinstance(parent, ast.If) and dotted(test).endswith("TYPE_CHECKING") and node in parent.body:
+                    return True
+                if kind is not Crash.CALL and _asks_what_exists(test, kind):
                     return True
             case ast.Try(body=body, handlers=handlers) if node in body:
                 if _EXCEPTIONS[kind] & names_in(*(handler.type for handler in handlers if handler.type)):
@@ -149,33 +164,32 @@ def _shape(node: ast.AST) -> tuple[int, list[str]] | None:
     return (len(node.args), [word.arg for word in node.keywords if word.arg]) if isinstance(node, ast.Call) else None
 
 
-def _module_name(layout: Layout, path: str) -> str:
+def _importable_name(modules: Modules, path: str) -> str:
     """Empty for a script, since importing that would run it."""
-    roots = [root for root in layout.roots if path.startswith(f"{root}/")]
-    inside = path.removeprefix(max(roots, key=len, default="") + "/").removesuffix(".py")
-    is_module = "/" in inside and layout.is_in_package(path) and not inside.endswith("__main__")
-    return inside.removesuffix("/__init__").replace("/", ".") if is_module else ""
+    is_module = modules.layout.is_in_package(path) and modules.package_of(path) and not path.endswith("__main__.py")
+    return modules.module_of(path) if is_module else ""
 
 
-def _imports(layout: Layout, file: Source, nodes: Iterable[ast.AST]) -> Iterator[tuple[str, _Place]]:
+def _imports(modules: Modules, file: Source, nodes: Iterable[ast.AST]) -> Iterator[tuple[str, _Place]]:
     """Each name that the nodes import, as the file spells it, and what it stands for."""
     for node in nodes:
         if isinstance(node, ast.Import):
             yield from ((alias.asname or alias.name, _Place(node, alias.name)) for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
-            folder = posixpath.normpath(posixpath.join(file.path, *[".."] * node.level))
-            start = [_module_name(layout, f"{folder}/__init__.py") if node.level else "", node.module]
+            package = modules.package_of(file.path) if modules.layout.is_in_package(file.path) else ""
+            module = absolute_module(node, package) or node.module  # or else it is looked for beside the file
             for alias in node.names:
-                yield alias.asname or alias.name, _Place(node, ".".join(filter(None, [*start, alias.name])))
+                yield alias.asname or alias.name, _Place(node, f"{module}.{alias.name}" if module else alias.name)
 
 
-def _resolved(layout: Layout, file: Source, node: ast.expr) -> str:
+def _resolved(modules: Modules, file: Source, node: ast.expr) -> str:
     """The full name of an expression such as `lib.tip`, if it starts at an import or a class of this module."""
     written = ast.unparse(node)
     if not re.fullmatch(r"[\w.]+", written):
         return ""
-    for name, place in _imports(layout, file, file.statements):
+    for name, place in _imports(modules, file, file.statements):
         if f"{written}.".startswith(f"{name}."):
             return place.target + written.removeprefix(name)
-    is_own_class = any(isinstance(s, ast.ClassDef) and s.name == written for s in file.module.body)
-    return f"{module}.{written}" if is_own_class and (module := _module_name(layout, file.path)) else ""
+    is_own_class = any(isinstance(each, ast.ClassDef) and each.name == written for each in file.module.body)
+    module = _importable_name(modules, file.path) if is_own_class else ""
+    return f"{module}.{written}" if module else ""

@@ -64,6 +64,12 @@ def introduced(change: Change, now: Iterable[Problem], before: Iterable[Problem]
         unmatched = defaultdict(list)
         for problem in old:
             unmatched[old_key(problem)].append(problem)
-        left = [problem for problem in left if not (twins := unmatched.get(new_key(problem))) or not twins.pop()]
+        not_excused = []
+        for problem in left:
+            if twins := unmatched.get(new_key(problem)):
+                twins.pop()
+            else:
+                not_excused.append(problem)
+        left = not_excused
         old = [problem for twins in unmatched.values() for problem in twins]
     return left

@@ -48,20 +48,14 @@ def read(tree: Tree, path: str, places: Places) -> dict[str, Any] | None:
             return dict(json.loads(plain))
         if path.endswith((".toml", ".lock", "Pipfile")):
             document = _parse_toml(tree.read(path) or b"", path)
-            tables = (_table_at(document, name) for name in key.split(" "))
-            return next((table for table in tables if table is not None), None)
+            values = (nested(document, name) for name in key.split(" "))
+            return next((value for value in values if isinstance(value, dict)), None)
         parser = configparser.RawConfigParser(strict=False)
         parser.read_string(tree.text(path))
     except (UsageError, configparser.Error, ValueError, TypeError):
         return {"unreadable": tree.entries[path].oid}
     sections = {name: dict(parser[name]) for name in parser.sections() if name.startswith(key)}
     return sections if sections or not key else None
-
-
-def _table_at(table: Any, dotted_name: str) -> dict[str, Any] | None:
-    for part in filter(None, dotted_name.split(".")):
-        table = table.get(part) if isinstance(table, dict) else None
-    return table if isinstance(table, dict) else None
 
 
 def file_of(tree: Tree, places: Places) -> str | None:
@@ -104,6 +98,6 @@ def words(value: object) -> list[str]:
 def nested(table: Mapping[str, Any], dotted_key: str, default: Any = None) -> Any:
     """The value at a key such as "tool.uv.package"; `default` if there is none, or it is of another type."""
     value: Any = table
-    for key in dotted_key.split("."):
+    for key in filter(None, dotted_key.split(".")):  # "" is the whole table
         value = value.get(key) if isinstance(value, dict) else None
     return value if default is None or isinstance(value, type(default)) else default
