@@ -1,6 +1,7 @@
 """Find what `alembic check` would report: alembic_changes.py ANSWER_FILE, with the request as JSON on standard input.
 
 The project's env.py is run only as far as it takes to learn the models. The migrations run on SQLite in memory.
+`Answer` in rungs/smoke/alembic.py describes the answer.
 """
 
 from __future__ import annotations
@@ -10,76 +11,90 @@ import os
 import sqlite3
 import sys
 import traceback
+from types import ModuleType
 from typing import Any
 
 import sqlalchemy
 from alembic.autogenerate import compare_metadata
 from alembic.config import Config
-from alembic.operations import BatchOperations, Operations, ops
+from alembic.operations import Operations
 from alembic.runtime.environment import EnvironmentContext
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from sqlalchemy.dialects.sqlite.base import SQLiteDDLCompiler, SQLiteTypeCompiler
+from gatekeeper_runtime import scripts, tolerant_sqlite  # type: ignore[import-not-found]
 
-NEED_A_NEW_TABLE = (ops.AddColumnOp, ops.AlterColumnOp, ops.DropColumnOp, ops.AddConstraintOp, ops.DropConstraintOp)
-MOST_STAND_INS = 8
-COPY = os.environ["GATEKEEPER_COPY"] + os.sep
+MOST_STAND_INS = 8  # a judgement: env.py is run again for each variable that it lacks
+OPTIONS_THAT_CHOOSE_TABLES = ("include_object", "include_name", "include_schemas")
+UNKNOWN_DIALECT = "None"  # env.py gave no address
 dialects: set[str] = set()  # that the project asked for
 skipped: list[str] = []  # the statements and steps that SQLite could not run
 
 
-class Reached(BaseException):
-    """env.py has got to the point where it needs a database."""
+class NeedsDatabase(BaseException):
+    """Stops env.py at the point where it needs a database."""
+
+    def __init__(self, options: dict[str, Any]) -> None:
+        self.options = options  # what it has passed to `context.configure`
 
 
 def connect_to_nothing_real(dialect: Any, *_: object) -> Any:
     if dialect.driver == "pysqlite":
         return sqlite3.connect(":memory:")
     dialects.add(dialect.name)
-    raise Reached({})
+    raise NeedsDatabase({})
 
 
 def options_of_env_py(config: Any, script: Any) -> dict[str, Any]:
     """What env.py passes to `context.configure`."""
 
     def configure(self: Any, connection: Any = None, url: Any = None, **options: Any) -> None:
-        dialects.add(connection.dialect.name if connection else str(url).partition(":")[0].partition("+")[0])
-        raise Reached(options)
+        scheme = str(url).partition(":")[0]  # such as "postgresql+psycopg"
+        dialects.add(connection.dialect.name if connection else scheme.partition("+")[0])
+        raise NeedsDatabase(options)
 
-    with open(script.env_py_location, "rb") as file:
-        if b"current_app" in file.read():  # Flask-Migrate
-            from flask.cli import ScriptInfo, load_dotenv
-
-            load_dotenv()
-            ScriptInfo().load_app().app_context().push()
-    real, EnvironmentContext.configure = EnvironmentContext.configure, configure
+    if "current_app" in text_of(script.env_py_location):
+        enter_flask_app()
+    real_configure = EnvironmentContext.configure
+    EnvironmentContext.configure = configure
     try:
         with EnvironmentContext(config, script, as_sql=True, fn=lambda *_: []):
             script.run_env()
-    except Reached as reached:
-        frames = [frame for frame, _ in traceback.walk_tb(reached.__traceback__)]
-        names = next(frame.f_globals for frame in frames if frame.f_code.co_filename.endswith("env.py"))
-        found = [getattr(value, "metadata", value) for value in names.values() if not isinstance(value, type(sys))]
-        models = [each for each in found if isinstance(each, sqlalchemy.MetaData)]
-        return {"target_metadata": names.get("target_metadata") or next(iter(models), None), **reached.args[0]}
+    except NeedsDatabase as stop:
+        return {"target_metadata": models_among_variables(stop), **stop.options}
     finally:
-        EnvironmentContext.configure = real
+        EnvironmentContext.configure = real_configure
     return {}
 
 
+def text_of(path: str) -> str:
+    with open(path, encoding="utf-8", errors="replace") as file:
+        return file.read()
+
+
+def enter_flask_app() -> None:
+    """Flask-Migrate's env.py expects what the `flask` command sets up."""
+    from flask.cli import ScriptInfo, load_dotenv
+
+    load_dotenv()
+    ScriptInfo().load_app().app_context().push()
+
+
+def models_among_variables(stop: NeedsDatabase) -> Any:
+    """For an env.py that connects before it says where its models are."""
+    frames = (frame for frame, _ in traceback.walk_tb(stop.__traceback__))
+    variables = next(frame.f_globals for frame in frames if frame.f_code.co_filename.endswith("env.py"))
+    values = [getattr(value, "metadata", value) for value in variables.values() if not isinstance(value, ModuleType)]
+    models = (value for value in values if isinstance(value, sqlalchemy.MetaData))
+    return variables.get("target_metadata") or next(models, None)
+
+
 def options_with_stand_ins(config: Any, script: Any) -> dict[str, Any]:
-    """env.py often takes the database's address from a variable, which has no bearing on the models."""
-    environment: Any = type(os.environ)
-    get_variable, unset = environment.__getitem__, []
+    """env.py often takes the database's address from a variable, which has no bearing on the models.
 
-    def watched_get(self: Any, name: Any) -> Any:
-        try:
-            return get_variable(self, name)
-        except KeyError:
-            unset.append(name)
-            raise
-
-    environment.__getitem__ = watched_get
+    So when it fails, the last unset variable that it asked for is set, and it is run again.
+    """
+    unset: list[str] = []
+    scripts.on_unset_variable(unset.append)
     errors: list[Exception] = []
     while len(errors) <= MOST_STAND_INS:
         try:
@@ -100,9 +115,10 @@ def options_with_stand_ins(config: Any, script: Any) -> dict[str, Any]:
 def is_a_mistake(error: BaseException) -> bool:
     """Whether the code names what does not exist, so that nothing from outside could make it work."""
     if isinstance(error, ImportError):
-        top = sys.modules.get((error.name or "").partition(".")[0])
-        return str(getattr(top, "__file__", "")).startswith(COPY)
-    return isinstance(error, (NameError, SyntaxError)) or isinstance(getattr(error, "obj", None), (type, type(sys)))
+        package = sys.modules.get((error.name or "").partition(".")[0])
+        return bool(scripts.is_in_project(str(getattr(package, "__file__", ""))))
+    is_missing_member = isinstance(getattr(error, "obj", None), (type, ModuleType))  # an AttributeError has `obj`
+    return is_missing_member or isinstance(error, (NameError, SyntaxError))
 
 
 def pose_as_the_projects_database(dialect: Any) -> None:
@@ -112,108 +128,25 @@ def pose_as_the_projects_database(dialect: Any) -> None:
         caller: Any = sys._getframe(1)
         while caller.f_code.co_name == "name":  # `engine.name` passes the question on
             caller = caller.f_back
-        if caller.f_code.co_filename.startswith(COPY):
-            if len(dialects) == 1 and "None" not in dialects:
+        if scripts.is_in_project(caller.f_code.co_filename):
+            if len(dialects) == 1 and UNKNOWN_DIALECT not in dialects:
                 return next(iter(dialects))
-            with open(caller.f_code.co_filename, encoding="utf-8", errors="replace") as file:
-                skipped.append(file.read())
+            skipped.append(text_of(caller.f_code.co_filename))
         return "sqlite"
 
     type(dialect).name = property(name)
 
 
-def tolerant_engine() -> Any:
-    """SQLite, made to accept what was written for another database. Only the shape of the tables matters here."""
-    types: Any = SQLiteTypeCompiler
-    types.visit_unsupported_compilation = lambda self, element, *_, **__: element.__visit_name__.upper()
-    ddl: Any = SQLiteDDLCompiler
-    ddl.get_column_default_string = lambda self, column: None if column.server_default is None else "0"
-    ddl.visit_column_check_constraint = ddl.visit_computed_column = lambda *_, **__: ""
-    ddl.visit_check_constraint = lambda *_, **__: None
-    engine = sqlalchemy.create_engine("sqlite://")
-
-    def execute_or_skip(cursor: Any, statement: str, parameters: Any, context: object) -> bool:
-        try:
-            cursor.execute(statement, parameters)
-        except (sqlite3.Error, sqlite3.Warning):
-            if not statement.lstrip().upper().startswith(("SELECT", "PRAGMA", "INSERT", "UPDATE", "DELETE")):
-                skipped.append(statement)
-            cursor.execute("SELECT NULL WHERE 0")
-        return True
-
-    sqlalchemy.event.listen(engine, "do_execute", execute_or_skip)
-    invoke = Operations.invoke
-
-    def invoke_or_skip(self: Any, operation: Any) -> Any:
-        """SQLite can alter a column or a constraint only by making the table anew, which is Alembic's batch mode."""
-        try:
-            if isinstance(operation, NEED_A_NEW_TABLE):
-                step: Any = operation
-                table = getattr(step, "table_name", None) or step.source_table
-                with self.batch_alter_table(table, getattr(step, "schema", None), recreate="always") as batch:
-                    return invoke(batch, operation)
-            return invoke(self, operation)
-        except Exception as error:
-            # A table that nothing has made is missing in the real database too, so the step migrates nothing.
-            names_no_table = isinstance(error, sqlalchemy.exc.NoSuchTableError)
-            if not names_no_table or any(str(error).rpartition(".")[2] in text for text in skipped):
-                skipped.append(str(vars(operation)))
-            return None
-
-    BatchOperations.invoke = invoke  # in older releases it inherits from Operations
-    Operations.invoke = invoke_or_skip
-    return engine
-
-
-def describe(difference: Any) -> list[str]:
-    """The kind, the table, and the name of the column, the index or the constraint's columns."""
-    kind, *parts = difference
-    if kind.endswith("_table"):
-        return [kind, parts[0].name, ""]
-    if kind.endswith("_column") or kind.startswith("modify_"):
-        return [kind, parts[1], getattr(parts[2], "name", parts[2])]
-    table = getattr(parts[0], "table", parts[0])
-    return [kind, table.name, ", ".join(column.name for column in getattr(parts[0], "columns", ()))]
-
-
-def main(request: dict[str, Any]) -> dict[str, Any]:
-    answer: dict[str, Any] = {"errors": [], "heads": [], "changes": [], "skipped": skipped, "is_sqlite": False}
-    ini, folder = (request[key] and os.path.abspath(request[key]) for key in ("ini", "folder"))
-    os.chdir(request["directory"])
-    sys.path.insert(0, os.getcwd())
-    has_toml = os.path.exists("pyproject.toml") and hasattr(Config, "toml_alembic_config")
-    config = Config(ini or None, **({"toml_file": "pyproject.toml"} if has_toml else {}))
-    config.set_main_option("script_location", folder)
-    script = ScriptDirectory.from_config(config)
-    try:
-        heads = [script.get_revision(head) for head in script.get_heads()]
-        revisions = list(script.walk_revisions())[::-1]
-    except Exception as error:
-        if isinstance(error, ImportError) and not is_a_mistake(error):  # a package is not installed
-            return {**answer, "env_error": traceback.format_exc(), "env_error_is_a_mistake": False}
-        return {**answer, "errors": [f"{type(error).__name__}: {error}"]}
-    answer["heads"] = sorted(head.revision for head in heads if not head.branch_labels)  # a label says it is meant
-    try:
-        options = options_with_stand_ins(config, script)
-    except (Exception, SystemExit) as error:
-        return {**answer, "env_error": traceback.format_exc(), "env_error_is_a_mistake": is_a_mistake(error)}
-    models = options.get("target_metadata")
-    if not models:
-        return answer  # the project writes its migrations without models to compare them with
-    kept: dict[str, Any] = {
-        key: options[key] for key in ("include_object", "include_name", "include_schemas") if key in options
-    }
-    kept |= {"compare_type": options.get("compare_type", True), "target_metadata": models}
-    with tolerant_engine().connect() as connection:
-        tables = [
-            table
-            for each in (models if isinstance(models, (list, tuple)) else [models])
-            for table in each.tables.values()
-        ]
-        for schema in {table.schema for table in tables} - {None}:
+def differences_after_migrating(config: Any, script: Any, revisions: list[Any], options: dict[str, Any]) -> list[Any]:
+    """Run the revisions on an empty database, and let Alembic compare that with the models."""
+    models = options["target_metadata"]
+    settings = {key: options[key] for key in OPTIONS_THAT_CHOOSE_TABLES if key in options}
+    settings |= {"compare_type": options.get("compare_type", True), "target_metadata": models}
+    with tolerant_sqlite.create_engine(skipped).connect() as connection:
+        for schema in schemas_of(models):
             connection.exec_driver_sql(f"ATTACH ':memory:' AS \"{schema}\"")
-            kept["include_schemas"] = True
-        context = MigrationContext.configure(connection, opts=kept)
+            settings["include_schemas"] = True
+        context = MigrationContext.configure(connection, opts=settings)
         pose_as_the_projects_database(connection.dialect)
         with EnvironmentContext(config, script) as environment, Operations.context(context):
             environment._migration_context = context
@@ -221,17 +154,65 @@ def main(request: dict[str, Any]) -> dict[str, Any]:
                 try:
                     revision.module.upgrade()
                 except Exception:
-                    with open(revision.path, encoding="utf-8", errors="replace") as file:
-                        skipped.append(file.read())
+                    skipped.append(text_of(revision.path))
         found = compare_metadata(context, models)
-    changes = [describe(each) for group in found for each in (group if isinstance(group, list) else [group])]
-    return {**answer, "changes": changes, "is_sqlite": dialects == {"sqlite"}}
+    # Alembic puts the changes of one column in a list of their own.
+    return [each for group in found for each in (group if isinstance(group, list) else [group])]
+
+
+def schemas_of(models: Any) -> set[str]:
+    """`models` is one `MetaData`, or several."""
+    several = models if isinstance(models, (list, tuple)) else [models]
+    return {table.schema for each in several for table in each.tables.values() if table.schema is not None}
+
+
+def describe(difference: Any) -> dict[str, str]:
+    """The kind, the table, and the name of the column, or the names of an index's or a constraint's columns."""
+    kind, *parts = difference
+    if kind.endswith("_table"):
+        return {"kind": kind, "table": parts[0].name, "name": ""}
+    if kind.endswith("_column") or kind.startswith("modify_"):
+        _schema, table_name, column, *_ = parts
+        return {"kind": kind, "table": table_name, "name": getattr(column, "name", column)}
+    table = getattr(parts[0], "table", parts[0])
+    columns = getattr(parts[0], "columns", ())
+    return {"kind": kind, "table": table.name, "name": ", ".join(column.name for column in columns)}
+
+
+def enter_project(request: dict[str, str]) -> Any:
+    """Go to the folder that Alembic is run from, and return its settings."""
+    ini = os.path.abspath(request["ini"]) if request["ini"] else None
+    folder = os.path.abspath(request["folder"])
+    os.chdir(request["directory"])
+    sys.path.insert(0, os.getcwd())
+    reads_pyproject = os.path.exists("pyproject.toml") and hasattr(Config, "toml_alembic_config")
+    config = Config(ini, toml_file="pyproject.toml") if reads_pyproject else Config(ini)
+    config.set_main_option("script_location", folder)
+    return config
+
+
+def main(request: dict[str, str]) -> dict[str, Any]:
+    config = enter_project(request)
+    script = ScriptDirectory.from_config(config)
+    try:
+        revisions_at_heads = [script.get_revision(head) for head in script.get_heads()]
+        oldest_first = list(script.walk_revisions())[::-1]
+    except Exception as error:
+        if isinstance(error, ImportError) and not is_a_mistake(error):  # a package is not installed
+            return {"env_error": traceback.format_exc()}
+        return {"order_error": f"{type(error).__name__}: {error}"}
+    heads = sorted(head.revision for head in revisions_at_heads if not head.branch_labels)  # a label says it is meant
+    try:
+        options = options_with_stand_ins(config, script)
+    except (Exception, SystemExit) as error:
+        return {"heads": heads, "env_error": traceback.format_exc(), "env_error_is_a_mistake": is_a_mistake(error)}
+    if not options.get("target_metadata"):
+        return {"heads": heads}  # the project writes its migrations without models to compare them with
+    differences = [describe(each) for each in differences_after_migrating(config, script, oldest_first, options)]
+    return {"heads": heads, "differences": differences, "skipped": skipped, "is_sqlite": dialects == {"sqlite"}}
 
 
 del sys.path[0]
 sqlalchemy.event.listen(sqlalchemy.engine.Engine, "do_connect", connect_to_nothing_real)
 answer_file = sys.argv.pop()
-text = json.dumps(main(json.load(sys.stdin)))
-with open(answer_file, "w") as out:
-    out.write(text)
-os._exit(0)  # the project may have started threads
+scripts.answer_and_exit(answer_file, main(json.load(sys.stdin)))

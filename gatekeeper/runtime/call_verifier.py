@@ -8,7 +8,7 @@ import os
 import sys
 from pathlib import Path
 
-CANNOT_RUN = 126
+CANNOT_RUN = 126  # as a shell says it
 
 
 def main(reference: str, path: str) -> int:
@@ -17,17 +17,19 @@ def main(reference: str, path: str) -> int:
     if not callable(function):
         print(f"{reference} is not a function")
         return CANNOT_RUN
-    wanted = [parameter.annotation for parameter in inspect.signature(function).parameters.values()]
+    annotations = [parameter.annotation for parameter in inspect.signature(function).parameters.values()]
+    takes_a_string = bool(annotations) and annotations[0] in (str, "str")
     try:
         with open(os.devnull, "w") as nowhere, contextlib.redirect_stdout(nowhere):
-            answer = function(path if wanted[:1] in ([str], ["str"]) else Path(path))
+            answer = function(path if takes_a_string else Path(path))
     except SystemExit:
         answer = "an exit"
     if not (isinstance(answer, (tuple, list)) and len(answer) == 2 and answer[0] in (True, False)):
         print(f"{reference} must return (accepted, reason), not {answer!r:.80}")
         return CANNOT_RUN
-    print(answer[1] or "")
-    return 0 if answer[0] else 1
+    accepted, reason = answer
+    print(reason or "")
+    return 0 if accepted else 1
 
 
 if __name__ == "__main__":

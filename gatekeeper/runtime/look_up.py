@@ -28,10 +28,12 @@ def load(name: str) -> Any:
 
 
 def find(dotted: str) -> Any:
-    first, *rest = dotted.split(".")
-    found = load(first)
-    for count, name in enumerate(rest):
-        found = getattr(found, name) if hasattr(found, name) else load(".".join([first, *rest[: count + 1]]))
+    """Each part of the name is an attribute of the one before it, or else a module to import."""
+    so_far, *rest = dotted.split(".")
+    found = load(so_far)
+    for name in rest:
+        so_far += f".{name}"
+        found = getattr(found, name) if hasattr(found, name) else load(so_far)
     return found
 
 
@@ -48,7 +50,8 @@ def decides_at_run_time(dotted: str, positional: int, keywords: "list[str]") -> 
         found = find(dotted)
         if inspect.isclass(found) and inspect.isfunction(found.__init__):
             signature = inspect.signature(found.__init__)
-            signature.bind(*range(1 + positional), **dict.fromkeys(keywords))
+            with_self = [None] * (1 + positional)
+            signature.bind(*with_self, **dict.fromkeys(keywords))  # raises if the call does not fit
             return any(parameter.kind is parameter.VAR_KEYWORD for parameter in signature.parameters.values())
     return False
 
@@ -58,5 +61,6 @@ with open(sys.argv[1], "w") as output:
     for number, claim in enumerate(json.load(sys.stdin)):
         sys.path.append(claim["folder"])
         for target, call in zip(claim["targets"], claim["calls"]):
-            if decides_at_run_time(target, *call) if call else exists(target):
+            is_wrong = decides_at_run_time(target, *call) if call else exists(target)
+            if is_wrong:
                 print(number, file=output, flush=True)

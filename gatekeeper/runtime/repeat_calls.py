@@ -8,7 +8,7 @@ import os
 import sys
 
 with open(os.dup(1), "w") as report:
-    os.dup2(2, 1)
+    os.dup2(2, 1)  # what the project prints goes to standard error, and not into the report
     for number, (module, name, given, result) in enumerate(json.load(sys.stdin)):
         with contextlib.suppress(Exception, SystemExit):  # the call may need something that a fixture set up
             arguments, expected = ast.literal_eval(given), ast.literal_eval(result)

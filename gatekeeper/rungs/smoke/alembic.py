@@ -4,18 +4,22 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
+from gatekeeper.core.schema import build
 from gatekeeper.core.text import name_some, one_line
 from gatekeeper.project.model import Project
 from gatekeeper.repo.tree import Tree
 from gatekeeper.report import Finding
 from gatekeeper.rules import finding
+from gatekeeper.rungs.smoke.project_change import ProjectChange
 from gatekeeper.rungs.smoke.subject import Subject, line_of
 from gatekeeper.syntax.imports import When
 
 _DEFINES_TABLES = r"__tablename__|\bTable\(|table *= *True|\bColumn\(|mapped_column|Mapped\["
+_IMPORTS_AT_RUN_TIME = r"import_module|pkgutil|current_app"
 _PLANTED = b"""
 import sqlalchemy
 from alembic import op
@@ -26,12 +30,66 @@ revision, down_revision, branch_labels = "gatekeeper_plant", None, ["gatekeeper_
 def upgrade():
     op.create_table("gatekeeper" + "_table", sqlalchemy.Column("id", sqlalchemy.Integer))
 """
-_WORDS = {"fk": "foreign key", "constraint": "constraint", "index": "index"}
+_RULES_ON_A_TABLE = {"fk": "foreign key", "constraint": "constraint", "index": "index"}  # by Alembic's word
+
+
+@dataclass(frozen=True)
+class Difference:
+    """A step that would have to be added to the migrations to arrive at the models."""
+
+    kind: str  # in Alembic's words, such as "add_column" or "modify_nullable"
+    table: str
+    name: str = ""  # of the column; or of an index's or a constraint's columns, with commas between them
+
+    @property
+    def is_whole_table(self) -> bool:
+        return self.kind.endswith("_table")
+
+    @property
+    def shows_on_any_database(self) -> bool:
+        """Types, indexes and constraints may come out differently on SQLite."""
+        return self.kind.endswith(("_table", "_column")) or self.kind == "modify_nullable"
+
+    def __str__(self) -> str:
+        verb, _, thing = self.kind.partition("_")
+        if self.kind == "modify_nullable":
+            return f"change whether null is allowed in {self.table}.{self.name}"
+        if verb == "modify":
+            return f"change the {thing} of {self.table}.{self.name}"
+        if thing in _RULES_ON_A_TABLE:
+            return f"{verb} {_RULES_ON_A_TABLE[thing]} on {self.table} ({self.name})"
+        return f"{verb} {thing} {self.table}.{self.name}" if self.name else f"{verb} {thing} {self.table}"
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What runtime/alembic_changes.py found on one side. It stops at the first error."""
+
+    order_error: str = ""  # why the migrations cannot be put in order
+    heads: tuple[str, ...] = ()
+    env_error: str = ""  # the traceback, if env.py does not run
+    env_error_is_a_mistake: bool = False  # and not the lack of something from outside
+    differences: tuple[Difference, ...] = ()
+    skipped: tuple[str, ...] = ()  # the text of each statement, step or migration that SQLite could not run
+    is_sqlite: bool = False  # the project's own database is SQLite too
+
+    @property
+    def is_clean(self) -> bool:
+        return not (self.order_error or self.env_error or self.differences) and len(self.heads) <= 1
+
+
+def check(subject: Subject) -> list[Finding] | None:
+    if not subject.touched_sources:
+        return None
+    folders = [folder for folder in _folders(subject.head) if _is_affected(subject, folder)]
+    if not folders:
+        return None
+    return [found for folder in folders for found in _check_folder(subject, folder)]
 
 
 def _folders(side: Project) -> list[str]:
     """Each folder of migrations: it has Alembic's env.py, and revisions."""
-    scripts = side.mentioning(r"(from|import) alembic", (p for p in side.sources if p.endswith("/env.py")))
+    scripts = side.mentioning(r"(from|import) alembic", (path for path in side.sources if path.endswith("/env.py")))
     return [folder for folder in map(posixpath.dirname, scripts) if _revisions(side, folder)]
 
 
@@ -39,125 +97,153 @@ def _revisions(side: Project, folder: str) -> list[str]:
     return side.mentioning(r"down_revision", (path for path in side.tree.under(folder) if path.endswith(".py")))
 
 
-def check(subject: Subject) -> list[Finding] | None:
-    folders = _folders(subject.head) if subject.touched_sources else []
-    if not (folders := [folder for folder in folders if _is_affected(subject, folder)]):
-        return None
-    return [found for folder in folders for found in _findings(subject, folder)]
-
-
-def _is_affected(subject: Subject, folder: str) -> bool:
+def _is_affected(change: ProjectChange, folder: str) -> bool:
     """Whether the change edits a migration, or what env.py may import. Any module may define a table."""
-    head = subject.head
-    if any(path.startswith(f"{folder}/") for path in subject.touched_sources):
+    head = change.head
+    if any(path.startswith(f"{folder}/") for path in change.touched_sources):
         return True
-    if not subject.changed_at_import:
+    if not change.changed_at_import:
         return False
     loaded = head.reachable([f"{folder}/env.py"], *When)
-    is_unknown = len(loaded) == 1 or head.mentioning(r"import_module|pkgutil|current_app", loaded)
-    return bool(is_unknown) or any(path in loaded or path not in head.tree for path in subject.changed_at_import)
+    if loaded == {f"{folder}/env.py"} or head.mentioning(_IMPORTS_AT_RUN_TIME, loaded):
+        return True  # we cannot tell where it gets the models from
+    return any(path in loaded or path not in head.tree for path in change.changed_at_import)
 
 
-def _run(subject: Subject, side: Project, folder: str) -> Any:
-    """Alembic is run from the folder of its settings file, which is the nearest one at or above the migrations."""
-    parts = folder.split("/")
-    places = [posixpath.join(*parts[:depth], "alembic.ini") for depth in range(len(parts), -1, -1)]
-    ini = next((place for place in places if place in side.tree), "")
-    in_the_folder = ini == places[0] or f"{posixpath.dirname(ini)}/__init__.py" in side.tree
-    directory = side.owner_of(folder) if in_the_folder or not ini else posixpath.dirname(ini)
-    request = {"ini": ini, "folder": folder, "directory": directory or "."}
-    return subject.run_script(side, "alembic_changes.py", request)
-
-
-def _findings(subject: Subject, folder: str) -> Iterator[Finding]:
-    head = subject.head
+def _check_folder(subject: Subject, folder: str) -> list[Finding]:
     after = subject.on_head(lambda side: _run(subject, side, folder))
-    if not (after["errors"] or after["changes"] or "env_error" in after or len(after["heads"]) > 1):
-        return
-    before = _run(subject, subject.base, folder) if folder in _folders(subject.base) else dict.fromkeys(after, ())
-    written = [path for path in _revisions(head, folder) if path in subject.touched]
-    uses_flask = "current_app" in head.tree.text(f"{folder}/env.py")
-    tool = "flask db" if uses_flask else "alembic"
-    place = next(iter(written), None)
-    if after["errors"] and not before["errors"]:
-        message = f"Alembic cannot put the migrations in order: {after['errors'][0]}"
-        yield finding("smoke/broken-migration", message, place, detail=f"$ {tool} history")
-    if len(after["heads"]) > max(1, len(before["heads"])):
-        message = f"the migrations have {len(after['heads'])} heads: {', '.join(after['heads'])}"
-        fix = f"set the new migration's `down_revision` to the other head, or run `{tool} merge heads`"
-        yield finding("smoke/migration-heads", message, place, fix=fix, detail=f"$ {tool} heads")
-    if error := after.get("env_error"):
-        ran_before = bool(before["heads"]) and not before.get("env_error")
-        yield _env_py_fails(f"{folder}/env.py", error, ran_before, after["env_error_is_a_mistake"])
-    base_was_compared = not (before["errors"] or before.get("env_error"))
-    new = _new_changes(before, after) if base_was_compared else []
-    migrations = [head.tree.text(path) for path in written]
-    unsure = [change for change in new if _may_be_migrated(change, before, after, migrations)]
-    changes = [change for change in new if change not in unsure]
-    if unsure:
-        what = name_some([_in_words(*change) for change in unsure])
-        message = f"could not check whether the new migrations make these changes, since they ran on SQLite: {what}"
-        yield finding("smoke/not-checked", message, place, fix=f"run `{tool} check` on the project's own database")
-    if before.get("env_error") and after["changes"]:
-        message = "could not check which differences from the models are new: env.py does not run on the base"
-        yield finding("smoke/not-checked", message, f"{folder}/env.py", detail=str(before["env_error"]))
-    if changes:
-        steps = [_in_words(*change) for change in changes]
-        _, table, name = changes[0]
-        models = head.mentioning(_DEFINES_TABLES, (p for p in subject.touched_sources if not p.startswith(folder)))
-        lines = {path: line_of(head.tree, path, name or table) for path in models}
-        path = next((path for path in models if lines[path]), next(iter(models), place))
-        fix = f"run `{tool} {'migrate' if uses_flask else 'revision --autogenerate'}`, read the new file, and commit it"
+    if after.is_clean:
+        return []
+    before = _run(subject, subject.base, folder) if folder in _folders(subject.base) else Answer()
+    return Comparison(subject, folder, before, after).findings()
+
+
+def _run(subject: Subject, side: Project, folder: str) -> Answer:
+    """The settings file is the nearest one at or above the migrations.
+
+    Alembic is run from that file's folder. If that is the migrations' own, or a package, it is run from the project's.
+    """
+    parts = folder.split("/")
+    nearest_first = [posixpath.join(*parts[:depth], "alembic.ini") for depth in range(len(parts), -1, -1)]
+    ini = next((path for path in nearest_first if path in side.tree), "")
+    directory = posixpath.dirname(ini)
+    if not ini or directory == folder or f"{directory}/__init__.py" in side.tree:
+        directory = side.owner_of(folder)
+    request = {"ini": ini, "folder": folder, "directory": directory or "."}
+    return build(Answer, subject.run_script(side, "alembic_changes.py", request).answer)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Decides, for one folder of migrations, what is wrong on the head that was not wrong on the base."""
+
+    change: ProjectChange
+    folder: str
+    before: Answer
+    after: Answer
+
+    def findings(self) -> list[Finding]:
+        return [*self._of_order(), *self._of_env_py(), *self._of_differences()]
+
+    @property
+    def _env_py(self) -> str:
+        return f"{self.folder}/env.py"
+
+    @property
+    def _tool(self) -> str:
+        uses_flask_migrate = "current_app" in self.change.head.tree.text(self._env_py)
+        return "flask db" if uses_flask_migrate else "alembic"
+
+    @cached_property
+    def _new_migrations(self) -> list[str]:
+        """Added or edited."""
+        return [path for path in _revisions(self.change.head, self.folder) if path in self.change.touched]
+
+    @property
+    def _first_new_migration(self) -> str | None:
+        return next(iter(self._new_migrations), None)
+
+    def _of_order(self) -> Iterator[Finding]:
+        path = self._first_new_migration
+        if self.after.order_error and not self.before.order_error:
+            message = f"Alembic cannot put the migrations in order: {self.after.order_error}"
+            yield finding("smoke/broken-migration", message, path, detail=f"$ {self._tool} history")
+        heads = self.after.heads
+        if len(heads) > max(1, len(self.before.heads)):
+            message = f"the migrations have {len(heads)} heads: {', '.join(heads)}"
+            fix = f"set the new migration's `down_revision` to the other head, or run `{self._tool} merge heads`"
+            yield finding("smoke/migration-heads", message, path, fix=fix, detail=f"$ {self._tool} heads")
+
+    def _of_env_py(self) -> Iterator[Finding]:
+        path, traceback = self._env_py, self.after.env_error
+        if not traceback:
+            return
+        cause = one_line(traceback.strip().rpartition("\n")[2])
+        ran_before = bool(self.before.heads) and not self.before.env_error
+        if not ran_before:
+            message = f"could not compare the models with the migrations, because {path} does not run: {cause}"
+            yield finding("smoke/not-checked", message, path, detail=traceback)
+        elif self.after.env_error_is_a_mistake:
+            yield finding("smoke/check-broken", f"{path} no longer runs: {cause}", path, detail=traceback)
+        else:
+            fix = "correct the error, or provide what it needs where the gate runs"
+            yield finding("smoke/new-requirement", f"{path} no longer runs: {cause}", path, fix=fix, detail=traceback)
+
+    def _of_differences(self) -> Iterator[Finding]:
+        if self.before.env_error and self.after.differences:
+            message = "could not check which differences from the models are new: env.py does not run on the base"
+            yield finding("smoke/not-checked", message, self._env_py, detail=self.before.env_error)
+        if self.before.env_error or self.before.order_error:
+            return
+        new = self._new_differences()
+        unsure = [difference for difference in new if self._may_be_migrated(difference)]
+        if unsure:
+            what = name_some([str(difference) for difference in unsure])
+            message = f"could not check whether the new migrations make these changes, since they ran on SQLite: {what}"
+            fix = f"run `{self._tool} check` on the project's own database"
+            yield finding("smoke/not-checked", message, self._first_new_migration, fix=fix)
+        if certain := [difference for difference in new if difference not in unsure]:
+            yield self._missing_migration(certain)
+
+    def _new_differences(self) -> list[Difference]:
+        """Those that the base did not have. A whole table stands for its parts."""
+        old = self.before.differences
+        never_migrated = {each.table for each in old if each.kind == "add_table"}
+        new = [each for each in self.after.differences if each not in old and each.table not in never_migrated]
+        whole_tables = {each.table for each in new if each.is_whole_table}
+        return [each for each in new if each.is_whole_table or each.table not in whole_tables]
+
+    def _may_be_migrated(self, difference: Difference) -> bool:
+        """Whether it may come only from migrating on SQLite: a step that may have gone wrong there names it."""
+        doubtful = [text for text in self.after.skipped if text not in self.before.skipped]
+        sqlite_is_faithful = (difference.shows_on_any_database or self.after.is_sqlite) and not self.after.skipped
+        if not sqlite_is_faithful:
+            doubtful += map(self.change.head.tree.text, self._new_migrations)
+        word = re.escape(difference.name.partition(",")[0] or difference.table)
+        return any(re.search(rf"\b{word}\b", text) for text in doubtful)
+
+    def _missing_migration(self, differences: Sequence[Difference]) -> Finding:
+        tool = self._tool
+        steps = [str(difference) for difference in differences]
+        path, line = self._place_in_models(differences[0])
+        subcommand = "revision --autogenerate" if tool == "alembic" else "migrate"
+        fix = f"run `{tool} {subcommand}`, read the new file, and commit it"
         message = f"the models have changes that no migration makes: {name_some(steps)}"
         detail = "\n".join([f"$ {tool} upgrade head && {tool} check", *(f"  - {step}" for step in steps)])
-        yield finding("smoke/missing-migration", message, path, lines.get(path or ""), fix=fix, detail=detail)
+        return finding("smoke/missing-migration", message, path, line, fix=fix, detail=detail)
 
-
-def _env_py_fails(path: str, traceback: str, ran_before: bool, is_a_mistake: bool) -> Finding:
-    cause = one_line(traceback.strip().rpartition("\n")[2])
-    if ran_before and is_a_mistake:
-        return finding("smoke/check-broken", f"{path} no longer runs: {cause}", path, detail=traceback)
-    if ran_before:
-        fix = "correct the error, or provide what it needs where the gate runs"
-        return finding("smoke/new-requirement", f"{path} no longer runs: {cause}", path, fix=fix, detail=traceback)
-    message = f"could not compare the models with the migrations, because {path} does not run: {cause}"
-    return finding("smoke/not-checked", message, path, detail=traceback)
-
-
-def _new_changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[list[str]]:
-    """The differences between models and migrations that the base did not have. A table stands for its parts."""
-    never_migrated = {table for kind, table, _ in before["changes"] if kind == "add_table"}
-    changes = [each for each in after["changes"] if each not in before["changes"] and each[1] not in never_migrated]
-    whole_tables = {table for kind, table, _ in changes if kind.endswith("_table")}
-    return [
-        [kind, table, name] for kind, table, name in changes if kind.endswith("_table") or table not in whole_tables
-    ]
-
-
-def _may_be_migrated(
-    change: list[str], before: Mapping[str, Any], after: Mapping[str, Any], migrations: Sequence[str]
-) -> bool:
-    """Whether the difference may come only from migrating on SQLite, in place of the project's database."""
-    kind, table, name = change
-    skipped = [text for text in after["skipped"] if text not in before["skipped"]]
-    is_the_same_everywhere = kind.endswith(("_table", "_column")) or kind == "modify_nullable"
-    is_exact = (is_the_same_everywhere or after["is_sqlite"]) and not after["skipped"]
-    word = re.escape(name.partition(",")[0] or table)
-    return any(re.search(rf"\b{word}\b", text) for text in (skipped if is_exact else [*skipped, *migrations]))
-
-
-def _in_words(kind: str, table: str, name: str) -> str:
-    verb, _, thing = kind.partition("_")
-    if verb == "modify":
-        return f"change {'whether null is allowed in' if thing == 'nullable' else f'the {thing} of'} {table}.{name}"
-    if thing in _WORDS:
-        return f"{verb} {_WORDS[thing]} on {table} ({name})"
-    return f"{verb} {thing} {table}{f'.{name}' if name else ''}"
+    def _place_in_models(self, difference: Difference) -> tuple[str | None, int | None]:
+        """The first line that names it, in a changed file that defines tables."""
+        head = self.change.head
+        changed = (path for path in self.change.touched_sources if not path.startswith(self.folder))
+        models = head.mentioning(_DEFINES_TABLES, changed)
+        for path in models:
+            if line := line_of(head.tree, path, difference.name or difference.table):
+                return path, line
+        return next(iter(models), self._first_new_migration), None
 
 
 def plant(project: Project) -> Tree | None:
     """A migration that makes a table which no model describes."""
-    if not (folders := _folders(project)):
-        return None
-    path = f"{folders[0]}/versions/gatekeeper_plant.py"
-    return project.tree.overlay({path: _PLANTED})
+    folders = _folders(project)
+    return project.tree.overlay({f"{folders[0]}/versions/gatekeeper_plant.py": _PLANTED}) if folders else None

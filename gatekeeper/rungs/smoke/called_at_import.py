@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 from gatekeeper.project.model import Project
 from gatekeeper.syntax.imports import top_level_code
-from gatekeeper.syntax.source import Function, dotted, names_in
+from gatekeeper.syntax.source import Function, Source, dotted, names_in
 
-_CALL_NOTHING = ("staticmethod", "classmethod", "property")
+_CALL_NOTHING = ("staticmethod", "classmethod", "property")  # decorators that leave the function uncalled
+_ONLY_BINDS_A_NAME = ast.Import | ast.ImportFrom | ast.Constant  # `top_level_code` gives a definition as a constant
 
 
 class _Definition(NamedTuple):
@@ -18,9 +19,13 @@ class _Definition(NamedTuple):
     owner: ast.ClassDef | None
 
     @property
-    def names(self) -> set[str]:
-        """A method such as `__init__` runs with no mention of its own name."""
-        return {self.owner.name} if self.owner and self.node.name.startswith("__") else {self.node.name}
+    def called_as(self) -> str:
+        """A method such as `__init__` runs with no mention of its own name, but of its class's."""
+        return self.owner.name if self.owner and self.node.name.startswith("__") else self.node.name
+
+    @property
+    def fingerprint(self) -> tuple[str, str]:
+        return self.owner.name if self.owner else "", ast.dump(self.node)
 
     @property
     def may_have_unseen_callers(self) -> bool:
@@ -33,34 +38,38 @@ class _Definition(NamedTuple):
 
 def edit_may_run_at_import(base: Project, head: Project, path: str) -> bool:
     """Follows the edited functions to their callers, by name alone, until one is mentioned at a top level."""
-    old = {(each.owner and each.owner.name, ast.dump(each.node)) for each in _definitions(base, path)}
-    reached = [
-        each for each in _definitions(head, path) if (each.owner and each.owner.name, ast.dump(each.node)) not in old
-    ]
-    wanted = {name for each in reached for name in each.names}
-    seen: set[str] = set()
-    while wanted:
-        if any(each.may_have_unseen_callers for each in reached):
-            return True
-        seen |= wanted
-        reached, aliases = [], set()
-        for other in head.mentioning("|".join(wanted)):
-            if not (file := head.file(other)):
-                continue
-            code = (part for part in top_level_code(file) if not isinstance(part, _NO_USE))
-            if wanted & names_in(*code):
+    unchanged = {each.fingerprint for each in _definitions(base.file(path))}
+    functions = [each for each in _definitions(head.file(path)) if each.fingerprint not in unchanged]
+    aliases: set[str] = set()
+    followed: set[str] = set()
+    while not any(each.may_have_unseen_callers for each in functions):
+        names = {*aliases, *(each.called_as for each in functions)} - followed
+        if not names:
+            return False
+        followed |= names
+        files = []
+        for file in filter(None, map(head.file, head.mentioning("|".join(names)))):
+            if names & _names_used_at_top_level(file):
                 return True
-            reached += [each for each in _definitions(head, other) if wanted & names_in(*each.node.body)]
-            renamed = (node for node in ast.walk(file.module) if isinstance(node, ast.alias))
-            aliases |= {each.asname for each in renamed if each.asname and each.name in wanted}
-        wanted = {*aliases, *(name for each in reached for name in each.names)} - seen
-    return any(each.may_have_unseen_callers for each in reached)
+            files.append(file)
+        functions = [each for file in files for each in _definitions(file) if names & names_in(*each.node.body)]
+        aliases = {alias for file in files for alias in _imported_as(file, names)}
+    return True
 
 
-_NO_USE = ast.Import | ast.ImportFrom | ast.Constant  # these only bind a name
+def _names_used_at_top_level(file: Source) -> set[str]:
+    return names_in(*(part for part in top_level_code(file) if not isinstance(part, _ONLY_BINDS_A_NAME)))
 
 
-def _definitions(side: Project, path: str) -> Iterator[_Definition]:
+def _imported_as(file: Source, names: set[str]) -> set[str]:
+    """The other names under which the file imports these."""
+    imported = (node for node in ast.walk(file.module) if isinstance(node, ast.alias))
+    return {each.asname for each in imported if each.asname and each.name in names}
+
+
+def _definitions(file: Source | None) -> Iterator[_Definition]:
+    """Its functions and methods, but not those inside other functions."""
+
     def within(body: list[ast.stmt], owner: ast.ClassDef | None) -> Iterator[_Definition]:
         for node in body:
             if isinstance(node, Function):
@@ -68,4 +77,4 @@ def _definitions(side: Project, path: str) -> Iterator[_Definition]:
             elif isinstance(node, ast.ClassDef):
                 yield from within(node.body, node)
 
-    return within(file.module.body if (file := side.file(path)) else [], None)
+    return within(file.module.body if file else [], None)

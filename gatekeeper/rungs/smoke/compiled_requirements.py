@@ -5,8 +5,9 @@ from __future__ import annotations
 import posixpath
 import re
 import shlex
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -16,118 +17,159 @@ from gatekeeper.repo import requirements
 from gatekeeper.repo.requirements import Dependency, Scope
 from gatekeeper.repo.tree import Tree
 
+_COMMAND_IN_HEADER = re.compile(r"(?m)^# +((?:pip-compile|uv pip compile|uv export)\b.*)")
+_INCLUDE = re.compile(r"(?m)^(?:-r|--requirement)[ =]*(\S+)")
 _OUTPUT = ("-o", "--output-file")
 _OVERRIDES = ("--override", "--overrides")
-_NOT_INPUTS = (*_OUTPUT, *_OVERRIDES, "-c", "--constraint", "--constraints", "--config", "--format")
+_NAME_NO_INPUT = (*_OUTPUT, *_OVERRIDES, "-c", "--constraint", "--constraints", "--config", "--format")
+_LEAVE_A_PACKAGE_OUT = ("--no-emit-package", "--unsafe-package", "--prune")
 _INPUT_ENDINGS = (".in", ".toml", ".py", ".cfg", ".txt")
+_DEFAULT_INPUTS = ("requirements.in", "pyproject.toml", "setup.py")  # the first that exists is taken
+_MAIN_LIST = ""  # in place of the name of a group or an extra
 
 
 def is_pylock(path: str) -> bool:
     return posixpath.basename(path).startswith("pylock.") and path.endswith(".toml")
 
 
-def command_of(tree: Tree, path: str) -> list[str]:
-    """The command in the file's header; empty if it has none."""
-    header = re.search(r"(?m)^# +((?:pip-compile|uv pip compile|uv export)\b.*)", tree.text(path))
-    try:
-        return shlex.split(header[1]) if header else []
-    except ValueError:
-        return []
+@dataclass(frozen=True)
+class CompiledFile:
+    tree: Tree
+    path: str
 
+    @cached_property
+    def command(self) -> list[str]:
+        """The words of the command in the file's header; empty if it has none."""
+        header = _COMMAND_IN_HEADER.search(self.tree.text(self.path))
+        try:
+            return shlex.split(header[1]) if header else []
+        except ValueError:
+            return []
 
-def _values(words: Sequence[str], *options: str) -> list[str]:
-    return [value for option, value in pairwise(_split(words)) if option in options]
+    @property
+    def is_uv_export(self) -> bool:
+        return self.command[:2] == ["uv", "export"]
 
+    @property
+    def pins(self) -> list[tuple[str, str]]:
+        """Each package's name and version. The version is empty for one that does not come from an index."""
+        if is_pylock(self.path):
+            packages = requirements.toml(self.tree, self.path).get("packages", ())
+            return [(package["name"], package.get("version", "")) for package in packages]
+        return [
+            (pin.name, pin.specifier.removeprefix("==") if pin.specifier.startswith("==") else "")
+            for pin in _declared_with_includes(self.tree, self.path)
+        ]
 
-def _split(words: Sequence[str]) -> list[str]:
-    return [part for word in words for part in (word.split("=", 1) if word.startswith("--") else [word])]
+    @property
+    def command_folders(self) -> list[str]:
+        """Where the command may have been run, likeliest first. Each is "" or ends with a slash."""
+        parts = self.path.split("/")[:-1]
+        nearest_first = ["".join(f"{part}/" for part in parts[:depth]) for depth in range(len(parts), -1, -1)]
 
+        def fits_the_output(folder: str) -> bool:
+            return any(posixpath.normpath(folder + name) == self.path for name in self._values(*_OUTPUT))
 
-def folders(path: str, words: Sequence[str]) -> list[str]:
-    """Where the command may have been run, likeliest first. Each is "" or ends with a slash."""
-    parts = path.split("/")[:-1]
-    above = ["".join(f"{part}/" for part in parts[:depth]) for depth in range(len(parts), -1, -1)]
-    outputs = _values(words, *_OUTPUT)
-    return sorted(above, key=lambda folder: all(posixpath.normpath(folder + name) != path for name in outputs))
+        return sorted(nearest_first, key=lambda folder: not fits_the_output(folder))
 
+    @cached_property
+    def inputs(self) -> dict[str, set[str]]:
+        """Each file that it was made from, with the groups and extras taken from it. "" is the main list."""
+        found = {file: self._parts_taken_from(file) for file in self._main_inputs()}
+        if not self.is_uv_export:  # `uv pip compile --group [FILE:]NAME` takes that group alone
+            for value in self._values("--group"):
+                name, _, group = value.rpartition(":")
+                for file in self._find([name or "pyproject.toml"]):
+                    found.setdefault(file, set()).add(group)
+        return found
 
-def _find(tree: Tree, path: str, words: Sequence[str], names: Iterable[str]) -> list[str]:
-    places = ([posixpath.normpath(folder + name) for folder in folders(path, words)] for name in names)
-    return [found for each in places if (found := next(filter(tree.__contains__, each), None))]
+    def declared(self) -> Iterator[Dependency]:
+        """What its pins must meet."""
+        left_out, overridden = self._left_out(), self._overridden()
+        for file, groups in self.inputs.items():
+            for each in _declared_with_includes(self.tree, file):
+                if each.group in groups and each.name not in left_out and not each.is_local:
+                    yield replace(each, specifier="") if each.name in overridden else each
 
+    @cached_property
+    def _arguments(self) -> list[str]:
+        """The command, with "--option=value" as two words."""
+        return [part for word in self.command for part in (word.split("=", 1) if word.startswith("--") else [word])]
 
-def inputs(tree: Tree, path: str) -> dict[str, set[str]]:
-    """Each file that it was made from, with the groups and extras taken from it. "" is the main list."""
-    words = command_of(tree, path)
-    others = _values(words, *_NOT_INPUTS)
-    named = [word for word in _split(words) if word.endswith(_INPUT_ENDINGS) and word not in others]
-    is_export, groups = words[:2] == ["uv", "export"], _values(words, "--group")
-    if packages := _values(words, "--package"):
+    def _values(self, *options: str) -> list[str]:
+        return [value for option, value in pairwise(self._arguments) if option in options]
+
+    def _find(self, names: Iterable[str]) -> list[str]:
+        """The path in the tree of each file that the command names, if it is there."""
+        found = []
+        for name in names:
+            places = (posixpath.normpath(folder + name) for folder in self.command_folders)
+            if path := next((place for place in places if place in self.tree), None):
+                found.append(path)
+        return found
+
+    def _main_inputs(self) -> list[str]:
+        if packages := self._values("--package"):
+            return self._files_of_members(packages)
+        other_files = self._values(*_NAME_NO_INPUT)
+        named = [word for word in self._arguments if word.endswith(_INPUT_ENDINGS) and word not in other_files]
+        if named or (self._values("--group") and not self.is_uv_export):
+            return self._find(named)
+        if self.is_uv_export or (self.path.endswith("pylock.toml") and not self.command):
+            return self._find(["pyproject.toml"])
+        of_same_name = self.path.removesuffix(".txt") + ".in"
+        if of_same_name in self.tree:
+            return [of_same_name]
+        return self._find(_DEFAULT_INPUTS)[:1] if self.command else []
+
+    def _files_of_members(self, packages: list[str]) -> list[str]:
         wanted = set(map(canonicalize_name, packages))
-        projects = (each for each in tree.files if posixpath.basename(each) == "pyproject.toml")
-        files = [each for each in projects if requirements.project_name(tree, posixpath.dirname(each)) in wanted]
-    elif named or (groups and not is_export):
-        files = _find(tree, path, words, named)
-    elif is_export or (path.endswith("pylock.toml") and not words):
-        files = _find(tree, path, words, ["pyproject.toml"])
-    elif (same_name := path.removesuffix(".txt") + ".in") in tree:
-        files = [same_name]
-    else:
-        files = _find(tree, path, words, ("requirements.in", "pyproject.toml", "setup.py") if words else ())[:1]
-    found = {
-        file: _parts_taken(requirements.toml(tree, file) if file.endswith(".toml") else {}, words) for file in files
-    }
-    for group in () if is_export else groups:
-        name, _, group = group.rpartition(":")
-        for file in _find(tree, path, words, [name or "pyproject.toml"]):
-            found.setdefault(file, set()).add(group)
-    return found
+        projects = (path for path in self.tree.files if posixpath.basename(path) == "pyproject.toml")
+        return [path for path in projects if requirements.project_name(self.tree, posixpath.dirname(path)) in wanted]
+
+    def _parts_taken_from(self, file: str) -> set[str]:
+        only = set(self._values("--only-group"))
+        if "--only-dev" in self.command:
+            only.add("dev")
+        if only:
+            return only
+        taken = {_MAIN_LIST, *self._values("--extra", "--group")}
+        if "--all-extras" in self.command and file.endswith(".toml"):
+            taken.update(requirements.toml(self.tree, file).get("project", {}).get("optional-dependencies", ()))
+        return taken - set(self._values("--no-extra", "--no-group"))
+
+    def _left_out(self) -> set[str]:
+        """The packages that it need not name."""
+        names = self._values(*_LEAVE_A_PACKAGE_OUT)
+        for settings in self._uv_settings().values():
+            # uv writes a package that comes from no index as a path or an address, with no name.
+            names += [name for name, source in settings.get("sources", {}).items() if "index" not in source]
+        return set(map(canonicalize_name, names))
+
+    def _overridden(self) -> set[str]:
+        """The packages whose declared versions do not bind it."""
+        files = self._find(self._values(*_OVERRIDES))
+        overrides = [each for file in files for each in requirements.declared_in(self.tree, file)]
+        for file, settings in self._uv_settings().items():
+            overrides += requirements.parsed(settings.get("override-dependencies", ()), file, Scope.ALWAYS)
+        return {each.name for each in overrides}
+
+    def _uv_settings(self) -> dict[str, Any]:
+        """The `[tool.uv]` table of each file that uv read. There are none if another tool wrote this file."""
+        if self.command[:1] != ["uv"]:
+            return {}
+        files = (file for file in (*self.inputs, *self._find(["pyproject.toml"])) if file.endswith(".toml"))
+        return {file: requirements.toml(self.tree, file).get("tool", {}).get("uv", {}) for file in files}
 
 
-def _parts_taken(document: dict[str, Any], words: Sequence[str]) -> set[str]:
-    if only := {*_values(words, "--only-group"), *(["dev"] if "--only-dev" in words else [])}:
-        return only
-    extras = document.get("project", {}).get("optional-dependencies", ()) if "--all-extras" in words else ()
-    taken = {"", *extras, *_values(words, "--extra", "--group")}
-    return taken - {*_values(words, "--no-extra", "--no-group")}
-
-
-def declared(tree: Tree, path: str) -> Iterator[Dependency]:
-    """What its pins must meet."""
-    words = command_of(tree, path)
-    left_out = set(map(canonicalize_name, _values(words, "--no-emit-package", "--unsafe-package", "--prune")))
-    overrides = _find(tree, path, words, _values(words, *_OVERRIDES))
-    overridden = {each.name for file in overrides for each in requirements.declared_in(tree, file)}
-    taken = inputs(tree, path)
-    projects = (file for file in (*taken, *_find(tree, path, words, ["pyproject.toml"])) if file.endswith(".toml"))
-    for file in projects if words[:1] == ["uv"] else ():
-        settings = requirements.toml(tree, file).get("tool", {}).get("uv", {})
-        lines = settings.get("override-dependencies", ())
-        overridden |= {each.name for each in requirements.parsed(lines, file, Scope.ALWAYS)}
-        # uv writes these as a path or an address, with no name.
-        left_out |= {
-            canonicalize_name(name) for name, source in settings.get("sources", {}).items() if "index" not in source
-        }
-    for file, groups in taken.items():
-        listed = (each for included in _with_includes(tree, file) for each in requirements.declared_in(tree, included))
-        for each in listed:
-            if each.group in groups and each.name not in left_out and not each.is_local:
-                yield replace(each, specifier="") if each.name in overridden else each
-
-
-def pins(tree: Tree, path: str) -> list[tuple[str, str]]:
-    """Each package's name and version. The version is empty for one that does not come from an index."""
-    if is_pylock(path):
-        return [(each["name"], each.get("version", "")) for each in requirements.toml(tree, path).get("packages", ())]
-    listed = (each for file in _with_includes(tree, path) for each in requirements.declared_in(tree, file))
-    return [(pin.name, pin.specifier[2:] if pin.specifier.startswith("==") else "") for pin in listed]
-
-
-def _with_includes(tree: Tree, first: str) -> Iterator[str]:
-    seen, waiting = set(), [first]
+def _declared_with_includes(tree: Tree, first: str) -> Iterator[Dependency]:
+    """What a file declares, and the files that it includes with `-r`."""
+    seen = set()
+    waiting = [first]
     while waiting:
-        if (path := waiting.pop()) not in seen:
+        path = waiting.pop()
+        if path not in seen:
             seen.add(path)
-            yield path
-            names = re.findall(r"(?m)^(?:-r|--requirement)[ =]*(\S+)", tree.text(path))
-            waiting += [posixpath.normpath(posixpath.join(posixpath.dirname(path), name)) for name in names]
+            yield from requirements.declared_in(tree, path)
+            included = _INCLUDE.findall(tree.text(path))
+            waiting += [posixpath.normpath(posixpath.join(posixpath.dirname(path), name)) for name in included]

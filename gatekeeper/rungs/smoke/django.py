@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import dataclass
 
+from gatekeeper.core.schema import build
 from gatekeeper.core.text import name_some
 from gatekeeper.project.model import Project
 from gatekeeper.repo.tree import Tree
@@ -12,65 +13,99 @@ from gatekeeper.report import Finding
 from gatekeeper.rules import finding
 from gatekeeper.rungs.smoke.django_project import MIGRATION, app_folders, how_to_set_up
 from gatekeeper.rungs.smoke.import_runs import stand_ins_for_django
+from gatekeeper.rungs.smoke.project_change import ProjectChange
 from gatekeeper.rungs.smoke.subject import CannotCheck, Subject
 
 _COMMAND = "python manage.py makemigrations"
+_CHECK_COMMAND = f"$ {_COMMAND} --check --dry-run"
+
+
+@dataclass(frozen=True)
+class Step:
+    """One step of a migration that `makemigrations` would write."""
+
+    app: str
+    text: str  # such as "Add field pages to book"
+    path: str  # of the model
+    app_has_migrations: bool
+
+
+@dataclass(frozen=True)
+class Conflict:
+    app: str
+    migrations: tuple[str, ...]  # each is a latest one
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What runtime/django_changes.py found on one side. At most one field is set."""
+
+    error: str = ""  # why the migrations cannot be loaded
+    conflicts: tuple[Conflict, ...] = ()
+    steps: tuple[Step, ...] = ()
 
 
 def check(subject: Subject) -> list[Finding] | None:
     if not (subject.changed_at_import and (app_folders(subject.head) or app_folders(subject.base))):
         return None
-    if not how_to_set_up(subject, subject.head):
+    if not how_to_set_up(subject.python, subject.head):
         raise CannotCheck("Django is not installed in the project's environment")
-    return list(_findings(subject))
+    after = subject.on_head(lambda side: _run(subject, side))
+    if after == Answer():
+        return []
+    before = _run(subject, subject.base) if how_to_set_up(subject.python, subject.base) else Answer()
+    return list(findings(subject, before, after))
 
 
-def _run(subject: Subject, side: Project) -> Any:
-    if not (how := how_to_set_up(subject, side)):
+def _run(subject: Subject, side: Project) -> Answer:
+    how = how_to_set_up(subject.python, side)
+    if not how:
         raise CannotCheck("it is no Django project")
     try:
-        return subject.run_script(side, "django_changes.py", how)
+        run = subject.run_script(side, "django_changes.py", how)
     except CannotCheck:
-        if not (variables := stand_ins_for_django(subject, side)):
+        variables = stand_ins_for_django(subject, side)
+        if not variables:
             raise
-        return subject.watch_script(side, "django_changes.py", how, variables)[0]
+        run = subject.run_script(side, "django_changes.py", how, variables)
+    return build(Answer, run.answer)
 
 
-def _findings(subject: Subject) -> Iterator[Finding]:
-    after = subject.on_head(lambda side: _run(subject, side))
-    if not any(after.values()):
-        return
-    before: dict[str, list[list[str]]] = {key: [] for key in after}
-    if how_to_set_up(subject, subject.base):
-        before = _run(subject, subject.base)
-    if after["errors"] and before["errors"]:
-        raise CannotCheck(f"they cannot be loaded on the base either: {before['errors'][0][0]}")
-    touched = next(filter(MIGRATION.search, subject.touched), None)
-    for error, *_ in after["errors"]:
-        message = f"Django cannot load the migrations: {error}"
-        yield finding("smoke/broken-migration", message, touched, detail=f"$ {_COMMAND} --check --dry-run")
-    for app, *names in (each for each in after["conflicts"] if each not in before["conflicts"]):
-        message = f"the app {app} has more than one latest migration: {', '.join(names)}"
-        fix = f"make the new migration depend on the other one, or run `{_COMMAND} --merge`"
-        yield finding("smoke/migration-heads", message, touched, fix=fix, detail=f"$ {_COMMAND} --check --dry-run")
-    missing: dict[str, list[list[str]]] = {}
-    for change in after["changes"] if not before["errors"] and not before["conflicts"] else ():
-        *_, path, has_migrations = change
-        is_new = change[:2] not in (each[:2] for each in before["changes"])
-        if is_new and (has_migrations or _is_deployed(subject.head, path)):
-            missing.setdefault(change[0], []).append(change)
-    for app, changes in missing.items():
-        steps = [step for _, step, *_ in changes]
-        message = f"the models of {app} have changes that no migration makes: {name_some(steps)}"
-        detail = "\n".join([f"$ {_COMMAND} --check --dry-run {app}", *(f"  - {step}" for step in steps)])
-        path = changes[0][2] if changes[0][2] in subject.head.tree else None
-        yield finding(
-            "smoke/missing-migration",
-            message,
-            path,
-            fix=f"run `{_COMMAND} {app}`, and commit the new file",
-            detail=detail,
-        )
+def findings(change: ProjectChange, before: Answer, after: Answer) -> Iterator[Finding]:
+    """What is wrong on the head that was not wrong on the base."""
+    if after.error and before.error:
+        raise CannotCheck(f"they cannot be loaded on the base either: {before.error}")
+    new_migration = next(filter(MIGRATION.search, change.touched), None)
+    if after.error:
+        message = f"Django cannot load the migrations: {after.error}"
+        yield finding("smoke/broken-migration", message, new_migration, detail=_CHECK_COMMAND)
+    for conflict in after.conflicts:
+        if conflict not in before.conflicts:
+            message = f"the app {conflict.app} has more than one latest migration: {', '.join(conflict.migrations)}"
+            fix = f"make the new migration depend on the other one, or run `{_COMMAND} --merge`"
+            yield finding("smoke/migration-heads", message, new_migration, fix=fix, detail=_CHECK_COMMAND)
+    base_was_compared = not (before.error or before.conflicts)
+    if base_was_compared:
+        for app, steps in _new_steps_by_app(change.head, before, after).items():
+            yield _missing_migration(change.head, app, steps)
+
+
+def _new_steps_by_app(head: Project, before: Answer, after: Answer) -> dict[str, list[Step]]:
+    old = {(step.app, step.text) for step in before.steps}
+    by_app: dict[str, list[Step]] = {}
+    for step in after.steps:
+        if (step.app, step.text) not in old and (step.app_has_migrations or _is_deployed(head, step.path)):
+            by_app.setdefault(step.app, []).append(step)
+    return by_app
+
+
+def _missing_migration(head: Project, app: str, steps: list[Step]) -> Finding:
+    texts = [step.text for step in steps]
+    message = f"the models of {app} have changes that no migration makes: {name_some(texts)}"
+    path = steps[0].path if steps[0].path in head.tree else None
+    fix = f"run `{_COMMAND} {app}`, and commit the new file"
+    detail = "\n".join([f"{_CHECK_COMMAND} {app}", *(f"  - {text}" for text in texts)])
+    return finding("smoke/missing-migration", message, path, fix=fix, detail=detail)
 
 
 def _is_deployed(side: Project, path: str) -> bool:

@@ -6,31 +6,31 @@ import posixpath
 import re
 
 from gatekeeper.project.model import Project
-from gatekeeper.rungs.smoke.subject import Subject
 from gatekeeper.testing.conventions import Conventions
+from gatekeeper.trial.interpreter import Python
 
 MIGRATION = re.compile(r"(^|/)migrations/(?!env\.py|__init__)[^/]+\.py$")
 
 
-def how_to_set_up(subject: Subject, side: Project) -> dict[str, object] | None:
+def how_to_set_up(python: Python, side: Project) -> dict[str, object] | None:
     """For the runtime's `django_setup`. None if this is no Django project."""
-    python = subject.python
     if "django" not in python.modules:
         return None
-    named = (
-        side.layout.pytest_options.get("DJANGO_SETTINGS_MODULE"),
-        Conventions.of(side.layout, python).django_settings,
-    )
-    settings = [str(name) for name in named if name]
+    settings = _settings_modules(python, side)
     apps = [side.module_of(f"{folder}.py") for folder in app_folders(side)]
-    if not (settings or side.layout.manage_py):
-        in_tests = [
-            p for p in side.layout.test_code if p.endswith("settings.py") and "INSTALLED_APPS" in side.tree.text(p)
-        ]
-        settings = [side.module_of(path) for path in sorted(in_tests, key=len)[:1]]
     if not (settings or side.layout.manage_py or apps or side.mentioning(r"from django\.(db|conf)")):
         return None
     return {"manage_py": side.layout.manage_py, "settings": settings, "apps": apps}
+
+
+def _settings_modules(python: Python, side: Project) -> list[str]:
+    """Those that pytest's settings or CI name. A reusable app with no manage.py may keep one among its tests."""
+    layout = side.layout
+    named = (layout.pytest_options.get("DJANGO_SETTINGS_MODULE"), Conventions.of(layout, python).django_settings)
+    if any(named) or layout.manage_py:
+        return [str(name) for name in named if name]
+    in_tests = side.mentioning("INSTALLED_APPS", (path for path in layout.test_code if path.endswith("settings.py")))
+    return [side.module_of(min(in_tests, key=len))] if in_tests else []
 
 
 def app_folders(side: Project) -> list[str]:

@@ -17,6 +17,8 @@ from gatekeeper.system import process
 from gatekeeper.trial.interpreter import RUNTIME
 from gatekeeper.trial.workspace import Workspace
 
+_SECONDS = 120  # a judgement: a large environment has thousands of records to read
+_WORDS_OF_MANY_PACKAGES = {"python", "py", "client", "core", "api", "sdk"}  # to share one says nothing
 # Frameworks whose own manuals tell users to import these.
 _BUILT_ON = {
     "boto3": ("botocore",),
@@ -38,44 +40,55 @@ class Environment:
     providers: Mapping[str, frozenset[str]]  # by module; "" stands for Python itself, or for a plain folder on its path
     requires: Mapping[str, list[Dependency]]  # by distribution; `group` is the extra that asks for one
     without_code: frozenset[str]  # distributions that only bring others
-    _brought: dict[tuple[Dependency, bool], set[str]] = field(default_factory=dict)
+    _brought: dict[tuple[Dependency, bool], set[str]] = field(default_factory=dict)  # the answers of `brought_by`
 
     @classmethod
     def of(cls, workspace: Workspace, modules: Iterable[str]) -> Environment:
         command = [workspace.python.executable, str(RUNTIME / "describe_distributions.py")]
         asked = json.dumps(sorted(set(modules))).encode()
-        done = process.run(command, Path("/"), workspace.env, stdin=asked, timeout=120, limits=workspace.limits)
+        done = process.run(command, Path("/"), workspace.env, stdin=asked, timeout=_SECONDS, limits=workspace.limits)
         if done.code:
             raise CannotCheck("the installed packages could not be listed", done.output)
         answer = json.loads(done.stdout.splitlines()[-1])
         installed = {str(canonicalize_name(name)): facts for name, facts in answer["distributions"].items()}
         return cls(
-            {module: frozenset(map(canonicalize_name, names)) for module, names in answer["providers"].items()},
-            {name: [d for line in facts["requires"] for d in _required(line)] for name, facts in installed.items()},
-            frozenset(name for name, facts in installed.items() if facts["is_empty"]),
+            providers={name: frozenset(map(canonicalize_name, found)) for name, found in answer["providers"].items()},
+            requires={name: required_by(facts["requires"]) for name, facts in installed.items()},
+            without_code=frozenset(name for name, facts in installed.items() if facts["is_empty"]),
         )
 
     def brought_by(self, dependency: Dependency, on_purpose: bool = False) -> set[str]:
         """It and all that it installs. `on_purpose` leaves out what it only happens to need at present."""
-        if (dependency, on_purpose) in self._brought:
-            return self._brought[dependency, on_purpose]
-        found: set[tuple[str, frozenset[str]]] = set()
+        if (dependency, on_purpose) not in self._brought:
+            self._brought[dependency, on_purpose] = self._follow(dependency, on_purpose)
+        return self._brought[dependency, on_purpose]
+
+    def _follow(self, dependency: Dependency, on_purpose: bool) -> set[str]:
+        followed: set[tuple[str, frozenset[str]]] = set()  # a package brings more when it is asked for with extras
         waiting = [dependency]
         while waiting:
             parent = waiting.pop()
-            if (parent.name, parent.extras) not in found:
-                found.add((parent.name, parent.extras))
-                children = (d for d in self.requires.get(parent.name, ()) if not d.group or d.group in parent.extras)
-                waiting += [child for child in children if not on_purpose or self._is_part_of(parent.name, child)]
-        return self._brought.setdefault((dependency, on_purpose), {name for name, _ in found})
+            if (parent.name, parent.extras) in followed:
+                continue
+            followed.add((parent.name, parent.extras))
+            for child in self.requires.get(parent.name, ()):
+                is_installed = not child.group or child.group in parent.extras
+                if is_installed and (not on_purpose or self._is_part_of(parent.name, child)):
+                    waiting.append(child)
+        return {name for name, _ in followed}
 
     def _is_part_of(self, parent: str, child: Dependency) -> bool:
         """An extra that was asked for, the content of a meta-package, or what a plugin or a framework is built on."""
-        words = ({*parent.split("-")} & {*child.name.split("-")}) - {"python", "py", "client", "core", "api", "sdk"}
-        return bool(child.group or parent in self.without_code or words or child.name in _BUILT_ON.get(parent, ()))
+        shared_words = (set(parent.split("-")) & set(child.name.split("-"))) - _WORDS_OF_MANY_PACKAGES
+        is_built_on_it = bool(shared_words) or child.name in _BUILT_ON.get(parent, ())
+        return bool(child.group) or parent in self.without_code or is_built_on_it
 
 
-def _required(line: str) -> Iterable[Dependency]:
-    extras = re.findall(r"""extra *== *["']([^"']+)""", line)
-    groups = [str(canonicalize_name(extra)) for extra in extras] or [""]
-    return (each for group in groups for each in requirements.parsed([line.partition(";")[0]], "", Scope.ALWAYS, group))
+def required_by(lines: Iterable[str]) -> list[Dependency]:
+    """Reads a distribution's metadata, such as `cryptography>=3; extra == "crypto"`. Other conditions are dropped."""
+    found: list[Dependency] = []
+    for line in lines:
+        extras = [str(canonicalize_name(extra)) for extra in re.findall(r"""extra *== *["']([^"']+)""", line)]
+        for extra in extras or [""]:
+            found += requirements.parsed([line.partition(";")[0]], "", Scope.ALWAYS, extra)
+    return found

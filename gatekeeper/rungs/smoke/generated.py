@@ -22,4 +22,4 @@ def is_built(project: Project, module: str) -> bool:
         return True
     settings = "\n".join(project.tree.text(path) for path in project.tree.files if path.endswith(_BUILD_FILES))
     is_extension = module == project.setting("tool.maturin.module-name")
-    return is_extension or any(f"{before}{name}.py" in settings for before in "/\"'")
+    return is_extension or any(f"{start}{name}.py" in settings for start in ("/", '"', "'"))

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
 
+from gatekeeper.repo.git import Git
 from gatekeeper.report import Finding
 from gatekeeper.rules import finding
 from gatekeeper.rungs.smoke.generated import is_built
@@ -16,39 +19,40 @@ _STOCK_RULES = frozenset(
     {"bin", "build", "cache", "cover", "data", "dist", "downloads", "env", "instance", "lib", "lib64", "local", "log"}
     | {"logs", "media", "models", "out", "output", "parts", "site", "static", "target", "temp", "tmp", "var", "wheels"}
 )
-_HEADER_BYTES = 500
+_HEADER_BYTES = 500  # a judgement: a generator says so in the first few lines
+
+
+class _IgnoreRule(NamedTuple):
+    file: str
+    line: str
+    pattern: str
 
 
 def files_of(subject: Subject, module: str) -> list[str]:
     """The ignored files that importing this name would load, innermost first, by their paths from the git root."""
-    change, parts = subject.change, module.split(".")
+    parts = module.split(".")
     names = ("/".join(parts[:depth]) for depth in range(len(parts), 0, -1))
     stems = (name if root == "." else f"{root}/{name}" for name in names for root in subject.head.roots)
     paths = (stem + ending for stem in stems for ending in (".py", "/__init__.py"))
-    untracked = (change.to_root(path) for path in paths if path not in subject.head.tree)
+    untracked = (subject.workspace.change.to_root(path) for path in paths if path not in subject.head.tree)
     return [path for path in untracked if path in subject.workspace.extras]
 
 
 def findings(subject: Subject) -> Iterator[Finding]:
-    head, change = subject.head, subject.change
+    git = subject.workspace.change.git
     reported = set()
     for path, statement in subject.new_imports:
-        if statement.when is When.IF_POSSIBLE or not (files := files_of(subject, statement.full_name)):
+        files = [] if statement.when is When.IF_POSSIBLE else files_of(subject, statement.full_name)
+        if not files or files[0] in reported or _is_expected_to_be_absent(subject, files[0]):
             continue
         file = files[0]
-        module = head.module_of(os.path.relpath(file, change.project or "."))
-        was_needed = module not in subject.base.modules and any(subject.base.importers([module]))
-        if file in reported or was_needed or is_built(head, module):
-            continue
-        answer = change.git.attempt(
-            "--no-literal-pathspecs", "check-ignore", "-z", "-v", "--stdin", stdin=os.fsencode(file) + b"\0"
-        )
-        if answer.code:  # a submodule's file
+        rule = _rule_that_ignores(git, file)
+        if rule is None:
             continue
         reported.add(file)
-        source, line, rule, *_ = os.fsdecode(answer.stdout).split("\0")
-        message = f"{path} imports {file}, which a clone does not have: `{rule}` in {source}:{line} ignores it"
-        if _is_meant_for(rule, file) or _says_it_is_generated(subject, file):
+        why = f"`{rule.pattern}` in {rule.file}:{rule.line} ignores it"
+        message = f"{path} imports {file}, which a clone does not have: {why}"
+        if _is_meant_for(rule.pattern, file) or _says_it_is_generated(git.root / file):
             fix = "name the file in the build's settings or the Makefile that generates it"
             yield finding("smoke/not-checked", message, path, statement.line, fix=fix)
         else:
@@ -56,8 +60,26 @@ def findings(subject: Subject) -> Iterator[Finding]:
             yield finding("smoke/import", message, path, statement.line, fix=fix)
 
 
-def _says_it_is_generated(subject: Subject, file: str) -> bool:
-    with open(subject.change.git.root / file, "rb") as content:
+def _is_expected_to_be_absent(subject: Subject, file: str) -> bool:
+    """Whether a build makes it, or the base imported it without having it too."""
+    module = subject.head.module_of(os.path.relpath(file, subject.workspace.change.project or "."))
+    base_did_without = module not in subject.base.modules and any(subject.base.importers([module]))
+    return base_did_without or is_built(subject.head, module)
+
+
+def _rule_that_ignores(git: Git, file: str) -> _IgnoreRule | None:
+    """None for a submodule's file."""
+    answer = git.attempt(
+        "--no-literal-pathspecs", "check-ignore", "-z", "-v", "--stdin", stdin=os.fsencode(file) + b"\0"
+    )
+    if answer.code:
+        return None
+    source, line, pattern, *_ = os.fsdecode(answer.stdout).split("\0")
+    return _IgnoreRule(source, line, pattern)
+
+
+def _says_it_is_generated(file: Path) -> bool:
+    with open(file, "rb") as content:
         lines = content.read(_HEADER_BYTES).lower().splitlines()
     return any(b"generated" in line for line in lines if line.startswith((b"#", b'"""')))
 

@@ -11,11 +11,12 @@ from dataclasses import dataclass
 from gatekeeper.core.text import name_some, one_line
 from gatekeeper.project.model import Project
 from gatekeeper.rungs.smoke.generated import is_built
-from gatekeeper.rungs.smoke.subject import Subject
+from gatekeeper.rungs.smoke.project_change import ProjectChange
 from gatekeeper.syntax.source import dotted
 
 ANOTHER_PLATFORM = "another operating system"
-_NAMES_THE_PLATFORM = {"sys.platform", "os.name", "platform.system", "platform.machine"}
+_ASK_FOR_THE_PLATFORM = {"sys.platform", "os.name", "platform.system", "platform.machine"}
+_DIFFERS_BETWEEN_RUNS = re.compile(r" \((/|\S+\.py|unknown location)\S*\)| at 0x\w+")  # a path, or an object's address
 # What the standard library has only on some systems.
 _PLATFORM_NAMES = {
     "asyncio": ("ProactorEventLoop", "WindowsProactorEventLoopPolicy", "WindowsSelectorEventLoopPolicy"),
@@ -39,11 +40,13 @@ class Miss:
 
 @dataclass(frozen=True)
 class Failure:
+    """Why an import failed, as the runtime's `import_errors` describes it."""
+
     kinds: tuple[str, ...]  # the exception's class, then its bases
     message: str
     module: str = ""  # that is missing, or that lacks `name`
     name: str = ""
-    in_standard_library: bool = False  # `module` is
+    in_standard_library: bool = False  # `module` belongs to it, on this platform or another
     in_namespace: bool = False  # what is missing would be in a namespace package, which any distribution can add to
     path: str = ""  # of the innermost of the project's frames
     line: int = 0
@@ -53,7 +56,7 @@ class Failure:
     importing: str = ""  # the innermost of the project's modules whose top level was running
     importing_line: int = 0
     is_deliberate: bool = False  # the project's own `raise`, `assert` or `sys.exit`
-    from_library: bool = False
+    from_library: bool = False  # a library raised it, or defines its class
     lacks: str = ""  # what the exception, or one that led to it, shows to be missing
     missing_file: str = ""
     variables: tuple[str, ...] = ()  # that were looked up and are not set
@@ -62,8 +65,16 @@ class Failure:
     traceback: str = ""
 
     def __str__(self) -> str:
-        message = re.sub(r" \((/|\S+\.py|unknown location)\S*\)| at 0x\w+", "", self.message)
-        return one_line(f"{self.kinds[0]}: {message}")
+        return one_line(f"{self.kinds[0]}: {_DIFFERS_BETWEEN_RUNS.sub('', self.message)}")
+
+    @property
+    def missing(self) -> str:
+        """The dotted name that could not be imported."""
+        return f"{self.module}.{self.name}" if self.name else self.module
+
+    @property
+    def variables_in_message(self) -> list[str]:
+        return [name for name in self.variables if name in self.message]
 
     def comes_before(self, other: Failure) -> bool:
         """For two tries at one import: whether this one got less far."""
@@ -72,53 +83,62 @@ class Failure:
         return self.modules_started < other.modules_started
 
 
-def is_certain_mistake(subject: Subject, failure: Failure) -> bool:
+def is_certain_mistake(change: ProjectChange, failure: Failure) -> bool:
     """Whether the code names what does not exist, which nothing from outside could change."""
-    if {"NameError", "SyntaxError"} & {*failure.kinds}:
+    if "NameError" in failure.kinds or "SyntaxError" in failure.kinds:
         return bool(failure.path) and not failure.lacks
-    if not failure.module or _is_for_another_platform(failure):
+    if not failure.module or _names_another_platforms_code(failure):
         return False
-    top, _, inner = failure.module.partition(".")
-    missing = f"{failure.module}.{failure.name}" if failure.name else failure.module
-    if top in subject.head.top_names | subject.base.top_names:
-        is_declared = any(each.name == missing.replace(".", "-") for each in subject.head.dependencies)
-        return not (is_built(subject.head, missing) or (failure.in_namespace and is_declared))
-    return bool(inner or failure.name) and not (failure.in_namespace or failure.lacks)
+    top = failure.module.partition(".")[0]
+    if top in change.head.top_names or top in change.base.top_names:
+        is_declared = any(each.name == failure.missing.replace(".", "-") for each in change.head.dependencies)
+        comes_from_a_dependency = failure.in_namespace and is_declared
+        return not (is_built(change.head, failure.missing) or comes_from_a_dependency)
+    library_is_installed = failure.missing != top  # and only a part of it is missing
+    return library_is_installed and not (failure.in_namespace or failure.lacks)
 
 
-def what_it_lacks(subject: Subject, side: Project, failure: Failure) -> str:
+def what_it_lacks(change: ProjectChange, side: Project, failure: Failure) -> str:
     """What the import needs from outside, apart from single variables. Empty if it was seen to lack nothing."""
-    if is_certain_mistake(subject, failure):
+    file_was_removed = failure.missing_file in change.base.tree and failure.missing_file not in side.tree
+    if file_was_removed or is_certain_mistake(change, failure):
         return ""
-    if failure.missing_file in subject.base.tree and failure.missing_file not in side.tree:
-        return ""
-    if _is_for_another_platform(failure) or (failure.is_deliberate and _asks_for_the_platform(side, failure)):
+    if _names_another_platforms_code(failure) or (failure.is_deliberate and _asks_for_the_platform(side, failure)):
         return ANOTHER_PLATFORM
     if failure.lacks:
         return failure.lacks
     if failure.module:
-        return f"the module {failure.module}{f'.{failure.name}' if failure.name else ''}"
+        return f"the module {failure.missing}"
     if failure.refused and failure.from_library:
         return f"a connection to {name_some(list(failure.refused))}"
+    return _miss_to_blame(change, side, failure)
+
+
+def _miss_to_blame(change: ProjectChange, side: Project, failure: Failure) -> str:
+    """The latest miss that the failing statement had, or that its message names. Empty if there is none."""
     lines = _lines_of_statement(side, failure.importing, failure.importing_line)
     for miss in reversed(failure.misses):
         in_this_statement = miss.path == failure.importing and miss.line in lines
-        if miss.kind == "environment" and in_this_statement and failure.from_library:
-            return "environment variables"
-        is_blamed = failure.is_deliberate and (in_this_statement or posixpath.basename(miss.name) in failure.message)
-        if miss.kind != "environment" and is_blamed and miss.name not in subject.touched:
-            return f"the {miss.kind} {miss.name}"
+        if miss.kind == "environment":
+            if in_this_statement and failure.from_library:  # as when pydantic reads settings
+                return "environment variables"
+        elif failure.is_deliberate and miss.name not in change.touched:
+            is_in_message = posixpath.basename(miss.name) in failure.message
+            if in_this_statement or is_in_message:
+                return f"the {miss.kind} {miss.name}"
     return ""
 
 
-def _is_for_another_platform(failure: Failure) -> bool:
+def _names_another_platforms_code(failure: Failure) -> bool:
     if failure.name:
         return failure.name in _PLATFORM_NAMES.get(failure.module, ())
     return failure.in_standard_library and "." not in failure.module
 
 
 def _statement_at(side: Project, path: str, line: int) -> ast.stmt | None:
-    body = file.module.body if path in side.tree and (file := side.file(path)) else []
+    """The one at the top of the module."""
+    file = side.file(path)
+    body = file.module.body if file else []
     return next((node for node in body if node.lineno <= line <= (node.end_lineno or 0)), None)
 
 
@@ -129,4 +149,6 @@ def _lines_of_statement(side: Project, path: str, line: int) -> Collection[int]:
 
 def _asks_for_the_platform(side: Project, failure: Failure) -> bool:
     node = _statement_at(side, failure.path, failure.line)
-    return isinstance(node, ast.If | ast.Assert) and bool(_NAMES_THE_PLATFORM & {*map(dotted, ast.walk(node.test))})
+    if not isinstance(node, ast.If | ast.Assert):
+        return False
+    return any(dotted(part) in _ASK_FOR_THE_PLATFORM for part in ast.walk(node.test))

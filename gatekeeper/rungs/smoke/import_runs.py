@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -12,15 +12,22 @@ from gatekeeper.project.model import Project
 from gatekeeper.rungs.smoke.django_project import how_to_set_up
 from gatekeeper.rungs.smoke.generated import is_built
 from gatekeeper.rungs.smoke.import_failures import Failure, is_certain_mistake, what_it_lacks
+from gatekeeper.rungs.smoke.project_change import ProjectChange
 from gatekeeper.rungs.smoke.subject import Subject
 
-DJANGO_SETUP = "django.setup()"
-DJANGO_SITE = "django.site()"
+# Two targets that are no modules.
+DJANGO_SETUP = "django.setup()"  # the settings and the apps; it comes before any other target
+DJANGO_SITE = "django.site()"  # the URLs and the middleware
+# Both limits are judgements. Each try costs a new process.
 _MOST_SETTINGS = 30  # variables that Django's settings may need
-_MOST_RETRIES = 8  # for one failure; each is a new process
+_MOST_RETRIES = 8  # for one failure
+
+Retry = Callable[[Sequence[str]], Failure | None]  # does the import again, with stand-ins for these variables
 
 
 class Outcome(NamedTuple):
+    """A failed import, and whose fault it is."""
+
     failure: Failure
     needs: str  # from outside; empty for a mistake
 
@@ -29,26 +36,33 @@ def load(
     subject: Subject, side: Project, first: Sequence[str], rest: Sequence[str], variables: Mapping[str, str]
 ) -> dict[str, Outcome]:
     """The targets that do not load. Each of `first` gets a process of its own."""
-    failures = _failures(subject, side, first, rest, variables)
-    explained: dict[tuple[str, str, int], Outcome] = {}
+    explained: dict[tuple[str, str, int], Outcome] = {}  # many targets may fail for one cause
     outcomes = {}
-    for target, failure in failures.items():
-        key = (str(failure), failure.path, failure.line)
-        if key not in explained:
-            explained[key] = _explain(subject, side, target, failure, variables)
-        outcomes[target] = explained[key]
+    for target, failure in _failures(subject, side, first, rest, variables).items():
+        cause = (str(failure), failure.path, failure.line)
+        if cause not in explained:
+            explained[cause] = explain(subject, side, failure, _retry_of(subject, side, target, variables))
+        outcomes[target] = explained[cause]
     return outcomes
+
+
+def _retry_of(subject: Subject, side: Project, target: str, variables: Mapping[str, str]) -> Retry:
+    def retry(names: Sequence[str]) -> Failure | None:
+        targets = [] if target == DJANGO_SETUP else [target]
+        failures = _failures(subject, side, [], targets, {**variables, **_stand_ins(names)})
+        return failures.get(target) or failures.get(DJANGO_SETUP)
+
+    return retry
 
 
 def stand_ins_for_django(subject: Subject, side: Project) -> dict[str, str]:
     """Values for the unset variables that keep Django from being set up. Empty if that is not all that it lacks."""
     given: dict[str, str] = {}
     while failure := _failures(subject, side, [], [], given).get(DJANGO_SETUP):
-        named = [name for name in failure.variables if name in failure.message]
-        unset = [name for name in named or failure.variables if name not in given]
+        unset = [name for name in failure.variables_in_message or failure.variables if name not in given]
         if not unset or len(given) == _MOST_SETTINGS or is_certain_mistake(subject, failure):
             return {}
-        given |= _stand_ins(unset[-1:])
+        given |= _stand_ins([unset[-1]])  # the last that it looked up is nearest to the failure
     return given
 
 
@@ -57,50 +71,68 @@ def _stand_ins(names: Sequence[str]) -> dict[str, str]:
     return {name: "sqlite:///:memory:" if name.endswith(("URL", "URI", "DSN")) else "1" for name in names}
 
 
-def _explain(subject: Subject, side: Project, target: str, failure: Failure, variables: Mapping[str, str]) -> Outcome:
-    if (needs := what_it_lacks(subject, side, failure)) or is_certain_mistake(subject, failure):
+def explain(change: ProjectChange, side: Project, failure: Failure, retry: Retry) -> Outcome:
+    needs = what_it_lacks(change, side, failure)
+    if needs or is_certain_mistake(change, failure):
         return Outcome(failure, needs)
-    # Code looks up many variables that it can do without. One is needed only if setting it gets the import further.
-    named = [name for name in failure.variables if name in failure.message]
+    if outcome := _try_setting_variables(change, failure, retry):
+        return outcome
+    # No stand-in may be of the form that the code asks for, so believe a message that names a variable.
+    named = failure.variables_in_message
+    return _needing_variables(failure, named) if named and failure.is_deliberate else Outcome(failure, "")
+
+
+def _try_setting_variables(change: ProjectChange, failure: Failure, retry: Retry) -> Outcome | None:
+    """Code looks up many variables that it can do without. One is needed only if setting it gets the import further.
+
+    None if no stand-in does.
+    """
     given: list[str] = []
-    harmful: set[str] = set()
-    latest, one_at_a_time = failure, False
+    harmful: set[str] = set()  # their stand-ins break the import before it gets to the failure
+    one_at_a_time = False
+    latest = failure
     for _ in range(_MOST_RETRIES):
-        if not (unset := [name for name in latest.variables if name not in (*given, *harmful)]):
+        unset = [name for name in latest.variables if name not in given and name not in harmful]
+        if not unset:
             break
         trying = unset[-1:] if one_at_a_time else unset
-        rest = [] if target == DJANGO_SETUP else [target]
-        failures = _failures(subject, side, [], rest, {**variables, **_stand_ins([*given, *trying])})
-        retried = failures.get(target) or failures.get(DJANGO_SETUP)
-        if retried and retried.comes_before(latest):  # it broke on a stand-in, before it got to the failure
-            harmful.update(trying if len(trying) == 1 else ())
-            one_at_a_time = True
+        retried = retry([*given, *trying])
+        if retried and retried.comes_before(latest):
+            if len(trying) == 1:
+                harmful.update(trying)
+            one_at_a_time = True  # to find out which it was
             continue
         given += trying
-        if retried and is_certain_mistake(subject, retried):
+        if retried and is_certain_mistake(change, retried):
             return Outcome(retried, "")
-        if not retried or (str(retried), retried.lines) != (str(failure), failure.lines):
-            return Outcome(failure, f"the environment variable {name_some(named or given)}")
-        latest = retried
-    # No stand-in may be of the form that the code asks for.
-    return Outcome(failure, f"the environment variable {name_some(named)}" if named and failure.is_deliberate else "")
+        if retried is None or str(retried) != str(failure) or retried.lines != failure.lines:
+            return _needing_variables(failure, failure.variables_in_message or given)
+        latest = retried  # the same failure, but it may have looked up other variables on the way
+    return None
+
+
+def _needing_variables(failure: Failure, names: list[str]) -> Outcome:
+    return Outcome(failure, f"the environment variable {name_some(names)}")
 
 
 def _failures(
     subject: Subject, side: Project, first: Sequence[str], rest: Sequence[str], variables: Mapping[str, str]
 ) -> dict[str, Failure]:
-    other = subject.base if side is subject.head else subject.head
-    gone = (name for name in other.modules if name not in side.modules and name.partition(".")[0] in other.product)
     request = {
         "first": first,
         "rest": rest,
         "own": sorted(side.top_names),
-        "removed": [name for name in gone if not _exists_otherwise(side, name, other.modules[name])],
-        "django": how_to_set_up(subject, side),
+        "removed": _modules_only_in(subject.base if side is subject.head else subject.head, and_not=side),
+        "django": how_to_set_up(subject.python, side),
         "distribution": [side.name, side.setting("project.version", "0.0.0")] if side.is_package else None,
     }
-    answer, refused = subject.watch_script(side, "import_targets.py", request, variables)
+    answer, refused = subject.run_script(side, "import_targets.py", request, variables)
     return {target: replace(build(Failure, each), refused=tuple(sorted(refused))) for target, each in answer.items()}
+
+
+def _modules_only_in(side: Project, and_not: Project) -> list[str]:
+    absent = (name for name in side.modules if name not in and_not.modules and name.partition(".")[0] in side.product)
+    return [name for name in absent if not _exists_otherwise(and_not, name, side.modules[name])]
 
 
 def _exists_otherwise(side: Project, module: str, path: str) -> bool:

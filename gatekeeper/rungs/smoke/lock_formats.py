@@ -2,175 +2,113 @@
 
 from __future__ import annotations
 
-import contextlib
 import hashlib
 import json
 import posixpath
-import re
 import shlex
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
 from typing import Any
 
 from packaging.utils import canonicalize_name
 
 from gatekeeper.repo import requirements
-from gatekeeper.repo.requirements import Dependency, Scope
 from gatekeeper.repo.tree import Tree
-from gatekeeper.rungs.smoke import compiled_requirements
+from gatekeeper.rungs.smoke import uv_lock
+from gatekeeper.rungs.smoke.compiled_requirements import CompiledFile, is_pylock
+from gatekeeper.rungs.smoke.lock_file import Lock, beside, own_name, unmet
 
-
-@dataclass(frozen=True)
-class Lock:
-    path: str
-    command: str  # that brings it up to date
-    proof: str  # the command that shows that it is stale
-    disagreements: Mapping[str, str]  # what is wrong, by the name of the package
-    declared_in: str = ""
-    # For the tools that keep a hash of the declarations.
-    recorded_hash: str = ""
-    right_hashes: tuple[str, ...] = ()  # one for each way in which releases of the tool have computed it
-    written_by: str = ""
-    versions: Mapping[str, str] = field(default_factory=dict)  # a wrong version of the project itself, by its name
+_NEVER_PINNED = ("pip", "setuptools", "wheel", "distribute")  # Pipenv and pip-compile leave these out
+_PIPFILE_TABLES_WITHOUT_PACKAGES = ("source", "requires", "scripts", "pipenv", "pipfile")
 
 
 def read(tree: Tree, path: str) -> Lock | None:
     """None if `path` is no lock file, or is of a shape that we do not know."""
-    readers = {"uv.lock": _uv, "poetry.lock": _poetry, "pdm.lock": _pdm, "Pipfile.lock": _pipenv}
-    with contextlib.suppress(AttributeError, KeyError, TypeError, ValueError):
-        return readers.get(posixpath.basename(path), _compiled)(tree, path) if path in tree else None
-    return None
+    if path not in tree:
+        return None
+    reader = _READERS.get(posixpath.basename(path), _compiled)
+    try:
+        return reader(tree, path)
+    except (AttributeError, KeyError, TypeError, ValueError):
+        return None
 
 
 def may_be_lock(path: str) -> bool:
-    is_named = posixpath.basename(path) in ("uv.lock", "poetry.lock", "pdm.lock", "Pipfile.lock")
-    is_named |= compiled_requirements.is_pylock(path)
-    return is_named or (path.endswith(".txt") and requirements.declares_dependencies(path))
-
-
-def _beside(path: str, name: str) -> str:
-    return posixpath.normpath(posixpath.join(posixpath.dirname(path), name))
-
-
-def _unmet(declared: Iterable[Dependency], locked: Iterable[tuple[str, str]], own_name: str = "") -> dict[str, str]:
-    """The requirements that no locked version meets. One for another platform need not be there."""
-    versions: dict[str, list[str]] = {}
-    for name, version in locked:
-        versions.setdefault(canonicalize_name(name), []).append(version)
-    found = {}
-    for each in (each for each in declared if each.name != own_name and not each.is_conditional):
-        if each.name not in versions:
-            found[each.name] = f"{each.name} is declared, and is not locked"
-        elif not any(_allows(each.specifier, version) for version in versions[each.name]):
-            found[each.name] = f"{each} is declared, and {', '.join(versions[each.name])} is locked"
-    return found
-
-
-def _allows(specifier: str, version: str) -> bool:
-    from poetry.core.constraints.version import Version, parse_constraint  # it reads the standard syntax too
-
-    with contextlib.suppress(ValueError):
-        return not (specifier and version) or parse_constraint(specifier).allows(Version.parse(version))
-    return True
+    is_requirements_file = path.endswith(".txt") and requirements.declares_dependencies(path)
+    return posixpath.basename(path) in _READERS or is_pylock(path) or is_requirements_file
 
 
 def _sha256(content: object, **options: Any) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True, **options).encode()).hexdigest()
 
 
-def _own_name(document: Mapping[str, Any]) -> str:
-    return canonicalize_name(document.get("project", {}).get("name", ""))
-
-
-def _uv(tree: Tree, path: str) -> Lock:
-    """uv copies the requirements of each of the workspace's packages into the lock."""
-    lock = requirements.toml(tree, path)
-    found: dict[str, str] = {}
-    versions, declared_in = {}, _beside(path, "pyproject.toml")
-    for package in lock["package"]:
-        folder = next((package["source"][k] for k in ("editable", "virtual") if k in package.get("source", {})), None)
-        file = _beside(path, f"{folder}/pyproject.toml")
-        project = requirements.toml(tree, file).get("project") if folder else None
-        if not project:
-            continue
-        if (name := _own_name({"project": project})) != package["name"]:
-            found[name] = f"the project is named {name}, and {package['name']} is locked"
-        if package.get("version", project.get("version")) != project.get("version", package.get("version")):
-            versions[package["name"]] = f"{package['name']} is {project['version']}, and {package['version']} is locked"
-        if {"dependencies", "optional-dependencies"} & {*project.get("dynamic", ())}:
-            continue
-        metadata = package.get("metadata", {})
-        is_member = folder == "." or package["name"] in lock.get("manifest", {}).get("members", ())
-        groups = metadata.get("requires-dev", {}).values() if is_member else ()
-        entries = [*metadata.get("requires-dist", ()), *(entry for group in groups for entry in group)]
-        elsewhere = {
-            entry["name"]
-            for entry in entries
-            if entry.keys() & {"git", "url", "path", "editable", "virtual", "directory"}
-        }
-        lines = (f"{e['name']}[{','.join(e.get('extras', ()))}]{e.get('specifier', '')}" for e in entries)
-        document = requirements.toml(tree, file)
-        own_groups = {*project.get("optional-dependencies", ()), ""}
-        own_groups |= {*document.get("dependency-groups", ()), "dev"} if is_member else set()
-        declared = [each for each in requirements.declared_in(tree, file) if each.group in own_groups]
-        if "lock-without-metadata" in lock.get("requires-preview-features", ()):
-            overridden = {each["name"] for each in lock.get("manifest", {}).get("overrides", ())}
-            pinned = ((each["name"], each.get("version", "")) for each in lock["package"])
-            found |= _unmet((each for each in declared if each.name not in overridden), pinned, package["name"])
-            continue
-        wanted, locked = (
-            _by_name(each, elsewhere) for each in (declared, requirements.parsed(lines, path, Scope.ALWAYS))
-        )
-        for name in sorted({*wanted, *locked} - {package["name"]}):
-            if wanted.get(name) != locked.get(name):
-                declared_in = file
-                found[name] = _difference(name, wanted.get(name), locked.get(name))
-    return Lock(path, "uv lock", "uv lock --check", found, declared_in, versions=versions)
-
-
-def _by_name(listed: Iterable[Dependency], elsewhere: set[str]) -> dict[str, set[str]]:
-    """uv drops the specifier of a package that does not come from an index."""
-    found: dict[str, set[str]] = {}
-    for each in listed:
-        found.setdefault(each.name, set()).add(each.name if each.name in elsewhere else str(each))
-    return found
-
-
-def _difference(name: str, wanted: set[str] | None, locked: set[str] | None) -> str:
-    if not (wanted and locked):
-        return f"{name} is declared, and is not locked" if wanted else f"{name} is locked, and is no longer declared"
-    return f"{' and '.join(sorted(wanted))} is declared, and the lock was made for {' and '.join(sorted(locked))}"
-
-
 def _poetry(tree: Tree, path: str) -> Lock:
-    lock, file = requirements.toml(tree, path), _beside(path, "pyproject.toml")
-    document = requirements.toml(tree, file)
-    poetry, groups = document.get("tool", {}).get("poetry", {}), document.get("dependency-groups")
-    keys = ("requires-python", "dependencies", "optional-dependencies")
-    project = {key: value for key, value in document.get("project", {}).items() if key in keys}
-    first_keys = ("dependencies", "source", "extras", "dev-dependencies")
-    given = {key: poetry[key] for key in (*first_keys, "group") if key in poetry}
-    contents: list[object] = [dict.fromkeys(first_keys) | given, dict.fromkeys((*first_keys, "group")) | given]
-    for standard in ({"project": project}, {"project": project, "dependency-groups": groups}):
-        contents.append({key: value for key, value in standard.items() if value} | {"tool": {"poetry": given}})
-    own = {"", "dev", *document.get("project", {}).get("optional-dependencies", ()), *poetry.get("group", ())}
-    declared = [
-        each for each in requirements.declared_in(tree, file) if each.group in own - ({"dev"} if groups else set())
-    ]
-    unmet = _unmet(declared, ((p["name"], p["version"]) for p in lock.get("package", ())), _own_name(document))
-    header = "".join(re.findall(r"\A#.*", tree.text(path)))
-    hashes = tuple(map(_sha256, contents))
+    lock = requirements.toml(tree, path)
+    file = beside(path, "pyproject.toml")
+    pyproject = requirements.toml(tree, file)
+    extras = pyproject.get("project", {}).get("optional-dependencies", ())
+    groups = {"", "dev", *extras, *pyproject.get("tool", {}).get("poetry", {}).get("group", ())}
+    if pyproject.get("dependency-groups"):
+        groups.remove("dev")  # it may be one of those, which an older Poetry does not lock
+    declared = [each for each in requirements.declared_in(tree, file) if each.group in groups]
+    pins = ((package["name"], package["version"]) for package in lock.get("package", ()))
+    first_line = tree.text(path).partition("\n")[0]
     return Lock(
-        path, "poetry lock", "poetry check --lock", unmet, file, lock["metadata"]["content-hash"], hashes, header
+        path,
+        update_command="poetry lock",
+        check_command="poetry check --lock",
+        declared_in=file,
+        disagreements=unmet(declared, pins, own_name(pyproject)),
+        recorded_hash=lock["metadata"]["content-hash"],
+        right_hashes=_poetry_hashes(pyproject),
+        written_by=first_line if first_line.startswith("#") else "",  # that comment names the release
     )
 
 
+def _poetry_hashes(pyproject: dict[str, Any]) -> tuple[str, ...]:
+    """Some releases hash only Poetry's own table, with null for a missing key. Others add the standard tables."""
+    own_keys = ("dependencies", "source", "extras", "dev-dependencies")
+    standard_keys = ("requires-python", "dependencies", "optional-dependencies")
+    poetry = pyproject.get("tool", {}).get("poetry", {})
+    own = {key: poetry[key] for key in (*own_keys, "group") if key in poetry}
+    project = {key: value for key, value in pyproject.get("project", {}).items() if key in standard_keys}
+    contents: list[object] = [dict.fromkeys(own_keys) | own, dict.fromkeys((*own_keys, "group")) | own]
+    groups = pyproject.get("dependency-groups")
+    for standard in ({"project": project}, {"project": project, "dependency-groups": groups}):
+        contents.append({key: table for key, table in standard.items() if table} | {"tool": {"poetry": own}})
+    return tuple(map(_sha256, contents))
+
+
 def _pdm(tree: Tree, path: str) -> Lock:
-    lock, file = requirements.toml(tree, path), _beside(path, "pyproject.toml")
-    document = requirements.toml(tree, file)
-    project, pdm, metadata = document.get("project", {}), document.get("tool", {}).get("pdm", {}), lock["metadata"]
+    lock = requirements.toml(tree, path)
+    file = beside(path, "pyproject.toml")
+    pyproject = requirements.toml(tree, file)
+    resolution = pyproject.get("tool", {}).get("pdm", {}).get("resolution", {})
+    exempt = [*resolution.get("overrides", ()), *resolution.get("excludes", ())]
+    locked_groups = set(map(canonicalize_name, lock["metadata"].get("groups", ["default"])))
+    declared = [
+        each
+        for each in requirements.declared_in(tree, file)
+        if canonicalize_name(each.group or "default") in locked_groups and each.name not in exempt
+    ]
+    pins = ((package["name"], package.get("version", "")) for package in lock.get("package", ()))
+    recorded_hash = lock["metadata"].get("content_hash", "")
+    return Lock(
+        path,
+        update_command="pdm lock --update-reuse",
+        check_command="pdm lock --check",
+        declared_in=file,
+        disagreements=unmet(declared, pins, own_name(pyproject)),
+        recorded_hash=recorded_hash,
+        right_hashes=_pdm_hashes(pyproject),
+        written_by=recorded_hash,  # the file names no release, so any new hash may be another one's
+    )
+
+
+def _pdm_hashes(pyproject: dict[str, Any]) -> tuple[str, ...]:
+    """Some releases hash the whole table `resolution`, and others only its overrides."""
+    project = pyproject.get("project", {})
+    pdm = pyproject.get("tool", {}).get("pdm", {})
     groups: dict[str, list[object]] = {}
-    for name, listed in (*document.get("dependency-groups", {}).items(), *pdm.get("dev-dependencies", {}).items()):
+    for name, listed in (*pyproject.get("dependency-groups", {}).items(), *pdm.get("dev-dependencies", {}).items()):
         groups.setdefault(canonicalize_name(name), []).extend(listed)
     content = {
         "sources": pdm.get("source", []),
@@ -180,52 +118,54 @@ def _pdm(tree: Tree, path: str) -> Lock:
         "requires-python": project.get("requires-python", ""),
     }
     resolution = pdm.get("resolution", {})
-    endings = ({"resolution": resolution}, {"overrides": resolution.get("overrides", {})})
-    hashes = tuple(f"sha256:{_sha256(content | ending)}" for ending in endings)
-    locked_groups = set(map(canonicalize_name, metadata.get("groups", ["default"])))
-    declared = [
-        d for d in requirements.declared_in(tree, file) if canonicalize_name(d.group or "default") in locked_groups
-    ]
-    declared = [each for each in declared if each.name not in resolution.get("overrides", ())]
-    declared = [each for each in declared if each.name not in resolution.get("excludes", ())]
-    unmet = _unmet(declared, ((p["name"], p.get("version", "")) for p in lock.get("package", ())), _own_name(document))
-    recorded = metadata.get("content_hash", "")
-    return Lock(path, "pdm lock --update-reuse", "pdm lock --check", unmet, file, recorded, hashes, written_by=recorded)
+    variants = ({"resolution": resolution}, {"overrides": resolution.get("overrides", {})})
+    return tuple(f"sha256:{_sha256(content | variant)}" for variant in variants)
 
 
 def _pipenv(tree: Tree, path: str) -> Lock:
-    lock, file = json.loads(tree.text(path)), _beside(path, "Pipfile")
-    pipfile = requirements.toml(tree, file)
-    names = {"packages": "default", "dev-packages": "develop"}
-    tables: dict[str, Any] = {"default": {}, "develop": {}} | {
-        names.get(key, key): table
-        for key, table in pipfile.items()
-        if key not in ("source", "requires", "scripts", "pipenv", "pipfile")
-    }
-    meta = {
-        "_meta": {
-            "sources": pipfile.get("source", lock["_meta"].get("sources")),
-            "requires": pipfile.get("requires", {}),
-        }
-    }
-    normalised = {key: {canonicalize_name(name): spec for name, spec in table.items()} for key, table in tables.items()}
-    hashes = tuple(_sha256(meta | each, separators=(",", ":")) for each in (tables, normalised))
+    lock = json.loads(tree.text(path))
+    file = beside(path, "Pipfile")
     packages = (package for key, table in lock.items() if key != "_meta" for package in table.items())
-    locked = ((name, package.get("version", "").lstrip("=")) for name, package in packages)
-    unmet = _unmet((d for d in requirements.declared_in(tree, file) if d.name not in _NEVER_PINNED), locked)
-    return Lock(path, "pipenv lock", "pipenv verify", unmet, file, lock["_meta"]["hash"]["sha256"], hashes)
+    pins = ((name, package.get("version", "").lstrip("=")) for name, package in packages)
+    declared = (each for each in requirements.declared_in(tree, file) if each.name not in _NEVER_PINNED)
+    return Lock(
+        path,
+        update_command="pipenv lock",
+        check_command="pipenv verify",
+        declared_in=file,
+        disagreements=unmet(declared, pins),
+        recorded_hash=lock["_meta"]["hash"]["sha256"],
+        right_hashes=_pipenv_hashes(requirements.toml(tree, file), default_sources=lock["_meta"].get("sources")),
+    )
 
 
-_NEVER_PINNED = ("pip", "setuptools", "wheel", "distribute")
+def _pipenv_hashes(pipfile: dict[str, Any], default_sources: object) -> tuple[str, ...]:
+    """Some releases hash the names of packages as they are written, and others their canonical forms."""
+    names_in_lock = {"packages": "default", "dev-packages": "develop"}
+    tables: dict[str, Any] = {"default": {}, "develop": {}}
+    for key, table in pipfile.items():
+        if key not in _PIPFILE_TABLES_WITHOUT_PACKAGES:
+            tables[names_in_lock.get(key, key)] = table
+    canonical = {key: {canonicalize_name(name): spec for name, spec in table.items()} for key, table in tables.items()}
+    meta = {"_meta": {"sources": pipfile.get("source", default_sources), "requires": pipfile.get("requires", {})}}
+    return tuple(_sha256(meta | each, separators=(",", ":")) for each in (tables, canonical))
 
 
 def _compiled(tree: Tree, path: str) -> Lock | None:
-    """A file of pins that pip-compile or uv wrote."""
-    words, pins = compiled_requirements.command_of(tree, path), compiled_requirements.pins(tree, path)
-    first_input = next(iter(compiled_requirements.inputs(tree, path)), None)
-    if not first_input or not (words or any(version for _, version in pins)):
+    """A file of pins that pip-compile or uv wrote. None for a list that a person keeps."""
+    file = CompiledFile(tree, path)
+    pins = file.pins
+    if not file.inputs or not (file.command or any(version for _, version in pins)):
         return None
-    declared = (each for each in compiled_requirements.declared(tree, path) if each.name not in _NEVER_PINNED)
-    unmet = _unmet(declared, pins, requirements.project_name(tree))
-    usual = "pip lock ." if compiled_requirements.is_pylock(path) else f"pip-compile {first_input}"
-    return Lock(path, shlex.join(words) or usual, "", unmet, first_input)
+    first_input = next(iter(file.inputs))
+    declared = (each for each in file.declared() if each.name not in _NEVER_PINNED)
+    usual_command = "pip lock ." if is_pylock(path) else f"pip-compile {first_input}"
+    return Lock(
+        path,
+        update_command=shlex.join(file.command) or usual_command,
+        declared_in=first_input,
+        disagreements=unmet(declared, pins, requirements.project_name(tree)),
+    )
+
+
+_READERS = {"uv.lock": uv_lock.read, "poetry.lock": _poetry, "pdm.lock": _pdm, "Pipfile.lock": _pipenv}

@@ -12,103 +12,124 @@ from gatekeeper.repo import requirements
 from gatekeeper.repo.tree import Tree
 from gatekeeper.report import Finding
 from gatekeeper.rules import finding
-from gatekeeper.rungs.smoke import lock_formats, uv_tool
-from gatekeeper.rungs.smoke.lock_formats import Lock
+from gatekeeper.rungs.smoke import lock_formats
+from gatekeeper.rungs.smoke.lock_file import Lock
+from gatekeeper.rungs.smoke.project_change import ProjectChange
 from gatekeeper.rungs.smoke.subject import Subject, line_of
+from gatekeeper.rungs.smoke.uv_tool import Uv
 
-
-def _paths(side: Project) -> list[str]:
-    return [p for p in side.tree.files if lock_formats.may_be_lock(p) and not (side.layout.is_case(p) or _is_sample(p))]
-
-
-def _is_sample(path: str) -> bool:
-    return bool(re.search(r"(^|/)(tests?/.*/|fixtures?/|test_?data/)", path))
+_SAMPLE = re.compile(r"(^|/)(tests?/.*/|fixtures?/|test_?data/)")  # a lock file here is data for a test
+_MOST_REASONS_SHOWN = 3
+_NO_PACKAGE = ""  # in place of a package's name, for a reason that concerns the whole lock
+_PLANTED = "gatekeeper-planted-package"
+# A pattern and its replacement, for each way to declare a dependency. The first that matches is used.
+_WAYS_TO_PLANT = (
+    (r"(?m)^\[(packages|tool\.poetry\.dependencies)\].*\n", rf'\g<0>{_PLANTED} = "*"\n'),
+    (r"(?ms)^\[project\].*?^dependencies *= *\[|install_requires *= *\[", rf'\g<0>"{_PLANTED}", '),
+    (r"(?m)^\[project\].*\n", rf'\g<0>dependencies = ["{_PLANTED}"]\n'),
+    (r"\Z", f"\n{_PLANTED}\n"),
+)
 
 
 def check(subject: Subject) -> list[Finding] | None:
-    if not any(requirements.declares_dependencies(p) or lock_formats.may_be_lock(p) for p in subject.touched):
+    return findings(subject, Uv(subject.executor))
+
+
+def findings(change: ProjectChange, uv: Uv) -> list[Finding] | None:
+    """None if the change touches no dependencies, or the project has no lock file."""
+    if not any(requirements.declares_dependencies(path) or lock_formats.may_be_lock(path) for path in change.touched):
         return None
-    locks = {path: lock_formats.read(subject.head.tree, path) for path in _paths(subject.head)}
-    unreadable = [path for path, lock in locks.items() if not lock and path.endswith(".lock")]
-    if not (unreadable or any(locks.values())):
+    by_path = {path: lock_formats.read(change.head.tree, path) for path in _possible_locks(change.head)}
+    locks = [lock for lock in by_path.values() if lock]
+    unreadable = [path for path, lock in by_path.items() if not lock and path.endswith(".lock")]
+    if not (locks or unreadable):
         return None
-    found = [each for lock in locks.values() if lock for each in _findings(subject, lock)]
-    for path in unreadable:
-        if lock_formats.read(subject.base.tree, path) and _does_not_parse(subject.head.tree, path):
-            found.append(finding("smoke/stale-lock", f"{path} can no longer be parsed", path))
-        else:
-            found.append(finding("smoke/not-checked", f"could not check {path}: its format is not known", path))
-    return found
+    stale = [each for lock in locks for each in _of_lock(change, lock, uv)]
+    return [*stale, *(_of_unreadable_lock(change, path) for path in unreadable)]
+
+
+def _possible_locks(side: Project) -> list[str]:
+    paths = filter(lock_formats.may_be_lock, side.tree.files)
+    return [path for path in paths if not (side.layout.is_case(path) or _SAMPLE.search(path))]
+
+
+def _of_unreadable_lock(change: ProjectChange, path: str) -> Finding:
+    if lock_formats.read(change.base.tree, path) and _does_not_parse(change.head.tree, path):
+        return finding("smoke/stale-lock", f"{path} can no longer be parsed", path)
+    return finding("smoke/not-checked", f"could not check {path}: its format is not known", path)
 
 
 def _does_not_parse(tree: Tree, path: str) -> bool:
-    return "<<<<<<<" in tree.text(path) or not (path.endswith("Pipfile.lock") or requirements.toml(tree, path))
+    has_merge_conflict = "<<<<<<<" in tree.text(path)
+    is_toml = not path.endswith("Pipfile.lock")
+    return has_merge_conflict or (is_toml and not requirements.toml(tree, path))
 
 
-def _findings(subject: Subject, lock: Lock) -> Iterator[Finding]:
-    old = lock_formats.read(subject.base.tree, lock.path) or Lock(lock.path, "", "", {})
+def _of_lock(change: ProjectChange, lock: Lock, uv: Uv) -> Iterator[Finding]:
+    old = lock_formats.read(change.base.tree, lock.path) or Lock(lock.path)
     reasons = {name: why for name, why in lock.disagreements.items() if why != old.disagreements.get(name)}
     if posixpath.basename(lock.path) == "uv.lock":
-        if (reasons or _uv_settings_changed(subject, lock)) and uv_tool.accepts_lock(subject, subject.head, lock.path):
+        is_in_doubt = bool(reasons) or _uv_settings_changed(change, lock)
+        if is_in_doubt and uv.accepts_lock(change.head, lock.path):
             return
-        if (
-            not reasons
-            and _uv_settings_changed(subject, lock)
-            and uv_tool.accepts_lock(subject, subject.base, lock.path)
-        ):
-            reasons = {"": f"uv rejects it since {lock.declared_in} was edited"}
-    elif (differences := _new_export_differences(subject, lock.path)) is not None:
+        if is_in_doubt and not reasons and uv.accepts_lock(change.base, lock.path):
+            reasons = {_NO_PACKAGE: f"uv rejects it since {lock.declared_in} was edited"}
+    elif (differences := _new_export_differences(change, lock.path, uv)) is not None:
         reasons = differences
-    if not reasons and hash_went_stale(old, lock):
-        reasons = {"": f"its hash is that of another version of {lock.declared_in}"}
-    fix = f"run `{lock.command}`, and commit {lock.path}"
-    detail = f"$ {lock.proof}" if lock.proof else ""
+    if not reasons and _hash_went_stale(old, lock):
+        reasons = {_NO_PACKAGE: f"its hash is that of another version of {lock.declared_in}"}
     if reasons:
-        line = line_of(subject.head.tree, lock.declared_in, name) if (name := next(iter(reasons))) else None
-        message = f"{lock.path} is out of date: {'; '.join(list(reasons.values())[:3])}"
-        message += f"; so are {name_some(list(reasons)[3:])}" if len(reasons) > 3 else ""
-        yield finding("smoke/stale-lock", message, lock.declared_in, line, fix=fix, detail=detail)
-    elif lock.versions and not old.versions:
-        message = f"{lock.path} is out of date: {next(iter(lock.versions.values()))}"
-        yield finding("smoke/lock-version", message, lock.declared_in, fix=fix, detail=detail)
+        first_package = next(iter(reasons))
+        line = None if first_package == _NO_PACKAGE else line_of(change.head.tree, lock.declared_in, first_package)
+        yield _out_of_date("smoke/stale-lock", lock, _in_words(reasons), line)
+    elif lock.wrong_versions and not old.wrong_versions:
+        yield _out_of_date("smoke/lock-version", lock, next(iter(lock.wrong_versions.values())))
 
 
-def _new_export_differences(subject: Subject, path: str) -> dict[str, str] | None:
+def _in_words(reasons: dict[str, str]) -> str:
+    shown = "; ".join(list(reasons.values())[:_MOST_REASONS_SHOWN])
+    other_packages = list(reasons)[_MOST_REASONS_SHOWN:]
+    return f"{shown}; so are {name_some(other_packages)}" if other_packages else shown
+
+
+def _out_of_date(rule: str, lock: Lock, why: str, line: int | None = None) -> Finding:
+    fix = f"run `{lock.update_command}`, and commit {lock.path}"
+    detail = f"$ {lock.check_command}" if lock.check_command else ""
+    return finding(rule, f"{lock.path} is out of date: {why}", lock.declared_in, line, fix=fix, detail=detail)
+
+
+def _new_export_differences(change: ProjectChange, path: str, uv: Uv) -> dict[str, str] | None:
     """None if uv does not write the base's file either: that may come from settings that its header does not show."""
-    differences = uv_tool.export_differences(subject, subject.head, path)
-    return None if differences and uv_tool.export_differences(subject, subject.base, path) else differences
+    differences = uv.export_differences(change.head, path)
+    return None if differences and uv.export_differences(change.base, path) else differences
 
 
-def hash_went_stale(old: Lock, new: Lock) -> bool:
+def _hash_went_stale(old: Lock, new: Lock) -> bool:
     """A hash that we cannot reproduce counts only if we could on the base, and the same release wrote both."""
     is_comparable = old.recorded_hash in old.right_hashes and old.written_by == new.written_by
     return bool(new.recorded_hash) and is_comparable and new.recorded_hash not in new.right_hashes
 
 
-def _uv_settings_changed(subject: Subject, lock: Lock) -> bool:
+def _uv_settings_changed(change: ProjectChange, lock: Lock) -> bool:
     """Markers, groups, sources and overrides also go into the lock. Only uv can say whether they still agree."""
+    if lock.path in change.touched or lock.wrong_versions:
+        return False
+    return _what_uv_locks(change.base, lock.declared_in) != _what_uv_locks(change.head, lock.declared_in)
 
-    def settings(side: Project) -> object:
-        document = requirements.toml(side.tree, lock.declared_in)
-        project = {
-            key: value for key, value in document.get("project", {}).items() if "dependenc" in key or "python" in key
-        }
-        return project, document.get("dependency-groups"), document.get("tool", {}).get("uv")
 
-    return lock.path not in subject.touched and not lock.versions and settings(subject.base) != settings(subject.head)
+def _what_uv_locks(side: Project, path: str) -> object:
+    pyproject = requirements.toml(side.tree, path)
+    project = pyproject.get("project", {})
+    needs = {key: value for key, value in project.items() if "dependenc" in key or "python" in key}
+    return needs, pyproject.get("dependency-groups"), pyproject.get("tool", {}).get("uv")
 
 
 def plant(project: Project) -> Tree | None:
     """A new dependency, beside the first lock file, which is left as it is."""
-    tree, name = project.tree, "gatekeeper-planted-package"
-    for lock in filter(None, (lock_formats.read(tree, path) for path in _paths(project))):
-        text = tree.text(lock.declared_in)
-        edits = (
-            (r"(?m)^\[(packages|tool\.poetry\.dependencies)\].*\n", rf'\g<0>{name} = "*"\n'),
-            (r"(?ms)^\[project\].*?^dependencies *= *\[|install_requires *= *\[", rf'\g<0>"{name}", '),
-            (r"(?m)^\[project\].*\n", rf'\g<0>dependencies = ["{name}"]\n'),
-            (r"\Z", f"\n{name}\n"),
-        )
-        pattern, replacement = next(edit for edit in edits if re.search(edit[0], text))
-        return tree.overlay({lock.declared_in: re.sub(pattern, replacement, text, count=1).encode()})
-    return None
+    locks = (lock_formats.read(project.tree, path) for path in _possible_locks(project))
+    lock = next(filter(None, locks), None)
+    if lock is None:
+        return None
+    text = project.tree.text(lock.declared_in)
+    pattern, replacement = next(way for way in _WAYS_TO_PLANT if re.search(way[0], text))
+    return project.tree.overlay({lock.declared_in: re.sub(pattern, replacement, text, count=1).encode()})

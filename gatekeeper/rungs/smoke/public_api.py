@@ -13,10 +13,12 @@ from gatekeeper.project.model import Project
 from gatekeeper.repo.tree import Tree
 from gatekeeper.report import Finding
 from gatekeeper.rules import finding
+from gatekeeper.rungs.smoke.project_change import ProjectChange
 from gatekeeper.rungs.smoke.subject import CannotCheck, Subject
 from gatekeeper.syntax.source import Function, bound_by
 
-_MOST_LISTED = 3
+_MOST_LISTED = 3  # in a message; the finding's detail has them all
+# The kinds of breakage that we report, by griffe's names.
 _WORDS = {
     "OBJECT_REMOVED": "{name} is removed",
     "OBJECT_CHANGED_KIND": "{name} is another kind of object",
@@ -28,81 +30,95 @@ _WORDS = {
 }
 
 
-def _interface(side: Project, path: str) -> set[str]:
-    """Enough of a file to tell, without griffe, that nothing was taken away."""
-
-    def names(body: Iterable[ast.stmt], prefix: str) -> Iterator[str]:
-        for node in body:
-            if isinstance(node, Function):
-                if not node.name.startswith("_") or node.name.endswith("__"):
-                    kinds = (
-                        node.args.posonlyargs,
-                        node.args.args,
-                        node.args.kwonlyargs,
-                        [node.args.vararg, node.args.kwarg],
-                    )
-                    optional = len(node.args.defaults), [default is None for default in node.args.kw_defaults]
-                    yield f"{prefix}{node.name}{[[each and each.arg for each in kind] for kind in kinds]}{optional}"
-            elif isinstance(node, ast.ClassDef):
-                yield from (prefix + node.name, *names(node.body, f"{prefix}{node.name}."))
-            elif "__all__" in (bound := bound_by(node)):
-                yield from (f"__all__ {part.value!r}" for part in ast.walk(node) if isinstance(part, ast.Constant))
-            elif path.endswith("__init__.py") or not isinstance(node, ast.Import | ast.ImportFrom):
-                yield from (prefix + name for name in bound if not name.startswith("_"))
-
-    return set(names(file.module.body, "")) if (file := side.file(path)) else set()
-
-
 def check(subject: Subject) -> list[Finding] | None:
-    base, head = subject.base, subject.head
-    paths = [path for path in subject.changed_top_levels if _interface(base, path) - _interface(head, path)]
-    paths = [path for path in paths if base.is_library and base.is_product(path) and "/migrations/" not in path]
-    if not paths:
+    modules = modules_in_doubt(subject)
+    if not modules:
         return None
-    modules = [base.module_of(path) for path in paths]
-    return subject.unless_known_clean("public API", lambda: _findings(subject, modules))
+    folder = subject.workspace.scratch / f"api-{os.urandom(4).hex()}"
+    return subject.unless_known_clean("public API", lambda: findings(subject, modules, folder))
 
 
-def _findings(subject: Subject, modules: list[str]) -> Iterator[Finding]:
+def modules_in_doubt(change: ProjectChange) -> list[str]:
+    """A library's modules that may have lost something. This is far quicker than griffe."""
+    base, head = change.base, change.head
+    paths = [path for path in change.changed_top_levels if _interface(base, path) - _interface(head, path)]
+    public = [path for path in paths if base.is_library and base.is_product(path) and "/migrations/" not in path]
+    return [base.module_of(path) for path in public]
+
+
+def _interface(side: Project, path: str) -> set[str]:
+    """A text for each public name and signature in a file."""
+    file = side.file(path)
+    return set(_public_parts(file.module.body, "", imports_count=path.endswith("__init__.py"))) if file else set()
+
+
+def _public_parts(body: Iterable[ast.stmt], prefix: str, imports_count: bool) -> Iterator[str]:
+    for node in body:
+        if isinstance(node, Function):
+            if not node.name.startswith("_") or node.name.endswith("__"):
+                yield f"{prefix}{node.name}{_signature(node.args)}"
+        elif isinstance(node, ast.ClassDef):
+            yield prefix + node.name
+            yield from _public_parts(node.body, f"{prefix}{node.name}.", imports_count)
+        elif "__all__" in bound_by(node):
+            yield from (f"__all__ {part.value!r}" for part in ast.walk(node) if isinstance(part, ast.Constant))
+        elif imports_count or not isinstance(node, ast.Import | ast.ImportFrom):
+            yield from (prefix + name for name in bound_by(node) if not name.startswith("_"))
+
+
+def _signature(parameters: ast.arguments) -> object:
+    """The names and kinds of the parameters, and which have a default. Annotations and values do not count."""
+    kinds = (parameters.posonlyargs, parameters.args, parameters.kwonlyargs, [parameters.vararg, parameters.kwarg])
+    names = [[each.arg if each else None for each in kind] for kind in kinds]
+    return names, len(parameters.defaults), [default is None for default in parameters.kw_defaults]
+
+
+def findings(change: ProjectChange, modules: list[str], folder: Path) -> Iterator[Finding]:
+    """One for each module that breaks its callers. The files for griffe are written into `folder`."""
+    by_module: dict[str, list[str]] = {}
+    for package in sorted({module.partition(".")[0] for module in modules}):
+        for module, text in _breakages(change, package, modules, folder):
+            by_module.setdefault(module, []).append(text)
+    for module, texts in by_module.items():
+        yield _finding(change.head.modules.get(module), list(dict.fromkeys(texts)))
+
+
+def _breakages(change: ProjectChange, package: str, modules: list[str], folder: Path) -> Iterator[tuple[str, str]]:
+    """For one top-level package: each breakage in words, after the one of `modules` that it is in."""
     import griffe
 
     logging.getLogger("griffe").disabled = True
-    folder = subject.workspace.scratch / f"api-{os.urandom(4).hex()}"
-    by_module: dict[str, dict[str, None]] = {}
-    for top in sorted({module.partition(".")[0] for module in modules}):
-        try:
-            old, new = (
-                _load(side, top, modules, folder / name)
-                for name, side in (("old", subject.base), ("new", subject.head))
-            )
-            breakages = list(griffe.find_breaking_changes(old, new)) if new else []
-        except (griffe.GriffeError, RecursionError) as error:
-            raise CannotCheck(f"griffe could not read {top}: {error}") from None
-        if not new:
-            by_module[top] = {f"{top} is removed": None}
-        for breakage in (each for each in breakages if each.kind.name in _WORDS):
-            name = breakage.obj.path
-            module = next((m for m in sorted(modules, key=len, reverse=True) if f"{name}.".startswith(f"{m}.")), None)
-            if module and (
-                breakage.obj.is_alias or not breakage.obj.is_attribute or _is_constant_or_field(breakage.obj)
-            ):
-                parameter = getattr(breakage.old_value or breakage.new_value, "name", "")
-                by_module.setdefault(module, {})[_WORDS[breakage.kind.name].format(name=name, parameter=parameter)] = (
-                    None
-                )
-    for module, found in by_module.items():
-        changes = list(found)
-        more = len(changes) - _MOST_LISTED
-        message = "; ".join(changes[:_MOST_LISTED]) + (f"; and {more} more" if more > 0 else "")
-        yield finding(
-            "smoke/breaking-change", message, subject.head.modules.get(module), detail="\n".join(changes) * (more > 0)
-        )
+    try:
+        old = _load(change.base, package, modules, folder / "old")
+        new = _load(change.head, package, modules, folder / "new")
+        breakages = list(griffe.find_breaking_changes(old, new)) if new else []
+    except (griffe.GriffeError, RecursionError) as error:
+        raise CannotCheck(f"griffe could not read {package}: {error}") from None
+    if not new:
+        yield package, f"{package} is removed"
+    for breakage in breakages:
+        if breakage.kind.name not in _WORDS:
+            continue
+        name = breakage.obj.path
+        holders = [module for module in modules if f"{name}.".startswith(f"{module}.")]
+        if holders and _is_meant_for_callers(breakage.obj):
+            parameter = getattr(breakage.old_value or breakage.new_value, "name", "")
+            yield max(holders, key=len), _WORDS[breakage.kind.name].format(name=name, parameter=parameter)
 
 
-def _is_constant_or_field(attribute: Any) -> bool:
-    """A module's lower-case variable, such as its logger, is rarely meant for callers."""
-    parent = attribute.parent
-    return bool(parent.is_class or attribute.name[:1].isupper() or attribute.name in (parent.exports or ()))
+def _finding(path: str | None, breakages: list[str]) -> Finding:
+    message = "; ".join(breakages[:_MOST_LISTED])
+    more = len(breakages) - _MOST_LISTED
+    if more <= 0:
+        return finding("smoke/breaking-change", message, path)
+    return finding("smoke/breaking-change", f"{message}; and {more} more", path, detail="\n".join(breakages))
+
+
+def _is_meant_for_callers(member: Any) -> bool:
+    """A module's lower-case variable, such as its logger, rarely is."""
+    if member.is_alias or not member.is_attribute:
+        return True
+    return bool(member.parent.is_class or member.name[:1].isupper() or member.name in (member.parent.exports or ()))
 
 
 def _load(side: Project, top: str, modules: list[str], folder: Path) -> Any:
@@ -110,14 +126,15 @@ def _load(side: Project, top: str, modules: list[str], folder: Path) -> Any:
     import griffe
 
     paths = {path for module in modules for path in side.loaded_by(module)}
-    paths |= {p for path in paths for each in side.imports(path) for p in side.loaded_by(each.full_name)}
+    paths |= {other for path in paths for each in side.imports(path) for other in side.loaded_by(each.full_name)}
     inside = [module for module in side.modules if side.modules[module] in paths and module.partition(".")[0] == top]
     side.tree.load(paths)
     for module in inside:
         path = side.modules[module]
         copy = folder / (module.replace(".", "/") + ("/__init__.py" if path.endswith("__init__.py") else ".py"))
         copy.parent.mkdir(parents=True, exist_ok=True)
-        copy.write_bytes(b"".join(file.lines) if (file := side.file(path)) else b"")
+        file = side.file(path)
+        copy.write_bytes(b"".join(file.lines) if file else b"")  # those lines are in UTF-8, which griffe expects
     if not inside:
         return None
     return griffe.load(

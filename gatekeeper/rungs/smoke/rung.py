@@ -81,8 +81,7 @@ def findings_of(check: Check, subject: Subject) -> list[Finding] | None:
         return None if found is None else list(found)
     except NoLongerCheckable as error:
         rule = "smoke/new-requirement" if error.needs_something_new else _CHECK_BROKEN
-        return [
-            finding(rule, f"{check.name} could be checked on the base, and now cannot: {error}", detail=error.detail)
-        ]
+        message = f"{check.name} could be checked on the base, and now cannot: {error}"
+        return [finding(rule, message, detail=error.detail)]
     except CannotCheck as error:
         return [finding("smoke/not-checked", f"could not check {check.name}: {error}", detail=error.detail)]

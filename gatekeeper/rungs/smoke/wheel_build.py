@@ -37,6 +37,7 @@ class Build(NamedTuple):
 
     @property
     def cause(self) -> str:
+        """The backend's first error, and not uv's summary of it."""
         errors = re.findall(r"(?m)^\W*((?:error|\w*Error|\w*Exception): (?!Failed to build).*)", self.error)
         return one_line(errors[0] if errors else self.error.rpartition("\n")[2])
 
@@ -55,8 +56,10 @@ def build(executor: Executor, side: Project) -> Build:
     with executor.session(for_any_version(side.tree), Access.OFFLINE, "wheel") as session:
         _remove_earlier_builds(session.trial)
         session.trial.stage()  # some backends ship what git knows of
-        if is_installed and not (built := _try_to_build(session, [*arguments, "--no-build-isolation"])).error:
-            return built
+        if is_installed:
+            built = _try_to_build(session, [*arguments, "--no-build-isolation"])
+            if not built.error:
+                return built
         _fetch_backend(session, side)
         built = _try_to_build(session, [*arguments, "--offline"])
     if _NO_BACKEND.search(built.error):

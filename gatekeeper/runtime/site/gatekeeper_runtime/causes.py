@@ -6,68 +6,101 @@ import linecache
 import os
 import re
 import traceback
-from typing import Any
+from types import TracebackType
+from typing import Any, NamedTuple
 
 import pytest
 
 from .events import REFUSAL
 
-_MISSING = re.compile(r"has no attribute|unexpected keyword|positional argument|keyword-only argument|not callable")
+_NAME_OR_PARAMETER_IS_MISSING = re.compile(
+    r"has no attribute|unexpected keyword|positional argument|keyword-only argument|not callable"
+)
 _SANDBOXED = "GATEKEEPER_SANDBOX" in os.environ
 # Exceptions that say no on a test's behalf: a doctest's output differs, a command or a validation that it ran fails.
 _CHECKS_OF_A_TEST = ("DocTestFailure", "CalledProcessError")
+_WRAPPERS_OF_A_CELL = {"NbCellError", "CellExecutionError", "NotebookFailedException"}
+_COLOUR_CODE = re.compile(r"\x1b\[[\d;]*m")
+_TIMEOUT_WITHIN = 20  # characters: pytest-timeout's message starts "Failed: Timeout"
+_MOST_CHAINED_ERRORS = 20  # a chain may be a circle
+MOST_MESSAGE_CHARACTERS = 2000  # a message may quote a whole value
+
+
+class _Frame(NamedTuple):
+    path: str
+    line: int | None
+    function: str
 
 
 def of_exception(error: BaseException, root: str, test_code: frozenset[str]) -> dict[str, Any]:
     """Return the kind of failure, its message, and the place in the project that it came from."""
-    parts = [*getattr(error, "exceptions", ()), *getattr(error, "failures", ())] if _is_group(error) else []
-    inner = [of_exception(part, root, test_code) for part in parts if isinstance(part, BaseException)]
-    if inner:
-        return next((cause for cause in inner if cause["kind"] == "assertion"), inner[0])
+    causes = [of_exception(inner, root, test_code) for inner in _wrapped_by(error)]
+    if causes:
+        return next((cause for cause in causes if cause["kind"] == "assertion"), causes[0])
+    frames = _frames_of_project(error.__traceback__, root)
+    innermost = frames[-1] if frames else _Frame("", None, "")
+    in_source = bool(frames) and innermost.path not in test_code
+    message = "".join(traceback.format_exception_only(type(error), error)).strip()[:MOST_MESSAGE_CHARACTERS]
+    kind = _kind_of(error, message, innermost.function, in_source)
+    if kind in ("assertion", "validation") and frames and frames[0].function in ("setUp", "asyncSetUp"):
+        kind = "setup"  # unittest's fixtures run within the test's call
+    exception = type(error).__name__
+    return {"kind": kind, "path": innermost.path, "line": innermost.line, "message": message, "exception": exception}
+
+
+def _wrapped_by(error: BaseException) -> list[BaseException]:
+    """The exceptions that this one only carries. Empty for an ordinary one."""
+    name = type(error).__name__
+    if "ExceptionGroup" in name or name.startswith("Multiple"):
+        parts = [*getattr(error, "exceptions", ()), *getattr(error, "failures", ())]
+        return [part for part in parts if isinstance(part, BaseException)]
     if isinstance(error, pytest.fail.Exception) and "DID NOT WARN" in str(error) and error.__context__:
-        return of_exception(error.__context__, root, test_code)  # `pytest.warns` hides whatever was raised inside it
-    if type(error).__name__ == "UnexpectedException":  # doctest's wrapper
-        return of_exception(vars(error)["exc_info"][1], root, test_code)
-    frames, step = [], error.__traceback__
+        return [error.__context__]  # `pytest.warns` hides whatever was raised inside it
+    if name == "UnexpectedException":  # doctest's wrapper
+        return [vars(error)["exc_info"][1]]
+    return []
+
+
+def _frames_of_project(step: TracebackType | None, root: str) -> list[_Frame]:
+    """The outermost comes first."""
+    frames = []
     while step:
         code = step.tb_frame.f_code
         if code.co_filename.startswith(root):
-            frames.append((code.co_filename[len(root) :], step.tb_lineno, code.co_name))
+            frames.append(_Frame(code.co_filename[len(root) :], step.tb_lineno, code.co_name))
         step = step.tb_next
-    path, line, function = frames[-1] if frames else ("", None, "")
-    in_source = bool(frames) and path not in test_code
-    message = "".join(traceback.format_exception_only(type(error), error)).strip()[:2000]
-    names = [kind.__name__ for kind in type(error).__mro__]
-    if isinstance(error, (AssertionError, pytest.fail.Exception)) and "Timeout" not in message[:20]:
-        kind = "error" if in_source and not re.match(r"_?assert", function) else "assertion"
-    elif any(name in _CHECKS_OF_A_TEST for name in names) and not in_source:
-        kind = "assertion"
-    elif any(name.endswith("ValidationError") for name in names):
-        kind = "validation"
-    elif isinstance(error, ImportError) or (
-        isinstance(error, (AttributeError, TypeError)) and _is_missing(error, in_source)
-    ):
-        kind = "missing"
-    else:
-        kind = "error" if in_source else "missing" if isinstance(error, NameError) else "crash"
-    if kind in ("assertion", "validation") and frames and frames[0][2] in ("setUp", "asyncSetUp"):
-        kind = "setup"  # unittest's fixtures run within the test's call
-    return {"kind": kind, "path": path, "line": line, "message": message, "exception": names[0]}
+    return frames
+
+
+def _kind_of(error: BaseException, message: str, function: str, in_source: bool) -> str:
+    """`function` is the project's function that raised it. `in_source` says that this is not test code."""
+    class_names = [each.__name__ for each in type(error).__mro__]
+    if isinstance(error, (AssertionError, pytest.fail.Exception)) and "Timeout" not in message[:_TIMEOUT_WITHIN]:
+        is_assertion_helper = function.startswith(("assert", "_assert"))
+        return "error" if in_source and not is_assertion_helper else "assertion"
+    if not in_source and any(name in _CHECKS_OF_A_TEST for name in class_names):
+        return "assertion"
+    if any(name.endswith("ValidationError") for name in class_names):
+        return "validation"
+    if _asks_for_missing_name(error, in_source):
+        return "missing"
+    return "error" if in_source else "crash"
 
 
 def of_notebook_cell(report: str) -> str:
     """A cell runs in another process, so only the text of its failure is known."""
-    errors = set(re.findall(r"\b([A-Z]\w*(?:Error|Exception))\b", re.sub(r"\x1b\[[\d;]*m", "", report)))
-    errors -= {"NbCellError", "CellExecutionError", "NotebookFailedException"}
-    return "assertion" if errors <= {"AssertionError"} and "imeout" not in report else "crash"
+    errors = set(re.findall(r"\b([A-Z]\w*(?:Error|Exception))\b", _COLOUR_CODE.sub("", report))) - _WRAPPERS_OF_A_CELL
+    timed_out = "Timeout" in report or "timeout" in report
+    return "assertion" if errors <= {"AssertionError"} and not timed_out else "crash"
 
 
 def chained_messages(error: BaseException | None) -> str:
-    parts: list[object] = []
-    while error is not None and len(parts) < 40:
-        parts += [traceback.format_exception_only(type(error), error), getattr(error, "stderr", "")]
+    """A text to search: the messages of the exception and of those that led to it, and what a failed command wrote."""
+    messages: list[object] = []
+    while error is not None and len(messages) < _MOST_CHAINED_ERRORS:
+        messages.append((traceback.format_exception_only(type(error), error), getattr(error, "stderr", "")))
         error = error.__cause__ or error.__context__
-    return repr(parts)
+    return repr(messages)
 
 
 def is_refusal(output: str, test_file: str) -> bool:
@@ -76,12 +109,14 @@ def is_refusal(output: str, test_file: str) -> bool:
     return bool(found and found[0] not in "".join(linecache.getlines(test_file)))
 
 
-def _is_group(error: BaseException) -> bool:
-    return "ExceptionGroup" in type(error).__name__ or type(error).__name__.startswith("Multiple")
-
-
-def _is_missing(error: BaseException, in_source: bool) -> bool:
+def _asks_for_missing_name(error: BaseException, in_source: bool) -> bool:
     """Whether the test asked for a name or a parameter that is not there. A wrapper may pass the request on."""
+    if isinstance(error, ImportError):
+        return True
+    if not isinstance(error, (AttributeError, TypeError)):
+        return isinstance(error, NameError) and not in_source
     if in_source:
         return bool(re.search(r"unexpected keyword|^module .* has no attribute", str(error)))
-    return "NoneType" not in str(error) and bool(_MISSING.search(str(error)) or isinstance(error, AttributeError))
+    if "NoneType" in str(error):
+        return False  # the code gave a wrong result
+    return isinstance(error, AttributeError) or bool(_NAME_OR_PARAMETER_IS_MISSING.search(str(error)))

@@ -9,6 +9,7 @@ from __future__ import annotations
 import errno
 import os
 import sys
+from _thread import get_ident
 
 from . import fixed_paths
 from .paths import COPY, inside
@@ -21,27 +22,37 @@ if TYPE_CHECKING:
     Record = Callable[..., None]  # takes the name of a type in `events`, then its fields
 
 _WRITABLE = [os.path.realpath(path) for path in os.environ.get("GATEKEEPER_WRITABLE", "").split(os.pathsep) if path]
-_SANDBOX = os.environ.get("GATEKEEPER_SANDBOX", "").split()
+_KERNEL_DENIES_WRITES = "kernel" in os.environ.get("GATEKEEPER_SANDBOX", "").split()
 _HOME = os.environ.get("HOME", "")
-_OVERLAYS = [COPY, *([_HOME] if os.path.realpath(_HOME) in _WRITABLE else [])]
+_FOLDERS_WITH_LINKS = [COPY, _HOME] if os.path.realpath(_HOME) in _WRITABLE else [COPY]
 _WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
-_LARGEST_COPY = 2**30
+_MOST_BYTES_COPIED = 2**30  # a write to a larger file stays denied
 
-# For each audit event: the positions of a path and of its dir_fd, and whether a link at the path itself is followed.
-_EVENTS: dict[str, tuple[tuple[int, int | None, bool], ...]] = {
-    "open": ((0, None, True),),
-    "sqlite3.connect": ((0, None, True),),
-    "shutil.rmtree": ((0, 1, True),),
-    "os.truncate": ((0, None, True),),
-    "os.chmod": ((0, 2, True),),
-    "os.chown": ((0, 3, True),),
-    "os.utime": ((0, 3, True),),
-    "os.rmdir": ((0, 1, True),),
-    "os.mkdir": ((0, 2, False),),
-    "os.remove": ((0, 1, False),),
-    "os.rename": ((0, 2, False), (1, 3, False)),
-    "os.link": ((1, 3, False),),
-    "os.symlink": ((1, 2, False),),
+
+class _PathArgument:
+    """Where an audit event's arguments hold a path. No NamedTuple, since typing is slow to import."""
+
+    def __init__(self, at: int, dir_fd_at: int | None = None, follows_link: bool = True) -> None:
+        self.at = at
+        self.dir_fd_at = dir_fd_at
+        self.follows_link = follows_link  # if the path itself is a link, the call acts on what it leads to
+
+
+# For each audit event, the paths that it writes to.
+_WRITTEN_PATHS = {
+    "open": [_PathArgument(0)],
+    "sqlite3.connect": [_PathArgument(0)],
+    "shutil.rmtree": [_PathArgument(0, dir_fd_at=1)],
+    "os.truncate": [_PathArgument(0)],
+    "os.chmod": [_PathArgument(0, dir_fd_at=2)],
+    "os.chown": [_PathArgument(0, dir_fd_at=3)],
+    "os.utime": [_PathArgument(0, dir_fd_at=3)],
+    "os.rmdir": [_PathArgument(0, dir_fd_at=1)],
+    "os.mkdir": [_PathArgument(0, dir_fd_at=2, follows_link=False)],
+    "os.remove": [_PathArgument(0, dir_fd_at=1, follows_link=False)],
+    "os.rename": [_PathArgument(0, dir_fd_at=2, follows_link=False), _PathArgument(1, dir_fd_at=3, follows_link=False)],
+    "os.link": [_PathArgument(1, dir_fd_at=3, follows_link=False)],
+    "os.symlink": [_PathArgument(1, dir_fd_at=2, follows_link=False)],
 }
 _NOT_COVERED_BY_LANDLOCK = ("os.chmod", "os.chown", "os.utime")
 _NEEDS_AN_EXISTING_PATH = ("shutil.rmtree", "os.remove", "os.rmdir", *_NOT_COVERED_BY_LANDLOCK)
@@ -49,32 +60,29 @@ _busy: set[int] = set()  # the threads that are inside the hook, whose own write
 
 
 def start(record: Record, log_suffix: str | None) -> None:
-    from _thread import get_ident
-
     def on_event(event: str, args: tuple[Any, ...]) -> None:
-        if event in _EVENTS:
-            if (
-                event == "open" and (not args[2] & _WRITE_FLAGS or (log_suffix and str(args[0]).endswith(log_suffix)))
-            ) or get_ident() in _busy:
+        if event not in _WRITTEN_PATHS or get_ident() in _busy:
+            return
+        if event == "open":
+            name, _mode, flags = args
+            if not flags & _WRITE_FLAGS or (log_suffix and str(name).endswith(log_suffix)):
                 return
-            _busy.add(get_ident())
-            try:
-                refused = [_before_write(record, event, args, *place) for place in _EVENTS[event]]
-            except Exception:  # a test may have replaced any function that is used here
-                return
-            finally:
-                _busy.discard(get_ident())
-            if any(refused):
-                raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), args[0])
+        _busy.add(get_ident())
+        try:
+            refusals = [_prepare_write(record, event, args, argument) for argument in _WRITTEN_PATHS[event]]
+        except Exception:  # a test may have replaced any function that is used here
+            return
+        finally:
+            _busy.discard(get_ident())
+        if any(refusals):
+            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), args[0])
 
     sys.addaudithook(on_event)
 
 
-def _before_write(
-    record: Record, event: str, args: tuple[Any, ...], at: int, dir_fd_at: int | None, follows: bool
-) -> bool:
-    """Return True if the write must be refused here, because the kernel would allow it."""
-    path = _absolute(args[at], args[dir_fd_at] if dir_fd_at and dir_fd_at < len(args) else None, event)
+def _prepare_write(record: Record, event: str, args: tuple[Any, ...], argument: _PathArgument) -> bool:
+    """Make the path writable if we may. Return True if the write must be refused here, as the kernel would allow it."""
+    path = _absolute_path(event, args, argument)
     if not path or "__pycache__" in path or path.startswith(("/dev/", "/proc/")):
         return False
     if event == "shutil.rmtree":  # the functions that it calls will each go to the private copy
@@ -83,29 +91,33 @@ def _before_write(
     if (exists and event == "os.mkdir") or (not exists and event in _NEEDS_AN_EXISTING_PATH):
         return False  # it fails by itself, and changes nothing
     folder, name = os.path.split(path)
-    for root in _OVERLAYS:
+    for root in _FOLDERS_WITH_LINKS:
         if inside(path, root):
-            _replace_links(root, path if follows else folder)
+            _replace_links(root, path if argument.follows_link else folder)
             if exists:
                 record("Overwrote", path[len(root) + 1 :] if root == COPY else f"~{path[len(root) :]}")
-    if _is_writable(os.path.realpath(path) if follows else os.path.join(os.path.realpath(folder), name)):
+    real_path = os.path.realpath(path) if argument.follows_link else os.path.join(os.path.realpath(folder), name)
+    if _is_writable(real_path):
         return False
-    if event == "sqlite3.connect":  # it may only read
-        return "kernel" not in _SANDBOX
-    record("Denied", path)
-    return "kernel" not in _SANDBOX or event in _NOT_COVERED_BY_LANDLOCK
+    if event != "sqlite3.connect":  # which may only be going to read
+        record("Denied", path)
+    return not _KERNEL_DENIES_WRITES or event in _NOT_COVERED_BY_LANDLOCK
 
 
-def _absolute(name: Any, dir_fd: int | None, event: str) -> str:
-    if isinstance(name, int):
+def _absolute_path(event: str, args: tuple[Any, ...], argument: _PathArgument) -> str:
+    """Empty for a file descriptor, and for a database that is no file or is only read."""
+    if isinstance(args[argument.at], int):
         return ""
-    path = os.fsdecode(name)
+    path = os.fsdecode(args[argument.at])
     if event == "sqlite3.connect":
-        if path in ("", ":memory:") or any(part in path for part in (":memory:", "mode=memory", "mode=ro")):
+        if not path or any(part in path for part in (":memory:", "mode=memory", "mode=ro")):
             return ""
-        path = path[5:].partition("?")[0] if path.startswith("file:") else path
-    if dir_fd is not None and dir_fd >= 0:
-        path = os.path.join(os.readlink(f"/proc/self/fd/{dir_fd}"), path)
+        if path.startswith("file:"):
+            path = path.removeprefix("file:").partition("?")[0]
+    if argument.dir_fd_at is not None and argument.dir_fd_at < len(args):  # an older Python passes fewer
+        dir_fd = args[argument.dir_fd_at]
+        if dir_fd is not None and dir_fd >= 0:
+            path = os.path.join(os.readlink(f"/proc/self/fd/{dir_fd}"), path)
     return os.path.abspath(path)
 
 
@@ -126,7 +138,7 @@ def _replace_links(root: str, path: str) -> None:
             os.mkdir(place)
             for inner in names:
                 os.symlink(os.path.join(target, inner), os.path.join(place, inner))
-        elif os.path.isfile(target) and os.path.getsize(target) <= _LARGEST_COPY:
+        elif os.path.isfile(target) and os.path.getsize(target) <= _MOST_BYTES_COPIED:
             import shutil
 
             os.unlink(place)

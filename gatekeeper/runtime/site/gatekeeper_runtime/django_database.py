@@ -13,78 +13,105 @@ from . import recorder
 from .events import AT_IMPORT
 
 
-def _is_django() -> bool:
+def _runs_under_pytest_django() -> bool:
     settings = getattr(sys.modules.get("django.conf"), "settings", None)
     return settings is not None and settings.configured and "pytest_django.plugin" in sys.modules
 
 
 def share_migrations(folder: str) -> None:
     """Load the migrated database from `folder` if an earlier process left it there, and else save it there."""
-    if not _is_django() or "django.db.backends.sqlite3.base" not in sys.modules:
+    if not _runs_under_pytest_django() or "django.db.backends.sqlite3.base" not in sys.modules:
         return
-    import sqlite3
-
-    from django.apps import apps
     from django.core.management.commands.migrate import Command
     from django.db import connections
 
-    handle, migrated = Command.handle, set()
+    migrate = Command.handle
+    migrated: set[str] = set()  # the aliases of the databases
 
     def load_or_migrate(command: Any, *args: Any, **options: Any) -> Any:
         connection = connections[options["database"]]
         is_new = connection.alias not in migrated and options.get("run_syncdb") and not connection.in_atomic_block
         migrated.add(connection.alias)
         if not (is_new and connection.vendor == "sqlite" and connection.is_in_memory_db()):
-            return handle(command, *args, **options)
-        # A test module can define models, and not every process imports the same ones.
-        models = sorted((m._meta.label, [field.column for field in m._meta.fields]) for m in apps.get_models())
-        path = os.path.join(folder, f"{zlib.crc32(repr((connection.alias, models)).encode()):x}.db")
+            return migrate(command, *args, **options)
+        path = os.path.join(folder, _file_name(connection.alias))
         connection.ensure_connection()
         if os.path.exists(path):
-            with contextlib.closing(sqlite3.connect(path)) as file:
-                return file.backup(connection.connection)
+            _load(path, connection.connection)
+            return None
         test = recorder.test
         recorder.enter(AT_IMPORT)  # every later test depends on it
         try:
-            handle(command, *args, **options)
+            migrate(command, *args, **options)
         finally:
             recorder.enter(test)
-        with contextlib.suppress(OSError, sqlite3.Error):
-            os.makedirs(folder, exist_ok=True)
-            with contextlib.closing(sqlite3.connect(draft := f"{path}.{os.getpid()}")) as file:
-                connection.connection.backup(file)
-            os.replace(draft, path)
+        _save(connection.connection, path)
         return None
 
     Command.handle = load_or_migrate
 
 
+def _file_name(alias: str) -> str:
+    """It depends on the models: a test module can define some, and not every process imports the same ones."""
+    from django.apps import apps
+
+    models = sorted((model._meta.label, [field.column for field in model._meta.fields]) for model in apps.get_models())
+    return f"{zlib.crc32(repr((alias, models)).encode()):x}.db"
+
+
+def _load(path: str, database: Any) -> None:
+    import sqlite3
+
+    with contextlib.closing(sqlite3.connect(path)) as file:
+        file.backup(database)
+
+
+def _save(database: Any, path: str) -> None:
+    import sqlite3
+
+    draft = f"{path}.{os.getpid()}"  # so that no other process loads half of it
+    with contextlib.suppress(OSError, sqlite3.Error):
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        with contextlib.closing(sqlite3.connect(draft)) as file:
+            database.backup(file)
+        os.replace(draft, path)
+
+
 def warm_up(items: list[Any]) -> None:
     """Before a fork server forks: load the views, and migrate an in-memory database once for all jobs."""
-    if not (items and _is_django()):
+    if not (items and _runs_under_pytest_django()):
         return
-    from django.db import connections
-    from django.test import TransactionTestCase, utils
+    from django.test import utils
     from django.urls import get_resolver
 
     config = items[0].config
     with contextlib.suppress(Exception):
-        get_resolver().url_patterns  # noqa: B018
+        get_resolver().url_patterns  # noqa: B018 - loads the views
+    if _overrides_database_fixtures(items) or config.getoption("nomigrations"):
+        return
+    if _databases_are_in_memory() and any(map(_uses_database, items)):
+        with contextlib.suppress(Exception):  # then each job sets the database up for itself
+            with config.stash[sys.modules["pytest_django.plugin"].blocking_manager_key].unblock():
+                databases = utils.setup_databases(verbosity=0, interactive=False)
+            utils.setup_databases = lambda *_, **__: databases
 
-    def uses_database(item: Any) -> bool:
-        is_case = issubclass(getattr(item, "cls", None) or object, TransactionTestCase)
-        return bool(is_case or item.get_closest_marker("django_db") or "db" in getattr(item, "fixturenames", ()))
+
+def _overrides_database_fixtures(items: list[Any]) -> bool:
+    """Whether a conftest.py, another plugin or a test module has its own `django_db_setup`, or the like."""
+    candidates = [*items[0].config.pluginmanager.get_plugins(), *{getattr(item, "module", None) for item in items}]
+    modules = [each for each in candidates if isinstance(each, ModuleType) and "pytest_django" not in each.__name__]
+    return any(name.startswith("django_db_") for module in modules for name in vars(module))
+
+
+def _databases_are_in_memory() -> bool:
+    from django.db import connections
 
     databases = [connections[alias].settings_dict for alias in connections]
-    in_memory = all("sqlite" in db["ENGINE"] and db["TEST"]["NAME"] in (None, ":memory:") for db in databases)
-    modules = [*config.pluginmanager.get_plugins(), *{getattr(item, "module", None) for item in items}]
-    own = [
-        vars(module) for module in modules if isinstance(module, ModuleType) and "pytest_django" not in module.__name__
-    ]
-    is_customised = any(name.startswith("django_db_") for names in own for name in names)
-    if is_customised or config.getoption("nomigrations") or not (in_memory and any(map(uses_database, items))):
-        return
-    with contextlib.suppress(Exception):  # then each job sets the database up for itself
-        with config.stash[sys.modules["pytest_django.plugin"].blocking_manager_key].unblock():
-            made = utils.setup_databases(verbosity=0, interactive=False)
-        utils.setup_databases = lambda *_, **__: made
+    return all("sqlite" in each["ENGINE"] and each["TEST"]["NAME"] in (None, ":memory:") for each in databases)
+
+
+def _uses_database(item: Any) -> bool:
+    from django.test import TransactionTestCase
+
+    is_django_case = issubclass(getattr(item, "cls", None) or object, TransactionTestCase)
+    return bool(is_django_case or item.get_closest_marker("django_db") or "db" in getattr(item, "fixturenames", ()))

@@ -8,7 +8,8 @@ import runpy
 import sys
 from typing import Any
 
-_THROW_AWAY = {"ENGINE": "django.db.backends.sqlite3", "NAME": ":memory:"}
+_THROW_AWAY_DATABASE = {"ENGINE": "django.db.backends.sqlite3", "NAME": ":memory:"}
+_USUAL_APPS = [f"django.contrib.{app}" for app in ("auth", "contenttypes", "sites", "sessions", "admin")]
 
 
 class _CommandReached(BaseException):
@@ -23,7 +24,8 @@ def run_manage_py(path: str, command: str) -> None:
         raise _CommandReached
 
     sys.argv[:] = [path, command]
-    real, management.ManagementUtility.execute = management.ManagementUtility.execute, stop
+    real = management.ManagementUtility.execute
+    management.ManagementUtility.execute = stop
     try:
         with contextlib.suppress(_CommandReached):
             runpy.run_path(path, run_name="__main__")
@@ -39,23 +41,28 @@ def set_up(how: dict[str, Any]) -> None:
 
     if how["manage_py"]:
         run_manage_py(how["manage_py"], "makemigrations")
-    own_choice = os.environ.get("DJANGO_SETTINGS_MODULE")
-    modules = list(dict.fromkeys(filter(None, [*how["settings"], own_choice])))
-    for module in modules:
-        os.environ["DJANGO_SETTINGS_MODULE"] = module
-        try:
-            settings.INSTALLED_APPS  # noqa: B018 - loads them
-            break
-        except Exception:
-            if module == modules[-1]:
-                raise
+    chosen_by_manage_py = os.environ.get("DJANGO_SETTINGS_MODULE")
+    _load_first_that_works(list(dict.fromkeys(filter(None, [*how["settings"], chosen_by_manage_py]))))
     if not settings.configured:
-        contributed = [f"django.contrib.{app}" for app in ("auth", "contenttypes", "sites", "sessions", "admin")]
-        settings.configure(INSTALLED_APPS=contributed + how["apps"], SECRET_KEY="unused", GATEKEEPER_MADE_UP=True)
-    settings.DATABASES = {alias: dict(_THROW_AWAY) for alias in {"default", *settings.DATABASES}}
+        settings.configure(INSTALLED_APPS=_USUAL_APPS + how["apps"], SECRET_KEY="unused", GATEKEEPER_MADE_UP=True)
+    settings.DATABASES = {alias: dict(_THROW_AWAY_DATABASE) for alias in {"default", *settings.DATABASES}}
     connections.__init__()  # in case the settings have already looked at the real ones
     vars(connections).pop("settings", None)
     django.setup()
+
+
+def _load_first_that_works(settings_modules: list[str]) -> None:
+    """If none does, the last one's error is raised."""
+    from django.conf import settings
+
+    for module in settings_modules:
+        os.environ["DJANGO_SETTINGS_MODULE"] = module
+        try:
+            settings.INSTALLED_APPS  # noqa: B018 - loads them
+            return
+        except Exception:
+            if module == settings_modules[-1]:
+                raise
 
 
 def load_site() -> None:

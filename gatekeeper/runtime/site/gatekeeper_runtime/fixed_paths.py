@@ -39,6 +39,7 @@ _READING = ("stat", "lstat", "access", "listdir", "scandir", "readlink", "listxa
 _WRITING = ("mkdir", "rmdir", "remove", "unlink", "truncate", "chmod", "chown", "utime", "mkfifo", "setxattr", "chdir")
 _WRITING_TWO_PATHS = ("rename", "replace", "link")
 _WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
+_WRITE_MODES = frozenset("wax+")
 _copying: set[int] = set()  # the threads that are making a copy, and so must see the real paths
 
 
@@ -61,16 +62,17 @@ def start() -> None:
 def private(name: Any, writes: bool) -> Any:
     """The path to use in place of `name`: in the copy if there is one, or if this write makes one."""
     path = os.fspath(name) if isinstance(name, (str, os.PathLike)) else None
-    if not (_COPIES and isinstance(path, str) and path.startswith(_TEMPORARY)) or path.startswith(_LEFT_ALONE_PREFIXES):
+    if not _COPIES or not isinstance(path, str):
+        return name
+    if not path.startswith(_TEMPORARY) or path.startswith(_LEFT_ALONE_PREFIXES):  # a quick answer for most paths
         return name
     path = os.path.normpath(path)
     if get_ident() in _copying or not (top := _top_of(path)):
         return name
     # A folder for each copy, so that it is known to have been made even after a test has deleted it.
     holder = os.path.join(_COPIES, top.replace(os.sep, "%"))
-    if not (os.path.isdir(holder) or (writes and _make_copy(top, holder))):
-        return name
-    return holder + path[len(os.path.dirname(top)) :]
+    has_copy = os.path.isdir(holder) or (writes and _make_copy(top, holder))
+    return holder + path[len(os.path.dirname(top)) :] if has_copy else name
 
 
 def _top_of(path: str) -> str:
@@ -84,6 +86,7 @@ def _top_of(path: str) -> str:
 
 
 def _make_copy(top: str, holder: str) -> bool:
+    """Copy `top` into the new folder `holder`. Returns whether the copy is there now."""
     import shutil
 
     _copying.add(get_ident())
@@ -108,8 +111,10 @@ def _make_copy(top: str, holder: str) -> bool:
 
 def _entries(top: str) -> list[tuple[str, int]] | None:
     """Each path at or below `top` with its mode, outer ones first. None if there is too much to copy."""
-    paths, found, size = [top] if os.path.lexists(top) else [], [], 0
-    for path in paths:
+    paths = [top] if os.path.lexists(top) else []
+    found = []
+    size = 0
+    for path in paths:  # the list grows while it is read
         info = os.lstat(path)
         found.append((path, info.st_mode))
         size += info.st_size
@@ -120,39 +125,42 @@ def _entries(top: str) -> list[tuple[str, int]] | None:
     return found
 
 
-def _with_first_path(args: tuple[Any, ...], writes: bool) -> tuple[Any, ...]:
+def _redirected(args: tuple[Any, ...], writes: bool) -> tuple[Any, ...]:
+    """The arguments of a call, with the private path in place of the first."""
     return (private(args[0], writes), *args[1:]) if args else args
 
 
 def _read(original: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
-    return original(*_with_first_path(args, False), **options)
+    return original(*_redirected(args, writes=False), **options)
 
 
 def _write(original: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
-    return original(*_with_first_path(args, True), **options)
+    return original(*_redirected(args, writes=True), **options)
 
 
 def _write_two_paths(original: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
-    return original(*(private(name, True) for name in args), **options)
+    return original(*(private(name, writes=True) for name in args), **options)
 
 
 def _write_second_path(original: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
-    return original(*args[:1], *_with_first_path(args[1:], True), **options)
+    return original(*args[:1], *_redirected(args[1:], writes=True), **options)
 
 
 def _open_descriptor(original: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
     flags = args[1] if len(args) > 1 else options.get("flags", 0)
-    return original(*_with_first_path(args, bool(flags & _WRITE_FLAGS)), **options)
+    return original(*_redirected(args, writes=bool(flags & _WRITE_FLAGS)), **options)
 
 
 def _open_file(original: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
     mode = args[1] if len(args) > 1 else options.get("mode", "r")
-    return original(*_with_first_path(args, not set("wax+").isdisjoint(str(mode))), **options)
+    return original(*_redirected(args, writes=not _WRITE_MODES.isdisjoint(str(mode))), **options)
 
 
 def _connect(original: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
+    """For `sqlite3.connect`, which takes a path or a URI such as file:///tmp/test.db?cache=shared."""
     name = args[0] if args else options.pop("database", None)
     if isinstance(name, str) and name.startswith("file:/"):
-        path, mark, query = name[len("file:") :].partition("?")
-        return original(f"file:{private(os.sep + path.lstrip(os.sep), True)}{mark}{query}", *args[1:], **options)
-    return original(private(name, True), *args[1:], **options)
+        path, question_mark, query = name.removeprefix("file:").partition("?")
+        path = private(os.sep + path.lstrip(os.sep), writes=True)
+        return original(f"file:{path}{question_mark}{query}", *args[1:], **options)
+    return original(private(name, writes=True), *args[1:], **options)

@@ -13,39 +13,49 @@ import signal
 import sys
 import threading
 import time
-import types
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import pytest
 
 from . import events, recorder, unpatched
-from .recorder import PLAN, ROOT
+from .live_code import LiveCode
+from .recorder import PLAN
 from .results_plugin import failure_kinds
 from .selection import function_of
 
-_MORE_MEMORY = 2 * 2**30
-_LARGEST_FILE = 2**30
+# A mutant may allocate or write without end. Both limits are judgements, far above what a test needs.
+_MOST_ADDED_MEMORY = 2 * 2**30
+_MOST_FILE_BYTES = 2**30
+_POLL_SECONDS = 0.05  # between two looks at a job that is running
+_POLL_SECONDS_AT_EXIT = 0.001  # and at one that is about to end
 
 
 def work(items: dict[str, Any]) -> None:
-    """Run the plan's one job in this process, or else serve the jobs that arrive through the plan's pipes."""
+    """Run the plan's one job in this process, or else serve the jobs that arrive through the plan's pipes.
+
+    `items` are pytest's collected tests, by id.
+    """
     if PLAN["job"]:
         _run(items, PLAN["job"])
         os._exit(0)  # as a fork does: pytest's report is not wanted
-    functions: dict[str, list[types.FunctionType]] = {}
-    for thing in gc.get_objects():
-        if type(thing) is types.FunctionType and thing.__code__.co_filename.startswith(ROOT):
-            functions.setdefault(os.path.normpath(thing.__code__.co_filename), []).append(thing)
+    live_code = LiveCode()
     greeting = {"forks": can_fork(), "imported": list(recorder.project_modules()), "compiled": _compiled_names()}
-    gc.freeze()
-    with open(PLAN["pipes"][0], encoding="utf-8") as requests, open(PLAN["pipes"][1], "w", buffering=1) as replies:
+    gc.freeze()  # or each fork would copy the memory that the collector touches
+    request_pipe, reply_pipe = PLAN["pipes"]
+    with open(request_pipe, encoding="utf-8") as requests, open(reply_pipe, "w", buffering=1) as replies:
         replies.write(json.dumps(greeting) + "\n")
         for line in requests:
-            before = sum(os.times()[2:4])
-            timed_out = _fork(items, json.loads(line), functions)
-            replies.write(json.dumps({"timed_out": timed_out, "busy": sum(os.times()[2:4]) - before}) + "\n")
+            before = _processor_seconds_of_children()
+            timed_out = _run_in_fork(items, json.loads(line), live_code)
+            busy = _processor_seconds_of_children() - before
+            replies.write(json.dumps({"timed_out": timed_out, "busy": busy}) + "\n")
+
+
+def _processor_seconds_of_children() -> float:
+    times = os.times()
+    return times.children_user + times.children_system
 
 
 def run_alone(items: dict[str, Any], test: str, log: str) -> None:
@@ -78,46 +88,60 @@ def can_fork() -> bool:
     return alone
 
 
-def _fork(items: dict[str, Any], job: dict[str, Any], functions: dict[str, Any]) -> bool:
-    """Run a job in a new process. Returns whether it timed out."""
-    alive, held = os.pipe()
+def _run_in_fork(items: dict[str, Any], job: dict[str, Any], live_code: LiveCode) -> bool:
+    """Run a job in a new process, and leave nothing of it running. Returns whether it timed out."""
+    closes_at_exit, held_by_child = os.pipe()
     child = unpatched.fork()
     if child == 0:
         try:
             os.setpgid(0, 0)
-            swap = job["swap"] and functools.partial(_swap, functions.get(job["swap"]["file"], []), **job["swap"])
-            if swap and job["mutate_after_setup"]:
-                _run(items, job, before_first_call=swap)
-            elif not swap or swap():
-                _run(items, job)
-            else:
-                recorder.start_job(job["log"], every_line=False)
-                recorder.write(events.NeedsNewProcess())
+            _mutate_and_run(items, job, live_code)
         finally:
             os._exit(0)
-    unpatched.close(held)
-    deadline, ended = time.monotonic() + job["timeout"], False
-    while not ended and (time.monotonic() < deadline or time.monotonic() < deadline + _seconds_queued(child)):
-        closed = select.select([alive], [], [], 0.05)[0]  # at once when it ends, unless its own forks live on
-        ended = unpatched.waitpid(child, os.WNOHANG)[0] != 0
-        if os.path.exists(job["stop_file"]):  # Gatekeeper has seen that it waits for something that it was refused
-            break
-        if closed and not ended:
-            time.sleep(0.001)
+    unpatched.close(held_by_child)
+    has_ended = _wait_for(child, closes_at_exit, job)
     with contextlib.suppress(OSError):
         os.killpg(child, signal.SIGKILL)
-    if not ended:
+    if not has_ended:
         os.kill(child, signal.SIGKILL)
         unpatched.waitpid(child, 0)
-    unpatched.close(alive)
-    return not ended and not os.path.exists(job["stop_file"])
+    unpatched.close(closes_at_exit)
+    return not has_ended and not os.path.exists(job["stop_file"])
+
+
+def _mutate_and_run(items: dict[str, Any], job: dict[str, Any], live_code: LiveCode) -> None:
+    if not job["swap"]:
+        _run(items, job)
+    elif job["mutate_after_setup"]:
+        _run(items, job, before_first_call=functools.partial(live_code.swap, **job["swap"]))
+    elif live_code.swap(**job["swap"]):
+        _run(items, job)
+    else:
+        recorder.start_job(job["log"], every_line=False)
+        recorder.write(events.NeedsNewProcess())
+
+
+def _wait_for(child: int, closes_at_exit: int, job: dict[str, Any]) -> bool:
+    """Returns whether the child ended by itself, before its time ran out or Gatekeeper asked to stop it."""
+    deadline = time.monotonic() + job["timeout"]
+    while time.monotonic() < deadline or time.monotonic() < deadline + _seconds_queued(child):
+        # This returns at once when the child ends, unless its own forks live on.
+        is_closed = select.select([closes_at_exit], [], [], _POLL_SECONDS)[0]
+        if unpatched.waitpid(child, os.WNOHANG)[0] != 0:
+            return True
+        if os.path.exists(job["stop_file"]):  # Gatekeeper has seen that it waits for something that it was refused
+            break
+        if is_closed:
+            time.sleep(_POLL_SECONDS_AT_EXIT)
+    return False
 
 
 def _seconds_queued(pid: int) -> float:
     """How long a process has waited for a processor. That is not its fault, so a busy machine causes no time-out."""
     try:
         with open(f"/proc/{pid}/schedstat") as file:
-            return int(file.read().split()[1]) / 1e9
+            nanoseconds = int(file.read().split()[1])
+        return nanoseconds / 1e9
     except (OSError, ValueError, IndexError):
         return 0
 
@@ -128,32 +152,41 @@ def _run(items: dict[str, Any], job: dict[str, Any], before_first_call: Callable
     for name in job["patches"]:
         importlib.import_module(f".{name}", __package__).start()
     recorder.start_job(job["log"], job["every_line"])
-    chosen = list({id(item): item for name in job["tests"] for item in _named(items, name)}.values())
+    chosen = list({id(item): item for name in job["tests"] for item in _items_named(items, name)}.values())
     if chosen and not job["tracebacks"]:
         chosen[0].config.option.tbstyle = "no"
     if chosen and before_first_call:
-        chosen[0].config.pluginmanager.register(_BeforeFirstCall([before_first_call]))
-    for item, following in zip(chosen, [*chosen[1:], None]):
-        item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
-        if following and not failure_kinds.isdisjoint(job["stop_at"]):
-            with contextlib.suppress(BaseException):
-                item.session._setupstate.teardown_exact(None)
-            break
+        chosen[0].config.pluginmanager.register(_BeforeFirstCall(before_first_call))
+    _run_in_turn(chosen, job["stop_at"])
     sys.settrace(None)
     recorder.write(events.Finished())
 
 
+def _run_in_turn(items: list[Any], stop_at: list[str]) -> None:
+    """Stop early once a test has failed in one of the ways that `stop_at` lists."""
+    for item, following in zip(items, [*items[1:], None]):
+        item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
+        if following and not failure_kinds.isdisjoint(stop_at):
+            with contextlib.suppress(BaseException):
+                item.session._setupstate.teardown_exact(None)  # the fixtures that were kept for the next test
+            return
+
+
 class _BeforeFirstCall:
-    def __init__(self, steps: list[Callable[[], object]]) -> None:
-        self.steps = steps
+    """A pytest plugin that does something once, between the first test's set-up and its body."""
+
+    def __init__(self, action: Callable[[], object]) -> None:
+        self._action = action
+        self._is_done = False
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_call(self) -> None:
-        while self.steps:
-            self.steps.pop()()
+        if not self._is_done:
+            self._is_done = True
+            self._action()
 
 
-def _named(items: dict[str, Any], name: str) -> list[Any]:
+def _items_named(items: dict[str, Any], name: str) -> list[Any]:
     """The test with this id, or else the tests of this function or file."""
     if name in items:
         return [items[name]]
@@ -167,45 +200,8 @@ def _limit_resources() -> None:
     with contextlib.suppress(ImportError, OSError, ValueError):
         import resource
 
-        resource.setrlimit(resource.RLIMIT_FSIZE, (_LARGEST_FILE, _LARGEST_FILE))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (_MOST_FILE_BYTES, _MOST_FILE_BYTES))
         with open("/proc/self/statm") as file:
-            most = int(file.read().split()[5]) * resource.getpagesize() + _MORE_MEMORY
-        resource.setrlimit(resource.RLIMIT_DATA, (most, most))
-
-
-def _swap(functions: list[types.FunctionType], file: str, text: str, first: int, last: int) -> bool:
-    """Give the live functions defined on these lines the code in `text`. False if only a new import can."""
-    if not first:
-        _assign_anew(file, text)
-        return True
-    try:
-        new: dict[tuple[str, int], list[types.CodeType]] = {}
-        for code in _codes(compile(text, file, "exec", dont_inherit=True)):
-            new.setdefault((code.co_name, code.co_firstlineno), []).append(code)
-        live = [function for function in functions if first <= function.__code__.co_firstlineno <= last]
-        for function in live:
-            codes = new.get((function.__code__.co_name, function.__code__.co_firstlineno), [])
-            if len(codes) == 1:
-                function.__code__ = codes[0]
-    except (SyntaxError, ValueError):
-        return False
-    return bool(live) or not functions
-
-
-def _assign_anew(file: str, statement: str) -> None:
-    """Run a module's assignment again, and hand its value to the modules that imported the name."""
-    modules = recorder.project_modules()
-    before = dict(namespace := modules.get(file[len(ROOT) :], {}))
-    with contextlib.suppress(Exception):
-        exec(statement, namespace)
-    for name, old in before.items():
-        for other in modules.values() if namespace[name] is not old else ():
-            if other.get(name) is old:
-                other[name] = namespace[name]
-
-
-def _codes(code: types.CodeType) -> Iterator[types.CodeType]:
-    for inner in code.co_consts:
-        if isinstance(inner, types.CodeType):
-            yield inner
-            yield from _codes(inner)
+            data_pages = int(file.read().split()[5])
+        most_bytes = data_pages * resource.getpagesize() + _MOST_ADDED_MEMORY
+        resource.setrlimit(resource.RLIMIT_DATA, (most_bytes, most_bytes))

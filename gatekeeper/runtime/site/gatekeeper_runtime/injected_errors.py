@@ -17,7 +17,10 @@ from .events import MAKE_ERROR, Crashed
 from .mocks import is_test_code, may_have
 from .recorder import ROOT
 
-_made: list[BaseException] = []
+_MOST_MESSAGE_CHARACTERS = 300
+# What a mistake in a handler raises, as opposed to an error that it means to raise.
+_SLIPS = (NameError, UnboundLocalError, AttributeError, TypeError, KeyError)
+_injected: list[BaseException] = []
 # Signs that the error comes from the test's own stand-ins, or from the values that our exception lacks.
 _ARTEFACT = re.compile(r"Mock\b|mock|SimpleNamespace|NoneType|'function'|<lambda>|<locals>|'object'")
 
@@ -29,46 +32,54 @@ def start() -> None:
 
 
 def _make(caught: Any) -> BaseException:
-    """An instance of a class that we do not know how to construct. Whatever a real one would hold is a mock."""
+    """An exception for `except caught`, whose constructor we do not know. Whatever a real one would hold is a mock."""
     while isinstance(caught, tuple):
         caught = caught[0]
 
     def attribute(_: object, name: str) -> Any:
-        if name[:2] != "__" and caught not in (Exception, BaseException) and may_have(caught, name):
+        if not name.startswith("__") and caught not in (Exception, BaseException) and may_have(caught, name):
             return mock.MagicMock()
         raise AttributeError(f"{caught.__name__!r} object has no attribute {name!r}")
 
     def text(_: object) -> str:
         return "raised by Gatekeeper"
 
-    members = {"__init__": lambda *_: None, "__getattr__": attribute, "__str__": text, "__repr__": text}
-    _made.append(
-        error := type(caught.__name__, (caught,), {**members, MAKE_ERROR: True, "__module__": caught.__module__})()
-    )
+    members = {
+        "__init__": lambda *_: None,
+        "__getattr__": attribute,
+        "__str__": text,
+        "__repr__": text,
+        "__module__": caught.__module__,
+        MAKE_ERROR: True,  # tells `mocks` that this subclass is not the project's
+    }
+    error: BaseException = type(caught.__name__, (caught,), members)()
     error.args = (text(error),)
-    return error  # type: ignore[no-any-return]
+    _injected.append(error)
+    return error
 
 
 def _on_exception(frame: FrameType, error: BaseException, traceback: TracebackType | None) -> None:
-    is_a_slip = type(error) in (NameError, UnboundLocalError, AttributeError, TypeError, KeyError)
-    if not (is_a_slip and _made and error.__context__ is _made[-1]):
+    """Log an error that a handler ran into while it handled our exception, if a real exception would cause it too."""
+    if not (type(error) in _SLIPS and _injected and error.__context__ is _injected[-1]):
         return
     while traceback and traceback.tb_next:
         traceback = traceback.tb_next
     code = traceback.tb_frame.f_code if traceback else frame.f_code
-    is_raised = traceback and dis.opname[code.co_code[traceback.tb_lasti]] == "RAISE_VARARGS"
-    if code.co_filename.startswith(ROOT) and (is_raised or code.co_filename[len(ROOT) :] in recorder.TEST_CODE):
-        return  # on purpose, or in a fake
+    is_on_purpose = traceback and dis.opname[code.co_code[traceback.tb_lasti]] == "RAISE_VARARGS"
+    is_in_a_fake = code.co_filename[len(ROOT) :] in recorder.TEST_CODE
+    if code.co_filename.startswith(ROOT) and (is_on_purpose or is_in_a_fake):
+        return
     if isinstance(error, KeyError) and not code.co_filename.startswith(logging.__path__[0]):
         return  # it may look for what only a real failure leaves
     with contextlib.suppress(Exception):
         if not (_ARTEFACT.search(str(error)) or _names_a_fake(str(error))):
-            path = frame.f_code.co_filename[len(ROOT) :]
-            recorder.record(Crashed(path, frame.f_lineno, f"{type(error).__name__}: {error}"[:300]))
+            message = f"{type(error).__name__}: {error}"[:_MOST_MESSAGE_CHARACTERS]
+            recorder.record(Crashed(frame.f_code.co_filename[len(ROOT) :], frame.f_lineno, message))
 
 
 def _names_a_fake(message: str) -> bool:
+    """Whether a word of the message is the name of a class or a function of the tests, or sounds like one."""
     words = set(re.findall(r"\w+", message))
-    tests = (vars(module) for module in list(sys.modules.values()) if hasattr(module, "__dict__"))
-    named = (namespace[word] for namespace in tests for word in words & namespace.keys())
+    namespaces = (vars(module) for module in list(sys.modules.values()) if hasattr(module, "__dict__"))
+    named = (namespace[word] for namespace in namespaces for word in words & namespace.keys())
     return any(map(is_test_code, named)) or bool(re.search(r"(?i)fake|dummy|stub", message))

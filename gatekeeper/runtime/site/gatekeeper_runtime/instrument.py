@@ -37,22 +37,27 @@ _instruments: list[Instrument] = []
 def add(instrument: Instrument, root: str, folder: str) -> None:
     """Bytecode for this run alone is kept in `folder`, since a suite may start hundreds of processes."""
     _instruments.append(instrument)
-    if len(_instruments) > 1:
-        return
+    if len(_instruments) == 1:
+        _patch_loader(root, folder)
+
+
+def _patch_loader(root: str, run_folder: str) -> None:
     get_code = SourceFileLoader.get_code
 
     def get_instrumented_code(loader: SourceFileLoader, name: str) -> CodeType | None:
         file = os.path.normpath(loader.path)
         if not file.startswith(root) or type(loader) is not SourceFileLoader or "site-packages" in file[len(root) :]:
             return get_code(loader, name)
-        path, source = file[len(root) :], loader.get_data(file)
+        path = file[len(root) :]
+        source = loader.get_data(file)
         chosen = [each for each in _instruments if each.begin(path, source)]
         try:
-            code = _compiled(root, path, source, chosen, folder) if chosen else get_code(loader, name)
+            code = _rewritten(root, path, source, chosen, run_folder) if chosen else get_code(loader, name)
         except RecursionError:
             return get_code(loader, name)
-        for each in _instruments if code else ():
-            each.loaded(path, code)  # type: ignore[arg-type]
+        if code:
+            for each in _instruments:
+                each.loaded(path, code)
         return code
 
     SourceFileLoader.get_code = get_instrumented_code  # type: ignore[method-assign,assignment]
@@ -78,29 +83,39 @@ def call(function: str, *constants: Any, at: ast.AST) -> ast.stmt:
     return statement
 
 
-def _compiled(root: str, path: str, source: bytes, chosen: list[Instrument], run_folder: str) -> CodeType:
-    folder, name = os.path.split(os.path.join(run_folder if any(i.depends_on_plan for i in chosen) else root, path))
+def _rewritten(root: str, path: str, source: bytes, chosen: list[Instrument], run_folder: str) -> CodeType:
+    """The module's code as the `chosen` instruments rewrite it, from the cache if it is there."""
+    is_for_this_run = any(each.depends_on_plan for each in chosen)
+    folder, name = os.path.split(os.path.join(run_folder if is_for_this_run else root, path))
     # Beside the ordinary bytecode, whose name it must not take.
-    kept = os.path.join(folder, "__pycache__", f"{name}.{sys.implementation.cache_tag}.gatekeeper")
-    made_from = (root + path, source, [type(each).__name__ for each in chosen])
-    try:
-        with open(kept, "rb") as file:
-            earlier_from, earlier = marshal.load(file)
-        if earlier_from == made_from:
-            return earlier  # type: ignore[no-any-return]
-    except (OSError, ValueError, EOFError, TypeError):
-        pass
+    cache_file = os.path.join(folder, "__pycache__", f"{name}.{sys.implementation.cache_tag}.gatekeeper")
+    key = (root + path, source, [type(each).__name__ for each in chosen])
+    if cached := _read_cache(cache_file, key):
+        return cached
     import ast
 
     tree = ast.parse(source, root + path)
     for each in chosen:
         each.rewrite(path, tree)
     code = compile(tree, root + path, "exec", dont_inherit=True)
-    try:
-        os.makedirs(os.path.dirname(kept), exist_ok=True)
-        with open(f"{kept}.{os.getpid()}", "wb") as draft:
-            marshal.dump((made_from, code), draft)
-        os.replace(draft.name, kept)
-    except OSError:
-        pass
+    _write_cache(cache_file, key, code)
     return code
+
+
+def _read_cache(cache_file: str, key: Any) -> CodeType | None:
+    try:
+        with open(cache_file, "rb") as file:
+            cached_key, code = marshal.load(file)
+    except (OSError, ValueError, EOFError, TypeError):
+        return None
+    return code if cached_key == key else None
+
+
+def _write_cache(cache_file: str, key: Any, code: CodeType) -> None:
+    try:
+        os.makedirs(os.path.dirname(cache_file), exist_ok=True)
+        with open(f"{cache_file}.{os.getpid()}", "wb") as draft:
+            marshal.dump((key, code), draft)
+        os.replace(draft.name, cache_file)
+    except OSError:
+        pass  # the next process will compile it again

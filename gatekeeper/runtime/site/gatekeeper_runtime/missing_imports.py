@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import builtins
 import sys
+from collections.abc import Sequence
+from types import ModuleType
 from typing import Any
 
 
@@ -30,30 +32,45 @@ class _Missing:
 
 def tolerate(test_files: set[str]) -> None:
     """From now on, a name that these files cannot import fails only the tests that use it."""
-    real = builtins.__import__
+    real_import = builtins.__import__
 
+    # Callers may pass these by the names that `__import__` gives them.
     def tolerant_import(name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0) -> Any:
-        scope, local, wanted = globals, locals, fromlist  # callers use __import__'s own names for these
-        if not scope or scope is not local or scope.get("__file__") not in test_files or _is_guarded():
-            return real(name, scope, local, wanted, level)
-        stand_in = type(sys)(name)
+        is_at_top_of_test_file = globals and globals is locals and globals.get("__file__") in test_files
+        if not is_at_top_of_test_file or _is_guarded():
+            return real_import(name, globals, locals, fromlist, level)
         try:
-            module = real(name, scope, local, wanted, level)
+            module = real_import(name, globals, locals, fromlist, level)
         except ImportError as error:
-            vars(stand_in).update(dict.fromkeys(wanted or (), _Missing(error)))
-            return stand_in if wanted else sys.modules.get(name.partition(".")[0], _Missing(error))
-        absent = [part for part in wanted or () if part != "*" and not hasattr(module, part)]
-        for part in wanted if absent else ():
-            gone = _Missing(ImportError(f"cannot import name {part!r} from {name!r}"))
-            setattr(stand_in, part, getattr(module, part, gone))
-        return stand_in if absent else module
+            return _in_place_of_missing_module(name, fromlist or (), error)
+        return _with_missing_names(module, name, fromlist or ())
 
     builtins.__import__ = tolerant_import
+
+
+def _in_place_of_missing_module(name: str, wanted: Sequence[str], error: ImportError) -> Any:
+    """`wanted` are the names that a `from` import takes from it."""
+    if not wanted:
+        return sys.modules.get(name.partition(".")[0], _Missing(error))  # `import a.b` binds `a`
+    stand_in = ModuleType(name)
+    vars(stand_in).update(dict.fromkeys(wanted, _Missing(error)))
+    return stand_in
+
+
+def _with_missing_names(module: ModuleType, name: str, wanted: Sequence[str]) -> ModuleType:
+    """The module itself if it has all the `wanted` names, and else a stand-in that has."""
+    if all(part == "*" or hasattr(module, part) for part in wanted):
+        return module
+    stand_in = ModuleType(name)
+    for part in wanted:
+        missing = _Missing(ImportError(f"cannot import name {part!r} from {name!r}"))
+        setattr(stand_in, part, getattr(module, part, missing))
+    return stand_in
 
 
 def _is_guarded() -> bool:
     """Whether the import is indented, as inside `try`. Then the test module handles a failure itself."""
     import linecache
 
-    frame = sys._getframe(2)
+    frame = sys._getframe(2)  # above this function and `tolerant_import`
     return linecache.getline(frame.f_code.co_filename, frame.f_lineno)[:1].isspace()

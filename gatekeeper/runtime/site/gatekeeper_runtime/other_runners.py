@@ -36,9 +36,12 @@ def bypassed_runner() -> str:
 
 
 class _LoadedDoctest(pytest.Item):
+    """A doctest that a module's `load_tests` returned."""
+
     def __init__(self, *, case: Any, **options: Any) -> None:
         super().__init__(**options)
-        self.case, self.dtest = case, case._dt_test  # pytest's own doctests have `dtest` too
+        self.case = case
+        self.dtest = case._dt_test  # pytest's own doctests have `dtest` too
 
     def runtest(self) -> None:
         self.case.setUp()
@@ -67,8 +70,11 @@ def _doctests_of(load_tests: Any) -> Iterator[Any]:
 
 
 class UnittestDiscovery:
+    """Makes pytest collect what unittest would. `files` are those that unittest finds and pytest's patterns miss."""
+
     def __init__(self, files: set[str], has_pytest_settings: bool) -> None:
-        self.files, self.has_pytest_settings = files, has_pytest_settings
+        self.files = files
+        self.has_pytest_settings = has_pytest_settings
 
     def pytest_collect_file(self, file_path: Any, parent: Any) -> Any:
         if str(file_path) not in self.files or parent.session.isinitpath(file_path):
@@ -77,17 +83,27 @@ class UnittestDiscovery:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_pycollect_makeitem(self, collector: Any, name: str, obj: object) -> Any:
-        """Add the doctests of `load_tests`. Leave out what only looks like a test: a mixin, or a helper."""
-        if name == "load_tests" and callable(obj) and not self.has_pytest_settings:
+        """Add the doctests of `load_tests`, and leave out what only looks like a test. None leaves it to pytest."""
+        if self.has_pytest_settings:
+            return None
+        if name == "load_tests" and callable(obj):
             cases = {case.id(): case for case in _doctests_of(obj)}
             return [_LoadedDoctest.from_parent(collector, name=name, case=case) for name, case in cases.items()]
-        case = getattr(sys.modules.get("unittest"), "TestCase", None)
-        if case is None or self.has_pytest_settings or not isinstance(collector, pytest.Module):
+        test_case = getattr(sys.modules.get("unittest"), "TestCase", None)
+        if test_case is None or not isinstance(collector, pytest.Module):
             return None
-        if isinstance(obj, type):
-            subclasses: list[type] = type.__subclasses__(obj)
-            is_mixin = not issubclass(obj, case) and any(issubclass(sub, case) for sub in subclasses)
-            return [] if is_mixin else None
-        parameters = getattr(getattr(obj, "__code__", None), "co_argcount", 0)
-        is_helper = name.startswith("test") and parameters
-        return [] if is_helper and str(collector.path) in self.files and "pytest" not in vars(collector.obj) else None
+        is_no_test = _is_mixin(obj, test_case) if isinstance(obj, type) else self._is_helper(collector, name, obj)
+        return [] if is_no_test else None
+
+    def _is_helper(self, module: Any, name: str, obj: object) -> bool:
+        """A function such as `test_file(name)` in a file that does not use pytest: its parameters are no fixtures."""
+        has_parameters = getattr(getattr(obj, "__code__", None), "co_argcount", 0) > 0
+        if not (name.startswith("test") and has_parameters):
+            return False
+        return str(module.path) in self.files and "pytest" not in vars(module.obj)
+
+
+def _is_mixin(kind: type, test_case: type) -> bool:
+    """Whether a class only lends its tests to subclasses of unittest's `TestCase`."""
+    subclasses: list[type] = type.__subclasses__(kind)
+    return not issubclass(kind, test_case) and any(issubclass(subclass, test_case) for subclass in subclasses)

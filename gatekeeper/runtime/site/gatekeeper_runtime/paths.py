@@ -7,9 +7,12 @@ import sys
 
 COPY = os.environ.get("GATEKEEPER_COPY", "")
 ORIGINS = [origin for origin in os.environ.get("GATEKEEPER_ORIGINS", "").split(os.pathsep) if origin]
-_RUNTIME = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
-_NOT_FOR_EDITABLES = ("_frozen_importlib", "_distutils_hack", "_virtualenv")
-_PYTEST = ("pytest", "_pytest", "pluggy", "py", "__main__")
+_SITE = os.path.dirname(os.path.dirname(__file__))  # the folder that is on PYTHONPATH
+_RUNTIME = os.path.dirname(_SITE)
+_FINDERS_LEFT_ALONE = ("_frozen_importlib", "_distutils_hack", "_virtualenv")  # none serves an editable install
+_RUNNING_MODULES = ("pytest", "_pytest", "pluggy", "py", "__main__")  # these cannot be imported anew
+# Of `env` in `Popen._execute_child`: after self, args, executable, preexec_fn, close_fds, pass_fds and cwd.
+_ENV_POSITION = 7
 
 TYPE_CHECKING = False  # every process of a trial imports this module, and typing is slow to import
 if TYPE_CHECKING:
@@ -38,20 +41,21 @@ def origin_of(path: str) -> str | None:
 
 
 def redirect(path: str) -> str:
+    """The same path in the copy, if it is in the checkout."""
     origin = origin_of(path) if COPY and path else None
     return COPY + os.path.realpath(path)[len(origin) :] if origin else path
 
 
 def redirect_imports() -> None:
     """Point every way that an editable install has of finding the checkout at the copy."""
-    here = os.path.dirname(os.path.dirname(__file__))
-    sys.path[:] = [redirect(entry) for entry in sys.path if entry != here] + [here]
+    sys.path[:] = [redirect(entry) for entry in sys.path if entry != _SITE] + [_SITE]
     for at, finder in enumerate(sys.meta_path):
-        if hasattr(finder, "find_spec") and not finder.__module__.startswith(_NOT_FOR_EDITABLES):
+        if hasattr(finder, "find_spec") and not finder.__module__.startswith(_FINDERS_LEFT_ALONE):
             sys.meta_path[at] = _Redirected(finder)
-    for name, module in list(sys.modules.items()):  # setuptools finds namespace packages through a path hook
-        for package, places in getattr(module, "NAMESPACES", {}).items() if name.startswith("__editable__") else ():
-            module.NAMESPACES[package] = [redirect(place) for place in places]
+    for name, module in list(sys.modules.items()):
+        if name.startswith("__editable__"):  # setuptools finds namespace packages through a path hook
+            for package, places in getattr(module, "NAMESPACES", {}).items():
+                module.NAMESPACES[package] = [redirect(place) for place in places]
 
 
 class _Redirected:
@@ -88,12 +92,14 @@ class _BuiltModules:
 
         package, _, module = name.rpartition(".")
         folder = package.replace(".", os.sep)
-        own = [place for place in (os.path.join(root, folder) for root in self._roots) if place in (path or ())]
-        if not own or os.path.join(own[0], module + ".py") in _removed():
+        in_copy = (os.path.join(root, folder) for root in self._roots)
+        package_folder = next((place for place in in_copy if place in (path or ())), None)
+        if package_folder is None or os.path.join(package_folder, module + ".py") in _removed():
             return None
         installed = [os.path.join(entry, folder) for entry in sys.path if entry.endswith("-packages")]
         spec = PathFinder.find_spec(name, installed)
-        return spec if spec and spec.has_location and spec.submodule_search_locations is None else None
+        is_single_file = spec and spec.has_location and spec.submodule_search_locations is None
+        return spec if is_single_file else None
 
 
 def _removed() -> list[str]:
@@ -111,16 +117,19 @@ def is_original(file: str, roots: list[str]) -> bool:
     """Whether a module's file is in the checkout or in an installed copy, although the trial's copy has it."""
     if not file.endswith(".py") or inside(file, COPY) or inside(file, _RUNTIME):
         return False
-    _, installed, name = file.rpartition("-packages" + os.sep)
-    copies = [os.path.join(root, name) for root in roots] if installed else []
-    copies += [redirect(file)] if file.startswith(tuple(ORIGINS)) else []
+    _, site_packages, name = file.rpartition("-packages" + os.sep)
+    copies = [os.path.join(root, name) for root in roots] if site_packages else []
+    if file.startswith(tuple(ORIGINS)):
+        copies.append(redirect(file))
     return any(os.path.isfile(copy) and not os.path.samefile(copy, file) for copy in copies)
 
 
 def forget_originals(roots: list[str]) -> None:
     """The project may be a library that pytest has already imported, such as `packaging`. Tests must get the copy."""
     for name, module in list(sys.modules.items()):
-        if "." not in name and name not in _PYTEST and is_original(getattr(module, "__file__", None) or "", roots):
+        if "." in name or name in _RUNNING_MODULES:
+            continue
+        if is_original(getattr(module, "__file__", None) or "", roots):
             for each in [each for each in sys.modules if each.partition(".")[0] == name]:
                 del sys.modules[each]
 
@@ -130,18 +139,21 @@ def reach_children_with_their_own_environment() -> None:
     import subprocess
 
     start = subprocess.Popen._execute_child  # type: ignore[attr-defined]
-    site = os.path.dirname(os.path.dirname(__file__))
 
     def start_with_ours(*args: Any) -> Any:
-        env = args[7]  # after self, args, executable, preexec_fn, close_fds, pass_fds and cwd
-        if env is not None and all(isinstance(name, str) for name in env):
-            ours = {name: value for name, value in os.environ.items() if name.startswith("GATEKEEPER_")}
-            given = [entry for entry in os.fspath(env.get("PYTHONPATH", "")).split(os.pathsep) if entry]
-            if not any(map(is_a_runtime, given)):
-                env = {**ours, **env, "PYTHONPATH": os.pathsep.join([site, *given])}
-        return start(*args[:7], env, *args[8:])
+        return start(*args[:_ENV_POSITION], _with_our_variables(args[_ENV_POSITION]), *args[_ENV_POSITION + 1 :])
 
     subprocess.Popen._execute_child = start_with_ours  # type: ignore[attr-defined]
+
+
+def _with_our_variables(env: Any) -> Any:
+    if env is None or not all(isinstance(name, str) for name in env):
+        return env
+    python_path = [entry for entry in os.fspath(env.get("PYTHONPATH", "")).split(os.pathsep) if entry]
+    if any(map(is_a_runtime, python_path)):
+        return env
+    ours = {name: value for name, value in os.environ.items() if name.startswith("GATEKEEPER_")}
+    return {**ours, **env, "PYTHONPATH": os.pathsep.join([_SITE, *python_path])}
 
 
 def add_roots(roots: str) -> None:
@@ -156,12 +168,11 @@ def run_other_sitecustomize() -> None:
     """Run the interpreter's own sitecustomize module, which ours hides, but never the checkout's."""
     from importlib.machinery import PathFinder
 
-    path = [
-        entry for entry in sys.path[:-1] if entry and not inside(entry, COPY or os.devnull) and not origin_of(entry)
-    ]
+    others = [entry for entry in sys.path[:-1] if entry]  # `redirect_imports` has put ours last
+    path = [entry for entry in others if not inside(entry, COPY or os.devnull) and not origin_of(entry)]
     spec = PathFinder.find_spec("sitecustomize", [entry for entry in path if not is_a_runtime(entry)])
     if spec and spec.origin and spec.origin.endswith(".py"):
         with open(spec.origin, "rb") as file:
             exec(compile(file.read(), spec.origin, "exec"), {"__name__": "sitecustomize", "__file__": spec.origin})
     if not PathFinder.find_spec("usercustomize", path):
-        sys.modules["usercustomize"] = type(sys)("usercustomize")
+        sys.modules["usercustomize"] = type(sys)("usercustomize")  # an empty one, or Python would run the checkout's

@@ -15,12 +15,13 @@ import pytest
 
 from . import django_database, events, other_runners, paths, recorder, selection
 from .recorder import PLAN, ROOT, TEST_CODE
-from .results_plugin import Wrapper, directs_workers, test_id
+from .results_plugin import NO_REASON, Wrapper, is_xdist_controller, is_xdist_worker, test_id
 from .selection import function_of
 
-CONVENTIONS = PLAN["conventions"]
+_CONVENTIONS = PLAN["conventions"]
 # Imports and collection make many objects that last, which Python would search for garbage again and again.
-_USUAL_GC, _RARE_GC = gc.get_threshold(), (200_000, *gc.get_threshold()[1:])
+_USUAL_GC = gc.get_threshold()
+_RARE_GC = (200_000, *_USUAL_GC[1:])  # the number of new objects between two searches
 
 sys.path[:0] = PLAN["roots"]
 paths.find_built_modules(PLAN["roots"])
@@ -37,14 +38,14 @@ if PLAN["tolerate_missing_imports"]:
 @pytest.hookimpl(hookwrapper=True, tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> Wrapper:
     selection.set_options(early_config.known_args_namespace, PLAN)
-    manage_py = CONVENTIONS["manage_py"]
-    other_runners.set_up_django(early_config, manage_py and ROOT + manage_py, CONVENTIONS["django_settings"])
+    manage_py = _CONVENTIONS["manage_py"]
+    other_runners.set_up_django(early_config, manage_py and ROOT + manage_py, _CONVENTIONS["django_settings"])
     yield
 
 
 @pytest.hookimpl(hookwrapper=True, tryfirst=True)
 def pytest_cmdline_main(config: pytest.Config) -> Wrapper:
-    if not hasattr(config, "workerinput"):
+    if not is_xdist_worker(config):
         selection.set_options(config.option, PLAN)
     yield
 
@@ -52,9 +53,9 @@ def pytest_cmdline_main(config: pytest.Config) -> Wrapper:
 def pytest_sessionstart(session: pytest.Session) -> None:
     if PLAN["only_named_files"]:
         session.config.args[:] = sorted({ROOT + name.partition("::")[0] for name in PLAN["tests"]})
-    if not directs_workers(session.config):
+    if not is_xdist_controller(session.config):
         session.config.pluginmanager.register(_Collection())
-        files = {ROOT + path for path in CONVENTIONS["unittest_files"]}
+        files = {ROOT + path for path in _CONVENTIONS["unittest_files"]}
         session.config.pluginmanager.register(other_runners.UnittestDiscovery(files, PLAN["has_settings"]))
 
 
@@ -71,21 +72,26 @@ def _log_database_drivers() -> None:
             recorder.record(events.UsedUnknown())
 
 
+def _log_unmarked_files() -> None:
+    """Another import hook does not put our markers in."""
+    for path, namespace in recorder.project_modules().items():
+        if path in PLAN["lines"] and type(namespace.get("__loader__")) is not SourceFileLoader:
+            recorder.record(events.Unmarked(path))
+
+
 def pytest_sessionfinish() -> None:
     _log_originals()
     if PLAN["reads_outside"]:
         _log_database_drivers()
-    for path, namespace in recorder.project_modules().items() if PLAN["lines"] else ():
-        if path in PLAN["lines"] and type(namespace.get("__loader__")) is not SourceFileLoader:
-            recorder.record(events.Unmarked(path))
-    if CONVENTIONS["manage_py"] and (runner := other_runners.bypassed_runner()):
-        recorder.write(
-            events.Note(f"the project's own test runner, {runner}, was bypassed: the tests ran under pytest")
-        )
+    if PLAN["lines"]:
+        _log_unmarked_files()
+    if _CONVENTIONS["manage_py"] and (runner := other_runners.bypassed_runner()):
+        note = f"the project's own test runner, {runner}, was bypassed: the tests ran under pytest"
+        recorder.write(events.Note(note))
 
 
 def pytest_unconfigure(config: pytest.Config) -> None:
-    if PLAN["shard"] and not hasattr(config, "workerinput"):
+    if PLAN["shard"] and not is_xdist_worker(config):
         recorder.write(events.Covered(selection.coverage_of(config, PLAN)))
 
 
@@ -96,69 +102,92 @@ class _Collection:
         # Not sooner: xdist's workers must start as this process did, with no file of the checkout for a tool.
         os.environ.pop("PYTHONSAFEPATH", None)
         os.environ["GATEKEEPER_ROOTS"] = os.pathsep.join(PLAN["roots"])
-        self.files = {ROOT + name.partition("::")[0] for name in PLAN["tests"] or () if not PLAN["all_tests"]}
+        named = [] if PLAN["all_tests"] else PLAN["tests"] or []
+        self._only_files = {ROOT + name.partition("::")[0] for name in named}  # empty if all are to be collected
 
     def pytest_ignore_collect(self, collection_path: Any) -> bool | None:
+        """True leaves the path out. None leaves the choice to pytest and the project."""
         path = str(collection_path)
-        if re.match(re.escape(ROOT + PLAN["verifiers"]) + r"/[^/]+/(good|bad)(/|$)", path):
+        is_verifiers_case = re.match(re.escape(ROOT + PLAN["verifiers"]) + r"/[^/]+/(good|bad)(/|$)", path)
+        if is_verifiers_case:
             return True
-        needed = not self.files or path.endswith("__init__.py") or any(paths.inside(f, path) for f in self.files)
-        return None if needed else True
+        if not self._only_files or path.endswith("__init__.py"):
+            return None
+        return None if any(paths.inside(file, path) for file in self._only_files) else True
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Wrapper:
-        before = list(items)
-        yield
-        kept = {id(item) for item in items}
-        named = [(test_id(item.nodeid), item) for item in items]
-        remaining = {function_of(name) for name, _ in named}
-        dropped = {
-            item.nodeid if function_of(item.nodeid) in remaining else function_of(item.nodeid)
-            for item in before
-            if id(item) not in kept
-        }
-        recorder.write(events.Deselected(sorted(map(test_id, dropped))))
-        chosen = selection.choose([name for name, _ in named], PLAN)
-        mine = set(chosen)
-        for at, (name, item) in enumerate(named):
-            if at in mine or PLAN["shard"] or PLAN["all_tests"]:
-                recorder.write(events.Collected([*map(list, _definitions(item))], at in mine), name)
-            if at not in mine and PLAN["all_tests"] and (reason := _skipped_by_a_mark(item)):
-                recorder.write(events.SkippedByMark(reason), name)
-        items[:] = [named[at][1] for at in chosen]
+        collected = list(items)
+        yield  # the project's own hooks and options choose first
+        _log_deselected(collected, items)
+        positions = selection.choose([test_id(item.nodeid) for item in items], PLAN)
+        _log_collected(items, set(positions))
+        items[:] = [items[position] for position in positions]
         if PLAN["repeatable"]:
             selection.make_repeatable(items)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool | None:
+        """True says that the tests have been run here, in place of pytest's own loop."""
         if PLAN["databases"] and session.items:
             django_database.share_migrations(PLAN["databases"])
         if gc.get_threshold() == _RARE_GC:
             gc.set_threshold(*_USUAL_GC)
-        if not (PLAN["job"] or PLAN["pipes"]):
-            if PLAN["instrumented"]:
-                gc.freeze()
-            if PLAN["second_try"] and session.items:
-                from . import fork_server, second_try
-
-                if fork_server.can_fork():
-                    items = {test_id(item.nodeid): item for item in session.items}
-                    session.config.pluginmanager.register(second_try.SecondTry(items, PLAN["second_try"]))
-            return None
-        from . import fork_server
-
-        if PLAN["pipes"]:
-            _log_originals()
-            django_database.warm_up(session.items)
-        fork_server.work({test_id(item.nodeid): item for item in session.items})
-        return True
+        if PLAN["job"] or PLAN["pipes"]:
+            _run_jobs(session)
+            return True
+        if PLAN["instrumented"]:
+            gc.freeze()
+        if PLAN["second_try"] and session.items:
+            _prepare_second_try(session)
+        return None
 
 
-def _skipped_by_a_mark(item: pytest.Item) -> str:
+def _run_jobs(session: pytest.Session) -> None:
+    from . import fork_server
+
+    if PLAN["pipes"]:
+        _log_originals()
+        django_database.warm_up(session.items)
+    fork_server.work(_items_by_id(session))
+
+
+def _prepare_second_try(session: pytest.Session) -> None:
+    from . import fork_server, second_try
+
+    if fork_server.can_fork():
+        session.config.pluginmanager.register(second_try.SecondTry(_items_by_id(session), PLAN["second_try"]))
+
+
+def _items_by_id(session: pytest.Session) -> dict[str, pytest.Item]:
+    return {test_id(item.nodeid): item for item in session.items}
+
+
+def _log_deselected(collected: list[pytest.Item], kept: list[pytest.Item]) -> None:
+    """A function that has lost all its parameter sets is logged once, by its own id."""
+    kept_objects = set(map(id, kept))
+    kept_functions = {function_of(test_id(item.nodeid)) for item in kept}
+    dropped = [item.nodeid for item in collected if id(item) not in kept_objects]
+    names = {nodeid if function_of(nodeid) in kept_functions else function_of(nodeid) for nodeid in dropped}
+    recorder.write(events.Deselected(sorted(map(test_id, names))))
+
+
+def _log_collected(items: list[pytest.Item], chosen_positions: set[int]) -> None:
+    for position, item in enumerate(items):
+        is_chosen = position in chosen_positions
+        if is_chosen or PLAN["shard"] or PLAN["all_tests"]:
+            definitions = [list(definition) for definition in _definitions(item)]
+            recorder.write(events.Collected(definitions, is_chosen), test_id(item.nodeid))
+        if not is_chosen and PLAN["all_tests"] and (reason := _reason_to_skip(item)):
+            recorder.write(events.SkippedByMark(reason), test_id(item.nodeid))
+
+
+def _reason_to_skip(item: pytest.Item) -> str:
+    """The reason that a mark gives for skipping the test. Empty if none skips it."""
     owner = getattr(item, "cls", None)
     for decorated in (owner, getattr(owner, item.name, None)):  # by unittest's `skip`, `skipIf` or `skipUnless`
         if getattr(decorated, "__unittest_skip__", False) is True:
-            return str(getattr(decorated, "__unittest_skip_why__", "")) or "no reason given"
+            return str(getattr(decorated, "__unittest_skip_why__", "")) or NO_REASON
     if not any(mark.name.startswith("skip") for mark in item.iter_markers()):
         return ""
     try:
@@ -167,7 +196,7 @@ def _skipped_by_a_mark(item: pytest.Item) -> str:
         skip = evaluate_skip_marks(item)
     except BaseException:  # then the test is run to find out
         return ""
-    return (skip.reason or "no reason given") if skip else ""
+    return (skip.reason or NO_REASON) if skip else ""
 
 
 def _definitions(item: Any) -> Iterator[tuple[str, str]]:
@@ -182,6 +211,6 @@ def _definitions(item: Any) -> Iterator[tuple[str, str]]:
             break
     if item.cls is None:
         yield str(item.path).replace(ROOT, ""), name
-    function = inspect.unwrap(getattr(item.cls or item.module, name, None) or print)
-    if hasattr(function, "__code__"):
+    decorated = getattr(item.cls or item.module, name, None)
+    if decorated and hasattr(function := inspect.unwrap(decorated), "__code__"):
         yield function.__code__.co_filename.replace(ROOT, ""), function.__qualname__

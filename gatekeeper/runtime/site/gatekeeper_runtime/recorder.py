@@ -51,6 +51,7 @@ _OPENS = ("open", "sqlite3.connect")
 _READS = frozenset({*_OPENS, "os.listdir", "os.scandir", "ctypes.dlopen", "import"})
 _STARTS = frozenset({"subprocess.Popen", "os.posix_spawn", "os.exec", "os.system", "os.fork", "os.forkpty"})
 _NOT_OUTSIDE = (os.environ["GATEKEEPER_COPY"] + os.sep, PLAN["scratch"] + os.sep, "/dev/", "/proc/", "/sys/")
+_ISOLATING_FLAGS = frozenset({"-I", "-E", "-S"})  # with one of these, Python does not run our sitecustomize
 _logged: set[tuple[object, ...]] = set()  # for the current test
 _read_outside: set[str] = set()
 _looked_for: set[str] = set()
@@ -60,8 +61,13 @@ _own_servers: list[Any] = []  # weak references to the sockets that this process
 class _Real:
     """Kept here, since a test may replace any of them. pyfakefs replaces a module's own variables too."""
 
-    open, write, close, access = os.open, os.write, os.close, os.access
-    dumps, absolute, decode = json.dumps, os.path.abspath, os.fsdecode
+    open = os.open
+    write = os.write
+    close = os.close
+    access = os.access
+    dumps = json.dumps
+    abspath = os.path.abspath
+    fsdecode = os.fsdecode
 
 
 def start() -> None:
@@ -144,8 +150,10 @@ def _trace_every_line() -> None:
     def on_line(frame: FrameType, event: str, raised: Any) -> Any:
         if event == "line" and frame.f_lineno:
             _on_line(frame.f_code.co_filename[len(ROOT) :], frame.f_lineno)
-        for listener in exception_listeners if event == "exception" else ():
-            listener(frame, *raised[1:])
+        elif event == "exception":
+            _, error, traceback = raised
+            for listener in exception_listeners:
+                listener(frame, error, traceback)
         return on_line
 
     def on_call(frame: FrameType, _event: str, _: object) -> Any:
@@ -173,22 +181,35 @@ class _LineMarkers(instrument.Instrument):
         for _, block, at in instrument.statements(tree):
             statement = block[at]
             is_docstring = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
-            if statement.lineno in lines and not is_docstring and getattr(statement, "module", "") != "__future__":
+            must_stay_first = is_docstring or getattr(statement, "module", "") == "__future__"
+            if statement.lineno in lines and not must_stay_first:
                 block.insert(at, instrument.call(_LINE_MARKER, path, statement.lineno, at=statement))
 
 
 def _on_audit_event(event: str, args: tuple[Any, ...]) -> None:
     if event in _READS:
-        # An import names a file only for an extension module.
-        if path := _path_of(args[1] if event == "import" else args[0]):
-            if not path.startswith(ROOT):
-                if PLAN["reads_outside"] and not (event == "open" and args[2] & (os.O_WRONLY | os.O_TRUNC)):
-                    _on_read_outside(path)
-            elif event in _OPENS:
+        path = _path_of(args[1] if event == "import" else args[0])  # an import names a file only for an extension
+        if path.startswith(ROOT):
+            if event in _OPENS:
                 _on_open(path[len(ROOT) :])
-    elif event in _STARTS and sys._getframe(1).f_globals.get("__package__") != __package__:  # not a fork of ours
-        given = args[1] if len(args) > 1 else args[0] if args else ()
-        on_process([str(word) for word in given] if isinstance(given, (list, tuple)) else [str(given)])
+        elif path and PLAN["reads_outside"] and not _only_writes(event, args):
+            _on_read_outside(path)
+    elif event in _STARTS:
+        is_our_own_fork = sys._getframe(1).f_globals.get("__package__") == __package__
+        if not is_our_own_fork:
+            _on_process(_command_of(args))
+
+
+def _only_writes(event: str, args: tuple[Any, ...]) -> bool:
+    return event == "open" and bool(args[2] & (os.O_WRONLY | os.O_TRUNC))
+
+
+def _command_of(args: tuple[Any, ...]) -> list[str]:
+    """A fork's audit event has no arguments, and `os.system`'s only the command. The others have the program first."""
+    if not args:
+        return []
+    command = args[1] if len(args) > 1 else args[0]
+    return [str(word) for word in command] if isinstance(command, (list, tuple)) else [str(command)]
 
 
 def _watch_spawned_workers() -> None:
@@ -198,7 +219,7 @@ def _watch_spawned_workers() -> None:
 
     def watched(*args: Any) -> Any:
         if sys._getframe(1).f_globals.get("__name__") != "subprocess":
-            on_process([])
+            _on_process([])
         return fork_exec(*args)
 
     module.fork_exec = watched
@@ -206,20 +227,24 @@ def _watch_spawned_workers() -> None:
 
 def _path_of(name: Any) -> str:
     try:
-        return _Real.absolute(_Real.decode(name))
+        return _Real.abspath(_Real.fsdecode(name))
     except (OSError, TypeError, ValueError):  # a descriptor, or the working directory is gone
         return ""
 
 
+def _is_outside(path: str) -> bool:
+    return bool(path) and not (path + os.sep).startswith(_NOT_OUTSIDE)
+
+
 def _on_read_outside(path: str) -> None:
-    if path not in _read_outside and not (path + os.sep).startswith(_NOT_OUTSIDE):
+    if path not in _read_outside and _is_outside(path):
         _read_outside.add(path)
         record(ReadOutside(path))
 
 
 def _on_lookup(name: Any) -> None:
     path = _path_of(name)
-    if path and path not in _looked_for and not (path + os.sep).startswith(_NOT_OUTSIDE):
+    if path not in _looked_for and _is_outside(path):
         _looked_for.add(path)
         record(LookedFor(path))
 
@@ -227,21 +252,25 @@ def _on_lookup(name: Any) -> None:
 def _on_creation(event: str, args: tuple[Any, ...]) -> None:
     if event == "os.mkdir" or (event == "open" and args[2] & os.O_CREAT):
         path = _path_of(args[0])
-        if path and not (path + os.sep).startswith(_NOT_OUTSIDE) and not _Real.access(path, os.F_OK):
+        if _is_outside(path) and not _Real.access(path, os.F_OK):
             record(CreatedOutside(path))
 
 
 def _on_socket_event(event: str, args: tuple[Any, ...]) -> None:
+    """Log a connection to any server that this process did not start itself."""
     if event == "socket.bind" and hasattr(args[0], "__weakref__"):
-        _own_servers[:] = [*(each for each in _own_servers if each()), ref(args[0])]
-    elif event == "socket.connect" and not any(_listens_at(each(), args[1]) for each in _own_servers):
+        still_alive = [server for server in _own_servers if server()]
+        _own_servers[:] = [*still_alive, ref(args[0])]
+    elif event == "socket.connect" and not any(_listens_at(server(), args[1]) for server in _own_servers):
         record(UsedUnknown())
 
 
 def _listens_at(server: Any, address: Any) -> bool:
     try:
         own = server.getsockname()
-        return bool(own[1] == address[1] if isinstance(own, tuple) else own == address)
+        if isinstance(own, tuple):
+            return bool(own[1] == address[1])  # the ports: a host has several names
+        return bool(own == address)
     except (AttributeError, OSError, IndexError):  # it is gone or closed
         return False
 
@@ -255,10 +284,11 @@ def _on_open(path: str) -> None:
 def _record_read(path: str) -> None:
     if not PLAN["reads"] or "__pycache__" in path or path.endswith(".pyc"):
         return
-    is_python, reader = path.endswith(".py"), ""
+    is_python = path.endswith(".py")
+    reader = ""  # the innermost of the project's files on the stack
     for file in calling_files():
         if is_python and (file.startswith("<frozen importlib") or file.endswith(("warnings.py", "traceback.py"))):
-            return
+            return  # Python is importing it, or quoting a line of it
         if file.startswith(ROOT):
             reader = file[len(ROOT) :]
             break
@@ -268,15 +298,18 @@ def _record_read(path: str) -> None:
         record(ReadSource(path, reader))
 
 
-def on_process(command: list[str]) -> None:
+def _on_process(command: list[str]) -> None:
     """`command` is empty for a fork."""
     for listener in process_listeners:
         listener(command)
-    is_python = bool(command) and "python" in os.path.basename(command[0])
-    is_isolated = is_python and not {"-I", "-E", "-S"}.isdisjoint(command[:3])
-    if PLAN["reads_outside"] and command and (is_isolated or not is_python):  # no recorder runs in it
+    if not command:
+        return
+    is_python = "python" in os.path.basename(command[0])
+    is_isolated = is_python and not _ISOLATING_FLAGS.isdisjoint(command[1:3])  # later words may be a script's own
+    has_no_recorder = is_isolated or not is_python
+    if PLAN["reads_outside"] and has_no_recorder:
         record(UsedUnknown())
-    if PLAN["reads"] and command:
+    if PLAN["reads"]:
         record(StartedProcess(is_isolated))
         for path in map(_path_of, command):
             if path.startswith(ROOT):

@@ -14,7 +14,9 @@ from . import causes, events, recorder
 from .recorder import PLAN, ROOT, TEST_CODE
 from .selection import PENDING, function_of
 
-Wrapper = Generator[None, Any, None]
+Wrapper = Generator[None, Any, None]  # what a hook wrapper returns
+NO_REASON = "no reason given"
+_MOST_DETAIL_CHARACTERS = 20_000  # of a failure's report; its end is kept
 failure_kinds: set[str] = set()  # of the tests that have failed in this process
 _id_prefix = ""  # leads from the project's folder to pytest's root, which a verifier's command may choose
 
@@ -24,25 +26,29 @@ def test_id(nodeid: str) -> str:
     return _id_prefix + re.sub(r"@[^\]:/]*$", "", nodeid).replace(ROOT, "")
 
 
-def directs_workers(config: pytest.Config) -> bool:
+def is_xdist_controller(config: pytest.Config) -> bool:
     """Whether this is xdist's main process, which runs no test itself."""
     return config.pluginmanager.has_plugin("dsession")
+
+
+def is_xdist_worker(config: pytest.Config) -> bool:
+    return hasattr(config, "workerinput")
 
 
 def pytest_configure(config: Any) -> None:
     global _id_prefix
     _id_prefix = os.path.join(config.rootdir, "").removeprefix(ROOT)
-    config.option.maxfail = int(PLAN["fail_fast"])  # with the project's own -x, only one failure would be seen
+    config.option.maxfail = 1 if PLAN["fail_fast"] else 0  # with the project's own -x, only one failure would be seen
 
 
 def pytest_sessionstart(session: pytest.Session) -> None:
-    if not directs_workers(session.config):
+    if not is_xdist_controller(session.config):
         session.config.pluginmanager.register(_Results())
 
 
 @pytest.hookimpl(trylast=True)
 def pytest_sessionfinish(session: pytest.Session) -> None:
-    if not hasattr(session.config, "workerinput"):
+    if not is_xdist_worker(session.config):
         recorder.write(events.Finished())
 
 
@@ -58,8 +64,8 @@ class _Results:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_call(self, item: pytest.Item) -> None:
-        examples = getattr(getattr(item, "dtest", None), "examples", ())
-        if any(example.want or "assert" in example.source for example in examples):
+        doctest_examples = getattr(getattr(item, "dtest", None), "examples", ())
+        if any(example.want or "assert" in example.source for example in doctest_examples):
             recorder.record(events.Asserted())
         if _is_benchmark(item):
             recorder.record(events.Benchmarked())
@@ -70,48 +76,72 @@ class _Results:
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, item: Any, call: Any) -> Wrapper:
+        """Note the cause on the report, since only this hook sees the exception."""
         outcome = yield
-        if call.excinfo is not None and outcome.excinfo is None:
-            report, error = outcome.get_result(), call.excinfo.value
-            if report.failed and function_of(test_id(item.nodeid)) in PLAN["pending"]:
-                report.outcome, report.wasxfail = "skipped", PENDING
-            refused = causes.is_refusal(causes.chained_messages(error), ROOT + test_id(item.nodeid).partition("::")[0])
-            report.gatekeeper = {**causes.of_exception(error, ROOT, TEST_CODE), "refused": refused}
+        if call.excinfo is None or outcome.excinfo is not None:
+            return
+        report = outcome.get_result()
+        test = test_id(item.nodeid)
+        if report.failed and function_of(test) in PLAN["pending"]:
+            report.outcome = "skipped"
+            report.wasxfail = PENDING
+        error = call.excinfo.value
+        refused = causes.is_refusal(causes.chained_messages(error), ROOT + test.partition("::")[0])
+        report.gatekeeper = {**causes.of_exception(error, ROOT, TEST_CODE), "refused": refused}
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        cause, file = getattr(report, "gatekeeper", None) or {}, report.location[0]
-        outcome: str = report.outcome
-        if hasattr(report, "wasxfail"):
-            outcome = "xfailed" if report.skipped else outcome
-        elif report.passed and cause and report.when == "call":
-            outcome = "overruled"
-        if report.when == "setup" and cause.get("kind") in ("assertion", "validation"):
-            cause["kind"] = "setup"  # a fixture's assertion is not the test's own
+        cause = getattr(report, "gatekeeper", None) or {}
+        outcome = _outcome_of(report, has_raised=bool(cause))
+        if kind := _corrected_kind(report, cause):
+            cause["kind"] = kind
         if report.failed:
-            if report.when == "call" and file.endswith(".ipynb"):
-                cause["kind"] = causes.of_notebook_cell(report.longreprtext)
-            if cause.get("refused") or causes.is_refusal(report.capstderr, ROOT + file):
-                cause["kind"] = "denied"
             failure_kinds.add(cause.get("kind", "crash"))
-        detail = report.longreprtext[-20_000:] if report.failed else ""
+        detail = report.longreprtext[-_MOST_DETAIL_CHARACTERS:] if report.failed else ""
         message = cause.get("message", "") if report.passed else _reason(report)
         result = {"outcome": outcome, "seconds": report.duration, "detail": detail, **cause, "message": message}
         recorder.write(events.Reported(report.when, result), test_id(report.nodeid))
 
 
+def _outcome_of(report: pytest.TestReport, has_raised: bool) -> str:
+    if hasattr(report, "wasxfail"):
+        return "xfailed" if report.skipped else report.outcome
+    if report.passed and has_raised and report.when == "call":
+        return "overruled"  # a hook has turned the failure into a pass
+    return report.outcome
+
+
+def _corrected_kind(report: pytest.TestReport, cause: dict[str, Any]) -> str:
+    """The kind of failure, where the report shows more than the exception did. Otherwise empty."""
+    file = report.location[0]
+    if report.failed and (cause.get("refused") or causes.is_refusal(report.capstderr, ROOT + file)):
+        return "denied"
+    if report.failed and report.when == "call" and file.endswith(".ipynb"):
+        return causes.of_notebook_cell(report.longreprtext)
+    if report.when == "setup" and cause.get("kind") in ("assertion", "validation"):
+        return "setup"  # a fixture's assertion is not the test's own
+    return ""
+
+
 def _is_benchmark(item: pytest.Item) -> bool:
     """Whether an installed plugin times it. A project's own fixture called `benchmark` does not count."""
-    maker = type((getattr(item, "funcargs", None) or {}).get("benchmark")).__module__.partition(".")[0]
-    plugin = "pytest_codspeed" if item.get_closest_marker("benchmark") and maker != "pytest_benchmark" else maker
-    file = getattr(sys.modules.get(plugin), "__file__", None) or ROOT
-    return plugin in ("pytest_benchmark", "pytest_codspeed") and not file.startswith(ROOT)
+    fixture = (getattr(item, "funcargs", None) or {}).get("benchmark")
+    plugin = type(fixture).__module__.partition(".")[0]
+    if item.get_closest_marker("benchmark") and plugin != "pytest_benchmark":
+        plugin = "pytest_codspeed"  # which needs only the mark
+    file = getattr(sys.modules.get(plugin), "__file__", None)
+    is_installed = bool(file and not file.startswith(ROOT))
+    return plugin in ("pytest_benchmark", "pytest_codspeed") and is_installed
 
 
 def _reason(report: Any) -> str:
+    """Why a test or a file did not pass."""
     if hasattr(report, "wasxfail"):
         return str(report.wasxfail or "expected to fail")
-    if isinstance(report.longrepr, tuple):
-        return re.sub(r"^Skipped:? ?", "", str(report.longrepr[2])) or "no reason given"
-    crash = getattr(report.longrepr, "reprcrash", None)
-    marked = re.findall(r"^E +(.+)", report.longreprtext, re.MULTILINE)
-    return str(crash.message if crash else marked[-1] if marked else report.longreprtext)[:2000]
+    if isinstance(report.longrepr, tuple):  # a skip: its file, its line and its reason
+        return re.sub(r"^Skipped:? ?", "", str(report.longrepr[2])) or NO_REASON
+    if crash := getattr(report.longrepr, "reprcrash", None):
+        message = crash.message
+    else:
+        error_lines = re.findall(r"^E +(.+)", report.longreprtext, re.MULTILINE)
+        message = error_lines[-1] if error_lines else report.longreprtext
+    return str(message)[: causes.MOST_MESSAGE_CHARACTERS]

@@ -14,30 +14,34 @@ import pytest
 from . import fork_server, unpatched
 from .results_plugin import test_id
 
+_MOST_ID_BYTES = 2**16  # what a pipe holds on Linux
+
 
 class SecondTry:
     def __init__(self, items: dict[str, Any], log: str) -> None:
-        (asked, self._ask), (self._done, held) = os.pipe(), os.pipe()
-        self._failed = ""
-        if (child := unpatched.fork()) == 0:
+        self._first_failed = ""
+        request_reader, self._request_writer = os.pipe()
+        self._closes_when_done, held_by_fork = os.pipe()
+        child = unpatched.fork()
+        if child == 0:
             try:
                 if unpatched.fork() == 0:  # a grandchild, which no test can mistake for a child of its own
-                    unpatched.close(self._ask)
-                    if test := unpatched.read(asked, 2**16).decode():
+                    unpatched.close(self._request_writer)
+                    if test := unpatched.read(request_reader, _MOST_ID_BYTES).decode():  # empty if none failed
                         fork_server.run_alone(items, test, log)
             finally:
                 os._exit(0)
         unpatched.waitpid(child, 0)
-        unpatched.close(asked)
-        unpatched.close(held)
+        unpatched.close(request_reader)
+        unpatched.close(held_by_fork)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if report.failed:
-            self._failed = self._failed or test_id(report.nodeid)
+            self._first_failed = self._first_failed or test_id(report.nodeid)
 
     @pytest.hookimpl(trylast=True)
     def pytest_sessionfinish(self) -> None:
         with contextlib.suppress(OSError):
-            if self._failed:
-                os.write(self._ask, self._failed.encode())
-                unpatched.read(self._done, 1)
+            if self._first_failed:
+                os.write(self._request_writer, self._first_failed.encode())
+                unpatched.read(self._closes_when_done, 1)

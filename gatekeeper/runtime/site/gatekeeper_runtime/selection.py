@@ -6,6 +6,7 @@ import sys
 from typing import Any
 
 PENDING = "a pending verifier names it"  # the reason why such a test is expected to fail
+_LEAST_SECONDS = 1e-4  # for a test function; or all that took no measurable time would go to one shard
 # Whatever would make an experiment's answer depend on luck, on other tests, or on the suite as a whole.
 _REPEATABLE: dict[str, object] = {
     "cov_source": [],
@@ -34,6 +35,7 @@ def set_options(options: Any, plan: dict[str, Any]) -> None:
     if not plan["tracebacks"]:
         changes["tbstyle"] = "no"  # rendering a traceback costs more than running most tests
     if plan["shard"]:
+        # One shard cannot meet the coverage floor. It is kept for `coverage_of`, and applied to all shards together.
         plan.setdefault("floor", getattr(options, "cov_fail_under", None))
         changes["cov_fail_under"] = 0
     for name, value in changes.items():
@@ -51,54 +53,67 @@ def choose(tests: list[str], plan: dict[str, Any]) -> list[int]:
     """The positions of the tests to run, in the order to run them."""
     chosen = list(range(len(tests)))
     functions = [function_of(test) for test in tests]
+    files = [test.partition("::")[0] for test in tests]
     if plan["tests"] is not None:
-        # A name that matches no test stands for its whole function or file: some ids change from run to run.
         named = set(plan["tests"])
-        widened = {function_of(name) for name in named - set(tests)}
-        chosen = [n for n in chosen if tests[n] in named or {functions[n], tests[n].partition("::")[0]} & widened]
+        # A name that matches no test stands for its whole function or file: some ids change from run to run.
+        groups = {function_of(name) for name in named - set(tests)}
+        chosen = [at for at in chosen if tests[at] in named or functions[at] in groups or files[at] in groups]
     if plan["shard"]:
-        mine = functions_of_shard(functions, plan["times"], *plan["shard"])
-        chosen = [n for n in chosen if functions[n] in mine]
+        in_shard = functions_of_shard(functions, plan["times"], *plan["shard"])
+        chosen = [at for at in chosen if functions[at] in in_shard]
     if plan["in_given_order"]:
         rank = {name: at for at, name in enumerate(plan["tests"])}
-        chosen.sort(key=lambda n: rank.get(functions[n], rank.get(tests[n].partition("::")[0], 0)))
+        chosen.sort(key=lambda at: rank.get(functions[at], rank.get(files[at], 0)))
     return chosen
 
 
 def functions_of_shard(functions: list[str], times: dict[str, float], index: int, total: int) -> set[str]:
-    """One shard's test functions: the longest first, each to the shard with the least so far."""
-    usual = sorted(times.values())[len(times) // 2] if times else 1.0
-    cost: dict[str, float] = {}
+    """The test functions of shard `index`, counted from 1: the longest first, each to the shard with the least so far.
+
+    `functions` lists a function once for each of its parameter sets. `times` are seconds from an earlier run.
+    """
+    median = sorted(times.values())[len(times) // 2] if times else 1.0
+    seconds: dict[str, float] = {}
     for function in functions:
-        cost[function] = times.get(function, cost.get(function, 0) + usual)
-    loads, mine = [0.0] * total, set()
-    for function in sorted(cost, key=lambda name: (-cost[name], name)):
+        seconds[function] = times[function] if function in times else seconds.get(function, 0) + median
+    loads = [0.0] * total
+    in_shard = set()
+    for function in sorted(seconds, key=lambda name: (-seconds[name], name)):
         lightest = loads.index(min(loads))
-        loads[lightest] += max(cost[function], 1e-4)
+        loads[lightest] += max(seconds[function], _LEAST_SECONDS)
         if lightest == index - 1:
-            mine.add(function)
-    return mine
+            in_shard.add(function)
+    return in_shard
 
 
 def make_repeatable(items: list[Any]) -> None:
     """Make property tests give the same answer each time, and give it without shrinking."""
     hypothesis = sys.modules.get("hypothesis")
-    for item in items if hypothesis else ():
-        function: Any = getattr(getattr(item, "obj", None), "__func__", getattr(item, "obj", None))
-        settings = getattr(function, "_hypothesis_internal_use_settings", None)
-        if hypothesis and settings:
+    if not hypothesis:
+        return
+    for item in items:
+        test = getattr(item, "obj", None)
+        function: Any = getattr(test, "__func__", test)  # for a method, the function behind it
+        if settings := getattr(function, "_hypothesis_internal_use_settings", None):
             phases = (hypothesis.Phase.explicit, hypothesis.Phase.generate)
             repeatable = hypothesis.settings(settings, deadline=None, derandomize=True, database=None, phases=phases)
             function._hypothesis_internal_use_settings = repeatable
 
 
 def _coverage(config: Any) -> Any:
+    """The `Coverage` object of pytest-cov. None if it is not measuring."""
     return getattr(getattr(config.pluginmanager.get_plugin("_cov"), "cov_controller", None), "cov", None)
 
 
 def coverage_floor(config: Any, plan: dict[str, Any]) -> float | None:
-    given, cov = plan.get("floor", getattr(config.option, "cov_fail_under", None)), _coverage(config)
-    return cov and (cov.config.fail_under if given is None else given)  # type: ignore[no-any-return]
+    """The percentage below which the project's run fails: from pytest-cov's option, or else coverage.py's settings."""
+    coverage = _coverage(config)
+    if not coverage:
+        return None
+    option = plan.get("floor", getattr(config.option, "cov_fail_under", None))
+    floor: float = coverage.config.fail_under if option is None else option
+    return floor
 
 
 def coverage_of(config: Any, plan: dict[str, Any]) -> dict[str, Any]:
@@ -107,13 +122,14 @@ def coverage_of(config: Any, plan: dict[str, Any]) -> dict[str, Any]:
         return {}
     import json
 
-    cov = _coverage(config)
-    cov.json_report(outfile=plan["log"] + ".coverage", ignore_errors=True)
+    coverage = _coverage(config)
+    coverage.json_report(outfile=plan["log"] + ".coverage", ignore_errors=True)
     with open(plan["log"] + ".coverage", encoding="utf-8") as file:
         files = json.load(file)["files"]
-    missing = {
-        path: [*map(str, entry["missing_lines"]), *(f"{a}>{b}" for a, b in entry.get("missing_branches", ()))]
-        for path, entry in files.items()
-    }
-    totals = {path: e["summary"]["num_statements"] + e["summary"].get("num_branches", 0) for path, e in files.items()}
-    return {"floor": floor, "precision": cov.config.precision, "missing": missing, "totals": totals}
+    missing = {}
+    totals = {}
+    for path, entry in files.items():
+        branches = [f"{start}>{end}" for start, end in entry.get("missing_branches", ())]
+        missing[path] = [*map(str, entry["missing_lines"]), *branches]
+        totals[path] = entry["summary"]["num_statements"] + entry["summary"].get("num_branches", 0)
+    return {"floor": floor, "precision": coverage.config.precision, "missing": missing, "totals": totals}

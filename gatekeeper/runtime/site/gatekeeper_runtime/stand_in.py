@@ -14,7 +14,8 @@ class _StandIn:
     """An object, since a function would become a method where a class holds it, as `pathlib`'s accessor does."""
 
     def __init__(self, module: Any, name: str, wrapper: Callable[..., Any]) -> None:
-        self.__wrapped__, self._wrapper = getattr(module, name), wrapper
+        self.__wrapped__ = getattr(module, name)
+        self._wrapper = wrapper
         self.__name__ = self.__qualname__ = name
         self.__doc__ = self.__wrapped__.__doc__
         self.__module__ = module.__name__  # where pickle finds it by its name

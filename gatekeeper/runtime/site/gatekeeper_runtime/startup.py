@@ -13,7 +13,8 @@ def start() -> None:
     paths.redirect_imports()
     paths.run_other_sitecustomize()
     paths.add_roots(os.environ.get("GATEKEEPER_ROOTS", ""))
-    record, log_suffix = _discard, None
+    record = _discard
+    log_suffix = None
     if os.path.exists(os.environ.get("GATEKEEPER_PLAN", "")):
         from . import events, recorder
 

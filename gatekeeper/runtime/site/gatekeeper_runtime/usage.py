@@ -29,26 +29,32 @@ from . import events, instrument, recorder
 from .events import ANY_PROCESS, AT_IMPORT, COVERAGE_FLOOR, LEFT_BEHIND
 from .leftovers import Leftovers
 from .recorder import PLAN, ROOT
-from .results_plugin import Wrapper, directs_workers, test_id
+from .results_plugin import Wrapper, is_xdist_controller, test_id
 from .selection import coverage_floor, function_of
 
 _MARKER = "__gatekeeper_call__"
 _COMPILES_FUNCTIONS = re.compile(rb"numba|jit\b|jitclass|triton|torch\.compile")  # they reject the marker
 # Programs that start no other, and read no file but those that they are given.
 _FILTERS = re.compile(r"(/usr)?/bin/(cat|echo|false|head|less|more|printf|sed|sleep|sort|tail|tee|tr|true|uname|wc)")
+_SHARED_FIXTURE = "fixture "  # before a fixture's name, as an owner
+# On the stack in `_on_open`: itself and two of the recorder's, then the callers of `open`, of which we look at a few.
+_OUR_FRAMES = 3
+_CALLERS_LOOKED_AT = 7
+_UNRESERVED_TOOL_IDS = (4, 3)  # `sys.monitoring` keeps the others for debuggers, coverage and the like
 _monitoring: Any = getattr(sys, "monitoring", None)
 
-_seen: set[str] = set()
+_seen: set[str] = set()  # what was used since the last change of owner
 _owners = [AT_IMPORT]  # who is credited: a test function, a test file being collected, or a shared fixture
-_uses: dict[str, set[str]] = {}
+_uses: dict[str, set[str]] = {}  # by owner
 _watched: set[str] = set()  # the files whose calls are recorded
-_unmarked: set[str] = set()
+_unmarked: set[str] = set()  # the files that cannot take the marker
 _imported: set[str] = set()  # a test may take a module out of `sys.modules` again
 _in_line_cache: set[str] = set()
 _fixtures: dict[str, set[str]] = {}  # by test function
-_leftovers: list[Leftovers] = []  # one, from the first test on
-_disarmed: list[CodeType] = []
-_tool = next((n for n in (4, 3) if _monitoring and _monitoring.get_tool(n) is None), None)
+_leftovers: Leftovers | None = None  # from the first test on
+_silenced: list[CodeType] = []  # the functions that have reported a call, and report no more to this owner
+# Our id for `sys.monitoring`. None where markers are used in its place.
+_tool = next((number for number in _UNRESERVED_TOOL_IDS if _monitoring and _monitoring.get_tool(number) is None), None)
 
 
 def _enter(owner: str) -> None:
@@ -57,9 +63,12 @@ def _enter(owner: str) -> None:
 
 
 def _leave(owner: str) -> None:
+    """Take out its latest entry, which need not be the last of all. The first entry, `AT_IMPORT`, stays."""
     _flush()
-    if owner in _owners[1:]:
-        del _owners[len(_owners) - 1 - _owners[::-1].index(owner)]
+    for position in reversed(range(1, len(_owners))):
+        if _owners[position] == owner:
+            del _owners[position]
+            return
 
 
 @contextlib.contextmanager
@@ -72,19 +81,22 @@ def _credited_to(owner: str) -> Iterator[None]:
 
 
 def _flush() -> None:
+    """Credit the current owner with what was seen, and make sure that the next one's uses are seen afresh."""
     _uses.setdefault(_owners[-1], set()).update(_seen.copy())
     _seen.clear()
     while _in_line_cache:  # or the next test to call `inspect.getsource` would read no file
         linecache.cache.pop(_in_line_cache.pop(), None)
-    while _disarmed:
-        code = _disarmed.pop()
-        _monitoring.set_local_events(_tool, code, 0)
+    while _silenced:
+        code = _silenced.pop()
+        _monitoring.set_local_events(_tool, code, _monitoring.events.NO_EVENTS)  # off and on again undoes DISABLE
         _monitoring.set_local_events(_tool, code, _monitoring.events.PY_START)
 
 
 def _on_call(code: CodeType, _offset: int) -> object:
-    _seen.add(f"{os.path.normpath(code.co_filename)[len(ROOT) :]}:{code.co_qualname.partition('.<')[0]}")
-    _disarmed.append(code)
+    path = os.path.normpath(code.co_filename)[len(ROOT) :]
+    outermost_function = code.co_qualname.partition(".<")[0]  # without ".<locals>.inner"
+    _seen.add(f"{path}:{outermost_function}")
+    _silenced.append(code)
     return _monitoring.DISABLE
 
 
@@ -96,14 +108,21 @@ def _monitor(code: CodeType) -> None:
 
 
 def _mark_calls(node: ast.AST, prefix: str, outermost: str = "") -> None:
+    """Put a marker at the top of each function. A nested one gets the entry of the `outermost` function around it.
+
+    `prefix` is the start of an entry: the path, and the classes around `node`.
+    """
     for child in ast.iter_child_nodes(node):
         if isinstance(child, (ast.FunctionDef, ast.AsyncFunctionDef)):
-            name = outermost or prefix + child.name
-            _mark_calls(child, prefix, name)
-            at = int(ast.get_docstring(child, clean=False) is not None)
-            child.body.insert(at, instrument.call(_MARKER, name, at=child.body[min(at, len(child.body) - 1)]))
+            entry = outermost or prefix + child.name
+            _mark_calls(child, prefix, entry)
+            position = 0 if ast.get_docstring(child, clean=False) is None else 1
+            neighbour = child.body[min(position, len(child.body) - 1)]
+            child.body.insert(position, instrument.call(_MARKER, entry, at=neighbour))
+        elif isinstance(child, ast.ClassDef):
+            _mark_calls(child, f"{prefix}{child.name}.", outermost)
         elif not isinstance(child, ast.expr):
-            _mark_calls(child, f"{prefix}{child.name}." if isinstance(child, ast.ClassDef) else prefix, outermost)
+            _mark_calls(child, prefix, outermost)
 
 
 class _CallMarkers(instrument.Instrument):
@@ -141,7 +160,7 @@ def _share_cached_calls() -> None:
 
     @functools.wraps(lru_cache)
     def shared(maxsize: Any = 128, typed: bool = False) -> Any:
-        if callable(maxsize):
+        if callable(maxsize):  # `@lru_cache` with no parentheses passes the function here
             return caching(lru_cache(typed=typed), maxsize)
         return functools.partial(caching, lru_cache(maxsize, typed))
 
@@ -149,46 +168,60 @@ def _share_cached_calls() -> None:
 
 
 def _start() -> None:
-    exec_module, exec_rewritten = SourceFileLoader.exec_module, AssertionRewritingHook.exec_module
-
-    def exec_at_import(loader: SourceFileLoader, module: Any) -> None:
-        """What a module does as it is imported affects every later test, and not only the one that imported it."""
-        __tracebackhide__ = True
-        if not loader.path.startswith(ROOT):
-            exec_module(loader, module)
-            return
-        _imported.add(path := os.path.normpath(loader.path)[len(ROOT) :])
-        with _credited_to(AT_IMPORT):
-            exec_module(loader, module)
-        for leftovers in _leftovers:
-            leftovers.watch(path, vars(module))
-
-    def exec_test_module(hook: AssertionRewritingHook, module: Any) -> None:
-        """A test module may be imported by another one, before pytest comes to collect it."""
-        __tracebackhide__ = True
-        path = os.path.normpath(module.__spec__.origin)
-        owner = AT_IMPORT if path.endswith("conftest.py") else path[len(ROOT) :]
-        with _credited_to(owner) if path.startswith(ROOT) else contextlib.nullcontext():
-            exec_rewritten(hook, module)
-
     if _tool:
         _monitoring.use_tool_id(_tool, "gatekeeper")
         _monitoring.register_callback(_tool, _monitoring.events.PY_START, _on_call)
     setattr(builtins, _MARKER, _seen.add)
     instrument.add(_CallMarkers(), ROOT, PLAN["log"] + ".bytecode")
-    SourceFileLoader.exec_module = exec_at_import  # type: ignore[method-assign,assignment]
-    AssertionRewritingHook.exec_module = exec_test_module  # type: ignore[method-assign,assignment]
+    _credit_imports_of_source()
+    _credit_imports_of_tests()
     recorder.file_listeners.append(_on_open)
     recorder.process_listeners.append(_on_process)
     _share_cached_calls()
 
 
+def _credit_imports_of_source() -> None:
+    """What a module does as it is imported affects every later test, and not only the one that imported it."""
+    exec_module = SourceFileLoader.exec_module
+
+    def exec_at_import(loader: SourceFileLoader, module: Any) -> None:
+        __tracebackhide__ = True
+        if not loader.path.startswith(ROOT):
+            exec_module(loader, module)
+            return
+        path = os.path.normpath(loader.path)[len(ROOT) :]
+        _imported.add(path)
+        with _credited_to(AT_IMPORT):
+            exec_module(loader, module)
+        if _leftovers:
+            _leftovers.watch(path, vars(module))
+
+    SourceFileLoader.exec_module = exec_at_import  # type: ignore[method-assign,assignment]
+
+
+def _credit_imports_of_tests() -> None:
+    """A test module may be imported by another one, before pytest comes to collect it."""
+    exec_module = AssertionRewritingHook.exec_module
+
+    def exec_test_module(hook: AssertionRewritingHook, module: Any) -> None:
+        __tracebackhide__ = True
+        file = os.path.normpath(module.__spec__.origin)
+        owner = AT_IMPORT if file.endswith("conftest.py") else file[len(ROOT) :]
+        with _credited_to(owner) if file.startswith(ROOT) else contextlib.nullcontext():
+            exec_module(hook, module)
+
+    AssertionRewritingHook.exec_module = exec_test_module  # type: ignore[method-assign,assignment]
+
+
 def _on_open(path: str) -> None:
+    """Note a file that was read. A Python file counts only if it was read as text."""
     if path.endswith(".py"):
         _in_line_cache.add(ROOT + path)
-        callers = list(islice(recorder.calling_files(), 3, 10))
-        is_import = callers[0].startswith("<frozen importlib") and not any("pkgutil" in file for file in callers[:2])
-        if is_import or any(file.endswith("warnings.py") for file in callers):  # which quotes the line that warned
+        callers = list(islice(recorder.calling_files(), _OUR_FRAMES, _OUR_FRAMES + _CALLERS_LOOKED_AT))
+        is_read_as_data = any("pkgutil" in file for file in callers[:2])  # `get_data` goes through the importer too
+        is_imported = callers[0].startswith("<frozen importlib") and not is_read_as_data
+        is_quoted_in_warning = any(file.endswith("warnings.py") for file in callers)
+        if is_imported or is_quoted_in_warning:
             return
     if "__pycache__" not in path:
         _seen.add(f"{path}:")
@@ -201,7 +234,7 @@ def _on_process(command: list[str]) -> None:
             _seen.update(f"{path[len(ROOT) :]}:" for path in paths if path.startswith(ROOT))
             return
     # A package may ask `git` for its version as it is imported, which cannot run the project's code.
-    may_run_the_project = _owners[-1] or not command or "python" in str(command)
+    may_run_the_project = _owners[-1] != AT_IMPORT or not command or "python" in str(command)
     library_frames = takewhile(lambda file: not file.startswith(ROOT), recorder.calling_files())
     is_in_a_librarys_import = any(file.startswith("<frozen importlib") for file in library_frames)  # as for `ldconfig`
     if may_run_the_project and not is_in_a_librarys_import:
@@ -221,7 +254,7 @@ def pytest_fixture_setup(fixturedef: Any) -> Wrapper:
         yield
         return
     # A later run may load the migrated database, and so not see what the migrations use.
-    owner = AT_IMPORT if fixturedef.argname == "django_db_setup" else f"fixture {fixturedef.argname}"
+    owner = AT_IMPORT if fixturedef.argname == "django_db_setup" else _SHARED_FIXTURE + fixturedef.argname
     # Its tear-down happens during whichever test comes last. Finalizers run in reverse, so these two enclose it.
     fixturedef.addfinalizer(lambda: _leave(owner))
     with _credited_to(owner):
@@ -231,23 +264,31 @@ def pytest_fixture_setup(fixturedef: Any) -> Wrapper:
 
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_protocol(item: pytest.Item, nextitem: pytest.Item | None) -> Wrapper:
-    function, module = function_of(test_id(item.nodeid)), getattr(item, "module", None)
-    if not _leftovers:
-        _leftovers.append(Leftovers())
-        test_files = {str(each.path)[len(ROOT) :] for each in item.session.items}
-        for path, namespace in recorder.project_modules().items():
-            if path not in test_files:
-                _leftovers[0].watch(path, namespace)
-    _leftovers[0].watch(str(item.path), vars(module) if module else {})
+    function = function_of(test_id(item.nodeid))
+    leftovers = _leftovers or _start_watching_leftovers(item.session)
+    test_module = getattr(item, "module", None)
+    leftovers.watch(str(item.path), vars(test_module) if test_module else {})
     with _credited_to(function):
         yield
         workers = sys.modules.get("multiprocessing.process")
         if getattr(workers, "_children", None):  # a pool that an earlier test started
             _seen.add(ANY_PROCESS)
-        if nextitem is None or function_of(test_id(nextitem.nodeid)) != function:
-            _seen.update(LEFT_BEHIND + name for name in _leftovers[0].take())
+        is_last_parameter_set = nextitem is None or function_of(test_id(nextitem.nodeid)) != function
+        if is_last_parameter_set:
+            _seen.update(LEFT_BEHIND + name for name in leftovers.take())
     if nextitem and nextitem.path != item.path:
-        _leftovers[0].forget(str(item.path))
+        leftovers.forget(str(item.path))
+
+
+def _start_watching_leftovers(session: pytest.Session) -> Leftovers:
+    """Test files are left out: each is watched only while its own tests run."""
+    global _leftovers
+    _leftovers = Leftovers()
+    test_files = {str(item.path)[len(ROOT) :] for item in session.items}
+    for path, namespace in recorder.project_modules().items():
+        if path not in test_files:
+            _leftovers.watch(path, namespace)
+    return _leftovers
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -260,7 +301,7 @@ def pytest_runtest_teardown(item: pytest.Item) -> None:
 def pytest_sessionfinish(session: pytest.Session) -> Wrapper:
     if coverage_floor(session.config, PLAN):
         recorder.write(events.Used({AT_IMPORT: [COVERAGE_FLOOR]}, [], []))
-    if directs_workers(session.config):
+    if is_xdist_controller(session.config):
         yield
         return
     _write_uses()  # now, since xdist may end a worker as soon as it has reported
@@ -272,9 +313,9 @@ def pytest_sessionfinish(session: pytest.Session) -> Wrapper:
 def _write_uses() -> None:
     _flush()
     for function, names in _fixtures.items():  # a test also uses what its shared fixtures did for other tests
-        _uses.setdefault(function, set()).update(*(_uses.get(f"fixture {name}", ()) for name in names))
+        _uses.setdefault(function, set()).update(*(_uses.get(_SHARED_FIXTURE + name, ()) for name in names))
     unwatched = {*recorder.project_modules(), *_imported} - _watched
-    uses = {owner: sorted(seen) for owner, seen in _uses.items() if not owner.startswith("fixture ")}
+    uses = {owner: sorted(seen) for owner, seen in _uses.items() if not owner.startswith(_SHARED_FIXTURE)}
     recorder.write(events.Used(uses, sorted(_watched), sorted(unwatched)))
 
 

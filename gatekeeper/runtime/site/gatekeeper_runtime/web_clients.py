@@ -8,16 +8,16 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-_NEVER = property(lambda _: False, lambda *_: None)
+_ALWAYS_FALSE = property(fget=lambda _: False, fset=lambda *_: None)  # whatever a constructor assigns to it
 
 
 def start() -> None:
     if django := sys.modules.get("django.test.client"):
-        django.Client.raise_request_exception = django.AsyncClient.raise_request_exception = _NEVER
+        django.Client.raise_request_exception = django.AsyncClient.raise_request_exception = _ALWAYS_FALSE
     if transport := getattr(sys.modules.get("starlette.testclient"), "_TestClientTransport", None):
-        transport.raise_server_exceptions = _NEVER
+        transport.raise_server_exceptions = _ALWAYS_FALSE
     if transport := getattr(sys.modules.get("httpx"), "ASGITransport", None):
-        transport.raise_app_exceptions = _NEVER
+        transport.raise_app_exceptions = _ALWAYS_FALSE
     if flask := sys.modules.get("flask"):
         handle = flask.Flask.handle_exception
 
