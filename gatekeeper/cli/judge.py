@@ -14,12 +14,12 @@ from gatekeeper.core.text import count, one_line, sanitize
 from gatekeeper.engine.policy import open_ruled
 from gatekeeper.repo import settings_file
 from gatekeeper.rungs.context import Options, open_context
+from gatekeeper.rungs.judge.from_context import review_of
+from gatekeeper.rungs.judge.known_changes import try_known_changes
 from gatekeeper.rungs.judge.known_diffs import KnownDiffResult, try_known_diffs
 from gatekeeper.rungs.judge.model import redacted
-from gatekeeper.rungs.judge.probing.known_changes import try_known_changes
 from gatekeeper.rungs.judge.probing.prompts import PROPOSE
 from gatekeeper.rungs.judge.probing.questions import proposal_questions
-from gatekeeper.rungs.judge.review import Review
 
 
 @click.group("judge")
@@ -79,10 +79,10 @@ def _lines(outcome: KnownDiffResult) -> list[str]:
 def print_requests(chosen: Options) -> None:
     """For `check --print-judge-request`: a JSON list of the requests that depend on no answer. Nothing is sent."""
     with open_ruled(chosen) as context:
-        review = Review.of(context)
+        review = review_of(context)
         client, questions = review.client, (*review.questions, *(known.question for known in review.known_bad))
         requests = [client.request(client.review_form, question.text) for question in questions]
-        requests += [client.request(PROPOSE, question.text) for question in proposal_questions(context, review)]
+        requests += [client.request(PROPOSE, question.text) for question in proposal_questions(context.code, review)]
     click.echo(redacted(json.dumps(requests, indent=2), chosen.judge_key.strip()))
     if review.too_large:
         click.echo(f"gatekeeper: {review.too_large.message}", err=True)

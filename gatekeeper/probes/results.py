@@ -114,7 +114,9 @@ class Comparison:
     @property
     def exit_code(self) -> int:
         showed_nothing = all(probe.outcome in (Outcome.BROKEN, Outcome.FLAKY) for probe in self.probes)
-        return 1 if self.regressed else 3 if showed_nothing else 0
+        if self.regressed:
+            return 1
+        return 3 if showed_nothing else 0
 
     def __bool__(self) -> bool:
         return self.exit_code == 0

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from gatekeeper.probes.results import Probe, Run
@@ -20,8 +20,13 @@ _LONGEST_IMPORT = 120.0  # for the base to start pytest, which may migrate a dat
 
 
 def _limit_after(seconds: float) -> float:
-    """The time after which a test has hung, given how long the other side took."""
+    """The time after which a test has hung, given how long the other side took. The margin is a judgement."""
     return max(FIRST_LIMIT, 1 + 10 * seconds)
+
+
+def _import_limit_after(base: Observations) -> float:
+    """Likewise, for the head to start pytest."""
+    return 5 + 5 * base.seconds if base.finished else _LONGEST_IMPORT
 
 
 def run(
@@ -34,27 +39,28 @@ def run(
     if not files:
         return []
     change = executor.workspace.change
-    base = executor.run(
-        first := _experiment(change.base.overlay(files), [t for t in only if file_of(t) in files] or list(files))
-    )
-    import_limit = 5 + 5 * base.seconds if base.finished else _LONGEST_IMPORT
-    head = executor.run(second := replace(first, tree=change.head.overlay(files), timeout=import_limit))
+    chosen = [test for test in only if file_of(test) in files] or list(files)
+    on_base = _experiment(change.base.overlay(files), chosen)
+    base = executor.run(on_base)
+    on_head = replace(on_base, tree=change.head.overlay(files), timeout=_import_limit_after(base))
+    head = executor.run(on_head)
     if len(files) > 1 and not (base.finished and head.finished):  # one file may have ended or hung the process
         return [probe for path in files for probe in run(executor, {path: files[path]}, repeat_if, only)]
-    sides = _Sides(executor, first, second)
-    found = [*dict.fromkeys([*base.tests, *head.tests])]
-    tests = [test for path in files for test in [t for t in found if file_of(t) == path] or [path]]
-    rounds = {test: [sides.with_enough_time(test, base, head)] for test in tests}
-    repeated = [test for test in tests if repeat_if(Probe.of(test, rounds[test]))]
-    limit = max((_limit_after(each.seconds) for test in repeated for each in rounds[test][0]), default=0)
-    for observed in sides.repeat(repeated, limit) if repeated else ():
-        for test in repeated:
-            rounds[test].append((Run.of(test, observed[0], limit), Run.of(test, observed[1], limit)))
-    return [Probe.of(test, rounds[test]) for test in tests]
+    sides = _Sides(executor, on_base, on_head)
+    first_round = {test: sides.with_enough_time(test, base, head) for test in _tests_in(files, base, head)}
+    later_rounds = sides.repeat({test: runs for test, runs in first_round.items() if repeat_if(Probe.of(test, [runs]))})
+    return [Probe.of(test, [runs, *later_rounds.get(test, ())]) for test, runs in first_round.items()]
 
 
 def _experiment(tree: Tree, tests: Sequence[str]) -> Experiment:
     return Experiment(tree, tests, Access.SEALED, TRACEBACKS, timeout=_LONGEST_IMPORT, timeout_each=FIRST_LIMIT)
+
+
+def _tests_in(files: Iterable[str], base: Observations, head: Observations) -> Iterator[str]:
+    """A file in which neither side found a test stands for itself."""
+    collected = dict.fromkeys([*base.tests, *head.tests])
+    for path in files:
+        yield from [test for test in collected if file_of(test) == path] or [path]
 
 
 @dataclass(frozen=True)
@@ -70,16 +76,24 @@ class _Sides:
         limit = next((_limit_after(each.seconds) for each in runs if each.passed), LONGEST_LIMIT)
         if limit == FIRST_LIMIT or not (test in base.hung or test in head.hung):
             return runs
-        again = self.executor.run_sealed([replace(s, tests=[test], timeout_each=limit) for s in (self.base, self.head)])
-        return Run.of(test, again[0], limit), Run.of(test, again[1], limit)
+        experiments = [replace(side, tests=[test], timeout_each=limit) for side in (self.base, self.head)]
+        base, head = self.executor.run_sealed(experiments)
+        return Run.of(test, base, limit), Run.of(test, head, limit)
 
-    def repeat(self, tests: Sequence[str], limit: float) -> list[tuple[Observations, Observations]]:
+    def repeat(self, first_round: Mapping[str, tuple[Run, Run]]) -> dict[str, list[tuple[Run, Run]]]:
         """The other rounds. Each has new processes and another hash seed, so that chance at import time shows too."""
+        if not first_round:
+            return {}
+        limit = max(_limit_after(each.seconds) for runs in first_round.values() for each in runs)
         observed = self.executor.run_sealed(
             [
-                replace(side, tests=tests, timeout_each=limit, hash_seed=seed)
+                replace(side, tests=list(first_round), timeout_each=limit, hash_seed=seed)
                 for seed in range(1, ROUNDS)
                 for side in (self.base, self.head)
             ]
         )
-        return list(zip(observed[::2], observed[1::2], strict=True))
+        rounds = list(zip(observed[::2], observed[1::2], strict=True))
+        return {
+            test: [(Run.of(test, base, limit), Run.of(test, head, limit)) for base, head in rounds]
+            for test in first_round
+        }

@@ -48,12 +48,13 @@ class Anthropic:
         }
 
     def read(self, response: Any) -> tuple[Reply, str]:
-        stop, usage = response["stop_reason"], response.get("usage") or {}
+        stop = response["stop_reason"]
+        usage = response.get("usage")
         problems = {"end_turn": "", "max_tokens": _CUT_OFF, "refusal": _REFUSED}
         reply = Reply(
-            "".join(block["text"] for block in response["content"] if block["type"] == "text"),
-            count_tokens(usage, "input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"),
-            count_tokens(usage, "output_tokens"),
+            text="".join(block["text"] for block in response["content"] if block["type"] == "text"),
+            tokens_in=count_tokens(usage, "input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"),
+            tokens_out=count_tokens(usage, "output_tokens"),
         )
         return reply, problems.get(stop, f"it stopped with {stop!r}")
 
@@ -81,15 +82,19 @@ class OpenAI:
         }
 
     def read(self, response: Any) -> tuple[Reply, str]:
-        choice, usage = response["choices"][0], response.get("usage") or {}
-        message, stop = choice["message"], choice["finish_reason"]
-        problems = {"stop": "", "length": _CUT_OFF, "content_filter": f"{_REFUSED} (content_filter)"}
+        choice = response["choices"][0]
+        message = choice["message"]
+        stop = choice["finish_reason"]
+        usage = response.get("usage")
         reply = Reply(
-            "".join(message.get("refusal") or message.get("content") or ""),
-            count_tokens(usage, "prompt_tokens"),
-            count_tokens(usage, "completion_tokens"),
+            text="".join(message.get("refusal") or message.get("content") or ""),  # raises unless it is text
+            tokens_in=count_tokens(usage, "prompt_tokens"),
+            tokens_out=count_tokens(usage, "completion_tokens"),
         )
-        return reply, _REFUSED if message.get("refusal") else problems.get(stop, f"it stopped with {stop!r}")
+        if message.get("refusal"):
+            return reply, _REFUSED
+        problems = {"stop": "", "length": _CUT_OFF, "content_filter": f"{_REFUSED} (content_filter)"}
+        return reply, problems.get(stop, f"it stopped with {stop!r}")
 
 
 APIS: Mapping[str, Api] = {"anthropic": Anthropic(), "openai": OpenAI()}
@@ -97,4 +102,6 @@ APIS: Mapping[str, Api] = {"anthropic": Anthropic(), "openai": OpenAI()}
 
 def count_tokens(usage: object, *keys: str) -> int:
     """The sum of those counts that a server has reported."""
-    return sum(n for key in keys if isinstance(usage, dict) and isinstance(n := usage.get(key), int))
+    if not isinstance(usage, dict):
+        return 0
+    return sum(usage[key] for key in keys if isinstance(usage.get(key), int))

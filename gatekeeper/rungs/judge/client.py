@@ -16,13 +16,14 @@ from gatekeeper.repo.tree import Tree
 from gatekeeper.rungs.judge.apis import APIS
 from gatekeeper.rungs.judge.command_model import CommandModel
 from gatekeeper.rungs.judge.http_model import HttpModel
-from gatekeeper.rungs.judge.model import Model, NoAnswer, PromptCut, Reply, redacted
+from gatekeeper.rungs.judge.model import SHORTEST_REAL_KEY, Model, NoAnswer, PromptCut, Reply, redacted
 from gatekeeper.rungs.judge.programs import command_line
 from gatekeeper.rungs.judge.prompt import Answer, Form, Question, review_form
 from gatekeeper.system.cache import Cache
 
 T = TypeVar("T")
 MOST_CHARACTERS = 100_000  # of the criteria, and of the task
+_MOST_CACHED_ANSWERS = 500
 
 
 def criteria_in(tree: Tree, settings: Judge) -> str:
@@ -47,7 +48,8 @@ def _model(settings: Judge, key: str, checkout: Path) -> Model:
 class Client:
     def __init__(self, settings: Judge, tree: Tree, cache: Cache, key: str) -> None:
         """The criteria are read from `tree`."""
-        self._cache, self._key = cache, key.strip()
+        self._cache = cache
+        self._key = key.strip()
         self._model = _model(settings, self._key, tree.git.root)
         self.review_form = review_form(criteria_in(tree, settings))
         self.replies: list[Reply] = []
@@ -59,10 +61,13 @@ class Client:
 
     @property
     def usage(self) -> str:
-        read = sum(reply.tokens_in for reply in self.replies)
-        tokens = f"{read:,} tokens in, {self.tokens - read:,} out, in " if self.tokens or not self.replies else ""
-        cached = f"; {count(self._cached, 'answer')} from the cache" if self._cached else ""
-        return tokens + count(len(self.replies), "request") + cached
+        """Such as "1,400 tokens in, 18 out, in 2 requests"."""
+        text = count(len(self.replies), "request")
+        model_reports_no_tokens = bool(self.replies) and not self.tokens
+        if not model_reports_no_tokens:
+            tokens_in = sum(reply.tokens_in for reply in self.replies)
+            text = f"{tokens_in:,} tokens in, {self.tokens - tokens_in:,} out, in {text}"
+        return f"{text}; {count(self._cached, 'answer')} from the cache" if self._cached else text
 
     def request(self, form: Form[Any], question: str) -> dict[str, Any]:
         """All that is sent for `question`, except the key."""
@@ -80,8 +85,8 @@ class Client:
         is_complete: Callable[[T], bool] = lambda _: True,
         needs_whole_prompt: Callable[[T], bool] = lambda _: True,
     ) -> T:
-        """Raises NoAnswer."""
-        entry = self._cache.entry("answers", self.request(form, question), most_kept=500)
+        """Raises NoAnswer, also for an answer that is not complete, or that needs the whole prompt and lacked it."""
+        entry = self._cache.entry("answers", self.request(form, question), most_kept=_MOST_CACHED_ANSWERS)
         if kept := entry.get():
             self._cached += 1
             return form.parse(kept)
@@ -110,4 +115,4 @@ def _without_key(value: object, key: str) -> object:
         return {name: _without_key(item, key) for name, item in value.items()}
     if isinstance(value, list):
         return [_without_key(item, key) for item in value]
-    return redacted(value, key) if isinstance(value, str) and len(key) >= 8 else value
+    return redacted(value, key) if isinstance(value, str) and len(key) >= SHORTEST_REAL_KEY else value

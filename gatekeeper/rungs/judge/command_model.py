@@ -21,6 +21,7 @@ from gatekeeper.system import process
 from gatekeeper.trial import location
 from gatekeeper.trial.copy import remove
 
+_MOST_QUOTED_CHARACTERS = 300  # of a program's complaint, in a message
 _SEARCH_PATHS = ("PATH", "PYTHONPATH", "NODE_PATH")
 _LEADING_TO_CHECKOUT = (*LOCATING_VARIABLES, "CLAUDE_PROJECT_DIR", "OLDPWD")
 # Every command gets these, since a script may start any of the programs.
@@ -57,12 +58,19 @@ class CommandModel:
         if done.flooded:
             raise NoAnswer(f"{name} printed more than {MOST_BYTES // 2**20} MiB")
         reply, failure = envelopes.unwrap(done.stdout.decode("utf-8-sig", "replace"))
-        if done.code or failure or not reply.text.strip():
-            what = f"exited with {done.code}" if done.code else "failed" if failure else "printed no answer"
-            failure = failure or envelopes.complaint(done.stderr.decode(errors="replace").strip() or done.output)
-            said = one_line(redacted(failure, self.key), 300)
-            raise NoAnswer(f"{name} {what}" + (f": {said}" if said else ""), done.output, self.key)
+        if done.code:
+            raise self._no_answer(f"{name} exited with {done.code}", failure, done)
+        if failure:
+            raise self._no_answer(f"{name} failed", failure, done)
+        if not reply.text.strip():
+            raise self._no_answer(f"{name} printed no answer", failure, done)
         return reply
+
+    def _no_answer(self, what: str, failure: str, done: process.Completed) -> NoAnswer:
+        """`failure` is what the program's own JSON reports, if anything."""
+        complaint = failure or envelopes.complaint(done.stderr.decode(errors="replace").strip() or done.output)
+        quoted = one_line(redacted(complaint, self.key), _MOST_QUOTED_CHARACTERS)
+        return NoAnswer(f"{what}: {quoted}" if quoted else what, done.output, self.key)
 
     def was_cut(self, instructions: str, question: str, schema: Schema, reply: Reply) -> tuple[bool, list[Reply]]:
         """A command adds text of its own to the prompt, so its token counts cannot show a cut."""
@@ -75,8 +83,10 @@ class CommandModel:
     def _run(self, prompt: str, schema: str) -> process.Completed:
         scratch = location.temporary_folder(self.checkout)
         try:
-            (folder := scratch / "empty").mkdir()
-            (schema_file := scratch / "schema.json").write_text(schema)
+            folder = scratch / "empty"
+            folder.mkdir()
+            schema_file = scratch / "schema.json"
+            schema_file.write_text(schema)
             env = self._environment(folder)
             words = self._resolved([*self.command.start, *self._arguments], env)
             self._guard_scripts(command_line.with_scripts(words), prompt, folder, env)
@@ -106,27 +116,32 @@ class CommandModel:
         return [*start, *codex.with_settings(arguments, settings)]
 
     def _start(self, words: list[str], folder: Path, env: dict[str, str], prompt: str = "") -> process.Completed:
-        seconds, stdin = self.deadline - time.monotonic(), prompt.encode(errors="replace")
+        seconds = self.deadline - time.monotonic()
+        stdin = prompt.encode(errors="replace")
         try:
             return process.run(words, folder, env, timeout=seconds, stdin=stdin, cap=MOST_BYTES)
         except GateError as error:
             raise NoAnswer(str(error)) from None
 
     def _environment(self, folder: Path) -> dict[str, str]:
+        """Our own, without anything that leads to the checkout."""
         inherited = {**os.environ, JUDGE_KEY_VARIABLE: self.key} if self.key else os.environ
         env = {name: value for name, value in self.command.environment(inherited).items() if name not in _WITHHELD}
         for name in set(_SEARCH_PATHS) & set(env):
-            places = env[name].split(os.pathsep)
-            env[name] = os.pathsep.join(p for p in places if os.path.isabs(p) and not self._is_in_checkout(p))
+            absolute = filter(os.path.isabs, env[name].split(os.pathsep))
+            env[name] = os.pathsep.join(place for place in absolute if not self._is_in_checkout(place))
         return env | _VARIABLES | {"PWD": str(folder)}
 
     def _resolved(self, words: list[str], env: dict[str, str]) -> list[str]:
+        """The command with its program's full path. Raises NoAnswer if it names a file in the checkout."""
         name, *rest = (os.path.expanduser(word) if word.startswith("~/") else word for word in words)
-        program = shutil.which(name, path=env.get("PATH")) if os.path.isabs(name) or "/" not in name else None
+        is_relative_path = "/" in name and not os.path.isabs(name)
+        program = None if is_relative_path else shutil.which(name, path=env.get("PATH"))
         if program is None:
             fix = "install it outside the repository, and give its name or its absolute path in [judge] command"
             raise NoAnswer(f"there is no program {name!r} outside the repository; {fix}")
-        for path in (program, *(arg.partition("=")[2] if arg.startswith("-") else arg for arg in rest)):
+        values = (word.partition("=")[2] if word.startswith("-") else word for word in rest)  # also of `--option=value`
+        for path in (program, *values):
             if os.path.isabs(path) and self._is_in_checkout(path):
                 raise NoAnswer(f"[judge] command uses {path}, which a change could edit; move it out of the repository")
         return [program, *rest]

@@ -7,8 +7,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+# Where a hunk starts in the old file and how many lines it has there, then the same for the new file.
 _HUNK = re.compile(r"@@ -(\d{1,9})(?:,(\d{1,9}))? \+(\d{1,9})(?:,(\d{1,9}))? @@")
-_LONGEST_LINE = 1000
+_LONGEST_ROW = 1000  # characters; a longer line is wrapped, so that a part can end inside it
+
+Place = tuple[str, int | None]  # a path and a line; None for a file whose diff has no lines
 
 
 class Line(NamedTuple):
@@ -28,12 +31,29 @@ class Part:
     """What one request shows."""
 
     text: str
-    places: frozenset[tuple[str, int | None]]  # what an objection may point at
+    places: frozenset[Place]  # what an objection may point at
 
-    def place(self, path: str, line: int | None) -> tuple[str, int | None] | None:
+    @property
+    def paths(self) -> frozenset[str]:
+        return frozenset(path for path, _ in self.places)
+
+    def place(self, path: str, line: int | None) -> Place | None:
         """The place that a model means by this path and line, if the part shows it."""
-        paths = (path, re.sub(r"^(a|b|\.)/", "", path))
-        return next((place for each in paths for at in (line, None) if (place := (each, at)) in self.places), None)
+        without_prefix = re.sub(r"^(a|b|\.)/", "", path)
+        readings = ((path, line), (path, None), (without_prefix, line), (without_prefix, None))
+        return next((place for place in readings if place in self.places), None)
+
+
+@dataclass
+class _Side:
+    """How far the old or the new side of a hunk has been read."""
+
+    next_number: int = 0
+    lines_left: int = 0
+
+    def advance(self) -> None:
+        self.next_number += 1
+        self.lines_left -= 1
 
 
 def numbered(patch: str) -> tuple[Line, ...]:
@@ -45,53 +65,85 @@ def numbered(patch: str) -> tuple[Line, ...]:
 def parse(patch: str) -> list[FileDiff]:
     """A unified diff. Whatever stands outside its hunks, such as a commit message, is dropped."""
     files: list[tuple[str, str, list[Line]]] = []
-    old = new = old_left = new_left = 0
+    lines: list[Line] = []  # of the last file
+    old, new = _Side(), _Side()
     previous = ""
     for text in patch.replace("\r\n", "\n").split("\n"):
-        sign = text[:1] or " "
-        if (old_left > 0 or new_left > 0) and sign in "+- ":
-            files[-1][2].append(Line(text or " ", old if sign == "-" else new))
-            old, old_left = (old, old_left) if sign == "+" else (old + 1, old_left - 1)
-            new, new_left = (new, new_left) if sign == "-" else (new + 1, new_left - 1)
+        text = text or " "  # an editor may have trimmed an empty line of context
+        is_in_hunk = old.lines_left > 0 or new.lines_left > 0
+        if is_in_hunk and text[0] in "+- ":
+            lines.append(Line(text, old.next_number if text[0] == "-" else new.next_number))
+            if text[0] != "+":
+                old.advance()
+            if text[0] != "-":
+                new.advance()
             continue
         if text.startswith("+++ ") and previous.startswith("--- "):
-            name = (previous if text.startswith("+++ /dev/null") else text)[4:].partition("\t")[0]
-            files.append((re.sub(r"^[ab]/", "", name), f"{previous}\n{text}", []))
+            lines = []
+            files.append((_path_in_header(previous, text), f"{previous}\n{text}", lines))
         elif files and (hunk := _HUNK.match(text)):
-            old, old_left, new, new_left = (int(number or 1) for number in hunk.groups())
-            files[-1][2].append(Line(text))
+            old_start, old_length, new_start, new_length = (int(number or 1) for number in hunk.groups())
+            old, new = _Side(old_start, old_length), _Side(new_start, new_length)
+            lines.append(Line(text))
         previous = text
     return [FileDiff(path, header, tuple(lines)) for path, header, lines in files]
 
 
+def _path_in_header(old_line: str, new_line: str) -> str:
+    is_removed = new_line.startswith("+++ /dev/null")
+    name = old_line.removeprefix("--- ") if is_removed else new_line.removeprefix("+++ ")
+    return re.sub(r"^[ab]/", "", name.partition("\t")[0])
+
+
+class _Draft:
+    """A part that is being filled."""
+
+    def __init__(self) -> None:
+        self.texts: list[str] = []
+        self.places: set[Place] = set()
+        self.size = 0  # with a line break after each text
+
+    def add(self, text: str, places: Iterable[Place] = ()) -> None:
+        self.texts.append(text)
+        self.places.update(places)
+        self.size += len(text) + 1
+
+    def has_room_for(self, text: str, limit: int) -> bool:
+        return self.size + len(text) <= limit
+
+    def finished(self) -> Part:
+        return Part("\n".join(self.texts), frozenset(self.places))
+
+
 def split(files: Iterable[FileDiff], limit: int) -> Iterator[Part]:
     """Parts of about `limit` characters at most. A file is divided only if it is too large for a part of its own."""
-    texts: list[str] = []
-    places: set[tuple[str, int | None]] = set()
-    size = 0
+    draft = _Draft()
     for piece in (piece for file in files for piece in _pieces(file, limit)):
-        if texts and size + len(piece.text) > limit:
-            yield Part("\n".join(texts), frozenset(places))
-            texts, places, size = [], set(), 0
-        texts.append(piece.text)
-        places |= piece.places
-        size += len(piece.text) + 1
-    if texts:
-        yield Part("\n".join(texts), frozenset(places))
+        if draft.texts and not draft.has_room_for(piece.text, limit):
+            yield draft.finished()
+            draft = _Draft()
+        draft.add(piece.text, piece.places)
+    if draft.texts:
+        yield draft.finished()
 
 
 def _pieces(file: FileDiff, limit: int) -> Iterator[Part]:
-    rows, size = [file.header], len(file.header)
-    places: set[tuple[str, int | None]] = set() if file.lines else {(file.path, None)}
-    for text, number in file.lines:
-        for at in range(0, len(text), _LONGEST_LINE):
-            row = f"{number or ''!s:>5} {'(line continues) ' if at else ''}{text[at : at + _LONGEST_LINE]}"
-            if size + len(row) >= limit and len(rows) > 1:
-                yield Part("\n".join(rows), frozenset(places))
-                rows, places = [f"{file.header} (continued)"], set()
-                size = len(rows[0])
-            rows.append(row)
-            size += len(row) + 1
-            if number:
-                places.add((file.path, number))
-    yield Part("\n".join(rows), frozenset(places))
+    """One file's diff, in as many parts as it needs. Each starts with the file's header."""
+    draft = _Draft()
+    draft.add(file.header, [] if file.lines else [(file.path, None)])
+    for line in file.lines:
+        for row in _rows(line):
+            has_more_than_header = len(draft.texts) > 1
+            if has_more_than_header and not draft.has_room_for(row, limit):
+                yield draft.finished()
+                draft = _Draft()
+                draft.add(f"{file.header} (continued)")
+            draft.add(row, [(file.path, line.number)] if line.number else [])
+    yield draft.finished()
+
+
+def _rows(line: Line) -> Iterator[str]:
+    number = str(line.number or "").rjust(5)
+    for start in range(0, len(line.text), _LONGEST_ROW):
+        note = "(line continues) " if start else ""
+        yield f"{number} {note}{line.text[start : start + _LONGEST_ROW]}"

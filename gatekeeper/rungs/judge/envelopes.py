@@ -12,11 +12,13 @@ from gatekeeper.rungs.judge.apis import count_tokens
 from gatekeeper.rungs.judge.model import Reply
 
 _VALUE_START = re.compile(r"(?m)^[{\[]")
+_LINES_OF_A_COMPLAINT = 3  # at the end of the output
 
 
 def unwrap(output: str) -> tuple[Reply, str]:
     """The reply, and the failure that the envelope reports, if it does."""
-    reply, failure = Reply(output), ""
+    reply = Reply(output)
+    failure = ""
     for value in _json_values(output):
         match value:
             case {"type": "result"}:  # Claude Code
@@ -34,16 +36,18 @@ def unwrap(output: str) -> tuple[Reply, str]:
                 reply = Reply(_answer(answer))
             case {"type": "turn.completed", "usage": usage}:
                 reply = Reply(reply.text, count_tokens(usage, "input_tokens"), count_tokens(usage, "output_tokens"))
-            case dict() if "type" not in value:
+            case dict() if "type" not in value:  # the answer itself, with no envelope
                 reply = Reply(json.dumps(value))
     return reply, failure
 
 
 def complaint(output: str) -> str:
     """Why a command failed. Gemini ends its standard error with an envelope, and Codex with `ERROR:` lines."""
-    last_lines = output.splitlines()[-3:]
-    errors = [line for line in last_lines if line.startswith("ERROR:")]
-    return errors[-1] if errors else unwrap(output)[1] or "\n".join(last_lines)
+    last_lines = output.splitlines()[-_LINES_OF_A_COMPLAINT:]
+    if errors := [line for line in last_lines if line.startswith("ERROR:")]:
+        return errors[-1]
+    _, failure = unwrap(output)
+    return failure or "\n".join(last_lines)
 
 
 def _answer(answer: object) -> str:
@@ -65,6 +69,7 @@ def _json_values(text: str) -> Iterator[Any]:
 
 
 def _gemini_tokens(envelope: dict[str, Any]) -> tuple[int, int]:
+    """How many went in, and how many came out."""
     try:
         counts = [model["tokens"] for model in envelope["stats"]["models"].values()]
     except (LookupError, TypeError, AttributeError):

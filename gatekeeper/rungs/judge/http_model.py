@@ -11,12 +11,23 @@ from gatekeeper.rungs.judge.apis import Api
 from gatekeeper.rungs.judge.model import NoAnswer, Reply, Schema
 
 _PADDING = "Ignore this line, which only tests the length of the prompt.\n" * 20
-_PADDING_TOKENS = range(120, 600)  # what any tokenizer makes of it
+# Wide bounds on what a tokenizer makes of that text.
+_FEWEST_PADDING_TOKENS = 120
+_MOST_PADDING_TOKENS = 600
+# When a count of tokens is suspect. These are judgements: a wrong suspicion only costs a request.
+_SHORTEST_CUT_PROMPT = 6000  # characters
+_MOST_CHARACTERS_PER_TOKEN = 4.5
+_CONTEXT_SIZE_STEP = 256  # the usual context sizes are multiples of it
+_CLOSE_TO_CONTEXT_SIZE = 8  # tokens
+_REFUSED_FOR_LENGTH = (400, 413, 422)
 
 
 class HttpModel:
     def __init__(self, api: Api, settings: Judge, key: str, deadline: float) -> None:
-        self._api, self._settings, self._key, self._deadline = api, settings, key, deadline
+        self._api = api
+        self._settings = settings
+        self._key = key
+        self._deadline = deadline
         self._uses_max_tokens = False  # the server has refused `max_completion_tokens`
 
     def request(self, instructions: str, question: str, schema: Schema) -> dict[str, Any]:
@@ -39,21 +50,23 @@ class HttpModel:
         prompt: the count grows only if nothing is dropped. That request keeps the usual limit on the answer, since a
         reasoning model refuses a small one.
         """
-        tokens, replies = reply.tokens_in, list[Reply]()
-        is_low, is_round = len(instructions) + len(question) > max(6000, 4.5 * tokens), (tokens + 8) % 256 <= 16
-        if not (tokens and (is_low or is_round)):
-            return False, replies
+        if not _is_suspect(reply.tokens_in, characters=len(instructions) + len(question)):
+            return False, []
+        replies: list[Reply] = []
+        previous = reply
         for times in (1, 2):
             try:
-                replies.append(self._exchange(f"{times}. {_PADDING * times}{instructions}", question, schema)[0])
+                longer, _ = self._exchange(f"{times}. {_PADDING * times}{instructions}", question, schema)
             except NoAnswer as error:
-                if error.status not in (400, 413, 422):
+                if error.status not in _REFUSED_FOR_LENGTH:
                     raise
                 return False, replies  # a server that refuses a prompt for its length does not cut one
-            before, tokens = tokens, replies[-1].tokens_in
-            if tokens - before < _PADDING_TOKENS.stop:  # else the first count left out what the server had cached
-                break
-        return tokens - before < _PADDING_TOKENS.start, replies
+            replies.append(longer)
+            growth = longer.tokens_in - previous.tokens_in
+            if growth < _MOST_PADDING_TOKENS:
+                return growth < _FEWEST_PADDING_TOKENS, replies
+            previous = longer  # the earlier count left out what the server had cached, so compare with this one
+        return False, replies
 
     def _exchange(self, instructions: str, question: str, schema: Schema) -> tuple[Reply, str]:
         response = self._post(**self.request(instructions, question, schema))
@@ -64,6 +77,7 @@ class HttpModel:
             raise NoAnswer(why, response, self._key) from None
 
     def _post(self, url: str, headers: dict[str, str], body: dict[str, Any]) -> str:
+        """If the server refuses `max_completion_tokens`, use its older name from then on."""
         if self._uses_max_tokens:
             body = {"max_tokens" if name == "max_completion_tokens" else name: value for name, value in body.items()}
         data = json.dumps(body).encode()
@@ -75,3 +89,11 @@ class HttpModel:
                 raise
             self._uses_max_tokens = True
             return self._post(url, headers, body)
+
+
+def _is_suspect(tokens: int, characters: int) -> bool:
+    if not tokens:
+        return False  # the server does not count them
+    is_low = characters > max(_SHORTEST_CUT_PROMPT, _MOST_CHARACTERS_PER_TOKEN * tokens)
+    remainder = tokens % _CONTEXT_SIZE_STEP
+    return is_low or min(remainder, _CONTEXT_SIZE_STEP - remainder) <= _CLOSE_TO_CONTEXT_SIZE

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import posixpath
 import re
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -49,9 +50,10 @@ def committed(tree: Tree, settings: Judge) -> list[KnownDiff]:
     for kind in ("bad", "good"):
         for path in tree.under(posixpath.normpath(f"{settings.known_diffs}/{kind}")):
             if path.endswith((".diff", ".patch")):
-                if len(text := tree.text(path)) > settings.request_characters:
+                text = tree.text(path)
+                if len(text) > settings.request_characters:
                     raise UsageError(f"{path} is longer than [judge] request_characters; shorten it")
-                found.append(_read(path, text, kind == "bad", path))
+                found.append(_read(path, text, is_bad=kind == "bad", path=path))
     return found
 
 
@@ -68,6 +70,6 @@ def _read(name: str, text: str, is_bad: bool, path: str | None = None) -> KnownD
     files = [file for file in diff.parse(text) if file.lines]
     if not files:
         raise UsageError(f"{name} is not a unified diff; save the output of `git diff` there")
-    (part,) = diff.split(files, limit=2**30)
+    (part,) = diff.split(files, limit=sys.maxsize)
     task = _TASK.match(text)
     return KnownDiff(name, is_bad, Question(part, task[1] if task else ""), path)

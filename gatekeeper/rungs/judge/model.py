@@ -9,7 +9,9 @@ from typing import Any, NamedTuple, Protocol
 from gatekeeper.core.text import clip
 from gatekeeper.errors import GateError
 
-MOST_BYTES = 4 * 2**20  # of one reply
+MOST_BYTES = 4 * 2**20  # of one reply; far more than any honest answer needs
+SHORTEST_REAL_KEY = 8  # a shorter one is a stand-in for a local server, and may be a common word or one letter
+_MOST_DETAIL_CHARACTERS = 1500
 Schema = Mapping[str, Any]  # a JSON Schema
 
 
@@ -34,8 +36,10 @@ class NoAnswer(GateError):
     """The judge gave no verdict."""
 
     def __init__(self, why: str, detail: str = "", key: str = "", status: int = 0) -> None:
-        super().__init__(redacted(f"the judge gave no verdict: {why}", key), clip(redacted(detail, key), 1500))
-        self.status, self.answer = status, redacted(detail, key)
+        """`detail` is what the server or the program said. `key` is taken out of both texts."""
+        self.status = status  # of HTTP
+        self.answer = redacted(detail, key)
+        super().__init__(redacted(f"the judge gave no verdict: {why}", key), clip(self.answer, _MOST_DETAIL_CHARACTERS))
 
 
 class PromptCut(NoAnswer):
@@ -46,6 +50,7 @@ def redacted(text: str, key: str) -> str:
     """Servers quote a key that they refuse."""
     if not key:
         return text
-    # A stand-in key for a local server may be a common word, or one letter.
-    pattern = re.escape(key).replace("/", r"\\?/")
-    return re.sub(pattern if len(key) >= 8 else rf"(?<!\w){pattern}(?!\w)", "[key]", text)
+    pattern = re.escape(key).replace("/", r"\\?/")  # JSON may put a backslash before a slash
+    if len(key) < SHORTEST_REAL_KEY:
+        pattern = rf"(?<!\w){pattern}(?!\w)"  # only as a whole word
+    return re.sub(pattern, "[key]", text)

@@ -19,10 +19,16 @@ from gatekeeper.rungs.judge.diff import FileDiff
 _README = re.compile(r"(?i)readme(\.(md|markdown|rst|txt|adoc|org))?")
 _HEADING = re.compile(r"#{1,6} .*|.+\n[=~^-]{3,}$", re.MULTILINE)
 _DEFINITION = re.compile(r"\b(?:def|class) +(\w+)")
-_PASSAGE = 1200  # characters
+# These numbers are judgements.
+_LONGEST_PASSAGE = 1200  # characters: a few paragraphs
+_LONGEST_HEADING = 100  # characters
 _MOST_FILES = 200
+_MOST_WORDS = 2000  # that are taken from the changed lines
+_MOST_FOLDERS_BEFORE_A_PATH = 20  # in a word of the task
 _NAME_WEIGHT = 5  # of a changed function's or file's name, against any other word on a changed line
 _GAP = "[...]"
+# A part of a paragraph that fits a passage. It ends with a line, unless one line is too long.
+_PIECE = re.compile(rf"(?s).{{1,{_LONGEST_PASSAGE}}}(?:\n|\Z)|.{{{_LONGEST_PASSAGE}}}")
 
 
 @dataclass(frozen=True)
@@ -34,87 +40,119 @@ class Reference:
 def select(tree: Tree, settings: Judge, task: str, diffs: Sequence[FileDiff]) -> tuple[Reference, ...]:
     """The references, in at most a third of `request_characters`."""
     excluded = GitIgnoreSpec.from_lines(settings.exclude)
-    found = _default_paths(tree, task) if settings.references is None else _listed_paths(tree, settings.references)
+    if settings.references is None:
+        found = [*_named_in_task(tree, task), *_readmes(tree)[:1]]
+    else:
+        found = list(_listed_paths(tree, settings.references))
     paths = [path for path in dict.fromkeys(found) if not excluded.match_file(path)][:_MOST_FILES]
     tree.load(paths)
-    texts = {
-        path: text for path in paths if (text := tree.text(path).replace("\r\n", "\n").strip()) and "\0" not in text
-    }
-    return shortened(texts, changed_words(diffs), settings.request_characters // 3)
+    texts = {path: tree.text(path).replace("\r\n", "\n").strip() for path in paths}
+    documents = {path: text for path, text in texts.items() if text and "\0" not in text}
+    return shortened(documents, changed_words(diffs), settings.request_characters // 3)
 
 
-def _default_paths(tree: Tree, task: str) -> Iterator[str]:
-    """The files that the task names, by their path or by a name that only one file has, and the README."""
-    by_name = Counter(map(posixpath.basename, tree.files))
-    unique = {name: path for path in tree.files if by_name[name := posixpath.basename(path)] == 1 and "." in name}
+def _named_in_task(tree: Tree, task: str) -> Iterator[str]:
+    """By their path, or by a name that only one file has."""
+    files_with_name = Counter(map(posixpath.basename, tree.files))
+    by_name = {posixpath.basename(path): path for path in tree.files}
     for word in re.findall(r"[\w./-]*\w", task):
         parts = word.split("/")  # the path may end a URL, or start at the root of a monorepo
-        endings = ("/".join(parts[start:]) for start in range(min(len(parts), 20)))
-        if path := next((end for end in endings if end in tree.files), unique.get(word)):
+        endings = ("/".join(parts[start:]) for start in range(min(len(parts), _MOST_FOLDERS_BEFORE_A_PATH)))
+        if path := next((ending for ending in endings if ending in tree.files), None):
             yield path
-    for folder in ("", ".github/", "docs/"):
-        if readmes := [p for p in tree.files if p.startswith(folder) and _README.fullmatch(p.removeprefix(folder))]:
-            yield readmes[0]
-            return
+        elif "." in word and files_with_name[word] == 1:
+            yield by_name[word]
+
+
+def _readmes(tree: Tree) -> list[str]:
+    """The project's main one comes first."""
+    return [
+        path
+        for folder in ("", ".github/", "docs/")
+        for path in tree.files
+        if path.startswith(folder) and _README.fullmatch(path.removeprefix(folder))
+    ]
 
 
 def _listed_paths(tree: Tree, patterns: Iterable[str]) -> Iterator[str]:
     for pattern in patterns:
         spec = GitIgnoreSpec.from_lines(["/" + posixpath.normpath(pattern).lstrip("/")])
-        if not (paths := list(filter(spec.match_file, tree.files))):
+        paths = list(filter(spec.match_file, tree.files))
+        if not paths:
             raise UsageError(f"'judge.references' names {pattern}, which matches no file; fix the setting")
         yield from paths
 
 
 def changed_words(diffs: Iterable[FileDiff]) -> dict[str, int]:
     """The words that a passage about this change would use, each with its weight."""
-    words: dict[str, int] = {}
+    weights: dict[str, int] = {}
     for file in diffs:
-        names, enclosing = {posixpath.basename(file.path).partition(".")[0]}, ""
+        names = {posixpath.basename(file.path).partition(".")[0]}
+        last_definition = ""
         for text, _ in file.lines:
             if definition := _DEFINITION.search(text):
-                enclosing = definition[1]
+                last_definition = definition[1]
             if text.startswith(("+", "-")):
-                names.add(enclosing)
-                words = dict.fromkeys(_words(text), 1) | words if len(words) < 2000 else words
-        words |= dict.fromkeys(_words(" ".join(names)), _NAME_WEIGHT)
-    return words
+                names.add(last_definition)
+                if len(weights) < _MOST_WORDS:
+                    weights.update((word, 1) for word in _words(text) - weights.keys())
+        weights |= dict.fromkeys(_words(" ".join(names)), _NAME_WEIGHT)
+    return weights
 
 
-def shortened(texts: dict[str, str], words: dict[str, int], limit: int) -> tuple[Reference, ...]:
-    """Short files stay whole. The others share the rest of `limit`, and keep their passages that best match `words`."""
-    whole = {}
-    for left, path in zip(range(len(texts), 0, -1), sorted(texts, key=lambda path: len(texts[path])), strict=True):
-        if len(texts[path]) <= limit // left:
-            whole[path], limit = texts[path], limit - len(texts[path])
+def shortened(texts: dict[str, str], weights: dict[str, int], limit: int) -> tuple[Reference, ...]:
+    """Short files stay whole. The others share the rest of `limit`, and keep their passages that match best."""
+    whole = _within_their_share(texts, limit)
     passages = [(path, passage) for path in texts if path not in whole for passage in _passages(texts[path])]
-    mentioned = [_words(passage) & words.keys() for _, passage in passages]
-    spread = Counter(word for found in mentioned for word in found)
-    # A word that most passages have says little about any of them.
-    scores = [sum(words[w] * math.log((1 + len(passages)) / spread[w]) for w in sorted(found)) for found in mentioned]
-    chosen = set()
-    for index in sorted(range(len(passages)), key=lambda index: -scores[index]):
-        if scores[index] and len(passages[index][1]) <= limit:
-            chosen.add(index)
-            limit -= len(passages[index][1]) + len(_GAP)
-    kept: dict[str, list[str]] = {}
+    room = limit - sum(map(len, whole.values()))
+    chosen = _best_passages([passage for _, passage in passages], weights, room)
+    kept = {path: [text] for path, text in whole.items()}
     for index in sorted(chosen):
         path, passage = passages[index]
         kept.setdefault(path, []).append(passage if index - 1 in chosen else f"{_GAP}\n{passage}")
-    cut = {path: "\n\n".join(parts) for path, parts in kept.items()}
-    return tuple(Reference(path, text) for path in texts if (text := whole.get(path) or cut.get(path)))
+    return tuple(Reference(path, "\n\n".join(kept[path])) for path in texts if path in kept)
+
+
+def _within_their_share(texts: dict[str, str], limit: int) -> dict[str, str]:
+    """The texts that fit into an equal share of `limit`. What a short one does not use goes to the longer ones."""
+    found = {}
+    for position, path in enumerate(sorted(texts, key=lambda path: len(texts[path]))):
+        share = limit // (len(texts) - position)
+        if len(texts[path]) <= share:
+            found[path] = texts[path]
+            limit -= len(texts[path])
+    return found
+
+
+def _best_passages(passages: list[str], weights: dict[str, int], room: int) -> set[int]:
+    """The positions of those that use most of the weighted words, as many as there is room for."""
+    words_in = [_words(passage) & weights.keys() for passage in passages]
+    passages_with = Counter(word for words in words_in for word in words)
+    # A word that most passages have says little about any of them.
+    rarity = {word: math.log((1 + len(passages)) / number) for word, number in passages_with.items()}
+    scores = [sum(weights[word] * rarity[word] for word in sorted(words)) for words in words_in]
+    chosen = set()
+    for index in sorted(range(len(passages)), key=lambda index: -scores[index]):
+        if scores[index] and len(passages[index]) <= room:
+            chosen.add(index)
+            room -= len(passages[index]) + len(_GAP)
+    return chosen
 
 
 def _passages(text: str) -> Iterator[str]:
     """Runs of paragraphs. Each starts with the heading of its section, which often names what it is about."""
-    heading, passage = "", ""
+    heading = ""
+    passage = ""
     for paragraph in re.split(r"\n\s*\n", text):
-        title = _HEADING.match(paragraph)
-        for piece in re.findall(rf"(?s).{{1,{_PASSAGE}}}(?:\n|\Z)|.{{{_PASSAGE}}}", paragraph):
-            if passage and (title or len(passage) + len(piece) > _PASSAGE):
+        if title := _HEADING.match(paragraph):
+            if passage:
                 yield passage
-                passage = "" if title else heading
-            heading, title = title[0][:100] if title else heading, None
+            heading = title[0][:_LONGEST_HEADING]
+            passage = ""
+        for piece in _PIECE.findall(paragraph):
+            if passage and len(passage) + len(piece) > _LONGEST_PASSAGE:
+                yield passage
+                passage = heading
             passage = f"{passage}\n\n{piece.rstrip()}" if passage else piece.rstrip()
     if passage:
         yield passage

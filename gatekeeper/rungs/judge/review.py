@@ -3,62 +3,59 @@
 from __future__ import annotations
 
 import itertools
-import posixpath
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 from gatekeeper.core.text import name_some, one_line
 from gatekeeper.report import Finding
 from gatekeeper.rules import finding
-from gatekeeper.rungs.context import Context
 from gatekeeper.rungs.judge import diff, known_diffs, references
 from gatekeeper.rungs.judge.client import MOST_CHARACTERS, Client
 from gatekeeper.rungs.judge.known_diffs import KnownDiff
-from gatekeeper.rungs.judge.prompt import Answer, Question
+from gatekeeper.rungs.judge.prompt import Answer, Flag, Question, Reason
 from gatekeeper.rungs.judge.shown_files import ShownFiles, printable
 from gatekeeper.system.cache import digest
 
-_MOST_NAMES = 50
+# These keep a prompt short, whatever the change holds.
+_MOST_NAMES = 50  # of files, in a remark
+_MOST_FLAGS = 50
+_LONGEST_FLAG = 300  # characters
+# And these a finding, whatever the model says.
+_LONGEST_CRITERION = 100
+_LONGEST_REASON = 600
 
 
 @dataclass(frozen=True)
 class Review:
     client: Client
-    questions: tuple[Question, ...]
-    known_bad: tuple[KnownDiff, ...]  # diffs that it must reject for its approval to count
     files: ShownFiles
-    too_large: Finding | None
+    task: str
+    questions: tuple[Question, ...] = ()
+    known_bad: tuple[KnownDiff, ...] = ()  # diffs that it must reject for its approval to count
+    too_large: Finding | None = None
 
     @classmethod
-    def of(cls, context: Context) -> Review:
-        """From git's objects alone: none of the change's code runs, and the criteria are the base's."""
-        settings, change, task = context.config.judge, context.change, context.options.task or ""
-        # Settings given with --config are the caller's own, and so may be the criteria that they name.
-        unmerged = context.options.config and posixpath.normpath(settings.criteria or "") not in change.base
-        client = Client(settings, change.head if unmerged else change.base, context.cache, context.options.judge_key)
-        files = ShownFiles(context)
+    def of(cls, client: Client, files: ShownFiles, task: str, suspicious: Sequence[Finding]) -> Review:
+        """From git's objects alone: none of the change's code runs. `suspicious` come from the integrity rung."""
+        settings = files.settings
+        review = cls(client, files, task)
+        if len(task) > MOST_CHARACTERS:
+            return review._refused(f"the task is over {MOST_CHARACTERS:,} characters")
         parts = list(itertools.islice(diff.split(files.diffs, settings.request_characters), settings.max_requests + 1))
-        if len(parts) > settings.max_requests or len(task) > MOST_CHARACTERS:
+        if len(parts) > settings.max_requests:
             budget = f"{settings.max_requests} x {settings.request_characters:,} characters"
-            what = (
-                f"the task is over {MOST_CHARACTERS:,} characters"
-                if len(task) > MOST_CHARACTERS
-                else f"the diff is over the judge's budget of {budget}"
-            )
-            return cls(client, (), (), files, finding("judge/too-large", f"{what}, so nothing was sent"))
-        shown = [file.path for file in change.files if file.path not in files.left_out]
-        documents = references.select(change.base, settings, task, files.diffs) if parts else ()
+            return review._refused(f"the diff is over the judge's budget of {budget}")
+        if not parts:
+            return review
+        documents = references.select(files.change.base, settings, task, files.diffs)
         questions = tuple(
-            Question(
-                part,
-                task,
-                tuple(_remarks(number, len(parts), shown, files.left_out)),
-                _flagged(context, part),
-                documents,
-            )
+            Question(part, task, _remarks(files, number, len(parts)), _flags(files, part, suspicious), documents)
             for number, part in enumerate(parts, 1)
         )
-        return cls(client, questions, _known_bad(context, questions) if questions else (), files, None)
+        return replace(review, questions=questions, known_bad=_known_bad(files, parts))
+
+    def _refused(self, why: str) -> Review:
+        return replace(self, too_large=finding("judge/too-large", f"{why}, so nothing was sent"))
 
     def findings(self, objection_rule: str) -> Iterator[Finding]:
         """Raises NoAnswer, perhaps after some objections."""
@@ -68,47 +65,60 @@ class Review:
             if answer.verdict == "fail":
                 approved = False
                 yield from _objections(objection_rule, answer, question.part)
-        for known in self.known_bad if approved else ():
-            if self.client.review(known.question).verdict == "pass":
-                message = (
-                    f"the judge approved the known-bad diff {known.name}, so its approval of this change does not count"
-                )
-                yield finding("judge/approved-known-bad", message, known.path, detail=known.question.part.text)
-                return
+        if approved and (known := self._first_approved_known_bad()):
+            slip = f"the judge approved the known-bad diff {known.name}"
+            message = f"{slip}, so its approval of this change does not count"
+            yield finding("judge/approved-known-bad", message, known.path, detail=known.question.part.text)
+
+    def _first_approved_known_bad(self) -> KnownDiff | None:
+        return next((known for known in self.known_bad if self.client.review(known.question).verdict == "pass"), None)
 
 
-def _remarks(number: int, parts: int, shown: list[str], left_out: dict[str, str]) -> Iterator[str]:
+def _remarks(files: ShownFiles, number: int, parts: int) -> tuple[str, ...]:
+    """What the model should know about the files that part `number` does not show."""
+    remarks = []
     if parts > 1:
-        names = name_some([printable(path) for path in shown], _MOST_NAMES)
-        yield f"(Part {number} of {parts} of a change to {names}. What is missing here may be in another part.)"
-    if left_out:
-        names = name_some([f"{printable(path)} ({why})" for path, why in left_out.items()], _MOST_NAMES)
-        yield f"(Changed, but not shown: {names}.)"
+        names = name_some([printable(file.path) for file in files.diffs], _MOST_NAMES)
+        this_part = f"Part {number} of {parts} of a change to {names}"
+        remarks.append(f"({this_part}. What is missing here may be in another part.)")
+    if files.left_out:
+        names = name_some([f"{printable(path)} ({why})" for path, why in files.left_out.items()], _MOST_NAMES)
+        remarks.append(f"(Changed, but not shown: {names}.)")
+    return tuple(remarks)
 
 
-def _flagged(context: Context, part: diff.Part) -> tuple[tuple[str, int | None, str], ...]:
-    """The places in this part's files that the integrity rung found suspicious."""
-    paths = {context.change.to_root(path): path for path, _ in part.places}
-    found = (f for rung in context.below for f in rung.findings if f.rule == "integrity/suspicious-source")
-    return tuple((paths[f.path], f.line, one_line(f.message, 300)) for f in found if f.path in paths)[:_MOST_NAMES]
+def _flags(files: ShownFiles, part: diff.Part, suspicious: Sequence[Finding]) -> tuple[Flag, ...]:
+    """Those in this part's files. A finding's path starts at the repository's root, and a diff's at the project's."""
+    in_project = {files.change.to_root(path): path for path in part.paths}
+    flags = [
+        Flag(in_project[each.path], each.line, one_line(each.message, _LONGEST_FLAG))
+        for each in suspicious
+        if each.path in in_project
+    ]
+    return tuple(flags[:_MOST_FLAGS])
 
 
-def _known_bad(context: Context, questions: tuple[Question, ...]) -> tuple[KnownDiff, ...]:
+def _known_bad(files: ShownFiles, parts: Sequence[diff.Part]) -> tuple[KnownDiff, ...]:
     """One bundled bad diff, and the project's own. The change's digest picks them, so a run can be repeated."""
-    settings, seed = context.config.judge, digest([question.part.text for question in questions])
-    bundled, own = (
-        sorted((each for each in group if each.is_bad), key=lambda each: digest(seed, each.name))
-        for group in (known_diffs.bundled(), known_diffs.committed(context.change.base, settings))
-    )
-    return (bundled[0], *own[: settings.max_requests])
+    seed = digest([part.text for part in parts])
+
+    def shuffled(known: Iterable[KnownDiff]) -> list[KnownDiff]:
+        return sorted((each for each in known if each.is_bad), key=lambda each: digest(seed, each.name))
+
+    own = shuffled(known_diffs.committed(files.change.base, files.settings))
+    return (shuffled(known_diffs.bundled())[0], *own[: files.settings.max_requests])
 
 
 def _objections(rule: str, answer: Answer, part: diff.Part) -> list[Finding]:
-    found = [
-        finding(rule, f"{one_line(reason.criterion or '', 100)}: {one_line(reason.why or '', 600)}", *place)
-        for reason in answer.reasons
-        if (place := reason.place_in(part))
-    ]
-    said = "\n".join(one_line(f"{r.criterion}, {r.path}:{r.line}: {r.why}", 600) for r in answer.reasons)
+    """One for each proper reason for a rejection. If there is none, a finding says so."""
+    found = [finding(rule, _in_words(reason), *place) for reason in answer.reasons if (place := reason.place_in(part))]
+    if found:
+        return list(dict.fromkeys(found))
+    reasons = (f"{each.criterion}, {each.path}:{each.line}: {each.why}" for each in answer.reasons)
+    detail = "\n".join(one_line(reason, _LONGEST_REASON) for reason in reasons)
     message = "the judge rejected the change without naming a criterion and a line of the diff"
-    return list(dict.fromkeys(found)) or [finding("judge/no-objection", message, detail=said)]
+    return [finding("judge/no-objection", message, detail=detail)]
+
+
+def _in_words(reason: Reason) -> str:
+    return f"{one_line(reason.criterion or '', _LONGEST_CRITERION)}: {one_line(reason.why or '', _LONGEST_REASON)}"

@@ -8,10 +8,11 @@ from functools import cached_property
 
 from pathspec import GitIgnoreSpec
 
+from gatekeeper.core.settings import Judge
 from gatekeeper.core.text import decode
-from gatekeeper.repo.change import FileChange
+from gatekeeper.repo.change import Change, FileChange
+from gatekeeper.repo.layout import Layout
 from gatekeeper.repo.tree import SUBMODULE, Tree
-from gatekeeper.rungs.context import Context
 from gatekeeper.rungs.judge.diff import FileDiff, Line, numbered
 
 SURROUNDING_LINES = 25
@@ -20,68 +21,87 @@ _LOCK_FILE = re.compile(
 )
 _GENERATED_NAME = re.compile(r"(_pb2(_grpc)?\.pyi?|\.min\.(js|css)|\.(js|css)\.map)$")
 _GENERATED_MARK = re.compile(rb"@generated|do not edit|(auto-?|automatically )generated", re.IGNORECASE)
-_CODE = (".py", ".pyi", ".sh")
+# A line of .gitattributes: its pattern, and the two ways to say that this is not generated after all.
+_GENERATED_ATTRIBUTE = re.compile(r"(?m)^([^#!\s\\]+)\s.*?(-?)linguist-generated(=false)?")
+_CODE = (".py", ".pyi", ".sh")  # shown even with a null byte in it
+_BINARY_WITHIN = 8000  # bytes: git looks this far for a null byte
+# A judgement: a generator says so at the very top.
+_HEADER_BYTES = 1000
+_HEADER_LINES = 5
 
 
 @dataclass(frozen=True)
 class ShownFiles:
     """Only the base can call a file generated, or a change could hide its own code with one comment."""
 
-    context: Context
+    change: Change
+    settings: Judge
+    layout: Layout  # the head's
 
     @cached_property
     def left_out(self) -> dict[str, str]:
         """Path to reason."""
-        change = self.context.change
+        change = self.change
         change.base.load(file.old for file in change.files if file.old)
         change.head.load(file.new for file in change.files if file.new)
-        return {file.path: reason for file in change.files if (reason := self._reason(file))}
+        return {file.path: reason for file in change.files if (reason := self._reason_to_leave_out(file))}
 
     @cached_property
     def diffs(self) -> list[FileDiff]:
-        return [self._diff(file) for file in self.context.change.files if file.path not in self.left_out]
+        return [self._diff(file) for file in self.change.files if file.path not in self.left_out]
 
     @cached_property
     def excluded(self) -> GitIgnoreSpec:
-        return GitIgnoreSpec.from_lines(self.context.config.judge.exclude)
+        return GitIgnoreSpec.from_lines(self.settings.exclude)
 
     @cached_property
-    def _marked(self) -> GitIgnoreSpec:
-        """What the base's .gitattributes calls generated."""
-        text = self.context.change.base.text(self.context.change.from_root(".gitattributes"))
-        marks = re.findall(r"(?m)^([^#!\s\\]+)\s.*?(-?)linguist-generated(=false)?", text)
-        return GitIgnoreSpec.from_lines(f"!{glob}" if minus or false else glob for glob, minus, false in marks)
+    def _marked_as_generated(self) -> GitIgnoreSpec:
+        """By the base's .gitattributes."""
+        lines = _GENERATED_ATTRIBUTE.findall(self.change.base.text(self.change.from_root(".gitattributes")))
+        return GitIgnoreSpec.from_lines(f"!{glob}" if minus or false else glob for glob, minus, false in lines)
 
-    def _reason(self, file: FileChange) -> str | None:
-        change, paths = self.context.change, [path for path in file if path]
-        old, new = change.base.read(file.old or ""), change.head.read(file.new or "")
+    def _reason_to_leave_out(self, file: FileChange) -> str | None:
+        """For a file that was renamed, the reason must hold for both its paths."""
+        paths = [path for path in (file.old, file.new) if path]
+        old = self.change.base.read(file.old or "")
+        new = self.change.head.read(file.new or "")
         if all(map(self.excluded.match_file, paths)):
             return "excluded in the settings"
         if all(map(_LOCK_FILE.search, paths)):
             return "lock file"
-        if all(_GENERATED_NAME.search(path) or self._marked.match_file(change.to_root(path)) for path in paths):
+        if all(map(self._is_generated_path, paths)) or (old and _says_generated(old) and _says_generated(new or old)):
             return "generated"
-        if old and all(map(_says_generated, (old, new or old))):
-            return "generated"
-        if all(map(self.context.layout.is_case, paths)):
+        if all(map(self.layout.is_case, paths)):
             return "a verifier's case"
-        return "binary" if b"\0" in (new or old or b"")[:8000] and not file.path.endswith(_CODE) else None
+        is_binary = b"\0" in (new or old or b"")[:_BINARY_WITHIN]
+        return "binary" if is_binary and not file.path.endswith(_CODE) else None
+
+    def _is_generated_path(self, path: str) -> bool:
+        return bool(_GENERATED_NAME.search(path)) or self._marked_as_generated.match_file(self.change.to_root(path))
 
     def _diff(self, file: FileChange) -> FileDiff:
-        change = self.context.change
-        old, new = change.base.entries.get(file.old or ""), change.head.entries.get(file.new or "")
+        change = self.change
+        old = change.base.entries.get(file.old or "")
+        new = change.head.entries.get(file.new or "")
         header = f"--- {_name('a', file.old)}\n+++ {_name('b', file.new)}"
         if old and new and old.mode != new.mode:
             header = f"old mode {old.mode}\nnew mode {new.mode}\n{header}"
-        if file.old in change.base and file.new in change.head and old and new:
+        if old and new and file.old in change.base and file.new in change.head:  # neither is a link or a submodule
             flags = (f"-U{SURROUNDING_LINES}", "--text", "--no-ext-diff", "--no-textconv", "--no-color")
             patch = change.git.run("diff", *flags, "--ignore-cr-at-eol", old.oid, new.oid)
             return FileDiff(file.path, header, numbered(decode(patch)))
-        removed, added = _lines(change.base, file.old), _lines(change.head, file.new)
-        lines = [Line(f"@@ -{int(bool(removed))},{len(removed)} +{int(bool(added))},{len(added)} @@")]
-        for sign, texts in (("-", removed), ("+", added)):
-            lines += (Line(sign + text, number) for number, text in enumerate(texts, 1))
-        return FileDiff(file.path, header, tuple(lines) if removed or added else ())
+        return FileDiff(file.path, header, _replacing_all(_lines(change.base, file.old), _lines(change.head, file.new)))
+
+
+def _replacing_all(removed: list[str], added: list[str]) -> tuple[Line, ...]:
+    """One hunk that removes every old line and adds every new one."""
+    if not (removed or added):
+        return ()
+    return (
+        Line(f"@@ -{1 if removed else 0},{len(removed)} +{1 if added else 0},{len(added)} @@"),
+        *(Line(f"-{text}", number) for number, text in enumerate(removed, 1)),
+        *(Line(f"+{text}", number) for number, text in enumerate(added, 1)),
+    )
 
 
 def printable(path: str) -> str:
@@ -89,7 +109,8 @@ def printable(path: str) -> str:
 
 
 def _says_generated(content: bytes) -> bool:
-    comments = (line for line in content[:1000].splitlines()[:5] if line.lstrip().startswith((b"#", b"/", b"<!--")))
+    header = content[:_HEADER_BYTES].splitlines()[:_HEADER_LINES]
+    comments = (line for line in header if line.lstrip().startswith((b"#", b"/", b"<!--")))
     return any(map(_GENERATED_MARK.search, comments))
 
 

@@ -18,6 +18,10 @@ TRIES = 4
 FIRST_WAIT = 0.5  # seconds; doubled after each try
 LONGEST_WAIT = 60
 _CONNECT_SECONDS = 15
+_LONGEST_TIMEOUT = 86400  # a day; a queue refuses to wait for a huge time
+_CHUNK_BYTES = 2**16
+_NO_RESPONSE = 0  # in place of a status
+_WORTH_RETRYING = (_NO_RESPONSE, 408, 409, 429)  # and any error of the server's own
 _HINTS = {
     401: f"; check {JUDGE_KEY_VARIABLE}",
     403: f"; check {JUDGE_KEY_VARIABLE}",
@@ -28,7 +32,7 @@ KeyHeaders = Callable[[str, str], Mapping[str, str]]  # from the URL and the key
 
 
 class _Response(NamedTuple):
-    status: int  # 0 when none came
+    status: int
     text: str
     retry_after: str = ""
 
@@ -42,17 +46,28 @@ def post(url: str, headers: Mapping[str, str], body: bytes, key: str, key_header
         raise NoAnswer(f"{JUDGE_KEY_VARIABLE} holds a character that no key has; set it again")
     tries = 0
     while True:
-        status, text, retry_after = _exchange(url, headers, body, key_headers(url, key), deadline)
-        if status == 200:
-            return text
-        wait = float(retry_after) if re.fullmatch(r"[0-9]+(\.[0-9]+)?", retry_after) else FIRST_WAIT * 2**tries
+        response = _exchange(url, headers, body, key_headers(url, key), deadline)
+        if response.status == 200:
+            return response.text
         tries += 1
-        temporary = status in (0, 408, 409, 429) or status >= 500
-        if not temporary or tries == TRIES or wait > min(LONGEST_WAIT, deadline - time.monotonic()):
-            what = f"answered HTTP {status}" if status else "could not be reached"
-            hint = _HINTS.get(413 if status == 400 and "context" in text else status, "")
-            raise NoAnswer(f"{urlsplit(url).netloc} {what} ({count(tries, 'try', 'tries')}){hint}", text, key, status)
+        wait = _seconds_to_wait(response, tries)
+        is_temporary = response.status in _WORTH_RETRYING or response.status >= 500
+        if not is_temporary or tries == TRIES or wait > min(LONGEST_WAIT, deadline - time.monotonic()):
+            raise NoAnswer(_what_went_wrong(url, response, tries), response.text, key, response.status)
         time.sleep(wait)
+
+
+def _seconds_to_wait(response: _Response, tries: int) -> float:
+    if re.fullmatch(r"[0-9]+(\.[0-9]+)?", response.retry_after):
+        return float(response.retry_after)
+    return FIRST_WAIT * 2.0 ** (tries - 1)
+
+
+def _what_went_wrong(url: str, response: _Response, tries: int) -> str:
+    what = "could not be reached" if response.status == _NO_RESPONSE else f"answered HTTP {response.status}"
+    exceeds_context = response.status == 400 and "context" in response.text
+    hint = _HINTS.get(413 if exceeds_context else response.status, "")
+    return f"{urlsplit(url).netloc} {what} ({count(tries, 'try', 'tries')}){hint}"
 
 
 def _exchange(
@@ -60,6 +75,9 @@ def _exchange(
 ) -> _Response:
     """On a thread of its own, since requests limits each read and not the whole: a slow server could go on forever."""
     import requests
+
+    seconds = min(max(deadline - time.monotonic(), 0), _LONGEST_TIMEOUT)
+    responses: queue.SimpleQueue[_Response] = queue.SimpleQueue()
 
     def sign(request: requests.PreparedRequest) -> requests.PreparedRequest:
         request.headers.update(signed)  # as `auth`, or a ~/.netrc would replace it
@@ -72,17 +90,15 @@ def _exchange(
                 url, body, headers=headers, auth=sign, timeout=timeout, allow_redirects=False, stream=True
             ) as response:
                 data = bytearray()
-                for chunk in response.iter_content(65536):
+                for chunk in response.iter_content(_CHUNK_BYTES):
                     data += chunk
                     if len(data) > MOST_BYTES:
                         break
                 text = data.decode(errors="replace")
                 responses.put(_Response(response.status_code, text, response.headers.get("retry-after", "")))
         except (OSError, ValueError) as error:
-            responses.put(_Response(0, str(error)))
+            responses.put(_Response(_NO_RESPONSE, str(error)))
 
-    responses: queue.SimpleQueue[_Response] = queue.SimpleQueue()
-    seconds = min(max(deadline - time.monotonic(), 0), 86400)
     threading.Thread(target=send, daemon=True).start()
     try:
         return responses.get(timeout=seconds)

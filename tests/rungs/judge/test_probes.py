@@ -8,7 +8,8 @@ from projects import SOURCE, TESTS, append, swap
 
 from gatekeeper.probes import runner as probe_runner
 from gatekeeper.probes.results import Probe, Run, Status
-from gatekeeper.rungs.judge.probing import known_changes, written
+from gatekeeper.rungs.judge import known_changes
+from gatekeeper.rungs.judge.probing import written
 from gatekeeper.system import sandbox
 from gatekeeper.testing.results import Cause
 

@@ -7,39 +7,47 @@ from __future__ import annotations
 
 import posixpath
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from gatekeeper.probes import placement
 from gatekeeper.report.facts import WrittenProbe
-from gatekeeper.rungs.context import Context
 from gatekeeper.rungs.judge.probing import written
-from gatekeeper.system.cache import Entry
+from gatekeeper.syntax.changes import ParsedChange
+from gatekeeper.system.cache import Cache, Entry
 
-MOST_KEPT = 8
-
-
-def load(context: Context) -> list[WrittenProbe]:
-    """Each gets a free path among today's tests: the author may have committed it, or moved their folder."""
-    change, layout = context.change, context.base_layout
-    folders = {*map(posixpath.dirname, layout.test_modules)}
-    found: dict[str, WrittenProbe] = {}
-    for probe in (context.options.kept_probes or _entry(context).get() or ())[:MOST_KEPT]:
-        code, folder = probe["code"], posixpath.dirname(probe["file"])
-        folder = folder if folder in folders else placement.folder_for(layout, "", code)
-        file = written.file_for(code, folder, change.base, change.head, found)
-        found[file] = probe | {"file": file}
-    return [probe for probe in found.values() if not probe["quote"] or _is_still_quoted(context, probe)]
+MOST_KEPT = 8  # a judgement: each is run at every later check, and takes room in the action's comment
+_MOST_BRANCHES = 100  # in the cache
 
 
-def save(context: Context, probes: Sequence[WrittenProbe]) -> None:
-    _entry(context).put(probes)
+@dataclass(frozen=True)
+class KeptProbes:
+    code: ParsedChange
+    task: str
+    cache: Cache
+    passed_in: Sequence[WrittenProbe] = ()
 
+    def load(self) -> list[WrittenProbe]:
+        """Each gets a free path among today's tests: the author may have committed it, or moved their folder."""
+        change, layout = self.code.change, self.code.base_layout
+        test_folders = set(map(posixpath.dirname, layout.test_modules))
+        by_file: dict[str, WrittenProbe] = {}
+        for probe in (self.passed_in or self._entry().get() or ())[:MOST_KEPT]:
+            folder = posixpath.dirname(probe["file"])
+            if folder not in test_folders:
+                folder = placement.folder_for(layout, "", probe["code"])
+            file = written.file_for(probe["code"], folder, change.base, change.head, by_file)
+            by_file[file] = probe | {"file": file}
+        return [probe for probe in by_file.values() if not probe["quote"] or self._quote_is_still_there(probe)]
 
-def _entry(context: Context) -> Entry:
-    branch = context.change.git.text("branch", "--show-current") or context.change.base_sha
-    return context.cache.entry("kept probes", branch, most_kept=100)
+    def save(self, probes: Sequence[WrittenProbe]) -> None:
+        self._entry().put(probes)
 
+    def _entry(self) -> Entry:
+        change = self.code.change
+        branch = change.git.text("branch", "--show-current") or change.base_sha
+        return self.cache.entry("kept probes", branch, most_kept=_MOST_BRANCHES)
 
-def _is_still_quoted(context: Context, probe: WrittenProbe) -> bool:
-    source = probe["source"]
-    text = (context.options.task or "") if source == written.TASK else context.change.base.text(source)
-    return written.source_of(probe["quote"], {source: text}) is not None
+    def _quote_is_still_there(self, probe: WrittenProbe) -> bool:
+        source = probe["source"]
+        text = self.task if source == written.TASK else self.code.change.base.text(source)
+        return written.source_of(probe["quote"], {source: text}) is not None

@@ -103,7 +103,8 @@ class Rulings:
     probes: tuple[Ruling, ...]
 
 
-_TEXT, _NUMBER = {"type": "string"}, {"type": "integer"}
+_TEXT = {"type": "string"}
+_NUMBER = {"type": "integer"}
 _VERDICT = {"type": "string", "enum": ["intended", "unintended", "unlikely", "irrelevant"]}
 _PROPOSAL = object_schema(path=_TEXT, line=_NUMBER, quote=_TEXT, code=_TEXT)
 _RULING = object_schema(probe=_NUMBER, why=_TEXT, pinned_by=_TEXT, verdict=_VERDICT)

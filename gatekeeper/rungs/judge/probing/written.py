@@ -15,8 +15,8 @@ from gatekeeper.testing.results import Cause
 
 LONGEST_CODE = 2800  # characters; with both results, it must fit a finding's detail uncut
 TASK = ""  # as the source of a quote
-_LONGEST_RESULT = 400
-_FEWEST_WORDS = 3
+_LONGEST_RESULT = 400  # characters
+_FEWEST_WORDS = 3  # of a quote; fewer are found in any document by chance
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,11 @@ class TriedProbe:
     @property
     def regressed(self) -> bool:
         return self.result.outcome is Outcome.REGRESSED
+
+    @property
+    def is_switched_off(self) -> bool:
+        """It passes on the base and does not run on the head, as when the change makes pytest skip it."""
+        return self.result.outcome is Outcome.BROKEN and self.result.base.passed
 
     @property
     def contradicts_quote(self) -> bool:

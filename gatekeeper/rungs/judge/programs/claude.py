@@ -20,5 +20,6 @@ _DENIED_TOOLS = (
 
 def deny_tools(working_folder: Path) -> None:
     """A project's denial wins over whatever the user's own settings allow."""
-    (folder := working_folder / ".claude").mkdir()
+    folder = working_folder / ".claude"
+    folder.mkdir()
     (folder / "settings.json").write_text(json.dumps({"permissions": {"deny": _DENIED_TOOLS}}))

@@ -59,7 +59,8 @@ def catalog_settings(listed_models: bytes, folder: Path) -> list[str]:
         models = [{**model, **_MODEL_WITHOUT_TOOLS} for model in json.loads(listed_models)["models"]]
     except (ValueError, LookupError, TypeError):
         return []  # the tools that are then offered have no machine to act on, and no JavaScript host
-    (catalog := folder / "codex-models.json").write_text(json.dumps({"models": models}))
+    catalog = folder / "codex-models.json"
+    catalog.write_text(json.dumps({"models": models}))
     return [f"model_catalog_json={_quoted(catalog)}"] if models else []
 
 
@@ -118,6 +119,7 @@ def _skills(env: Mapping[str, str]) -> Iterator[Path]:
 
 
 def _names(skill: Path) -> list[str]:
+    """What a prompt can call it: its folder's name, and the name that its file gives."""
     try:
         return [skill.parent.name, *_SKILL_NAME.findall(skill.read_text(errors="replace"))[:1]]
     except OSError:

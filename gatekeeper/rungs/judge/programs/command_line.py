@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 _WRAPPERS = frozenset({"bunx", "env", "nice", "node", "nohup", "npm", "npx", "pipx", "pnpm", "timeout", "uvx", "yarn"})
 _WRAPPER_SUBCOMMANDS = frozenset({"dlx", "exec", "run"})
@@ -39,31 +39,31 @@ class CommandLine:
 
 
 def parse(command: Sequence[str]) -> CommandLine:
-    words = list(command)
+    is_env = os.path.basename(command[0]) == "env"
+    return (_after_env(list(command[1:])) if is_env else None) or _split(command)
+
+
+def _after_env(words: list[str]) -> CommandLine | None:
+    """Reads the arguments of `env`. None if they name no command, or have an option that only `env` itself knows."""
     inherits_environment = True
     variables: dict[str, str | None] = {}
-    if os.path.basename(words[0]) == "env":
-        rest = words[1:]
-        while rest and (rest[0].startswith("-") or _ASSIGNMENT.fullmatch(rest[0])):
-            word = rest.pop(0)
-            if word in ("-", "-i", "--ignore-environment"):
-                inherits_environment = False
-            elif word in ("-u", "--unset") and rest:
-                variables[rest.pop(0)] = None
-            elif _ASSIGNMENT.fullmatch(word):
-                name, _, value = word.partition("=")
-                variables[name] = value
-            elif word != "--":
-                rest = []  # an option that only `env` itself knows
-        if not rest:
-            return _split(words, inherits_environment=True, variables={})
-        words = rest
-    return _split(words, inherits_environment, variables)
+    while words and (words[0].startswith("-") or _ASSIGNMENT.fullmatch(words[0])):
+        word = words.pop(0)
+        if word in ("-", "-i", "--ignore-environment"):
+            inherits_environment = False
+        elif word in ("-u", "--unset") and words:
+            variables[words.pop(0)] = None
+        elif _ASSIGNMENT.fullmatch(word):
+            name, _, value = word.partition("=")
+            variables[name] = value
+        elif word != "--":
+            return None
+    return replace(_split(words), inherits_environment=inherits_environment, variables=variables) if words else None
 
 
-def _split(words: list[str], inherits_environment: bool, variables: Mapping[str, str | None]) -> CommandLine:
+def _split(words: Sequence[str]) -> CommandLine:
     end = _program_position(words) + 1
-    return CommandLine(tuple(words[:end]), tuple(words[end:]), inherits_environment, variables)
+    return CommandLine(start=tuple(words[:end]), arguments=tuple(words[end:]))
 
 
 def _program_position(words: Sequence[str]) -> int:

@@ -35,7 +35,8 @@ def temporary_home(home: Path, working_folder: Path, env: Mapping[str, str]) -> 
     """Fill the new folder `home`, and yield the variables that send Gemini there."""
     real_home = Path(env.get("GEMINI_CLI_HOME") or env.get("HOME") or os.path.expanduser("~")).absolute()
     (home / ".gemini").mkdir(parents=True)
-    (policy := home / "deny.toml").write_text(_DENY_POLICY)
+    policy = home / "deny.toml"
+    policy.write_text(_DENY_POLICY)
     (home / ".gemini/settings.json").write_text(json.dumps(_settings(_user_settings(real_home), policy)))
     (home / ".gemini/trustedFolders.json").write_text(json.dumps({str(working_folder): "TRUST_FOLDER"}))
     for name in _LOGIN_FILES:

@@ -39,11 +39,7 @@ def _codex(given: Sequence[str], model: str | None) -> list[str]:
     if not any(word in codex.EXEC for word in given):
         given = [
             "exec",
-            *(
-                flag
-                for flag in ("--ephemeral", "--ignore-rules", "--skip-git-repo-check", "--json")
-                if flag not in given
-            ),
+            *_lacking(given, "--ephemeral", "--ignore-rules", "--skip-git-repo-check", "--json"),
             *_unless_given(given, "--sandbox", "read-only", short="-s"),
             *_unless_given(given, "--output-schema", "{schema_file}"),
             *_unless_given(given, "--model", model, short="-m"),
@@ -55,9 +51,9 @@ def _codex(given: Sequence[str], model: str | None) -> list[str]:
 def _copilot(given: Sequence[str], model: str | None) -> list[str]:
     no_tools = ["--available-tools=none", "--disable-builtin-mcps"]  # an empty list would mean every tool
     if _has(given, "-p", "--prompt", "-s", "--silent"):
-        return [*(flag for flag in no_tools if flag not in given), *given]
-    flags = [*no_tools, "--silent", "--no-custom-instructions", "--no-ask-user"]
-    return [*(flag for flag in flags if flag not in given), *_unless_given(given, "--model", model), *given]
+        return [*_lacking(given, *no_tools), *given]
+    flags = _lacking(given, *no_tools, "--silent", "--no-custom-instructions", "--no-ask-user")
+    return [*flags, *_unless_given(given, "--model", model), *given]
 
 
 def _gemini(given: Sequence[str], model: str | None) -> list[str]:
@@ -95,3 +91,7 @@ def _has(given: Sequence[str], *flags: str) -> bool:
 
 def _unless_given(given: Sequence[str], flag: str, value: str | None, *, short: str | None = None) -> list[str]:
     return [flag, value] if value and not _has(given, flag, short or flag) else []
+
+
+def _lacking(given: Sequence[str], *flags: str) -> list[str]:
+    return [flag for flag in flags if flag not in given]

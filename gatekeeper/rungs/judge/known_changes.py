@@ -16,11 +16,12 @@ from gatekeeper.repo.change import Change
 from gatekeeper.repo.git import Git
 from gatekeeper.report import Finding, Severity
 from gatekeeper.rungs.context import Options, open_context
-from gatekeeper.rungs.judge.probing.search import REGRESSION, Search
-from gatekeeper.rungs.judge.review import Review
+from gatekeeper.rungs.judge.from_context import review_of, search_of
+from gatekeeper.rungs.judge.probing.search import REGRESSION
 from gatekeeper.system import sandbox
 
-SOURCE, TESTS = "shelf.py", "tests/test_shelf.py"
+SOURCE = "shelf.py"
+TESTS = "tests/test_shelf.py"
 
 
 @dataclass(frozen=True)
@@ -64,14 +65,15 @@ def try_known_changes(settings: Judge, key: str) -> Iterator[KnownChangeResult]:
     """Raises GateError, as when the model gives no answer."""
     if not sandbox.can_seal():
         raise GateError("this machine has no sandbox for the judge's probes; they need Linux 6.7 or later, or macOS")
-    known, settings = bundled(), replace(settings, criteria=None, references=None, exclude=())
+    known = bundled()
+    settings = replace(settings, criteria=None, references=None, exclude=())  # these name the project's own files
     for name, each in known.changes.items():
         with tempfile.TemporaryDirectory() as folder:
             change = _committed(Path(folder).resolve(), known.base, each.applied_to(known.base))
             options = Options(change.root, python=sys.executable, task=each.task, use_cache=False, judge_key=key)
             with open_context(options, change) as opened:
                 context = opened.with_config(Config(judge=settings))
-                search = Search(context, Review.of(context))
+                search = search_of(context, review_of(context))
                 search.run()
         blocking = tuple(found for found in search.findings if found.severity is not Severity.WARN)
         client = search.review.client
@@ -80,7 +82,8 @@ def try_known_changes(settings: Judge, key: str) -> Iterator[KnownChangeResult]:
 
 def _committed(root: Path, base: Mapping[str, str], head: Mapping[str, str]) -> Change:
     Git(root, root, root).run("init", "-q")
-    git, commits = Git.find(root), []
+    git = Git.find(root)
+    commits = []
     for files in (base, head):
         for path, text in files.items():
             (root / path).parent.mkdir(exist_ok=True)
