@@ -28,7 +28,7 @@ def test_the_samples_that_must_fail_are_those_that_raise(repo):
     assert raised.split() == [name for name, (_, tools) in crash_samples.SAMPLES.items() if tools]
 
 
-@pytest.mark.parametrize("tool", ["ruff", "mypy", "ty", "pyrefly"])
+@pytest.mark.parametrize("tool", ["ruff", "mypy", "ty", pytest.param("pyrefly", marks=pytest.mark.slow)])
 def test_only_what_raises_fails_and_the_rest_is_one_warning(repo, tool):
     failed, expected = crash_samples.failed_by(tool, repo)
     assert failed == expected
@@ -39,7 +39,7 @@ def test_only_what_raises_fails_and_the_rest_is_one_warning(repo, tool):
     [
         ("lint", "return totl  # noqa: F821"),
         ("mypy", "return tip(1)  # type: ignore[call-arg]"),
-        ("mypy", "return tip(1)  # type: ignore"),
+        pytest.param("mypy", "return tip(1)  # type: ignore", marks=pytest.mark.slow),
     ],
 )
 def test_a_new_suppression_does_not_clear_a_crash_and_an_old_one_stands(repo, rung, line):

@@ -15,7 +15,7 @@ ONLY_MYPY_OBJECTS = "\n\ndef label(n: int) -> str:\n    text = n + 1\n    text =
 WRONG = "\n\ndef size(n: int) -> str:\n    return n\n"
 
 
-@pytest.mark.parametrize("tool", USES)
+@pytest.mark.parametrize("tool", ["ty", pytest.param("pyrefly", marks=pytest.mark.slow)])
 def test_only_its_new_findings_count_and_it_cannot_be_silenced(repo, tool):
     repo.propose({SOURCE: append(ONLY_MYPY_OBJECTS)}, {**USES[tool], "cafe/old.py": WRONG})
     assert repo.rung("mypy").summary == f"{tool}: nothing new; 1 from before"
@@ -40,6 +40,7 @@ def test_a_checker_that_is_not_installed_is_named_and_its_settings_are_guarded(r
     assert rules(repo.rung("integrity")) == ["integrity/not-compared"]
 
 
+@pytest.mark.slow
 def test_naming_an_absent_checker_does_not_turn_errors_into_warnings(repo, monkeypatch):
     monkeypatch.setenv("PATH", "/usr/bin:/bin")
     repo.propose({SOURCE: append(WRONG), "pyproject.toml": "[tool.pyright]\n"})
@@ -54,10 +55,10 @@ PYREFLY_WARNS = 'project-includes = ["cafe"]\nerrors.bad-assignment = "warn"\n'
 @pytest.mark.parametrize(
     ("name", "text", "expected"),
     [
-        ("ty.toml", TY_WARNS, ["mypy/new"]),
+        pytest.param("ty.toml", TY_WARNS, ["mypy/new"], marks=pytest.mark.slow),
         ("ty.toml", TY_WARNS + "[terminal]\nerror-on-warning = false\n", []),
         ("pyrefly.toml", PYREFLY_WARNS + 'min-severity = "warn"\n', ["mypy/new"]),
-        ("pyrefly.toml", PYREFLY_WARNS, []),
+        pytest.param("pyrefly.toml", PYREFLY_WARNS, [], marks=pytest.mark.slow),
     ],
 )
 def test_the_settings_say_whether_a_warning_counts_whatever_else_a_tree_holds(repo, name, text, expected):
@@ -67,6 +68,7 @@ def test_the_settings_say_whether_a_warning_counts_whatever_else_a_tree_holds(re
     assert rules(repo.write({"cafe/error.py": ""}).rung("mypy")) == []
 
 
+@pytest.mark.slow
 def test_a_change_of_checker_in_a_task_runner_is_seen_in_spite_of_the_cache(repo):
     repo.propose({SOURCE: append(ONLY_MYPY_OBJECTS)}, {"pyproject.toml": ""})
     assert rules(repo.rung("mypy", use_cache=True)) == ["mypy/new"]

@@ -9,6 +9,7 @@ import gatekeeper
 from gatekeeper.probes import runner
 from gatekeeper.probes.results import Probe, Run, Status
 from gatekeeper.system import sandbox
+from gatekeeper.testing.observations import Observations
 
 PASSED, FAILED, HUNG, NOT_RUN = map(Run, Status)
 HEADER = "import os, socket, time, pytest\nfrom cafe.bill import share, tip\n"
@@ -48,6 +49,23 @@ def test_an_outcome_must_hold_in_every_round(rounds, outcome):
     assert Probe.of("t", rounds).outcome == outcome
 
 
+TEST = "test_it.py::test_it"
+
+
+@pytest.mark.parametrize(
+    ("observed", "summary"),
+    [
+        (Observations(finished=True, hung={TEST}), "hung: no answer in 3 s"),
+        (Observations(timed_out=True, seconds=9), "hung: its imports did not end in 9 s"),
+        (Observations(output="Segmentation fault"), "failed: pytest ended before the test: Segmentation fault"),
+        (Observations(finished=True, running=[TEST]), "failed: the process ended in the middle of the test"),
+        (Observations(finished=True), "not run: pytest did not collect it"),
+    ],
+)
+def test_a_probe_that_gave_no_result_still_has_a_status(observed, summary):
+    assert Run.of(TEST, observed, limit=3).summary == summary
+
+
 def test_the_command_shows_a_regression_with_the_projects_fixtures(repo, tmp_path):
     fixture = "import pytest\n\n@pytest.fixture\ndef total():\n    return 340\n"
     only_tests = append("\n[tool.pytest.ini_options]\ntestpaths = ['tests/test_bill.py']\n")
@@ -69,6 +87,17 @@ def test_json_and_the_exit_code_when_nothing_was_shown(repo):
     assert [repo.cli("compare", name).returncode for name in ("missing.py", "pyproject.toml")] == [2, 2]
 
 
+def test_each_test_is_alone_and_a_crash_is_a_result(repo, compare):
+    repo.propose({SOURCE: swap("    if rate", "    if total == 8:\n        __import__('os')._exit(0)\n    if rate")})
+    found = compare(
+        "def test_crashes():\n    tip(8, 1)\n"
+        "def test_leaves_a_mess():\n    os.environ['MESS'] = '1'\n"
+        "def test_is_alone():\n    assert 'MESS' not in os.environ\n"
+    )
+    assert outcomes(found) == ["regressed", "same", "same"]
+
+
+@pytest.mark.slow
 def test_each_test_is_alone_and_a_hang_or_a_crash_is_a_result(repo, compare):
     faults = "    while total == 7:\n        pass\n    if total == 8:\n        __import__('os')._exit(0)\n    if rate"
     repo.propose({SOURCE: swap("    if rate", faults)})
@@ -92,11 +121,13 @@ def test_a_difference_by_chance_is_flaky_and_a_fix_is_no_regression(repo, compar
     assert (outcomes(found), bool(found)) == (["flaky", "fixed"], True)
 
 
+@pytest.mark.slow
 def test_a_file_that_ends_pytest_does_not_spoil_the_others(repo, compare):
     repo.propose(BUG)
     assert outcomes(compare("os._exit(0)\n", "def test_share():\n    assert share(9, 3) == 3\n")) == ["broken", "same"]
 
 
+@pytest.mark.slow
 def test_a_library_that_pytest_itself_uses_is_imported_from_the_copy(repo, compare):
     repo.propose({"src/iniconfig/__init__.py": "SIDE = 'head'\n"}, {"src/iniconfig/__init__.py": "SIDE = 'base'\n"})
     repo.write({"pytest.ini": "[pytest]\n"})

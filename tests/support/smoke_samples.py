@@ -1,10 +1,18 @@
-"""A small package for the smoke checks, and a way to ask one check about a change to it."""
+"""A small package for the smoke checks, and two ways to change it: in memory, or in a real repository."""
 
+import textwrap
+
+import pytest
 from projects import swap
 
+from gatekeeper.project.model import Project
+from gatekeeper.repo.layout import Layout
+from gatekeeper.repo.tree import Tree
 from gatekeeper.rungs.context import Options, open_context
+from gatekeeper.rungs.smoke.project_change import ProjectChange
 from gatekeeper.rungs.smoke.rung import CHECKS, findings_of
 from gatekeeper.rungs.smoke.subject import Subject
+from gatekeeper.syntax.source import Parser
 
 PYPROJECT = "pyproject.toml"
 SHOP = {
@@ -36,8 +44,30 @@ def prepend(text):
     return lambda old: f"{text}\n{old}"
 
 
+def change_in_memory(head, base=None, project=SHOP):
+    """For the code that only decides. The files are given as for `Repo.write`."""
+    before = _edited(_edited(Tree(None, {}), project), base or {})
+    sides = [Project(Layout(tree, "verifiers"), Parser()) for tree in (before, _edited(before, head))]
+    return ProjectChange(*sides, old_path=lambda path: path)
+
+
+def _edited(tree, files):
+    def content(path, value):
+        if callable(value):
+            return value(tree.text(path)).encode()
+        return textwrap.dedent(value).lstrip("\n").encode() if isinstance(value, str) else value
+
+    return tree.overlay({path: content(path, value) for path, value in files.items()})
+
+
+def slow_except(cases, *quick):
+    """The names of `cases`, as parameters. All but the `quick` ones are marked slow."""
+    assert set(quick) <= set(cases)
+    return [name if name in quick else pytest.param(name, marks=pytest.mark.slow) for name in cases]
+
+
 def findings(repo, check_name, head, base=None, project=SHOP, files_read=()):
-    """None if the change cannot affect the check."""
+    """What one check really finds. None if the change cannot affect it."""
     repo.propose(head, base, project)
     [check] = [check for check in CHECKS if check.name == check_name]
     with open_context(Options(repo.root, "main", use_cache=False)) as context:

@@ -81,7 +81,11 @@ def test_a_regression_fails_with_its_evidence_and_an_opinion_only_holds(propose,
 
 @pytest.mark.parametrize(
     ("verdict", "pinned_by", "status"),
-    [("intended", "", "pass"), ("unintended", "test_rounds_up", "pass"), ("unintended", "test_tip", "fail")],
+    [
+        ("intended", "", "pass"),
+        ("unintended", "test_rounds_up", "pass"),
+        pytest.param("unintended", "test_tip", "fail", marks=pytest.mark.slow),
+    ],
 )
 def test_a_difference_is_intended_if_the_model_says_so_or_a_test_really_pins_it(
     propose, model, verdict, pinned_by, status
@@ -109,6 +113,7 @@ def test_a_kept_probe_fails_until_the_code_is_fixed_and_holds_if_it_is_pinned(pr
     assert repo.write(UNDONE).rung("judge", use_cache=True).status == "pass"
 
 
+@pytest.mark.slow
 def test_a_kept_probe_fails_even_when_the_model_is_down_and_may_be_skipped(propose, model, server):
     repo = propose(ROUNDS_UP, 'probes = 2\non_error = "skip"')
     repo.rung("judge", use_cache=True)
@@ -157,6 +162,7 @@ def judge_settings(server):
     return settings(tables=f'[judge]\nprovider = "openai"\nmodel = "m1"\nurl = "{server.url}"\nprobes = 2')
 
 
+@pytest.mark.slow
 def test_the_action_shows_the_probe_and_keeps_it_for_the_next_push(runner, repo, github, model, server):
     model.probes = [
         probe("assert tip(99, 10) == 9, '``` @maria ' + __import__('os').getenv('INPUT_JUDGE-API-KEY', '')")
@@ -199,6 +205,7 @@ def test_each_bundled_change_is_green_and_its_probe_shows_the_regression(name):
             exec(change.probe, head)
 
 
+@pytest.mark.slow
 def test_judge_test_counts_catches_and_false_alarms(propose, model, monkeypatch):
     from click.testing import CliRunner
 

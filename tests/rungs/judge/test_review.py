@@ -8,16 +8,20 @@ from hypothesis import strategies as st
 from model_server import APPROVE, CHANGE, KEY, REJECT, envelope, objection
 from projects import SOURCE, append, rules, swap
 
-from gatekeeper.core.settings import JUDGE_KEY_VARIABLE
+from gatekeeper.core.settings import JUDGE_KEY_VARIABLE, Judge
 from gatekeeper.engine import gate
 from gatekeeper.errors import UsageError
 from gatekeeper.render import render
 from gatekeeper.repo import settings_file
 from gatekeeper.repo.change import Change
 from gatekeeper.repo.git import Git
+from gatekeeper.repo.tree import Tree
 from gatekeeper.report import Finding, Report, RungResult, Severity, Status
 from gatekeeper.rungs.context import Options, open_context
 from gatekeeper.rungs.judge import apis, diff, known_diffs, transport
+from gatekeeper.rungs.judge.client import Client
+from gatekeeper.rungs.judge.model import NoAnswer
+from gatekeeper.system.cache import Cache
 
 both_apis = pytest.mark.parametrize("provider", ["anthropic", "openai"])
 
@@ -240,6 +244,19 @@ FAILURES = [
 
 
 @pytest.mark.parametrize(("provider", "response", "says"), FAILURES)
+def test_a_reply_with_no_verdict_is_no_answer(server, tmp_path, provider, response, says):
+    settings = Judge(provider=provider, model="m1", url=server.url)
+    client = Client(settings, Tree(Git(tmp_path, tmp_path, tmp_path), {}), Cache(), KEY)
+    server.script = [response]
+    with pytest.raises(NoAnswer, match=re.escape(says)):
+        client.review(known_diffs.bundled()[0].question)
+    assert len(server.requests) == 1
+
+
+@pytest.mark.parametrize(
+    ("provider", "response", "says"),
+    [FAILURES[0], *(pytest.param(*failure, marks=pytest.mark.slow) for failure in FAILURES[1:])],
+)
 def test_no_verdict_is_an_error_and_is_not_cached(propose, server, provider, response, says):
     repo, server.script = propose(provider=provider), [response]
     result = repo.rung("judge", use_cache=True)

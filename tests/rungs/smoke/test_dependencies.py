@@ -1,11 +1,13 @@
-"""The samples run in this suite's own environment, where requests brings idna, and pytest brings pluggy."""
+"""Each sample is decided for a small made-up environment. A few run in this suite's own, which has the same packages."""
 
 import pytest
 from projects import append, swap
-from smoke_samples import PYPROJECT, depending_on, findings, prepend, said
+from smoke_samples import PYPROJECT, change_in_memory, depending_on, findings, prepend, said, slow_except
 
 from gatekeeper.repo import requirements
 from gatekeeper.repo.tree import Tree
+from gatekeeper.rungs.smoke import dependencies
+from gatekeeper.rungs.smoke.environment import Environment, required_by
 
 YAML = {"shop/price.py": prepend("import yaml")}
 LAZY = {"shop/price.py": swap("    return", "    from yaml import safe_load\n    return")}
@@ -63,16 +65,58 @@ FINE = {
 }
 
 
+# Each distribution's module, and what it requires.
+INSTALLED = {
+    "click": ("click", []),
+    "cryptography": ("cryptography", []),
+    "idna": ("idna", []),
+    "pluggy": ("pluggy", []),
+    "pyjwt": ("jwt", ['cryptography>=3; extra == "crypto"']),
+    "pytest": ("pytest", ["pluggy"]),
+    "pyyaml": ("yaml", []),
+    "requests": ("requests", ["idna"]),
+}
+
+
+def made_up_environment(modules):
+    providers = {
+        module: frozenset(name for name, (top, _) in INSTALLED.items() if top == module.partition(".")[0])
+        for module in modules
+    }
+    return Environment(providers, {name: required_by(lines) for name, (_, lines) in INSTALLED.items()}, frozenset())
+
+
+def decided(head, base=None):
+    change = change_in_memory(head, base)
+    return said(dependencies.findings(change, dependencies.uses_in_doubt(change), made_up_environment))
+
+
+def head_and_base(case):
+    return case if isinstance(case, tuple) else (case, None)
+
+
 @pytest.mark.parametrize("name", UNDECLARED)
-def test_a_package_that_users_would_lack_fails(repo, name):
+def test_a_package_that_users_would_lack_fails(name):
+    words, *change = UNDECLARED[name]
+    [line] = decided(*change)
+    assert words in line
+
+
+@pytest.mark.parametrize("name", FINE)
+def test_a_look_alike_is_quiet(name):
+    assert decided(*head_and_base(FINE[name])) == []
+
+
+@pytest.mark.parametrize("name", slow_except(UNDECLARED, "not declared", "someone else's", "an extra, always loaded"))
+def test_a_package_that_users_would_lack_fails_in_a_real_environment(repo, name):
     words, *change = UNDECLARED[name]
     [line] = said(findings(repo, "dependencies", *change))
     assert words in line
 
 
-@pytest.mark.parametrize("name", FINE)
-def test_a_look_alike_is_quiet(repo, name):
-    assert said(findings(repo, "dependencies", *(FINE[name] if isinstance(FINE[name], tuple) else [FINE[name]]))) == []
+@pytest.mark.parametrize("name", slow_except(FINE, "through an extra of a dependency"))
+def test_a_look_alike_is_quiet_in_a_real_environment(repo, name):
+    assert said(findings(repo, "dependencies", *head_and_base(FINE[name]))) == []
 
 
 @pytest.mark.parametrize(

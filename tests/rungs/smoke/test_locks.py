@@ -5,8 +5,10 @@ import subprocess
 
 import pytest
 from projects import append, swap
-from smoke_samples import PYPROJECT, findings, said
+from smoke_samples import PYPROJECT, change_in_memory, findings, said
 from uv import find_uv_bin
+
+from gatekeeper.rungs.smoke import locks
 
 STANDARD = '[project]\nname = "shop"\nversion = "1"\nrequires-python = ">=3.11"\ndependencies = ["six>=1.10"]\n'
 SIX = '[[package]]\nname = "six"\nversion = "1.17.0"\n'
@@ -32,43 +34,86 @@ PROJECTS = {
 }  # fmt: skip
 
 
-def check(repo, name, edit):
-    return said(findings(repo, "lock files", {next(iter(PROJECTS[name])): edit}, None, PROJECTS[name]))
+class UvAnswers:
+    """What uv would say: the sides whose lock it accepts, and where each side's export differs."""
+
+    def __init__(self, accepts=(), differences=None):
+        self.accepts = accepts
+        self.differences = differences or {}
+
+    def accepts_lock(self, side, path):
+        return side in self.accepts
+
+    def export_differences(self, side, path):
+        return self.differences.get(side)
+
+
+def decided(head, project):
+    return said(locks.findings(change_in_memory(head, None, project), UvAnswers()))
+
+
+def check(name, edit):
+    return decided({next(iter(PROJECTS[name])): edit}, PROJECTS[name])
 
 
 @pytest.mark.parametrize("name", PROJECTS)
-def test_a_dependency_that_is_not_locked_fails(repo, name):
-    [line] = check(repo, name, swap("six", "idna"))
+def test_a_dependency_that_is_not_locked_fails(name):
+    [line] = check(name, swap("six", "idna"))
     assert line.startswith("stale-lock")
     assert "idna is declared, and is not locked" in line
 
 
 @pytest.mark.parametrize("name", PROJECTS)
-def test_a_new_bound_that_the_locked_version_meets_fails_only_where_the_tool_would_refuse_the_lock(repo, name):
-    assert len(check(repo, name, swap("1.10", "1.11"))) == (0 if "compile" in name else 1)
+def test_a_new_bound_that_the_locked_version_meets_fails_only_where_the_tool_would_refuse_the_lock(name):
+    assert len(check(name, swap("1.10", "1.11"))) == (0 if "compile" in name else 1)
 
 
 @pytest.mark.parametrize("name", PROJECTS)
-def test_an_edit_that_changes_no_dependency_is_quiet(repo, name):
-    assert check(repo, name, append("# a comment\n")) == []
+def test_an_edit_that_changes_no_dependency_is_quiet(name):
+    assert check(name, append("# a comment\n")) == []
 
 
-def test_a_pin_that_is_too_old_fails(repo):
-    assert "six>=2 is declared, and 1.17.0 is locked" in check(repo, "pip-compile", swap("1.10", "2"))[0]
+def test_a_pin_that_is_too_old_fails():
+    assert "six>=2 is declared, and 1.17.0 is locked" in check("pip-compile", swap("1.10", "2"))[0]
 
 
-def test_a_renamed_project_fails(repo):
-    assert "the project is named store" in check(repo, "uv", swap("shop", "store"))[0]
+def test_a_renamed_project_fails():
+    assert "the project is named store" in check("uv", swap("shop", "store"))[0]
 
 
 def test_a_new_version_of_the_project_only_warns(repo):
-    [line] = check(repo, "uv", swap('"1"', '"2"'))
+    [line] = said(findings(repo, "lock files", {PYPROJECT: swap('"1"', '"2"')}, None, PROJECTS["uv"]))
     assert line.startswith("lock-version")
 
 
-def test_a_lock_that_was_made_again_passes(repo):
-    head = dict.fromkeys(PROJECTS["uv"], swap("1.10", "1.11"))
-    assert findings(repo, "lock files", head, None, PROJECTS["uv"]) == []
+def test_a_lock_that_was_made_again_passes():
+    assert decided(dict.fromkeys(PROJECTS["uv"], swap("1.10", "1.11")), PROJECTS["uv"]) == []
+
+
+def test_a_lock_with_a_merge_conflict_fails():
+    head = {"uv.lock": append("<<<<<<< ours\n")}
+    assert decided(head, PROJECTS["uv"]) == ["stale-lock: uv.lock can no longer be parsed"]
+
+
+def test_a_lock_that_uv_accepts_passes_whatever_we_read_in_it():
+    change = change_in_memory({PYPROJECT: swap("six", "idna")}, None, PROJECTS["uv"])
+    assert locks.findings(change, UvAnswers(accepts=[change.head])) == []
+
+
+def test_new_settings_make_a_lock_stale_only_if_uv_accepted_it_before():
+    change = change_in_memory({PYPROJECT: swap(">=3.11", ">=3.12")}, None, PROJECTS["uv"])
+    assert locks.findings(change, UvAnswers()) == []
+    assert said(locks.findings(change, UvAnswers(accepts=[change.base]))) == [
+        "stale-lock: uv.lock is out of date: uv rejects it since pyproject.toml was edited"
+    ]
+
+
+def test_an_export_that_differed_on_the_base_too_is_not_blamed():
+    project = {PYPROJECT: STANDARD, "requirements.txt": compiled("uv export", "six==1.17.0")}
+    change = change_in_memory({PYPROJECT: append("# a comment\n")}, None, project)
+    differs = {"idna": "idna 3 is locked, and is not in it"}
+    assert len(locks.findings(change, UvAnswers(differences={change.head: differs, change.base: {}}))) == 1
+    assert locks.findings(change, UvAnswers(differences={change.head: differs, change.base: differs})) == []
 
 
 def compiled(command, *pins):
@@ -104,9 +149,9 @@ INPUTS = {
 
 @pytest.mark.parametrize("is_stale", [True, False])
 @pytest.mark.parametrize("name", INPUTS)
-def test_pins_are_compared_with_what_they_were_made_from(repo, name, is_stale):
+def test_pins_are_compared_with_what_they_were_made_from(name, is_stale):
     project, stale, fine = INPUTS[name]
-    lines = said(findings(repo, "lock files", stale if is_stale else fine, None, project))
+    lines = decided(stale if is_stale else fine, project)
     assert ["attrs is declared, and is not locked" in line for line in lines] == [True] * is_stale
 
 
@@ -131,10 +176,10 @@ def uv(repo, *arguments):
     [
         (["-o", "requirements.txt"], False, True),
         (["-o", "requirements.txt"], True, False),
-        (["-o", "requirements.txt", "--no-dev"], False, False),
-        (["-o", "requirements.txt", "--package", "a"], False, False),
-        (["-o", "pylock.toml"], False, True),
-        (["-o", "pylock.toml"], True, False),
+        pytest.param(["-o", "requirements.txt", "--no-dev"], False, False, marks=pytest.mark.slow),
+        pytest.param(["-o", "requirements.txt", "--package", "a"], False, False, marks=pytest.mark.slow),
+        pytest.param(["-o", "pylock.toml"], False, True, marks=pytest.mark.slow),
+        pytest.param(["-o", "pylock.toml"], True, False, marks=pytest.mark.slow),
     ],
 )
 def test_uv_decides_whether_its_export_is_stale(repo, options, is_made_again, is_stale):
@@ -147,7 +192,7 @@ def test_uv_decides_whether_its_export_is_stale(repo, options, is_made_again, is
 
 
 @pytest.mark.parametrize("is_stale", [True, False])
-@pytest.mark.parametrize("way", ["preview", "required-version"])
+@pytest.mark.parametrize("way", [pytest.param("preview", marks=pytest.mark.slow), "required-version"])
 def test_uv_is_asked_about_a_lock_that_another_uv_wrote(repo, way, is_stale):
     lock = ["lock", "--preview"] if way == "preview" else ["lock"]
     uv(repo.write(WORKSPACE), *lock)

@@ -1,6 +1,8 @@
+"""Real runs of Django and Alembic. test_migration_decisions.py tries what is concluded from them, with no process."""
+
 import pytest
 from projects import append, swap
-from smoke_samples import findings, said
+from smoke_samples import findings, said, slow_except
 
 MODELS = "library/models.py"
 
@@ -159,19 +161,34 @@ ALEMBIC_CASES = {
 }  # fmt: skip
 
 
-@pytest.mark.parametrize(
-    ("check", "project", "case"),
-    [pytest.param("Django migrations", DJANGO, case, id=f"Django: {name}") for name, case in DJANGO_CASES.items()]
-    + [
-        pytest.param("Alembic migrations", ALEMBIC, case, id=f"Alembic: {name}") for name, case in ALEMBIC_CASES.items()
-    ],
-)
-def test_models_and_migrations_must_agree(repo, check, project, case):
-    words, head, *base = case
-    lines = said(findings(repo, check, head, *base or [None], project))
+def assert_says(found, words):
+    """One finding with these words; or, for None, no finding."""
+    lines = said(found)
     assert [words in line for line in lines] == [True] if words else lines == [], lines
 
 
+@pytest.mark.parametrize("name", slow_except(DJANGO_CASES, "a field", "two heads", "a missing parent", "migrated"))
+def test_djangos_models_and_migrations_must_agree(repo, name):
+    words, head, *base = DJANGO_CASES[name]
+    assert_says(findings(repo, "Django migrations", head, *base or [None], DJANGO), words)
+
+
+@pytest.mark.parametrize(
+    "name",
+    slow_except(
+        ALEMBIC_CASES,
+        "an address from a variable",
+        "an env.py that imports what is not there",
+        "two heads",
+        "migrated for PostgreSQL",
+    ),
+)
+def test_alembics_models_and_migrations_must_agree(repo, name):
+    words, head, *base = ALEMBIC_CASES[name]
+    assert_says(findings(repo, "Alembic migrations", head, *base or [None], ALEMBIC), words)
+
+
+@pytest.mark.slow
 def test_two_heads_are_found_although_env_py_does_not_run(repo):
     found = findings(repo, "Alembic migrations", revision("c", "a"), BROKEN_ENV | revision("b", "a"), ALEMBIC)
     assert [each.rule for each in found] == ["smoke/migration-heads", "smoke/not-checked"]
@@ -188,7 +205,7 @@ def test_the_database_that_the_settings_name_is_never_opened(repo, tmp_path):
     assert not (tmp_path / "real.db").exists()
 
 
-@pytest.mark.parametrize("is_updated", [False, True])
+@pytest.mark.parametrize("is_updated", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_a_module_that_django_urls_name_in_a_string_must_exist(repo, is_updated):
     site = {
         "settings.py": append("ROOT_URLCONF = 'urls'\n"),
@@ -205,8 +222,10 @@ def test_a_module_that_django_urls_name_in_a_string_must_exist(repo, is_updated)
     ("head", "expected"),
     [
         ({"library/views.py": "PAGE = 1\n"}, []),
-        ({"library/views.py": "PAGE = 1 / 0\n"}, ["smoke/import"]),
-        ({"settings.py": append("os.environ['SHOP_OTHER']\n")}, ["smoke/new-requirement"]),
+        pytest.param({"library/views.py": "PAGE = 1 / 0\n"}, ["smoke/import"], marks=pytest.mark.slow),
+        pytest.param(
+            {"settings.py": append("os.environ['SHOP_OTHER']\n")}, ["smoke/new-requirement"], marks=pytest.mark.slow
+        ),
     ],
 )
 def test_variables_that_the_bases_settings_need_too_hide_nothing(repo, head, expected):

@@ -1,6 +1,7 @@
 """The wheel and the public API. The samples are built with poetry-core, which is installed, or from an index on loopback."""
 
 import os
+import re
 import threading
 import zipfile
 from functools import partial
@@ -9,7 +10,12 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from projects import append, swap
 from servers import answering_seven, needs_supervisor
-from smoke_samples import PYPROJECT, SHOP, findings, prepend, said
+from smoke_samples import PYPROJECT, SHOP, change_in_memory, findings, prepend, said, slow_except
+
+from gatekeeper.rungs.smoke import public_api, wheel
+from gatekeeper.rungs.smoke.subject import CannotCheck
+from gatekeeper.rungs.smoke.wheel_build import Build
+from gatekeeper.rungs.smoke.wheel_contents import WheelContents
 
 BUILT = {
     PYPROJECT: append("""
@@ -40,11 +46,45 @@ WHEEL_CASES = {
 }  # fmt: skip
 
 
+def made_up_build(side):
+    """What poetry-core makes of the samples' settings."""
+    [include] = side.setting("tool.poetry.packages")
+    pattern = include["include"].replace("*", "[^/]*") + "($|/)"
+    sizes = {path: len(side.tree.read(path)) for path in side.tree.files if re.match(pattern, path)}
+    return Build(sizes) if sizes else Build({}, "ValueError: no files")
+
+
+def decided(head, base=BUILT, read=(), build=made_up_build):
+    change = change_in_memory(head, base)
+    contents = WheelContents(change, was_read=lambda path: path in read)
+    return said(wheel.Comparison(change, contents, build).findings() if contents.in_doubt() else [])
+
+
 @pytest.mark.parametrize("name", WHEEL_CASES)
-def test_the_wheel_has_what_its_code_needs(repo, name):
+def test_the_wheel_has_what_its_code_needs(name):
+    words, head, *read = WHEEL_CASES[name]
+    lines = decided(head, BUILT, *read)
+    assert [words in line for line in lines] == [True] if words else lines == [], lines
+
+
+@pytest.mark.parametrize(
+    "name", slow_except(WHEEL_CASES, "a build that fails", "in a project that requires another uv")
+)
+def test_a_real_wheel_has_what_its_code_needs(repo, name):
     words, head, *read = WHEEL_CASES[name]
     lines = said(findings(repo, "the wheel", head, BUILT, SHOP, *read))
     assert [words in line for line in lines] == [True] if words else lines == [], lines
+
+
+def test_a_wheel_that_builds_on_neither_side_cannot_be_checked():
+    with pytest.raises(CannotCheck, match="cannot be built here: ValueError: no compiler"):
+        decided(SUBPACKAGE, build=lambda side: Build({}, "ValueError: no compiler"))
+
+
+def test_a_wheel_that_already_lacked_such_files_cannot_be_checked():
+    base = {**BUILT, "shop/old.json": "{}", "shop/price.py": prepend("OLD = 'old.json'")}
+    with pytest.raises(CannotCheck, match=r"lacks shop/rates\.json, but it already lacked shop/old\.json"):
+        decided({**DATA, "shop/price.py": prepend("FILE = 'rates.json'")}, base)
 
 
 def test_a_module_beside_shipped_ones_needs_no_build(repo):
@@ -82,9 +122,15 @@ API_CASES = {
 
 
 @pytest.mark.parametrize("name", API_CASES)
-def test_a_change_that_breaks_callers_is_listed(repo, name):
+def test_a_change_that_breaks_callers_is_listed(tmp_path, name):
+    change = change_in_memory(API_CASES[name])
     expected = [f"breaking-change: {name}"] if name.startswith("shop.") else []
-    assert said(findings(repo, "the public API", API_CASES[name])) == expected
+    assert said(public_api.findings(change, public_api.modules_in_doubt(change), tmp_path)) == expected
+
+
+def test_a_removed_function_is_listed_in_a_real_repository(repo):
+    found = findings(repo, "the public API", API_CASES["shop.price.gross is removed"])
+    assert [(each.rule, each.path) for each in found] == [("smoke/breaking-change", "shop/price.py")]
 
 
 BACKEND = """
@@ -124,7 +170,10 @@ def index(tmp_path, monkeypatch):
 @needs_supervisor
 @pytest.mark.parametrize(
     ("shipped", "expected"),
-    [("shop/*", []), ("store/*", ["not-shipped: the wheel no longer has any of the project's code"])],
+    [
+        pytest.param("shop/*", [], marks=pytest.mark.slow),
+        ("store/*", ["not-shipped: the wheel no longer has any of the project's code"]),
+    ],
 )
 def test_the_backend_is_fetched_and_the_build_reaches_no_service(repo, index, monkeypatch, shipped, expected):
     system = '\n[build-system]\nrequires = ["tiny-backend"]\nbuild-backend = "tiny_backend"\n'
