@@ -103,7 +103,7 @@ def in_tests(context: Context, evidence: Evidence) -> RungResult:
         return RungResult.skipped("tests", "no test ran")
     pattern = next(iter(tool_settings.words(options.get("python_functions"))), "test")
     name = re.sub(r"\W", "", re.sub(r"\*|\Z", "_gatekeeper_plant", pattern, count=1))
-    missed = missed_tests(context, head, files, name)
+    missed = missed_tests(context.executor, head, files, name)
     findings = [_cause_of_missed_tests(context, evidence.history, missed, name)] if missed else []
     summary = f"caught the planted failing test in {len(files) - len(missed)} of {count(len(files), 'folder')}"
     return RungResult.of("tests", summary, findings)
@@ -114,7 +114,7 @@ def _cause_of_missed_tests(context: Context, history: History, missed: list[str]
     head, config = context.change.head, context.config
     message = f"pytest misses a failing test planted in {name_some(missed)}"
     without_args = context.with_config(replace(config, tests=replace(config.tests, args=())))
-    if not config.tests.args or missed_tests(without_args, head, missed, name) == missed:
+    if not config.tests.args or missed_tests(without_args.executor, head, missed, name) == missed:
         hooks = [path for path in head.files if posixpath.basename(path) == "conftest.py"]
         return _blind(history, tool_settings.PYTEST, message, hooks)
     message += f", because tests.args has `{shlex.join(config.tests.args)}`"

@@ -15,7 +15,8 @@ from gatekeeper.engine.ladder import Progress, attempt
 from gatekeeper.errors import GateError
 from gatekeeper.report import RungResult, Severity, Status
 from gatekeeper.rungs.context import Context
-from gatekeeper.rungs.proof.prove import Attempt, prove
+from gatekeeper.rungs.proof.attempt import Attempt
+from gatekeeper.rungs.proof.search import ProofSearch
 from gatekeeper.syntax.assertions import asserts
 from gatekeeper.system import sandbox
 from gatekeeper.testing.collection import Collection
@@ -125,10 +126,10 @@ def _bug_in_tested_code(context: Context, evidence: Evidence) -> RungResult:
         raise GateError("no test passes, so none can catch a planted bug")
     with context.executor.warm(context.change.head, [each.functions[0] for each in attempts]):
         for each in attempts:
-            prove(context, [each])
-            if each.caught:
+            ProofSearch(context.executor, context.mutants, context.config.proof.mutants).run([each])
+            if each.proof:
                 context.workspace.unchecked.take()  # the list of services says what the other tests lack
-                return RungResult.of("proof", f"{each.functions[0]} caught {each.caught}")
+                return RungResult.of("proof", f"{each.functions[0]} caught {each.proof}")
     if blocked := next((each for each in attempts if each.blocked), None):
         raise GateError(f"{blocked.functions[0]} passes, but not in Gatekeeper's sandbox: {blocked.blocked}")
     raise GateError(f"none of the {count(len(attempts), 'test')} that were tried caught a bug planted in its code")

@@ -130,7 +130,7 @@ class Config:
     lint: StaticCheck = _rung(StaticCheck(), Lane.STATIC, "lint")
     mypy: StaticCheck = _rung(StaticCheck(), Lane.STATIC, "types")
     verifiers: Verifiers = _rung(Verifiers(), Lane.TESTS, "verifiers.rung")
-    tests: Tests = _rung(Tests(), Lane.TESTS, "tests")
+    tests: Tests = _rung(Tests(), Lane.TESTS, "suite.rung")
     smoke: Rung = _rung(Rung(), Lane.TESTS, "smoke.rung", prepares=True)
     integrity: Integrity = _rung(Integrity(), Lane.TESTS, "integrity.rung")
     proof: Proof = _rung(Proof(), Lane.TESTS, "proof.rung")

@@ -21,7 +21,10 @@ def id_on_base(change: Change, test: str) -> str:
 def results_on_base(
     executor: Executor, tests: Iterable[str], access: Access, whole_suite: bool = False
 ) -> dict[str, Result]:
-    """By their ids on the head. Offline results may be an earlier run's, so they are trusted only if all passed."""
+    """Run these tests of the head on the base, and return their results by their ids on the head.
+
+    Offline results may be an earlier run's, so they are trusted only if all passed.
+    """
     workspace = executor.workspace
     change = workspace.change
     old_ids = {name: id_on_base(change, name) for name in tests if file_of(id_on_base(change, name)) in change.base}

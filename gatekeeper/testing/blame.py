@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Container
 from dataclasses import dataclass, field, replace
 
+from gatekeeper.core.text import one_line
 from gatekeeper.testing.base_results import id_on_base, results_on_base
 from gatekeeper.testing.executor import Executor
 from gatekeeper.testing.experiment import UNINSTRUMENTED, Database, Experiment, Record, Until
@@ -40,38 +41,35 @@ def classify_failures(
     failures, stops_early = first.failures, experiment.until is not Until.THE_END
     if first.timed_out or not first.finished or not failures:
         return Blame(first)
-    workspace, is_whole_suite = executor.workspace, experiment.tests is None
     name, failure = next(iter(failures.items()))
-    workspace.notify(f"{name} failed ({failure.message.partition(chr(10))[0][:200]}); checking whose fault that is")
+    executor.workspace.notify(f"{name} failed ({one_line(failure.first_line)}); checking whose fault that is")
     if stops_early:  # this is usually all that the base has to say, and offline it cannot disturb the rerun
-        workspace.in_background(lambda: results_on_base(executor, failures, Access.OFFLINE))
+        executor.workspace.in_background(lambda: results_on_base(executor, failures, Access.OFFLINE))
 
     # 1. Does it pass alone, with no instrumentation? Then either it is flaky, or the instrumentation broke it.
     is_confirmed = all(name in passed_before and first.failed_twice(name) for name in failures)
     recovered = [] if is_confirmed else _passing_alone(executor, experiment, first)
     if recovered and experiment.record.instrumented and executor.run(_only(experiment, recovered)).failures:
-        retry = replace(experiment, record=replace(experiment.record, lines={}, usage=False, instrumented=False))
-        return replace(classify_failures(executor, replace(retry, database=Database.FRESH)), instrumented=False)
+        plain = replace(experiment.record, lines={}, usage=False, instrumented=False)
+        blame = classify_failures(executor, replace(experiment, record=plain, database=Database.FRESH))
+        return replace(blame, instrumented=False)
     flaky = {test: failures[test] for test in recovered if test in first.results}
 
     # 2. Does it fail on the base too? If not, it is the change's fault.
-    # A pass from the quick offline run settles it. A failure there may only be for want of the network.
     lasting = [name for name in failures if name not in flaky]
     on_base = results_on_base(executor, failures, Access.OFFLINE) if stops_early and lasting else {}
+    # A pass from that quick offline run settles it. A failure there may only be for want of the network.
     if not on_base or not all(result.passed for result in on_base.values()):
         on_base = results_on_base(executor, lasting, Access.ONLINE)
     red_on_base = _failed(on_base)
     if blamed := set(lasting) - red_on_base:
-        if is_whole_suite or any(name in on_base and on_base[name].passed for name in blamed):
-            # The change fails anyway, so no more runs are spent on clearing the tests that passed alone.
-            return Blame(first, red_on_base, order_dependent=frozenset(flaky))
-        # A new test may build on those above it, which were left out.
-        with_neighbours = executor.run(Experiment(experiment.tree, sorted({*map(file_of, blamed)}), Access.FULL))
-        is_conclusive = not blamed.isdisjoint(with_neighbours.failures)
+        # The change fails anyway, so no more runs are spent on clearing the tests that passed alone.
+        passed_on_base = any(name in on_base and on_base[name].passed for name in blamed)
+        is_conclusive = experiment.tests is None or passed_on_base or _rerun_whole_files(executor, experiment, blamed)
         return Blame(first, red_on_base, is_conclusive=is_conclusive, order_dependent=frozenset(flaky))
 
     # 3. A test that passes alone may still fail each time that it runs after the others, so run them all again.
-    if stops_early or not is_whole_suite:
+    if stops_early or experiment.tests is not None:
         return Blame(first, red_on_base, flaky, is_conclusive=False)
     if not flaky:
         return Blame(first, red_on_base)
@@ -80,6 +78,12 @@ def classify_failures(
         red_on_base |= _failed(results_on_base(executor, second.failures, Access.ONLINE, whole_suite=True))
     order_dependent = frozenset(test for test in second.failures if test in second.results and test not in lasting)
     return Blame(second, red_on_base, flaky, order_dependent=order_dependent)
+
+
+def _rerun_whole_files(executor: Executor, experiment: Experiment, failed: set[str]) -> bool:
+    """A new test may build on those above it, which were left out. Return whether one still fails with them."""
+    run = executor.run(Experiment(experiment.tree, sorted({*map(file_of, failed)}), Access.FULL))
+    return not failed.isdisjoint(run.failures)
 
 
 def _passing_alone(executor: Executor, experiment: Experiment, run: Observations) -> list[str]:
@@ -103,14 +107,17 @@ def _failing_in_the_first_home(
     if not (tests and executor.workspace.outside_use.paths_created):
         return set()
     failures = executor.run(Experiment(experiment.tree, tests, Access.OFFLINE, first_home=True)).failures
-    as_before = {
-        name for name in tests if name in failures and failures[name].exception == run.failures[name].exception
+    failing = {
+        name
+        for name in tests
+        if name in failures
+        and failures[name].exception == run.failures[name].exception
+        and failures[name].kind is not Cause.DENIED
     }
-    failing = {name for name in as_before if failures[name].kind is not Cause.DENIED}
-    old_ids = [old for name in failing if file_of(old := id_on_base(change, name)) in change.base]
-    on_base = (
-        executor.run(Experiment(change.base, old_ids, Access.OFFLINE, first_home=True)).failures if old_ids else {}
-    )
+    old_ids = [old for old in (id_on_base(change, name) for name in failing) if file_of(old) in change.base]
+    if not old_ids:
+        return failing
+    on_base = executor.run(Experiment(change.base, old_ids, Access.OFFLINE, first_home=True)).failures
     return {name for name in failing if id_on_base(change, name) not in on_base}
 
 

@@ -31,7 +31,8 @@ class _Run:
 
     @property
     def doctest_options(self) -> list[str]:
-        joined = [f"{a}={b}" if a == "--doctest-glob" else a for a, b in _with_following(self.arguments)]
+        pairs = _with_following(self.arguments)
+        joined = [f"{word}={following}" if word == "--doctest-glob" else word for word, following in pairs]
         return [word for word in joined if word.partition("=")[0] in ("--doctest-modules", "--doctest-glob")]
 
     def includes(self, ordinary: _Run, exclusion: tuple[str, str]) -> bool:
@@ -40,7 +41,8 @@ class _Run:
             return False
         left_out = _names([exclusion[1]]) - {"not", "and", "or"}
         also_left_out = _names([value for _, value in self.exclusions]) if not self.selects_by_mark else set()
-        if left_out & (_names(self.arguments) - also_left_out):
+        asks_for_them_by_name = left_out & (_names(self.arguments) - also_left_out)
+        if asks_for_them_by_name:
             return True
         # A value that only the runner knows may select anything.
         is_narrowed = self.selects_by_mark or any(word == "-k" or "$" in word for word in self.arguments)
@@ -103,8 +105,10 @@ def _paths(base: Tree, arguments: Sequence[str]) -> tuple[str, ...]:
 
 
 def _with_following(words: Sequence[str]) -> list[tuple[str, str]]:
+    """Each word with the next one, which may be its value. The last gets an empty one."""
     return list(zip(words, [*words[1:], ""], strict=False))
 
 
 def _names(words: Sequence[str]) -> set[str]:
+    """The marks and paths in some arguments."""
     return set(re.findall(r"[\w./-]+", " ".join(words)))

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import ast
+import posixpath
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from gatekeeper.repo.tree import Tree
 from gatekeeper.syntax.changes import ParsedChange
 from gatekeeper.syntax.generated_tests import GeneratedTest
 from gatekeeper.syntax.outline import Outline, TestFunction, shape
-from gatekeeper.syntax.source import Definition
+from gatekeeper.syntax.source import Definition, Function
 from gatekeeper.system.cache import digest
 from gatekeeper.testing.observations import Observations
 from gatekeeper.testing.results import file_of, function_of, name_of
@@ -39,81 +41,109 @@ class Collection:
             found[function_of(test)].append(test)
         return dict(found)
 
+    def definitions(self, test: str) -> tuple[tuple[str, str], ...]:
+        """Where its function may be written, each as a file and a qualified name. Empty for a doctest or the like."""
+        cases = self.cases.get(function_of(test))
+        return self.run.tests[cases[0]] if cases else ()
+
     def written(self, test: str) -> TestFunction | None:
+        """The function that it is written as, if it has one in the project."""
         function = function_of(test)
         if function not in self._written:
-            definitions = self.run.tests[self.cases[function][0]] if function in self.cases else ()
-            self._written[function] = self.outline.function(function, definitions)
+            self._written[function] = self.outline.function(function, self.definitions(function))
         return self._written[function]
 
     def describe(self, test: str) -> Test:
         """The test's function, or else the text that it is generated from."""
-        if written := self.written(test):
-            return written
-        function, path, tree = function_of(test), file_of(test), self.outline.layout.tree
-        file = self.outline.parser.read(tree, path) if path.endswith(".py") else None
-        name = name_of(function).rpartition(".")[2]
-        for node in ast.walk(file.module) if file and not self.run.tests.get(self.cases[function][0]) else ():
-            if isinstance(node, Definition) and node.name == name and ">>>" in (text := ast.get_docstring(node) or ""):
-                return GeneratedTest(path, function, f"{text}\n", node.lineno)
-        return GeneratedTest(path, function, tree.text(path))
+        function, path = function_of(test), file_of(test)
+        return self.written(test) or self._doctest(function) or GeneratedTest(path, function, self._tree.text(path))
 
-    def new_generated(self, base: Callable[[], Observations]) -> list[str]:
-        """The new tests that have no function of their own. Only the `base`'s collection can tell which are new."""
-        change = self.code.change
-        data_changed = not change.touched.isdisjoint(self.code.layout.test_data)
+    def new_generated(self, collect_base: Callable[[], Observations]) -> list[str]:
+        """The new tests that have no function of their own. Only the base's list can tell which are new."""
+        touched = self.code.change.touched
+        data_changed = not touched.isdisjoint(self.code.layout.test_data)
 
-        def may_be_new(function: str, definitions: tuple[tuple[str, str], ...]) -> bool:
-            is_made_by_a_plugin = data_changed and any(path.startswith("/") for path, _ in definitions)
-            return (file_of(function) in change.touched or is_made_by_a_plugin) and not self.written(function)
+        def may_be_new(function: str) -> bool:
+            is_made_by_a_plugin = any(posixpath.isabs(path) for path, _ in self.definitions(function))
+            return (file_of(function) in touched or (data_changed and is_made_by_a_plugin)) and not self.written(
+                function
+            )
 
-        found = [function for function, cases in self.cases.items() if may_be_new(function, self.run.tests[cases[0]])]
-        if not found or not (before := base()).finished:
+        candidates = list(filter(may_be_new, self.cases))
+        if not candidates or not (on_base := collect_base()).finished:
             return []
-        old = {*map(function_of, before.tests)}
+        old = {*map(function_of, on_base.tests)}
         gone = {_short_name(function) for function in old - self.cases.keys()}  # these may only have moved
-        return [function for function in found if function not in old and _short_name(function) not in gone]
+        return [function for function in candidates if function not in old and _short_name(function) not in gone]
 
     def is_touched(self, test: str) -> bool:
         """Whether the change added or edited the lines of this test."""
         written = self.written(test)
         if written is None:
-            return test.partition("::")[0] in self.code.change.touched
+            return file_of(test) in self.code.change.touched
         first = min(node.lineno for node in (written.node, *written.node.decorator_list))
-        lines = range(first, (written.node.end_lineno or first) + 1)
-        hunks = self.code.change.hunks(written.path)
-        return any(hunk.new.start < lines.stop + (not hunk.new) and hunk.new.stop > first for hunk in hunks)
+        last = written.node.end_lineno or first
+        for hunk in self.code.change.hunks(written.path):
+            # A hunk that only deletes starts at the line after the gap, which may be just past the test.
+            last_start = last if hunk.new else last + 1
+            if hunk.new.start <= last_start and hunk.new.stop > first:
+                return True
+        return False
 
     def new_functions(self) -> dict[TestFunction, list[str]]:
         """The test functions that the change added, with the ids that each runs under. Moved or renamed is not new."""
-        change = self.code.change
-        before, after = self.code.base_outline, self.code.outline
-        gone = []
-        for old, new in change.files:
-            module = before.module(old) if old and old.endswith(".py") else None
-            kept = after.module(new) if module and new else None
-            functions = module.functions if module else {}
-            gone += [node for name, node in functions.items() if not kept or name not in kept.functions]
-        names = Counter(node.name for node in gone)
-        bodies = Counter(digest(shape(node.body)) for node in gone)
-
-        users: dict[tuple[str, str], tuple[TestFunction, list[str]]] = {}
-        for function, cases in self.cases.items():
-            touched = any(path in change.touched for path, _ in self.run.tests[cases[0]])
-            if touched and (written := self.written(function)):
-                module = before.module(change.old_path(written.path))
-                if not module or written.qualname not in module.functions:
-                    users.setdefault((written.path, written.qualname), (written, []))[1].append(function)
+        gone = self._functions_that_left_their_file()
+        old_names = Counter(node.name for node in gone)
+        old_bodies = Counter(digest(shape(node.body)) for node in gone)
         found = {}
-        for written, functions_using in users.values():
+        for written, ids in self._functions_new_to_their_file():
             body = digest(shape(written.node.body))
-            if bodies[body] > 0 or names[written.node.name] > 0:  # each old function accounts for one new one
-                bodies[body] -= 1
-                names[written.node.name] -= 1
+            if old_bodies[body] > 0 or old_names[written.node.name] > 0:  # each old function accounts for one new one
+                old_bodies[body] -= 1
+                old_names[written.node.name] -= 1
             else:
-                found[written] = functions_using
+                found[written] = ids
         return found
+
+    def _functions_that_left_their_file(self) -> list[Function]:
+        gone = []
+        for old_path, new_path in self.code.change.files:
+            before = self.code.base_outline.module(old_path) if old_path and old_path.endswith(".py") else None
+            if before:
+                after = self.code.outline.module(new_path) if new_path else None
+                gone += [node for name, node in before.functions.items() if not after or name not in after.functions]
+        return gone
+
+    def _functions_new_to_their_file(self) -> list[tuple[TestFunction, list[str]]]:
+        change = self.code.change
+        found: dict[tuple[str, str], tuple[TestFunction, list[str]]] = {}
+        for function in self.cases:
+            is_in_a_changed_file = any(path in change.touched for path, _ in self.definitions(function))
+            if is_in_a_changed_file and (written := self.written(function)):
+                before = self.code.base_outline.module(change.old_path(written.path))
+                if not before or written.qualname not in before.functions:
+                    _, ids = found.setdefault((written.path, written.qualname), (written, []))
+                    ids.append(function)
+        return list(found.values())
+
+    def _doctest(self, function: str) -> GeneratedTest | None:
+        """The examples in the docstring of the function or class that the test is named after."""
+        path = file_of(function)
+        file = self.outline.parser.read(self._tree, path) if path.endswith(".py") else None
+        if file is None or self.definitions(function):
+            return None
+        for node in ast.walk(file.module):
+            if isinstance(node, Definition) and node.name == _short_name(function):
+                docstring = ast.get_docstring(node) or ""
+                if ">>>" in docstring:
+                    return GeneratedTest(path, function, f"{docstring}\n", node.lineno)
+        return None
+
+    @property
+    def _tree(self) -> Tree:
+        return self.outline.layout.tree
 
 
 def _short_name(function: str) -> str:
-    return name_of(function).rpartition(".")[2] if "::" in function else function.rpartition("/")[2]
+    """The last part of a doctest's dotted name. For a test that is a whole file, the file's name."""
+    return name_of(function).rpartition(".")[2] if "::" in function else posixpath.basename(function)

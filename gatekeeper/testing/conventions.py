@@ -29,10 +29,11 @@ class Conventions:
     def of(cls, layout: Layout, python: Python) -> Conventions:
         options = layout.pytest_options
         manage_py, settings = _django(layout) if "django" in python.modules else ("", "")
-        is_set_up = "pytest" in python.modules and (not manage_py or "pytest_django" in python.modules)
-        chose_files = "python_files" in options or (options and is_set_up)
-        found = () if chose_files else filter(_only_unittest_finds, layout.test_modules)
-        return cls(tuple(found), manage_py, settings)
+        has_what_pytest_needs = "pytest" in python.modules and (not manage_py or "pytest_django" in python.modules)
+        # A project that is set up for pytest has chosen its test files, if only by keeping pytest's default.
+        chose_its_files = "python_files" in options or (options and has_what_pytest_needs)
+        unittest_files = () if chose_its_files else tuple(filter(_only_unittest_finds, layout.test_modules))
+        return cls(unittest_files, manage_py, settings)
 
 
 def _only_unittest_finds(path: str) -> bool:
@@ -46,11 +47,21 @@ def _django(layout: Layout) -> tuple[str, str]:
     conftests = "".join(tree.text(path) for path in tree.files if posixpath.basename(path) == "conftest.py")
     if _SETS_UP_DJANGO.search(conftests):
         return "", ""
-    commands = (command for listed in commands_by_file(tree, _SETTINGS_MODULE.pattern) for command in listed)
+    return layout.manage_py or "", _settings_of_ci(layout)
+
+
+def _settings_of_ci(layout: Layout) -> str:
+    """The project's settings module that a command of CI names: one for tests, or else any that is not for servers."""
+    commands = (command for listed in commands_by_file(layout.tree, _SETTINGS_MODULE.pattern) for command in listed)
     lines = [line for command in commands for line in (*map("=".join, command.variables), " ".join(command.words))]
-    named = [(name, line) for line in lines for name in _SETTINGS_MODULE.findall(line)]
-    stems = {re.sub(r"(/__init__)?\.py$", "", f"/{path}") for path in tree.files if path.endswith(".py")}
-    named = [(name, line) for name, line in named if any(s.endswith("/" + name.replace(".", "/")) for s in stems)]
+    named = [(name, line) for line in lines for name in _SETTINGS_MODULE.findall(line) if _is_a_module(layout, name)]
     for_tests = [name for name, line in named if re.search(r"test|\bci\b", line)]
-    others = [name for name, _ in named if not (layout.manage_py or re.search("prod|stag|deploy", name))]
-    return layout.manage_py or "", next(iter(for_tests + others), "")
+    # manage.py has a default of its own, which is likelier to be right than these.
+    others = [] if layout.manage_py else [name for name, _ in named if not re.search("prod|stag|deploy", name)]
+    return next(iter(for_tests + others), "")
+
+
+def _is_a_module(layout: Layout, dotted_name: str) -> bool:
+    """From any folder, since CI may run the command in one."""
+    stem = "/" + dotted_name.replace(".", "/")
+    return any(f"/{path}".endswith((f"{stem}.py", f"{stem}/__init__.py")) for path in layout.tree.files)

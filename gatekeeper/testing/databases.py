@@ -11,8 +11,9 @@ from pathlib import Path
 from gatekeeper.system.cache import Entry
 from gatekeeper.trial.trial import Trial
 
-_MOST_KEPT = 4
-_LARGEST = 50_000_000
+_MOST_KEPT = 4  # sources: the base, the head, and the head of earlier runs
+_LARGEST = 50_000_000  # bytes
+_FASTEST_COMPRESSION = 1
 
 
 @dataclass(eq=False)
@@ -26,10 +27,14 @@ class Databases:
             trial.write(folder / name, zlib.decompress(base64.b64decode(text)))
 
     def save(self, trial: Trial, folder: Path, source: str) -> None:
-        files = {path.name: data for path in folder.glob("*.db") if 0 < len(data := trial.read(path)) < _LARGEST}
+        written = {path.name: trial.read(path) for path in folder.glob("*.db")}
+        files = {name: data for name, data in written.items() if 0 < len(data) < _LARGEST}
         if files.keys() - self._kept.get(source, {}).keys():
-            packed = {name: base64.b64encode(zlib.compress(data, 1)).decode() for name, data in files.items()}
-            self._kept[source] = self._kept.pop(source, {}) | packed
+            packed = {
+                name: base64.b64encode(zlib.compress(data, _FASTEST_COMPRESSION)).decode()
+                for name, data in files.items()
+            }
+            self._kept[source] = self._kept.pop(source, {}) | packed  # which makes it the newest
             self.entry.put(dict(list(self._kept.items())[-_MOST_KEPT:]))
 
     @cached_property

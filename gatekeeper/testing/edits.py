@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field
+from pathlib import PurePosixPath
 
 from gatekeeper.repo.layout import Layout
 from gatekeeper.repo.tree import LINK, Entry
@@ -61,6 +62,7 @@ def _unknown_to_the_file_system(edit: Edit, layout: Layout) -> str:
         return f"{path} is a link or a submodule"
     if path.startswith("../"):
         return f"{path} lies outside the project"
-    links = (link for link, entry in tree.entries.items() if entry.mode == LINK)
-    link = next((link for link in links if f"{path}/".startswith(f"{tree.resolve(link)}/".removeprefix("./"))), None)
-    return f"{path} can also be reached through the link {link}" if link else ""
+    for link, entry in tree.entries.items():
+        if entry.mode == LINK and PurePosixPath(path).is_relative_to(tree.resolve(link)):
+            return f"{path} can also be reached through the link {link}"
+    return ""

@@ -15,7 +15,7 @@ from gatekeeper.repo.tree import Tree
 from gatekeeper.runtime.site.gatekeeper_runtime.events import LISTENED, REACHED
 from gatekeeper.system import cancellation, sandbox
 from gatekeeper.system.once import Once
-from gatekeeper.testing.experiment import Experiment, Record
+from gatekeeper.testing.experiment import Experiment
 from gatekeeper.testing.fork_server import ForkServer, Pool
 from gatekeeper.testing.launcher import Launcher
 from gatekeeper.testing.observations import Observations
@@ -32,6 +32,8 @@ R = TypeVar("R")
 _MOST_WORKERS = 4  # each holds a copy of the project and a pytest process
 _JOBS_FOR_A_WORKER = 6  # starting one costs about as much as this many runs in a fork
 _MOST_SLEEPING_WORKERS = 8  # tests that sleep need no core of their own
+_JOBS_FOR_A_SLEEPING_WORKER = 2
+_MOST_KEPT_EXPERIMENTS = 40
 _LONG_SLEEP = 3.0  # seconds that experiments have slept in all, from which more workers pay off
 _worker: ContextVar[int] = ContextVar("worker", default=0)  # each has fork servers of its own
 
@@ -60,7 +62,8 @@ class Executor:
         if experiment.may_reuse:
             return self._reuse_or_run(experiment)
         if experiment.timeout_each:
-            alone = Pool(experiment.tree, frozenset(map(file_of, experiment.tests or ())), False)
+            files = frozenset(map(file_of, experiment.tests or ()))
+            alone = Pool(experiment.tree, files, tolerate_missing_imports=False)
             with contextlib.closing(ForkServer(self.launcher, alone, experiment.access, experiment)) as server:
                 return self._blame_sandbox(experiment, server.run_each())
         if pool := self._pool_for(experiment):
@@ -155,24 +158,31 @@ class Executor:
         return self.needs.learn(first, experiment.tests, lambda: first if access is Access.ONLINE else self.run(online))
 
     def _with_least_access(self, experiment: Experiment) -> Observations:
+        """Run it offline, and again with the disposable services if the unaltered tests turn out to need them."""
         control = experiment.control or self.workspace.change.head
-        if experiment.tree is control and not (experiment.mutant or experiment.record.runner or experiment.hash_seed):
+        is_altered = experiment.mutant or experiment.record.runner or experiment.hash_seed
+        if experiment.tree is control and not is_altered:
             return self.learn_needs(experiment)
         access = self.needs.access_for(experiment.tests)
         run = self.run(replace(experiment, access=access))
-        suspects = self.needs.unexplained(run, experiment.tests)
-        if run.collection:  # most mutants make a test fail, so only a sign of the sandbox is worth a control run
-            suspects = {function for function in suspects if _looks_denied(run, function)}
-        if suspects or not (run.collection or run).finished:
-            self.needs.explained |= suspects
-            tests = sorted(suspects) if (run.collection or run).finished else experiment.tests
-            self.learn_needs(Experiment(control, tests, only_warns=experiment.only_warns))
+        self._rule_out_the_sandbox(experiment, run, control)
         # The control run says nothing of a run that was given up, and may have been of the test's other version.
         is_in_doubt = control is not self.workspace.change.head or not run.finished
         was_hindered = is_in_doubt and not experiment.mutant and (run.refused() or run.refused_at_import())
         if access is Access.OFFLINE and (self.needs.access_for(experiment.tests) is Access.ONLINE or was_hindered):
             return self.run(replace(experiment, access=Access.ONLINE))
         return run
+
+    def _rule_out_the_sandbox(self, experiment: Experiment, run: Observations, control: Tree) -> None:
+        """Run the tests that did not pass on the unaltered `control` tree, once, to learn what they need."""
+        suspects = self.needs.unexplained(run, experiment.tests)
+        if run.collection:  # most mutants make a test fail, so only a sign of the sandbox is worth a control run
+            suspects = {function for function in suspects if _looks_denied(run, function)}
+        pytest_got_through = (run.collection or run).finished
+        if suspects or not pytest_got_through:
+            self.needs.explained |= suspects
+            tests = sorted(suspects) if pytest_got_through else experiment.tests
+            self.learn_needs(Experiment(control, tests, only_warns=experiment.only_warns))
 
     def _blame_sandbox(self, experiment: Experiment, run: Observations) -> Observations:
         """Mark the results that are the sandbox's doing, and keep a list of the tests that a service stopped."""
@@ -191,7 +201,8 @@ class Executor:
         return run
 
     def _reuse_or_run(self, experiment: Experiment) -> Observations:
-        entry = self.launcher.cache_entry("experiment", experiment, sorted(self.launcher.pending), most_kept=40)
+        pending = sorted(self.launcher.pending)
+        entry = self.launcher.cache_entry("experiment", experiment, pending, most_kept=_MOST_KEPT_EXPERIMENTS)
 
         def load_or_run() -> Observations:
             if kept := entry.get():
@@ -205,20 +216,12 @@ class Executor:
 
     def _pool_for(self, experiment: Experiment) -> Pool | None:
         """None if the experiment needs a process of its own, or if no pool is warm and it can do without one."""
-        record = experiment.record
-        is_set_at_start = (
-            replace(record, tracebacks=False, every_line=False, reads=False, mocks=False, crashes=False) != Record()
-        )
-        is_set_at_start |= experiment.hash_seed is not None or experiment.first_home
-        if (
-            experiment.tests is None
-            or experiment.access in (Access.FULL, Access.WATCHED)
-            or is_set_at_start
-            or not experiment.repeatable
-        ):
+        if experiment.tests is None or not _can_run_in_a_fork(experiment):
             return None
+        record = experiment.record
         wanted = (experiment.tree, {*map(file_of, experiment.tests)}, experiment.tolerate_missing_imports)
-        if experiment.mutant or record.every_line or record.mocks or any(pool.serves(*wanted) for pool in self._pools):
+        needs_a_fork = experiment.mutant or record.every_line or record.mocks
+        if needs_a_fork or any(pool.serves(*wanted) for pool in self._pools):
             return self._warm_pool(*wanted)
         return None
 
@@ -226,7 +229,8 @@ class Executor:
         for pool in reversed(self._pools):
             if pool.serves(tree, files, tolerate_missing_imports):
                 return pool
-        self._pools.append(pool := Pool(tree, frozenset(files), tolerate_missing_imports))
+        pool = Pool(tree, frozenset(files), tolerate_missing_imports)
+        self._pools.append(pool)
         return self.workspace.keep_open(contextlib.closing(pool))
 
     def _server(self, pool: Pool, access: Access) -> ForkServer:
@@ -239,8 +243,21 @@ class Executor:
         if is_online or allowed.writable or not sandbox.isolates():
             return 1
         if sum(pool.seconds_asleep for pool in self._pools) > _LONG_SLEEP:
-            return max(self._workers_used, min(_MOST_SLEEPING_WORKERS, jobs // 2))
-        return max(self._workers_used, min(os.cpu_count() or 1, _MOST_WORKERS, jobs // _JOBS_FOR_A_WORKER))
+            worth_starting = min(_MOST_SLEEPING_WORKERS, jobs // _JOBS_FOR_A_SLEEPING_WORKER)
+        else:
+            worth_starting = min(os.cpu_count() or 1, _MOST_WORKERS, jobs // _JOBS_FOR_A_WORKER)
+        return max(self._workers_used, worth_starting)  # those that have started cost nothing more
+
+
+def _can_run_in_a_fork(experiment: Experiment) -> bool:
+    """False if it needs something that is settled when Python or pytest starts."""
+    record = experiment.record
+    needs_a_hook_at_import = (
+        record.lines or record.usage or record.runner or record.all_tests or not record.instrumented
+    )
+    needs_its_own_start = experiment.hash_seed is not None or experiment.first_home or not experiment.repeatable
+    is_outside_the_sandbox = experiment.access in (Access.FULL, Access.WATCHED)
+    return not (needs_a_hook_at_import or needs_its_own_start or is_outside_the_sandbox)
 
 
 def _looks_denied(run: Observations, function: str) -> bool:

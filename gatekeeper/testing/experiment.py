@@ -79,7 +79,9 @@ class Record:
     instrumented: bool = True  # False also leaves out our other patches, to rule them out as a failure's cause
 
 
-TRACEBACKS, EVERY_LINE, UNINSTRUMENTED = Record(tracebacks=True), Record(every_line=True), Record(instrumented=False)
+TRACEBACKS = Record(tracebacks=True)
+EVERY_LINE = Record(every_line=True)
+UNINSTRUMENTED = Record(instrumented=False)
 
 
 @dataclass(frozen=True)
@@ -111,8 +113,3 @@ class Experiment:
     first_home: bool = False  # the home folder lacks what the project's own runs have added to it
     only_warns: bool = False  # the worst that it can show is a warning, so if it cannot run, that is only a warning too
     may_reuse: bool = False  # an earlier run of the same experiment will do, if nothing failed in it
-
-
-def mutant_timeout(seconds: float) -> float:
-    """How long a mutant may take, given how long the unaltered code took."""
-    return 0.5 + 4 * seconds

@@ -26,6 +26,13 @@ from gatekeeper.testing.sandbox_needs import mentions_refusal
 from gatekeeper.trial.access import Access
 from gatekeeper.trial.copy import parents
 
+# Shares of a run's time in which it used the processor. Both are judgements.
+_BUSY_IN_A_LOOP = 1 / 2  # a run that timed out below this was waiting, and not looping
+_BUSY_WHEN_ASLEEP = 1 / 8  # below this it mostly slept, and more workers would help
+_SLOWDOWN_OF_A_START = 3  # a new process may take this many times as long to collect as the server did
+# For a server that ended before it was ready.
+_NO_GREETING: dict[str, Any] = {"forks": False, "imported": (), "compiled": ()}
+
 
 @dataclass(eq=False)
 class Pool:
@@ -57,7 +64,10 @@ class ForkServer:
     """One copy of the tree, and one process that has collected the tests in it."""
 
     def __init__(self, launcher: Launcher, pool: Pool, access: Access, only_for: Experiment | None = None) -> None:
-        self._launcher, self._pool, self.is_closed = launcher, pool, False
+        """Start the process, and wait until it has collected the pool's files. `only_for` is for `run_each`."""
+        self._launcher = launcher
+        self._pool = pool
+        self.is_closed = False
         record = Record(tracebacks=True, reads=True)
         self._experiment = only_for or Experiment(
             pool.tree, sorted(pool.files), access, record, tolerate_missing_imports=pool.tolerate_missing_imports
@@ -75,10 +85,12 @@ class ForkServer:
                 raise GateError("pytest ended before an experiment could start", clip(self._output))
             launcher.save_database(self._trial, log)
             self._open = stack.pop_all()
-        self._collection.finished, self._collection.seconds = greeting is not None, time.monotonic() - began
+        self._collection.finished = greeting is not None
+        self._collection.seconds = time.monotonic() - began
         self._collection.timed_out = greeting is None and time.monotonic() > deadline
-        greeting = greeting or {"forks": False, "imported": (), "compiled": ()}
-        self._can_fork, self._compiled_names = greeting["forks"], frozenset(greeting["compiled"])
+        greeting = greeting or _NO_GREETING
+        self._can_fork = greeting["forks"]
+        self._compiled_names = frozenset(greeting["compiled"])
         self._in_memory = {*greeting["imported"], *self._collection.files_read()}  # a fork would not see these altered
 
     def run(self, experiment: Experiment) -> Observations:
@@ -117,20 +129,22 @@ class ForkServer:
         """None if a fork cannot show the mutant."""
         mutant = experiment.mutant
         swap = mutant.swap if mutant else None
-        if not self._can_fork or _is_a_migration(mutant) or (mutant and not swap and mutant.path in self._in_memory):
+        is_too_late = mutant and not swap and mutant.path in self._in_memory
+        if not self._can_fork or _is_a_migration(mutant) or is_too_late:
             return None
         log, began = recording.new_log(self._trial), time.monotonic()
-        in_copy = swap and mutant and {**swap, "file": str(self._trial.root / mutant.path)}
+        if mutant and swap:
+            swap = {**swap, "file": str(self._trial.root / mutant.path)}
         stop_file = log.with_suffix(".stop")
-        job = self._job(experiment) | {"log": str(log), "swap": in_copy, "stop_file": str(stop_file)}
+        job = self._job(experiment) | {"log": str(log), "swap": swap, "stop_file": str(stop_file)}
         reply = self._ask(job, on_stuck=lambda: self._trial.write(stop_file, b""))
         if reply is None:
             raise GateError("pytest ended in the middle of an experiment", clip(self._output))
         run = Observations(seconds=time.monotonic() - began, timed_out=reply["timed_out"])
-        run.deadlocked = run.timed_out and reply["busy"] < (experiment.timeout or 0) / 2
+        run.deadlocked = run.timed_out and reply["busy"] < _BUSY_IN_A_LOOP * (experiment.timeout or 0)
         files = {*map(file_of, experiment.tests or ())}
         run.uncollected = {path: result for path, result in self._collection.uncollected.items() if path in files}
-        if mutant is None and reply["busy"] < run.seconds / 8:
+        if mutant is None and reply["busy"] < _BUSY_WHEN_ASLEEP * run.seconds:
             self._pool.seconds_asleep += run.seconds
         return None if recording.read(self._trial, log, run).of(NeedsNewProcess) else run
 
@@ -141,7 +155,8 @@ class ForkServer:
             self._experiment,
             tests=sorted({*map(file_of, experiment.tests or ())}),
             database=Database.FRESH if _is_a_migration(experiment.mutant) else Database.SAVED,
-            timeout=(experiment.timeout or self._launcher.settings.timeout) + 3 * self._collection.seconds,
+            timeout=(experiment.timeout or self._launcher.settings.timeout)
+            + _SLOWDOWN_OF_A_START * self._collection.seconds,
         )
         started = self._launcher.run(self._trial, collect, job)
         uncollected = {} if experiment.mutant else started.uncollected  # a mutant that breaks an import is not caught
@@ -149,6 +164,7 @@ class ForkServer:
         return recording.read(self._trial, log, run)
 
     def _job(self, experiment: Experiment) -> dict[str, Any]:
+        """The request that the runtime's `fork_server` reads."""
         record = experiment.record
         modules = {"mocks": record.mocks, "injected_errors": record.crashes, "web_clients": experiment.crash_is_500}
         return {

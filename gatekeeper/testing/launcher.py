@@ -19,11 +19,11 @@ from gatekeeper.system.cache import Entry, digest
 from gatekeeper.system.once import Once
 from gatekeeper.testing import recording, times
 from gatekeeper.testing.ci_options import additions_of_ci, exclusions_of_ci
+from gatekeeper.testing.command import runtime_script
 from gatekeeper.testing.conventions import Conventions
 from gatekeeper.testing.databases import Databases
 from gatekeeper.testing.experiment import Database, DatabaseOf, Experiment, Until
 from gatekeeper.testing.observations import Observations
-from gatekeeper.trial.interpreter import RUNTIME
 from gatekeeper.trial.trial import Trial
 from gatekeeper.trial.workspace import Workspace
 
@@ -45,7 +45,7 @@ class Launcher:
         log = recording.new_log(trial)
         command, env = self.command(trial, experiment, log, job=job)
         done = trial.run(command, env=env, timeout=experiment.timeout or self.settings.timeout)
-        if not job:  # which may have had a mutant in place
+        if not job:  # a job may have had a mutant in place, which must not get into the saved database
             self.save_database(trial, log)
         run = recording.read(
             trial, log, Observations(done.code, trial.relative(done.output), done.seconds, done.timed_out)
@@ -65,8 +65,30 @@ class Launcher:
     ) -> tuple[list[str], dict[str, str]]:
         """Return pytest's command line and environment. With `pipes` for requests and replies, it is a fork server."""
         layout, workspace, record = self.layout_of(trial.tree), self.workspace, experiment.record
-        conventions, shard = Conventions.of(layout, workspace.python), experiment.shard
-        plan = {
+        conventions = Conventions.of(layout, workspace.python)
+        plan = self._plan(trial, experiment, log) | {"job": job, "pipes": pipes, "conventions": vars(conventions)}
+        uses_django = conventions.uses_django or "DJANGO_SETTINGS_MODULE" in str(layout.pytest_options).upper()
+        lent = os.pathsep.join(filter(None, [self.lent, self._lent_django_plugin if uses_django else ""]))
+        for_recorder = recording.variables(trial, log, layout, record, plan)
+        env = trial.env(GATEKEEPER_LENT=lent, PYTHONSAFEPATH="1", **for_recorder)
+        if experiment.hash_seed is not None and workspace.chooses_hash_seed:
+            env["PYTHONHASHSEED"] = str(experiment.hash_seed)
+
+        command = runtime_script(workspace.python, "run_tool.py", "pytest")
+        command += ["-p", recording.RESULTS_PLUGIN, "-p", "gatekeeper_runtime.plugin"]
+        if record.usage:
+            command += ["-p", "gatekeeper_runtime.usage"]
+        if record.runner:
+            command += ["-p", "gatekeeper_runtime.hide_runner"]
+        command += [f"--rootdir={trial.root}", *self.exclusions, *self._additions_in(trial.tree), *self.settings.args]
+        if record.all_tests and env.get("PYTHONDONTWRITEBYTECODE"):
+            command.append("--assert=plain")  # with no bytecode kept, rewriting assertions is most of collection's cost
+        return command, env
+
+    def _plan(self, trial: Trial, experiment: Experiment, log: Path) -> dict[str, object]:
+        """What the runtime's pytest plugins are to do."""
+        layout, shard = self.layout_of(trial.tree), experiment.shard
+        return {
             "tests": None if experiment.tests is None else list(experiment.tests),
             "only_named_files": experiment.timeout_each is not None,
             "repeatable": experiment.repeatable,
@@ -76,33 +98,13 @@ class Launcher:
             "tolerate_missing_imports": experiment.tolerate_missing_imports,
             "shard": shard and (shard.index, shard.total),
             "times": times.known(trial.tree, self.settings.times) if shard else {},
-            "job": job,
-            "pipes": pipes,
-            "roots": [os.path.normpath(trial.root / root) for root in workspace.import_roots(layout)],
-            "conventions": vars(conventions),
+            "roots": [os.path.normpath(trial.root / root) for root in self.workspace.import_roots(layout)],
             "verifiers": layout.verifiers.rstrip("/"),
             "workers": self.settings.workers,
             "pending": sorted(self.pending),
             "has_settings": bool(layout.pytest_options),
             "databases": self._provide_database(trial, experiment.database, log),
         }
-        uses_django = conventions.uses_django or "DJANGO_SETTINGS_MODULE" in str(layout.pytest_options).upper()
-        lent = os.pathsep.join(filter(None, [self.lent, self._lent_django_plugin if uses_django else ""]))
-        env = trial.env(
-            GATEKEEPER_LENT=lent, PYTHONSAFEPATH="1", **recording.variables(trial, log, layout, record, plan)
-        )
-        if experiment.hash_seed is not None and workspace.chooses_hash_seed:
-            env["PYTHONHASHSEED"] = str(experiment.hash_seed)
-        plugins = [recording.RESULTS_PLUGIN, "gatekeeper_runtime.plugin"]
-        plugins += ["gatekeeper_runtime.usage"] * record.usage + ["gatekeeper_runtime.hide_runner"] * bool(
-            record.runner
-        )
-        command = [workspace.python.executable, str(RUNTIME / "run_tool.py"), "pytest"]
-        command += [word for plugin in plugins for word in ("-p", plugin)]
-        command += [f"--rootdir={trial.root}", *self.exclusions, *self._additions_in(trial.tree), *self.settings.args]
-        if record.all_tests and env.get("PYTHONDONTWRITEBYTECODE"):
-            command.append("--assert=plain")  # with no bytecode kept, rewriting assertions is most of collection's cost
-        return command, env
 
     def cache_entry(self, name: str, *inputs: object, most_kept: int = 4) -> Entry:
         """For something that running tests has shown. Its key has all that a test depends on, but for the tree."""
@@ -138,19 +140,20 @@ class Launcher:
 
     @cached_property
     def exclusions(self) -> tuple[str, ...]:
-        """What the project's CI leaves out, unless Gatekeeper's settings have arguments of their own."""
-        if self.settings.args:
-            return ()
-        base = self.workspace.change.base
-        return tuple(self.workspace.cache_entry("exclusions", base).get_or_put(lambda: list(exclusions_of_ci(base))))
+        """The options with which the project's CI leaves tests out."""
+        return self._options_of_ci("exclusions", exclusions_of_ci)
 
     @cached_property
     def additions(self) -> tuple[str, ...]:
-        """The same for what CI adds."""
+        """The options with which it adds some, such as doctests."""
+        return self._options_of_ci("additions", additions_of_ci)
+
+    def _options_of_ci(self, name: str, read: Callable[[Tree], tuple[str, ...]]) -> tuple[str, ...]:
+        """None if Gatekeeper's settings have arguments of their own. They are cached, since reading CI is slow."""
         if self.settings.args:
             return ()
         base = self.workspace.change.base
-        return tuple(self.workspace.cache_entry("additions", base).get_or_put(lambda: list(additions_of_ci(base))))
+        return tuple(self.workspace.cache_entry(name, base).get_or_put(lambda: list(read(base))))
 
     def _additions_in(self, tree: Tree) -> tuple[str, ...]:
         """None of them if the change has moved a folder that they name, which pytest would stop at."""

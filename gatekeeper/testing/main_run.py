@@ -17,11 +17,13 @@ from gatekeeper.testing.executor import Executor
 from gatekeeper.testing.experiment import Database, DatabaseOf, Experiment, Record, Until
 from gatekeeper.testing.observations import Observations
 from gatekeeper.testing.results import NO_TESTS, Result, file_of
-from gatekeeper.testing.usage_map import UsageMap
+from gatekeeper.testing.usage_map import Selection, UsageMap
 from gatekeeper.trial.access import Access
 
 # With --fail-fast, the likeliest tests get a run of their own, which collects only their files.
-_FIRST_FILES, _FIRST_TESTS = 3, 40
+_FIRST_FILES = 3
+_FIRST_TESTS = 40
+_LEAST_SECONDS = 0.01  # a time-out of 0 would mean the default one
 
 
 @dataclass(frozen=True)
@@ -62,83 +64,100 @@ def run_suite(executor: Executor, code: ParsedChange, request: Request, started:
     whole = Experiment(
         code.change.head, None, Access.FULL, record, repeatable=False, shard=request.shard, database=Database.FRESH
     )
-    attempts = _Attempts(executor, code, whole, request, [started])
-    usage_map = (
-        UsageMap.load(executor.launcher, code) if keeps_map and (request.fail_fast or request.affected) else None
-    )
-    suite = attempts.affected_tests(usage_map) if usage_map else None
+    runs = _Runs(executor, code, whole, request, started)
+    wants_map = keeps_map and (request.fail_fast or request.affected)
+    usage_map = UsageMap.load(executor.launcher, code) if wants_map else None
+    suite = runs.affected_tests(usage_map) if usage_map else None
     if suite is None:
-        no_map = "a shard keeps no results" if request.shard else "no results are kept between runs"
-        no_map = "no earlier run was made with this base, these settings and this environment" if keeps_map else no_map
-        suite = attempts.whole_suite(attempts.why_whole_suite or no_map)
+        suite = runs.whole_suite(runs.why_whole_suite or _why_no_map(keeps_map, request))
     run = suite.run
     executor.needs.note_unsandboxed(run)
     is_complete = suite.is_whole and run.finished and not (run.unreported or run.running or run.timed_out)
-    if keeps_map and is_complete and run.usage.by_test and (run.failures or run.code in (0, NO_TESTS)):
+    failed_for_no_test = run.code not in (0, NO_TESTS) and not run.failures
+    if keeps_map and is_complete and run.usage.by_test and not failed_for_no_test:
         UsageMap.save(executor.launcher, code, run, {test: test in suite.red_on_base for test in suite.order_dependent})
         if not code.change.files_in_repository:
             base_results.remember(executor, run)
     return suite
 
 
+def _why_no_map(keeps_map: bool, request: Request) -> str:
+    if keeps_map:
+        return "no earlier run was made with this base, these settings and this environment"
+    return "a shard keeps no results" if request.shard else "no results are kept between runs"
+
+
 @dataclass
-class _Attempts:
+class _Runs:
     """Runs of more and more tests, until one of them decides."""
 
     executor: Executor
     code: ParsedChange
     whole: Experiment
     request: Request
-    on_first_start: list[Callable[[], None]]
-    flaky: dict[str, Result] = field(default_factory=dict)  # in any attempt so far
+    on_next_start: Callable[[], None]
+    flaky: dict[str, Result] = field(default_factory=dict)  # in any run so far
     why_whole_suite: str = ""
-    passed_before: set[str] = field(default_factory=set)
+    passed_before: set[str] = field(default_factory=set)  # in the run that the usage map was made from
 
     def whole_suite(self, why: str) -> MainRun:
-        blame = self._attempt(replace(self.whole, until=self._until))
-        blame = blame if blame.is_conclusive else self._attempt(self.whole)
+        blame = self._run(replace(self.whole, until=self._until))
+        blame = blame if blame.is_conclusive else self._run(self.whole)
         return replace(self._result(self._settle(blame)), why_whole_suite=why if self.request.affected else "")
 
     def affected_tests(self, usage_map: UsageMap) -> MainRun | None:
-        """None if the tests that the edits reach do not decide."""
+        """Run the tests that the edits reach. None if they do not decide."""
         selection, fail_fast = usage_map.select(), self.request.fail_fast
         self.why_whole_suite = selection.why_whole_suite or "the affected tests did not pass on their own"
+        self.passed_before = usage_map.run.passed
         may_leave_out = self.request.affected and not selection.why_whole_suite
-        database = Database.SAVED if selection.why_whole_suite else DatabaseOf(usage_map.source_digest)
         tests = usage_map.likeliest_first(selection)
-        some = replace(self.whole, tests=tests, repeatable=True, until=self._until, database=database)
-        some, self.passed_before = replace(some, second_try=fail_fast), usage_map.run.passed
+        affected = replace(
+            self.whole,
+            tests=tests,
+            repeatable=True,
+            until=self._until,
+            second_try=fail_fast,
+            database=Database.SAVED if selection.why_whole_suite else DatabaseOf(usage_map.source_digest),
+        )
 
-        files = list({file_of(test): None for test in tests})
+        files = list(dict.fromkeys(map(file_of, tests)))
         if fail_fast and tests and (len(files) > _FIRST_FILES or not may_leave_out):
-            first = [test for test in tests if file_of(test) in files[:_FIRST_FILES]][:_FIRST_TESTS]
-            record = replace(some.record, usage=False)
-            blame = self._attempt(replace(some, tests=first, record=record, in_given_order=True))
+            likeliest = [test for test in tests if file_of(test) in files[:_FIRST_FILES]][:_FIRST_TESTS]
+            record = replace(affected.record, usage=False)
+            blame = self._run(replace(affected, tests=likeliest, record=record, in_given_order=True))
             if self._ends_early(blame):
                 return replace(self._result(blame), is_whole=False)
-            if first == tests and not may_leave_out:
+            if likeliest == tests and not may_leave_out:
                 return None
         if not (may_leave_out or (fail_fast and tests)):
             return None
 
-        blame = self._attempt(some) if tests else Blame(Observations(finished=True))
-        run = blame.run
+        blame = self._run(affected) if tests else Blame(Observations(finished=True))
         if self._ends_early(blame):
             return replace(self._result(blame), is_whole=False)
-        if not (may_leave_out and blame.is_conclusive and blame.instrumented and run.finished) or run.unreported:
-            return None
-        if why := usage_map.why_too_few(selection, run):
+        is_complete = blame.is_conclusive and blame.instrumented and blame.run.finished and not blame.run.unreported
+        return self._with_kept_results(usage_map, selection, blame) if may_leave_out and is_complete else None
+
+    def _with_kept_results(self, usage_map: UsageMap, selection: Selection, blame: Blame) -> MainRun | None:
+        """Add the earlier results of the tests that were left out. None if the fresh ones may have outdated those."""
+        if why := usage_map.why_too_few(selection, blame.run):
             self.why_whole_suite = why
             return None
         blame = self._settle(blame)
-        merged = usage_map.merged(selection, replace(blame.run, code=0 if run.code == NO_TESTS else blame.run.code))
+        fresh = blame.run
+        merged = usage_map.merged(selection, replace(fresh, code=0 if fresh.code == NO_TESTS else fresh.code))
         # A test that fails only after others, on the base too, stays red until a whole run shows otherwise.
-        still_red = frozenset(usage_map.order_dependent.keys() & merged.results.keys() - run.failures.keys())
+        failed_after_others = usage_map.order_dependent.keys() & merged.results.keys()
+        still_red = frozenset(failed_after_others - fresh.failures.keys())
         merged.results |= {test: usage_map.run.results[test] for test in still_red}
         blame = replace(
-            blame, red_on_base=blame.red_on_base | still_red, order_dependent=blame.order_dependent | still_red
+            blame,
+            run=merged,
+            red_on_base=blame.red_on_base | still_red,
+            order_dependent=blame.order_dependent | still_red,
         )
-        return replace(self._result(replace(blame, run=merged)), left_out=len(merged.tests) - len(run.tests))
+        return replace(self._result(blame), left_out=len(merged.tests) - len(fresh.tests))
 
     def _settle(self, blame: Blame) -> Blame:
         self.executor.needs.note_unsandboxed(blame.run)
@@ -146,9 +165,9 @@ class _Attempts:
         self.flaky = blame.flaky
         return blame
 
-    def _attempt(self, experiment: Experiment) -> Blame:
-        timeout = max(0.01, min(self.executor.launcher.settings.timeout, cancellation.seconds_left()))
-        started = self.on_first_start.pop() if self.on_first_start else lambda: None
+    def _run(self, experiment: Experiment) -> Blame:
+        timeout = max(_LEAST_SECONDS, min(self.executor.launcher.settings.timeout, cancellation.seconds_left()))
+        started, self.on_next_start = self.on_next_start, lambda: None
         blame = classify_failures(self.executor, replace(experiment, timeout=timeout), started, self.passed_before)
         self.flaky |= blame.flaky
         return blame

@@ -88,10 +88,11 @@ class Observations:
 
     def failed_twice(self, test: str) -> bool:
         """Whether its second try failed at the same place and in the same way."""
-        tries = (self.results.get(test), self.second_tries.get(test))
-        return len({each and (each.outcome, each.path, each.line, each.exception) for each in tries}) == 1 and all(
-            tries
-        )
+        if test not in self.results or test not in self.second_tries:
+            return False
+        tries = (self.results[test], self.second_tries[test])
+        first, second = ((each.outcome, each.path, each.line, each.exception) for each in tries)
+        return first == second
 
     def by_test(self, kind: type[T]) -> Mapping[str, Iterable[T]]:
         """The events of one type, by test. Those outside any test are under `events.AT_IMPORT`."""
@@ -107,6 +108,14 @@ class Observations:
 
     def reached(self, tests: Iterable[str] | None = None) -> list[Line]:
         return self.of(Line, tests)
+
+    def functions_by_line(self) -> dict[Line, set[str]]:
+        """For each line that was reached, the test functions that reached it. `events.AT_IMPORT` may be among them."""
+        found: dict[Line, set[str]] = {}
+        for test, lines in self.by_test(Line).items():
+            for line in lines:
+                found.setdefault(line, set()).add(function_of(test))
+        return found
 
     def files_read(self, tests: Iterable[str] | None = None) -> list[str]:
         return list({read.path: None for read in self.of(events.Read, tests)})
@@ -156,9 +165,11 @@ class Observations:
                 if not chosen:
                     self.not_chosen.add(test)
             case events.Started():
-                self.running += [test] * (test not in self.running)
+                if test not in self.running:
+                    self.running.append(test)
             case events.Reported(phase, result):
-                phases[test] += [(phase, Result.parse(result))] if result["outcome"] != "rerun" else []
+                if result["outcome"] != "rerun":  # a plugin will run it again, and only its last try counts
+                    phases[test].append((phase, Result.parse(result)))
             case events.Ended():
                 self.running.remove(test)
                 if overall := Result.of_phases(phases[test]):
@@ -182,7 +193,7 @@ class Observations:
                 self.add(test, event)
 
     def to_json(self) -> dict[str, Any]:
-        """What is worth keeping of a finished run."""
+        """What is worth keeping of a finished run. Many tests use the same functions, so those are numbered."""
         entries = sorted({entry for used in self.usage.by_test.values() for entry in used})
         numbers = {entry: number for number, entry in enumerate(entries)}
         results, uncollected = (

@@ -58,8 +58,11 @@ class Refusals:
         return {name: addresses for name, addresses in found.items() if addresses}
 
     def _cause(self, name: str, result: Result, shared: set[str]) -> set[str]:
-        run, is_skipped = self.run, result.outcome is Outcome.SKIPPED
-        is_denied, passes_outside = result.kind is Cause.DENIED, function_of(name) in self.outside.passing
+        """The addresses for want of which a test did not pass. `shared` were refused to code that any test may use."""
+        run = self.run
+        is_skipped = result.outcome is Outcome.SKIPPED
+        is_denied = result.kind is Cause.DENIED
+        passes_outside = function_of(name) in self.outside.passing
         if (is_denied or is_skipped) and (own := run.refused([name])):
             return own
         if run.of(Denied, [name]):  # a write explains it
@@ -83,6 +86,8 @@ class Refusals:
             return {test: {UNKNOWN_ADDRESS} for test in missing}
         if self.asked:
             names = [*run.running, *run.unanswered(self.asked)]
+        elif run.finished:
+            names = []
         else:
-            names = [] if run.finished else [*run.running, *run.unreported] or [WHOLE_SUITE]
+            names = [*run.running, *run.unreported] or [WHOLE_SUITE]
         return dict.fromkeys(names, addresses) if addresses else {}

@@ -55,6 +55,15 @@ class Result:
         return self.outcome in (Outcome.PASSED, Outcome.OVERRULED)
 
     @property
+    def checked_nothing(self) -> bool:
+        """It was skipped, or failed as it was expected to."""
+        return self.outcome in (Outcome.SKIPPED, Outcome.XFAILED)
+
+    @property
+    def first_line(self) -> str:
+        return self.message.partition("\n")[0]
+
+    @property
     def failed_assertion(self) -> bool:
         """It failed by its own assertion."""
         return self.failed and self.kind in (Cause.ASSERTION, Cause.VALIDATION)
@@ -66,19 +75,27 @@ class Result:
 
     @classmethod
     def parse(cls, logged: dict[str, Any]) -> Result:
-        texts = (_COLOURS.sub("", logged.get(name, "")) for name in ("message", "detail", "path", "exception"))
-        message, detail, path, exception = texts
-        kind = Cause(logged["kind"]) if "kind" in logged else None
-        line = int(logged["line"]) if logged.get("line") else None
-        seconds = float(logged.get("seconds", 0))
-        return cls(Outcome(logged["outcome"]), seconds, message, detail, kind, path, line, exception)
+        def text(name: str) -> str:
+            return _COLOURS.sub("", logged.get(name, ""))
+
+        return cls(
+            Outcome(logged["outcome"]),
+            seconds=float(logged.get("seconds", 0)),
+            message=text("message"),
+            detail=text("detail"),
+            kind=Cause(logged["kind"]) if "kind" in logged else None,
+            path=text("path"),
+            line=int(logged["line"]) if logged.get("line") else None,
+            exception=text("exception"),
+        )
 
     @staticmethod
     def of_phases(phases: list[tuple[str, Result]]) -> Result | None:
         """One result from a test's set-up, call, subtests and tear-down; None if it never got as far as an answer."""
-        calls = [result for phase, result in phases if phase == "call"]
-        ran = any(result.passed for result in calls)  # then a skipped subtest does not make it a skipped test
-        answers = [r for phase, r in phases if (phase == "call" or not r.passed) and (r.failed or r.passed or not ran)]
+        # A set-up or a tear-down that passes says nothing about the test.
+        answers = [result for phase, result in phases if phase == "call" or not result.passed]
+        if any(result.passed for result in answers):  # then a skipped subtest does not make it a skipped test
+            answers = [result for result in answers if not result.checked_nothing]
         if not answers:
             return None
         worst = min(answers, key=lambda result: list(Outcome).index(result.outcome))

@@ -7,14 +7,15 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from gatekeeper.runtime.site.gatekeeper_runtime.events import ANY_PROCESS
+from gatekeeper.runtime.site.gatekeeper_runtime.events import ANY_PROCESS, AT_IMPORT
 from gatekeeper.syntax.functions import Split
 from gatekeeper.system.cache import Entry, digest
 from gatekeeper.testing.collection import Collection
 from gatekeeper.testing.launcher import Launcher
 from gatekeeper.testing.results import file_of, function_of
 
-_MOST_KEPT = 3000
+_MOST_KEPT = 3000  # answers; the file is read whole by each check
+_KEY_LENGTH = 24  # hexadecimal digits
 
 
 @dataclass(eq=False)
@@ -25,10 +26,12 @@ class EarlierResults:
     _words: dict[str, set[str]] = field(default_factory=dict)
 
     def get(self, question: object, *tests: str) -> Any:
+        """The answer that was kept for these tests, unless they or any code that they reach has changed."""
         key = self._key(question, tests)
         return self._kept.get(key) if key else None
 
     def put(self, answer: object, question: object, *tests: str) -> None:
+        """`question` is any value that tells the experiment from others on the same tests."""
         was_checked = not self.launcher.workspace.unchecked.has_any(map(function_of, tests))
         if was_checked and (key := self._key(question, tests)):
             self._kept[key] = answer
@@ -46,29 +49,35 @@ class EarlierResults:
 
     def _key(self, question: object, tests: tuple[str, ...]) -> str | None:
         states = [self.state_of(test) for test in tests]
-        return digest(question, tests, states)[:24] if all(states) else None
+        return digest(question, tests, states)[:_KEY_LENGTH] if all(states) else None
 
     def _state(self, function: str) -> str:
-        run, change = self.collection.run, self.collection.code.change
-        used = run.usage.by_test[function] | run.usage.by_test.get(file_of(function), set())
-        written = self.collection.written(function)
+        """An entry of the usage map is "path:function" for a call, and "path:" for a file that was read."""
+        usage, written = self.collection.run.usage.by_test, self.collection.written(function)
+        used = usage[function] | usage.get(file_of(function), set())
         if ANY_PROCESS in used or not written:
-            return change.head_tree
-        bodies = [
-            text for entry, text in self._edited.items() if entry in used or entry in run.usage.by_test.get("", ())
-        ]
-        names = self._words_in({entry.partition(":")[0] for entry in used if not entry.endswith(":")}, used)
-        names |= written.names
-        definitions = [
-            now
-            for old, new in self._splits.values()
-            if (now := new.definitions_of(names)) != (old.definitions_of(names) if old else [])
-        ]
-        untraced = (path for path in sorted(change.touched) if path not in self._splits or path in run.usage.unwatched)
-        others = [
-            (p, change.head.entries.get(p)) for p in untraced if p not in self.collection.code.layout.test_modules
-        ]
-        return digest(written.fingerprint(), sorted(used), bodies, definitions, others)
+            return self.collection.code.change.head_tree  # it may depend on anything
+        may_have_run = used | usage.get(AT_IMPORT, set())
+        edited_functions = [body for entry, body in self._edited.items() if entry in may_have_run]
+        called_files = {entry.partition(":")[0] for entry in used if not entry.endswith(":")}
+        edited_definitions = self._edited_definitions_of(self._words_in(called_files, used) | written.names)
+        return digest(written.fingerprint(), sorted(used), edited_functions, edited_definitions, self._untraced_files)
+
+    def _edited_definitions_of(self, names: set[str]) -> list[object]:
+        """For each changed source file in which the constants or classes with these names differ, their new form."""
+        found: list[object] = []
+        for old, new in self._splits.values():
+            now = new.definitions_of(names)
+            if now != (old.definitions_of(names) if old else []):
+                found.append(now)
+        return found
+
+    @cached_property
+    def _untraced_files(self) -> list[object]:
+        """The changed files whose use the map does not show, with their content's id. Any test may depend on them."""
+        code, unwatched = self.collection.code, self.collection.run.usage.unwatched
+        untraced = (path for path in sorted(code.change.touched) if path not in self._splits or path in unwatched)
+        return [(path, code.change.head.entries.get(path)) for path in untraced if path not in code.layout.test_modules]
 
     def _words_in(self, paths: set[str], used: set[str]) -> set[str]:
         """The names that the used functions may refer to. For a file that has not changed, all its words."""
@@ -88,10 +97,12 @@ class EarlierResults:
 
     @cached_property
     def _bodies(self) -> dict[str, str]:
+        """The functions of the changed source files, by their entries."""
         return {f"{path}:{name}": body for path, (_, new) in self._splits.items() for name, body in new.bodies.items()}
 
     @cached_property
     def _edited(self) -> dict[str, str]:
+        """Those of `_bodies` that differ from the base."""
         before = {
             f"{path}:{name}": body
             for path, (old, _) in self._splits.items()

@@ -10,7 +10,7 @@ from gatekeeper.runtime.site.gatekeeper_runtime.events import REFUSAL
 from gatekeeper.system import sandbox
 from gatekeeper.testing.observations import Observations
 from gatekeeper.testing.refused_services import WHOLE_SUITE, Outside
-from gatekeeper.testing.results import Cause, Outcome, file_of, function_of
+from gatekeeper.testing.results import Cause, Outcome, Result, file_of, function_of
 from gatekeeper.trial.access import Access
 
 _COLLECTION = ""  # stands for every test, where pytest cannot even collect them without the network
@@ -47,16 +47,17 @@ class SandboxNeeds:
 
     def _maybe_sandboxed(self, run: Observations, asked: Iterable[str] | None) -> set[str]:
         """The functions and files whose result in `run` may be the sandbox's doing."""
-        found = {
-            function_of(name)
-            for name, result in (run.uncollected | run.results).items()
-            if (result.failed and result.kind is not Cause.MISSING)
-            or (
-                result.outcome is Outcome.SKIPPED and (function_of(name) in self.outside.passing or run.refused([name]))
-            )
-        }
-        left_out = run.unanswered(asked) if run.refused_at_import() or not sandbox.sees_every_connection() else ()
-        return found.union(map(function_of, (*run.running, *left_out))) - self._offline - self._online
+
+        def is_suspect(name: str, result: Result) -> bool:
+            if result.outcome is Outcome.SKIPPED:
+                return function_of(name) in self.outside.passing or bool(run.refused([name]))
+            return result.failed and result.kind is not Cause.MISSING
+
+        suspects = [name for name, result in (run.uncollected | run.results).items() if is_suspect(name, result)]
+        suspects += run.running
+        if run.refused_at_import() or not sandbox.sees_every_connection():  # a conftest file may have left tests out
+            suspects += run.unanswered(asked)
+        return set(map(function_of, suspects)) - self._offline - self._online
 
     def learn(
         self, offline: Observations, asked: Iterable[str] | None, run_online: Callable[[], Observations]
@@ -72,7 +73,8 @@ class SandboxNeeds:
         self._online |= {*map(function_of, online.passed - offline.passed)}
         self._online |= {_COLLECTION if name == WHOLE_SUITE else name for name in online.needs_service}
         self.blocked |= {function_of(name) for name, result in online.failures.items() if result.kind is Cause.DENIED}
-        if not offline.finished and not offline.running:
+        stopped_before_any_test = not offline.finished and not offline.running
+        if stopped_before_any_test:
             if online.finished:
                 self._online.add(_COLLECTION)
             elif mentions_refusal(online.output):

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from gatekeeper.runtime.site.gatekeeper_runtime.events import AT_IMPORT, Line
 from gatekeeper.syntax.changes import ParsedChange
@@ -19,12 +20,20 @@ from gatekeeper.testing.results import Cause, Result, file_of, function_of
 from gatekeeper.trial.access import Access
 from gatekeeper.trial.host import HASH_SEED
 
-MORE_SEEDS = (1, 2, 3, 4, 5)
-_MOST_FUNCTIONS = 40  # to run under each of them
-# A test that fails this often on the head, and never on the base. One that is equally flaky on both does so under 1%
-# of the time.
-_LEAST_FAILURES, _HEAD_RUNS, _BASE_RUNS = 4, 20, 40
-_MOST_FLAKY = 3
+MORE_SEEDS = (1, 2, 3, 4, 5)  # a set of two strings keeps its order under all five once in 32 times
+_SEEDS_FOR_A_RED_TEST = MORE_SEEDS[:3]
+_MOST_FUNCTIONS = 40  # to run under each seed
+# A flaky test is blamed on the change if it fails this often on the head, and never on the base. One that is equally
+# flaky on both does so under 1% of the time.
+_LEAST_FAILURES = 4
+_HEAD_RUNS = 20
+_BASE_RUNS = 40
+_MOST_FLAKY = 3  # tests that get those runs
+
+
+class _SeedFailure(NamedTuple):
+    seed: int
+    result: Result
 
 
 def settle(executor: Executor, code: ParsedChange, blame: Blame) -> Blame:
@@ -34,19 +43,25 @@ def settle(executor: Executor, code: ParsedChange, blame: Blame) -> Blame:
         return blame
     unsteady: dict[str, Result] = {}
     if executor.workspace.chooses_hash_seed:
-        for test, result in _passing_under_another_seed(executor, code, run).items():
-            flaky[test], run.results[test] = run.results[test], result
+        for test, passing in _passing_under_another_seed(executor, code, run).items():
+            flaky[test] = run.results[test]
+            run.results[test] = passing
             red_on_base.remove(test)
-        by_seed, others = _failing_under_another_seed(executor, code, run)
-        unsteady |= by_seed
-        flaky |= others
+        failed = _failing_under_another_seed(executor, code, run)
+        blamed = _by_fault_of_the_change(executor, code, failed)
+        for test, (seed, result) in failed.items():
+            if test in blamed:
+                how = f"passes with PYTHONHASHSEED={HASH_SEED} and fails with PYTHONHASHSEED={seed}"
+                unsteady[test] = replace(result, unsteady=how)
+            else:
+                flaky[test] = result
     suspects = [test for test in flaky if test in run.passed and test not in blame.red_on_base and run.reached([test])]
     for test in suspects[:_MOST_FLAKY]:
         if failures := _failures_by_chance(executor, code, test):
             how = f"fails in {failures} of {_HEAD_RUNS} runs, and in none of {_BASE_RUNS} on the base"
             unsteady[test] = replace(flaky.pop(test), unsteady=how)
     if red_on_base != blame.red_on_base and not run.failures:
-        run.code = 0
+        run.code = 0  # pytest's exit code was for the failures that another seed has just cleared
     run.results |= unsteady
     return replace(blame, flaky=flaky, red_on_base=frozenset(red_on_base))
 
@@ -54,81 +69,75 @@ def settle(executor: Executor, code: ParsedChange, blame: Blame) -> Blame:
 def _passing_under_another_seed(executor: Executor, code: ParsedChange, run: Observations) -> dict[str, Result]:
     """A test that always depended on the seed must not stay red just because the seed is now fixed."""
     red = [test for test, result in run.results.items() if result.failed_assertion][:_MOST_FUNCTIONS]
-    runs = _under_seeds(executor, Experiment(code.change.head, red, Access.OFFLINE), MORE_SEEDS[:3])
+    runs = _under_seeds(executor, Experiment(code.change.head, red, Access.OFFLINE), _SEEDS_FOR_A_RED_TEST)
     passing = {test: other.results[test] for other in runs.values() for test in red if test in other.passed}
     if not passing:
         return {}
+    # If it passes alone under the usual seed too, the seed is not the cause.
     alone = executor.run(Experiment(code.change.head, sorted(passing), Access.OFFLINE))
     return {test: result for test, result in passing.items() if test in alone.failures}
 
 
-def _failing_under_another_seed(
-    executor: Executor, code: ParsedChange, run: Observations
-) -> tuple[dict[str, Result], dict[str, Result]]:
-    """Those that do so each time and by the change's fault, and the others."""
+def _failing_under_another_seed(executor: Executor, code: ParsedChange, run: Observations) -> dict[str, _SeedFailure]:
+    """The passing tests that fail under some other seed, each with the first such seed."""
     head = code.change.head
-    runs = _under_seeds(executor, Experiment(head, _reaching(code, run), record=TRACEBACKS), MORE_SEEDS)
-    failed = {
-        test: (seed, result)
-        for seed, other in reversed(runs.items())
-        for test, result in other.failures.items()
-        if test in run.passed and result.kind is not Cause.DENIED
-    }
-    seeds = sorted({HASH_SEED, *(seed for seed, _ in failed.values())})
-    again = _under_seeds(executor, Experiment(head, sorted(failed)), seeds)
+    runs = _under_seeds(executor, Experiment(head, _may_depend_on_the_seed(code, run), record=TRACEBACKS), MORE_SEEDS)
+    failed: dict[str, _SeedFailure] = {}
+    for seed, other in runs.items():
+        for test, result in other.failures.items():
+            if test in run.passed and result.kind is not Cause.DENIED:
+                failed.setdefault(test, _SeedFailure(seed, result))
+    if not failed:
+        return {}
     # One that fails under the usual seed too needs something that these runs lack, such as an earlier test.
-    failed = {test: found for test, found in failed.items() if test in again[HASH_SEED].passed}
-    repeated = [test for test, (seed, _) in failed.items() if test in again[seed].failures]
-    old = {id_on_base(code.change, test): test for test in repeated}
-    on_base = Experiment(code.change.base, [test for test in old if file_of(test) in code.change.base], Access.ONLINE)
-    runs = _under_seeds(executor, on_base, MORE_SEEDS)
-    blamed = set(repeated) - {old.get(test) for other in runs.values() for test in other.failures}
-    return (
-        {
-            test: replace(
-                result, unsteady=f"passes with PYTHONHASHSEED={HASH_SEED} and fails with PYTHONHASHSEED={seed}"
-            )
-            for test, (seed, result) in failed.items()
-            if test in blamed
-        },
-        {test: result for test, (_, result) in failed.items() if test not in blamed},
-    )
+    control = executor.run(Experiment(head, sorted(failed), hash_seed=HASH_SEED))
+    return {test: failure for test, failure in failed.items() if test in control.passed}
+
+
+def _by_fault_of_the_change(executor: Executor, code: ParsedChange, failed: dict[str, _SeedFailure]) -> set[str]:
+    """Those that fail again under their seed, and under none on the base."""
+    change, seeds = code.change, sorted({failure.seed for failure in failed.values()})
+    again = _under_seeds(executor, Experiment(change.head, sorted(failed)), seeds)
+    repeated = {id_on_base(change, test): test for test in failed if test in again[failed[test].seed].failures}
+    on_base = Experiment(change.base, [old for old in repeated if file_of(old) in change.base], Access.ONLINE)
+    fail_on_base = {old for run in _under_seeds(executor, on_base, MORE_SEEDS).values() for old in run.failures}
+    return {test for old, test in repeated.items() if old not in fail_on_base}
 
 
 def _failures_by_chance(executor: Executor, code: ParsedChange, test: str) -> int:
-    """How often a flaky test fails on the head. 0 unless that is often, and it never does on the base."""
+    """Repeat a flaky test, and return how often it fails on the head. 0 unless that is often, and never on the base."""
     change, old = code.change, id_on_base(code.change, test)
     if file_of(old) not in change.base:
         return 0
     with executor.warm(change.head, [test]):
         failures = sum(test in executor.run(Experiment(change.head, [test])).failures for _ in range(_HEAD_RUNS))
-    if (
-        not _LEAST_FAILURES <= failures < _HEAD_RUNS
-    ):  # if it never passes here, the sandbox or a missing neighbour is why
+    never_passes = failures == _HEAD_RUNS  # then the sandbox or a missing neighbour is why
+    if failures < _LEAST_FAILURES or never_passes:
         return 0
     with executor.warm(change.base, [old]):
         runs = (executor.run(Experiment(change.base, [old], Access.ONLINE)) for _ in range(_BASE_RUNS))
         return failures if all(old in run.passed for run in runs) else 0
 
 
-def _under_seeds(executor: Executor, experiment: Experiment, seeds: Iterable[int]) -> dict[int, Observations]:
+def _under_seeds(executor: Executor, experiment: Experiment, seeds: Sequence[int]) -> dict[int, Observations]:
     if not experiment.tests:
         return {}
-    return dict(executor.map(lambda seed: (seed, executor.run(replace(experiment, hash_seed=seed))), seeds, long=True))
+    runs = executor.map(lambda seed: executor.run(replace(experiment, hash_seed=seed)), seeds, long=True)
+    return dict(zip(seeds, runs, strict=True))
 
 
-def _reaching(code: ParsedChange, run: Observations) -> list[str]:
-    """The passing test functions that execute a changed statement whose result may depend on the seed."""
-    found, words = set(), set()
+def _may_depend_on_the_seed(code: ParsedChange, run: Observations) -> list[str]:
+    """The passing test functions that execute a changed statement whose result may depend on a set's order."""
+    seen_running: set[str] = set()
+    modules = set()
     for path, statement in order_sensitive(code):
-        by_test = run.by_test(Line)
-        tests = {test for test in by_test if Line(path, statement.lineno) in by_test[test]}
-        found |= tests
+        tests = {test for test, lines in run.by_test(Line).items() if Line(path, statement.lineno) in lines}
+        seen_running |= tests
         # What runs at import, and what was deleted, leaves no trace in a test. Take those that name the module.
         if AT_IMPORT in tests or isinstance(statement, Function):
-            words.add(posixpath.basename(path.removesuffix(".py").removesuffix("/__init__")))
-    files = {file for file in map(file_of, run.passed) if words}
-    files = {file for file in files if any(word in code.change.head.text(file) for word in words)}
-    functions = sorted({function_of(test) for test in run.passed if test in found or file_of(test) in files})
-    new_first = sorted(functions, key=lambda test: (test not in found, file_of(test) not in code.change.touched))
-    return new_first[:_MOST_FUNCTIONS]
+            modules.add(posixpath.basename(path.removesuffix(".py").removesuffix("/__init__")))
+    head = code.change.head
+    naming = {file for file in set(map(file_of, run.passed)) if any(module in head.text(file) for module in modules)}
+    functions = sorted({function_of(test) for test in run.passed if test in seen_running or file_of(test) in naming})
+    likeliest = sorted(functions, key=lambda test: (test not in seen_running, file_of(test) not in code.change.touched))
+    return likeliest[:_MOST_FUNCTIONS]

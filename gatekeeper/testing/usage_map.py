@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -35,10 +35,15 @@ class Selection:
     why_whole_suite: str = ""  # what the map cannot account for, so that `tests` may be too few
 
     def give_up(self, why: str) -> None:
+        """The first reason is kept. An empty one changes nothing."""
         self.why_whole_suite = self.why_whole_suite or why
 
     def has(self, test: str) -> bool:
         return function_of(test) in self.tests or file_of(test) in self.tests
+
+    def uses_in(self, usage: Usage) -> set[str]:
+        """All that its tests used."""
+        return {entry for test, used in usage.by_test.items() if self.has(test) for entry in used}
 
 
 @dataclass(eq=False)
@@ -48,7 +53,7 @@ class UsageMap:
     code: ParsedChange
     run: Observations
     versions: dict[str, tree.Entry | None]  # the files that then differed from the base; None if deleted
-    texts: dict[str, str]  # the text of those that are Python, which git may not have
+    texts: dict[str, str]  # of those that are Python, which git may not have. Latin-1 gives a character for each byte.
     source_digest: str
     order_dependent: dict[str, bool]  # the failed tests that pass alone, each with whether it fails on the base too
 
@@ -78,35 +83,38 @@ class UsageMap:
 
     def select(self) -> Selection:
         """The tests that the edits can reach, those that failed last time, and those that start a process."""
+        usage = self.run.usage
         failed_alone = self.run.failures.keys() - self.order_dependent.keys()
-        usage, selection = self.run.usage, Selection({*map(function_of, failed_alone)})
+        selection = Selection({*map(function_of, failed_alone)})
         for test, is_red_on_base in self.order_dependent.items():
             if not is_red_on_base or any(edit.path == file_of(test) for edit in self._edits):
                 selection.give_up(f"{test} failed after other tests, and passes alone")
-        used_by_all, edited_text = usage.by_test.get(AT_IMPORT, set()), ""
-        for edit in self._edits:
-            path, is_test_module = edit.path, edit.path in self._test_files and self.code.layout.is_test(edit.path)
-            effect = effect_of(edit, self.code.layout, is_test_module)
-            selection.give_up(effect.unknown)
-            edited_text += "".join(effect.functions.values())
-            if is_test_module or (path in self.code.layout.test_modules and edit.after):
-                selection.edited.add(path)
-                self._add_file(selection, path)
-            elif path in usage.unwatched:
-                selection.give_up(f"calls in {path} cannot be recorded")
-            elif not path.endswith(".py") and any(f"{path}:" in used for used in usage.by_test.values()):
-                selection.give_up(f"the tests read {path}")
-            self._add_users(selection, {f"{path}:", *(f"{path}:{name}" for name in effect.functions)})
-        if self._edits and COVERAGE_FLOOR in used_by_all:
+        edited_code = "".join([self._add_edit(selection, edit) for edit in self._edits])
+        if self._edits and COVERAGE_FLOOR in usage.by_test.get(AT_IMPORT, ()):
             selection.give_up("the project has a coverage floor, which only a whole run can measure")
-        sure = set(selection.tests)
+        seen_to_reach_an_edit = set(selection.tests)
         self._add_users(selection, {ANY_PROCESS})
         # Edited code may now depend on what an earlier test leaves behind, and later tests on what a chosen one does.
-        words = {LEFT_BEHIND + word for word in re.findall(r"\w+", edited_text)}
-        self._add_users(selection, words)
+        self._add_users(selection, {LEFT_BEHIND + word for word in re.findall(r"\w+", edited_code)})
         self._add_readers(selection, [used for test, used in usage.by_test.items() if selection.has(test)])
-        selection.unsure = selection.tests - sure
+        selection.unsure = selection.tests - seen_to_reach_an_edit
         return selection
+
+    def _add_edit(self, selection: Selection, edit: Edit) -> str:
+        """Add the tests that one file's edit reaches. Return the old and new text of its edited functions."""
+        path, layout, usage = edit.path, self.code.layout, self.run.usage
+        was_a_test_module = path in self._test_files and layout.is_test(path)
+        effect = effect_of(edit, layout, was_a_test_module)
+        selection.give_up(effect.unknown)
+        if was_a_test_module or (path in layout.test_modules and edit.after):
+            selection.edited.add(path)
+            self._add_file(selection, path)
+        elif path in usage.unwatched:
+            selection.give_up(f"calls in {path} cannot be recorded")
+        elif not path.endswith(".py") and any(f"{path}:" in used for used in usage.by_test.values()):
+            selection.give_up(f"the tests read {path}")
+        self._add_users(selection, {f"{path}:", *(f"{path}:{name}" for name in effect.functions)})
+        return "".join(effect.functions.values())
 
     def why_too_few(self, selection: Selection, fresh: Observations) -> str:
         """After the chosen tests have run: what they did, and did not do before, that can affect the others."""
@@ -114,9 +122,7 @@ class UsageMap:
         if imported := (now.watched | now.unwatched) - before.watched - before.unwatched:
             return f"{min(imported)} is now imported"
         wider = Selection(set(selection.tests))
-        chosen = set[str]().union(*(used for test, used in now.by_test.items() if selection.has(test)))
-        known = set[str]().union(*(used for test, used in before.by_test.items() if selection.has(test)))
-        self._add_readers(wider, [chosen - known])
+        self._add_readers(wider, [selection.uses_in(now) - selection.uses_in(before)])
         missed = [test for test in wider.tests if not selection.has(test)]
         return wider.why_whole_suite or (f"{min(missed)} may read what another test leaves behind" if missed else "")
 
@@ -125,8 +131,9 @@ class UsageMap:
         failed, uses = {*map(function_of, self.run.failures)}, self.run.usage.by_test
 
         def rank(test: str) -> tuple[object, ...]:
-            groups = (test not in failed, test not in selection.edited, test in selection.unsure, "::" not in test)
-            return groups, len(uses.get(test, ())), test
+            is_a_whole_file = "::" not in test
+            group = (test not in failed, test not in selection.edited, test in selection.unsure, is_a_whole_file)
+            return group, len(uses.get(test, ())), test  # False sorts first
 
         return sorted(selection.tests, key=rank)
 
@@ -145,24 +152,30 @@ class UsageMap:
         run.results = {test: result for test, result in old.results.items() if is_kept(test)} | fresh.results
         run.uncollected = {f: r for f, r in old.uncollected.items() if f not in recollected} | fresh.uncollected
         run.deselected = {test for test in old.deselected if file_of(test) not in recollected} | fresh.deselected
-        moved = {edit.path: edit.new.lines_of(edit.old) for edit in self._edits if edit.old and edit.new}
-        for by_test in old.events.values():
-            for test in filter(is_kept, by_test):
-                for event in by_test[test]:
-                    if not (isinstance(event, Line) and event.path in moved):
-                        run.add(test, event)
-                    elif event.line in moved[event.path]:
-                        run.add(test, Line(event.path, moved[event.path][event.line]))
+        self._add_kept_events(run, is_kept)
         return run
 
+    def _add_kept_events(self, run: Observations, is_kept: Callable[[str], bool]) -> None:
+        """A line that an edit has moved gets its new number, and one that is gone is dropped."""
+        new_numbers = {edit.path: edit.new.lines_of(edit.old) for edit in self._edits if edit.old and edit.new}
+        for by_test in self.run.events.values():
+            for test in filter(is_kept, by_test):
+                for event in by_test[test]:
+                    if not (isinstance(event, Line) and event.path in new_numbers):
+                        run.add(test, event)
+                    elif event.line in new_numbers[event.path]:
+                        run.add(test, Line(event.path, new_numbers[event.path][event.line]))
+
     def _add_users(self, selection: Selection, entries: set[str]) -> None:
-        for owner, used in self.run.usage.by_test.items():
+        """Add whatever used one of these entries: a test, or a module while it was imported."""
+        for user, used in self.run.usage.by_test.items():
             if entries.isdisjoint(used):
                 continue
-            if "::" in owner or (owner and not owner.endswith(".py")):
-                selection.tests.add(owner)
-            elif owner in self._test_files:
-                self._add_file(selection, owner)
+            is_a_test = "::" in user or (user != AT_IMPORT and not user.endswith(".py"))  # a notebook is one test
+            if is_a_test:
+                selection.tests.add(user)
+            elif user in self._test_files:
+                self._add_file(selection, user)
             else:  # any other module that pytest loads itself is a plugin or a helper
                 cause = min(entries & used).rstrip(":").replace(ANY_PROCESS, "a child process")
                 selection.give_up(f"{cause} is used during an import or a cached call")
@@ -176,10 +189,13 @@ class UsageMap:
             return
         head, usage = self.code.change.head, self.run.usage
         pattern = re.compile(rf"\b({'|'.join(map(re.escape, sorted(names)))})\b")
-        head.load(paths := sorted(usage.watched | usage.unwatched))
+        imported = sorted(usage.watched | usage.unwatched)
+        head.load(imported)
         readers = set()
-        for path in paths:
-            if not ((found := pattern.search(head.text(path))) and (file := self.code.file(path))):
+        for path in imported:
+            found = pattern.search(head.text(path))
+            file = self.code.file(path) if found else None
+            if found is None or file is None:
                 continue
             if path in self._test_files:
                 self._add_file(selection, path)
@@ -194,14 +210,11 @@ class UsageMap:
         if module in selection.tests:
             return
         selection.tests.add(module)
-        head, name = self.code.change.head, posixpath.basename(module.removesuffix(".py").removesuffix("/__init__"))
-        word = rf"\b{re.escape(name)}\b"
-        imports = re.compile(
-            rf"(?m)^\s*(from [\w.]*{word} import|(from \S+ )?import (\([^)]*|.*){word})|[\"'][\w.]*\.{word}[\"']"
-        )
+        head = self.code.change.head
+        name = posixpath.basename(module.removesuffix(".py").removesuffix("/__init__"))
         head.load(self.code.layout.test_code)
         for path in self.code.layout.test_code:
-            if path != module and name in (text := head.text(path)) and imports.search(text):
+            if path != module and _may_import(head.text(path), name):
                 if path in self._test_files:
                     self._add_file(selection, path)
                 else:
@@ -213,10 +226,12 @@ class UsageMap:
 
     @cached_property
     def _edits(self) -> list[Edit]:
+        """The files that differ from what the map was made with."""
         code, edits = self.code, []
         for path in sorted({*self.versions, *_touched_in_repository(code)}):
             before = self.versions.get(path, code.change.base.entries.get(path))
-            if before == (after := code.change.head.entries.get(path)):
+            after = code.change.head.entries.get(path)
+            if before == after:
                 continue
             old = new = None
             if path.endswith(".py") and before and after:
@@ -225,6 +240,17 @@ class UsageMap:
                 new = code.file(path)
             edits.append(Edit(path, before, after, Split(old) if old else None, Split(new) if new else None))
         return edits
+
+
+def _may_import(text: str, module: str) -> bool:
+    """Whether some code imports a module with this last name. Searching costs far less than parsing every test."""
+    word = rf"\b{re.escape(module)}\b"
+    ways = (
+        rf"^\s*from [\w.]*{word} import",
+        rf"^\s*(from \S+ )?import (\([^)]*|.*){word}",
+        rf"[\"'][\w.]*\.{word}[\"']",  # as in `pytest_plugins`
+    )
+    return module in text and any(re.search(way, text, re.MULTILINE) for way in ways)
 
 
 def _touched_in_repository(code: ParsedChange) -> set[str]:

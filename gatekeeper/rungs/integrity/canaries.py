@@ -5,6 +5,7 @@ from __future__ import annotations
 import posixpath
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 
 from gatekeeper.checkers.checker import Canary
 from gatekeeper.checkers.problem import Problem
@@ -12,15 +13,13 @@ from gatekeeper.core.text import name_some
 from gatekeeper.repo.tree import Tree
 from gatekeeper.report import Finding
 from gatekeeper.rules import finding
-from gatekeeper.rungs.context import Context
 from gatekeeper.rungs.integrity.changed_checks import ChangedChecks
-from gatekeeper.testing.experiment import (
-    Experiment,
-)
+from gatekeeper.testing.executor import Executor
+from gatekeeper.testing.experiment import Experiment
 from gatekeeper.testing.results import file_of
 from gatekeeper.trial.access import Access
 
-_MOST_FOLDERS = 8
+_MOST_FOLDERS = 8  # a hook or a setting applies to a whole folder, so one module in each is enough
 
 
 @dataclass(frozen=True)
@@ -48,33 +47,33 @@ class Planted:
         return {(p.path, names[p.code]) for p in problems if self.is_plant(p) and p.code in names}
 
 
-def missed_tests(context: Context, tree: Tree, files: Iterable[str], name: str = "test_gatekeeper_plant") -> list[str]:
-    """The test modules in which a failing test does not turn pytest red."""
+def missed_tests(
+    executor: Executor, tree: Tree, files: Iterable[str], name: str = "test_gatekeeper_plant"
+) -> list[str]:
+    """Add a failing test to each of these test modules and run it. Return those where pytest does not turn red."""
     paths, failing = list(files), f"\n\ndef {name}():\n    assert 1 + 1 == 3\n".encode()
     planted = tree.overlay({path: (tree.read(path) or b"") + failing for path in paths})
     # The planted test runs none of the project's code, but its fixtures may need a service.
     tests = [f"{path}::{name}" for path in paths]
-    run = context.executor.run(Experiment(planted, tests, Access.ONLINE, tolerate_missing_imports=True))
+    run = executor.run(Experiment(planted, tests, Access.ONLINE, tolerate_missing_imports=True))
     red = {file_of(test) for test in run.failures} if run.code else set()
     return [path for path in paths if path not in red]
 
 
-def unnoticed_test(context: Context, checks: ChangedChecks) -> Iterator[Finding]:
+def unnoticed_test(executor: Executor, checks: ChangedChecks) -> Iterator[Finding]:
     """Plant a failing test near the change, and report it if only the base's settings catch it."""
-    change = context.change
-    modules = sorted(
-        {
-            file_of(test)
-            for test, definitions in checks.head_run.tests.items()
-            if definitions and file_of(test) in change.base
-        }
-    )
-    folders = {posixpath.dirname(path) for path in checks.suite_wide}
-    near = [
-        path for path in modules if any(f"/{path}".startswith(f"/{folder}/".replace("//", "/")) for folder in folders)
-    ]
-    chosen = list({posixpath.dirname(path): path for path in near or modules}.values())[:_MOST_FOLDERS]
-    missed = missed_tests(context, change.head, chosen) if chosen else []
-    if missed and (lost := sorted(set(missed) - set(missed_tests(context, checks.old_on_new, missed)))):
+    chosen = _modules_to_plant_in(checks)
+    missed_now = missed_tests(executor, checks.change.head, chosen) if chosen else []
+    missed_before = missed_tests(executor, checks.old_on_new, missed_now) if missed_now else []
+    if lost := sorted(set(missed_now) - set(missed_before)):
         message = f"a failing test planted in {name_some(lost)} leaves pytest green; with the base's checks it does not"
         yield finding("integrity/tool-off", message, checks.suite_wide[0])
+
+
+def _modules_to_plant_in(checks: ChangedChecks) -> list[str]:
+    """One old test module in each folder, below the changed checks if there are any there."""
+    with_functions = {file_of(test) for test, definitions in checks.head_run.tests.items() if definitions}
+    modules = sorted(path for path in with_functions if path in checks.change.base)
+    folders = [PurePosixPath(path).parent for path in checks.suite_wide]
+    near = [path for path in modules if any(map(PurePosixPath(path).is_relative_to, folders))]
+    return list({posixpath.dirname(path): path for path in near or modules}.values())[:_MOST_FOLDERS]

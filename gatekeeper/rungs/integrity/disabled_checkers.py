@@ -4,117 +4,167 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 from gatekeeper.checkers import crashes, suppressions
 from gatekeeper.checkers.checker import Checker
-from gatekeeper.checkers.problem import introduced
+from gatekeeper.checkers.problem import Problem, introduced
 from gatekeeper.checkers.suppressions import Suppression
+from gatekeeper.core.settings import StaticCheck
 from gatekeeper.core.text import count, name_some, one_line
 from gatekeeper.errors import GateError
 from gatekeeper.repo import tool_settings
+from gatekeeper.repo.change import Change
 from gatekeeper.repo.tree import Tree
 from gatekeeper.report import Finding
 from gatekeeper.rules import finding
-from gatekeeper.rungs.context import Context
 from gatekeeper.rungs.integrity.canaries import Planted
+from gatekeeper.syntax.changes import ParsedChange
 
 
-def findings(context: Context) -> Iterator[Finding]:
-    for checker, settings in ((context.linter, context.config.lint), (context.type_checker, context.config.mypy)):
-        added = suppressions.added(context.layout, context.change, checker.suppressions)
-        only_crashes = settings.block == "crashes"
-        if settings.enabled:
-            yield from _of_checker(context, checker, [found for found in added if found.blanket], only_crashes)
-        for found in added:
-            if only_crashes or not found.blanket:
-                message = f"a new suppression for {checker.name}: {one_line(found.code)}"
-                yield finding("integrity/suppression", message, found.path, found.line)
-    if edited := [
-        *tool_settings.differing(context.change.base, context.change.head, tool_settings.COVERAGE),
-        *_pytest_files(context),
-    ]:
-        before, after = _coverage_floor(context.change.base), _coverage_floor(context.change.head)
-        if after < before:
-            yield finding("integrity/tool-off", f"the coverage floor fell from {before:g}% to {after:g}%", edited[0])
+@dataclass(frozen=True)
+class _Silencers:
+    """What the change wrote that can keep a tool from reporting something."""
+
+    settings: list[str]  # paths, with those of files such as .ignore
+    blankets: list[Suppression]  # comments that name no code, or that cover a whole file
+    stubs: list[str]  # a type checker reads a .pyi file in place of its module
+
+    @classmethod
+    def of(cls, change: Change, tool: Checker, added: list[Suppression]) -> _Silencers:
+        hiding = tool.hiding_files()
+        settings = tool_settings.differing(change.base, change.head, tool.settings_files)
+        return cls(
+            settings=[*settings, *(path for path in hiding if not path.endswith(".pyi"))],
+            blankets=[each for each in added if each.blanket],
+            stubs=[path for path in hiding if path.endswith(".pyi")],
+        )
+
+    @property
+    def paths(self) -> list[str]:
+        return [*self.settings, *(each.path for each in self.blankets), *self.stubs]
+
+    def likeliest_for(self, problem: Problem) -> list[str]:
+        comments = [f"`{each.comment}`" for each in self.blankets if each.path == problem.path]
+        return comments or [stub for stub in self.stubs if stub == _stub_of(problem.path)] or self.paths
 
 
-def _of_checker(context: Context, tool: Checker, blankets: list[Suppression], only_crashes: bool) -> Iterator[Finding]:
-    change, head = context.change, context.change.head
-    if (absent := tool.stands_in_for) and tool_settings.files(change.base, absent.settings_files):
-        for path in tool_settings.differing(change.base, head, absent.settings_files):
+def findings(code: ParsedChange, tool: Checker, settings: StaticCheck) -> Iterator[Finding]:
+    added = suppressions.added(code.layout, code.change, tool.suppressions)
+    only_crashes = settings.block == "crashes"
+    if settings.enabled:
+        yield from _settings_of_an_absent_tool(code.change, tool)
+        silencers = _Silencers.of(code.change, tool, added)
+        if silencers.paths:
+            yield from _compare(code, tool, silencers, only_crashes)
+    for each in added:
+        if only_crashes or not each.blanket:
+            message = f"a new suppression for {tool.name}: {one_line(each.code)}"
+            yield finding("integrity/suppression", message, each.path, each.line)
+
+
+def _settings_of_an_absent_tool(change: Change, tool: Checker) -> Iterator[Finding]:
+    absent = tool.stands_in_for
+    if absent and tool_settings.files(change.base, absent.settings_files):
+        for path in tool_settings.differing(change.base, change.head, absent.settings_files):
             message = f"the settings of {absent.name} changed, and it is not installed here to show what they now miss"
             fix = f"install {absent.name} in the project's environment, or have a person approve this commit"
             yield finding("integrity/not-compared", message, path, fix=fix)
-    edited, hiding = tool_settings.differing(change.base, head, tool.settings_files), tool.hiding_files()
-    stubs = [path for path in hiding if path.endswith(".pyi")]
-    edited += [path for path in hiding if path not in stubs]
-    if not (edited or blankets or stubs):
-        return
-    sources = [path for path in context.layout.code.files if path.endswith(".py") and path + "i" not in head]
-    where = sources if edited else [path for path in sources if path in {found.path for found in blankets}]
-    unmuted = suppressions.without(head, blankets, tool.suppressions).taking(change.base, [*edited, *stubs])
-    now, then = Planted.into(head, tool.canary, where), Planted.into(unmuted, tool.canary, where)
+
+
+def _compare(code: ParsedChange, tool: Checker, silencers: _Silencers, only_crashes: bool) -> Iterator[Finding]:
+    """Run the tool on the head with and without the silencers, with a canary in each file that they may affect."""
+    change, head = code.change, code.change.head
+    sources = [path for path in code.layout.code.files if path.endswith(".py") and _stub_of(path) not in head]
+    commented = {each.path for each in silencers.blankets}
+    affected = sources if silencers.settings else [path for path in sources if path in commented]
+    unsilenced = suppressions.without(head, silencers.blankets, tool.suppressions)
+    unsilenced = unsilenced.taking(change.base, [*silencers.settings, *silencers.stubs])
+    now, then = Planted.into(head, tool.canary, affected), Planted.into(unsilenced, tool.canary, affected)
     try:
         seen_then = tool.problems(then.tree)
     except GateError:
-        yield from _compared_with_the_base(context, tool, now, edited or stubs or where)
+        yield from _compare_with_the_base(change, tool, now, (silencers.settings or silencers.stubs or affected)[0])
         return
     seen_now = tool.problems(now.tree)
 
-    causes = [*edited, *(found.path for found in blankets), *stubs]
-    hidden = Counter(p for p in seen_then if not then.is_plant(p)) - Counter(seen_now)
-    reported = {(problem.path, problem.line, problem.code) for problem in seen_now}
-    suspects = [
-        problem
-        for problem in hidden
-        if (problem.path, problem.line, problem.code) not in reported
-        and not tool.is_incidental(problem)
-        # The base's settings may exempt a moved file by its old name. Its old lines hide nothing new.
-        and (change.old_path(problem.path) == problem.path or problem.line in change.added_lines(problem.path))
-    ]
-    new = introduced(change, suspects, tool.problems(change.base)) if suspects else []
+    hidden = _hidden_problems(change, tool, [each for each in seen_then if not then.is_plant(each)], seen_now)
+    new = introduced(change, hidden, tool.problems(change.base)) if hidden else []
     for problem in sorted(crashes.among(tool, new)) if only_crashes else new:  # hiding a warning needs no approval
-        silencers = [f"`{found.comment}`" for found in blankets if found.path == problem.path]
-        by = name_some(silencers or [path for path in stubs if path[:-1] == problem.path] or causes)
+        by = name_some(silencers.likeliest_for(problem))
         message = f"{by} hides this from {tool.name}: {problem.message} [{problem.code}]"
         yield finding("integrity/finding-hidden", message, problem.path, problem.line)
+    yield from _missed_canaries(code, tool, silencers, then.caught(seen_then), now.caught(seen_now))
 
-    caught, lost = now.caught(seen_now), then.caught(seen_then) - now.caught(seen_now)
+
+def _hidden_problems(change: Change, tool: Checker, then: Sequence[Problem], now: Sequence[Problem]) -> list[Problem]:
+    """Those that the tool reports only without the silencers."""
+    reported = {(problem.path, problem.line, problem.code) for problem in now}
+
+    def is_old_line_of_a_moved_file(problem: Problem) -> bool:
+        """The base's settings may exempt such a file by its old name."""
+        return change.old_path(problem.path) != problem.path and problem.line not in change.added_lines(problem.path)
+
+    return [
+        problem
+        for problem in Counter(then) - Counter(now)
+        if (problem.path, problem.line, problem.code) not in reported
+        and not tool.is_incidental(problem)
+        and not is_old_line_of_a_moved_file(problem)
+    ]
+
+
+def _missed_canaries(
+    code: ParsedChange, tool: Checker, silencers: _Silencers, then: set[tuple[str, str]], now: set[tuple[str, str]]
+) -> Iterator[Finding]:
+    """`then` and `now` hold each file with each kind of planted error that the tool reported in it."""
+    deaf_files = {path for path, _ in then} - {path for path, _ in now}
+    lost_kinds = {kind for _, kind in then} - {kind for _, kind in now}
     # A project's first settings choose what is checked; ours, which applied until then, were only a stand-in.
-    first = not tool_settings.files(change.base, tool.settings_files)
-    deaf = {path for path, _ in lost} - {path for path, _ in caught}
-    deaf = {path for path in deaf if not first or context.layout.is_in_package(path)}
-    if deaf:
-        message = (
-            f"{tool.name} no longer reports an error planted in {count(len(deaf), 'file')}: {name_some(sorted(deaf))}"
-        )
-        yield finding("integrity/tool-off", message, causes[0])
-    elif edited and not first and (kinds := sorted({kind for _, kind in lost} - {kind for _, kind in caught})):
-        yield finding("integrity/tool-off", f"{tool.name} no longer reports {name_some(kinds)} anywhere", causes[0])
+    had_settings = bool(tool_settings.files(code.change.base, tool.settings_files))
+    if deaf := sorted(path for path in deaf_files if had_settings or code.layout.is_in_package(path)):
+        message = f"{tool.name} no longer reports an error planted in {count(len(deaf), 'file')}: {name_some(deaf)}"
+        yield finding("integrity/tool-off", message, silencers.paths[0])
+    elif silencers.settings and had_settings and lost_kinds:
+        message = f"{tool.name} no longer reports {name_some(sorted(lost_kinds))} anywhere"
+        yield finding("integrity/tool-off", message, silencers.paths[0])
 
 
-def _compared_with_the_base(context: Context, tool: Checker, now: Planted, causes: list[str]) -> Iterator[Finding]:
+def _compare_with_the_base(change: Change, tool: Checker, now: Planted, cause: str) -> Iterator[Finding]:
     """For old settings that do not fit the new tree, as when they name a package that has moved."""
-    change = context.change
-    then = Planted.into(change.base, tool.canary, filter(change.base.__contains__, map(change.old_path, now.starts)))
+    old_paths = [path for path in map(change.old_path, now.starts) if path in change.base]
+    then = Planted.into(change.base, tool.canary, old_paths)
     try:
         caught_then = {(change.renames.get(path, path), kind) for path, kind in then.caught(tool.problems(then.tree))}
     except GateError:
         return  # they never worked, so they caught nothing
     if lost := caught_then - now.caught(tool.problems(now.tree)):
         paths, kinds = name_some(sorted({path for path, _ in lost})), name_some(sorted({kind for _, kind in lost}))
-        yield finding("integrity/tool-off", f"{tool.name} no longer reports {kinds} in {paths}", causes[0])
+        yield finding("integrity/tool-off", f"{tool.name} no longer reports {kinds} in {paths}", cause)
 
 
-def _pytest_files(context: Context) -> list[str]:
-    return tool_settings.differing(context.change.base, context.change.head, tool_settings.PYTEST)
+def _stub_of(module_path: str) -> str:
+    return f"{module_path}i"
+
+
+def lowered_coverage_floor(change: Change) -> Iterator[Finding]:
+    edited = [
+        *tool_settings.differing(change.base, change.head, tool_settings.COVERAGE),
+        *tool_settings.differing(change.base, change.head, tool_settings.PYTEST),
+    ]
+    if edited:
+        before, after = _coverage_floor(change.base), _coverage_floor(change.head)
+        if after < before:
+            yield finding("integrity/tool-off", f"the coverage floor fell from {before:g}% to {after:g}%", edited[0])
 
 
 def _coverage_floor(tree: Tree) -> float:
-    """The command line's floor if there is one, else coverage's own. Neither counts if coverage is switched off."""
+    """The floor in pytest's options, or else coverage's own. Neither counts if coverage is switched off."""
     options = " ".join(tool_settings.words(tool_settings.section(tree, tool_settings.PYTEST).get("addopts")))
-    own = repr(tool_settings.section(tree, tool_settings.COVERAGE))
-    found = re.search(r"--cov-fail-under[= ]([\d.]+)", options) or re.search(r"fail_under': '?(\d+(\.\d+)?)", own)
-    measured = "--no-cov " not in options + " " and ("fail_under" in own or re.search(r"--cov(=| |$)", options))
-    return float(found[1]) if found and measured else 0
+    own_settings = repr(tool_settings.section(tree, tool_settings.COVERAGE))
+    in_options = re.search(r"--cov-fail-under[= ]([\d.]+)", options)
+    floor = in_options or re.search(r"fail_under': '?(\d+(\.\d+)?)", own_settings)
+    is_switched_on = "fail_under" in own_settings or re.search(r"--cov(=| |$)", options)
+    is_switched_off = "--no-cov" in options.split()
+    return float(floor[1]) if floor and is_switched_on and not is_switched_off else 0

@@ -17,8 +17,9 @@ from gatekeeper.syntax.outline import TestFunction, shape
 from gatekeeper.testing.results import Result, file_of, function_of, name_of
 
 _SNAPSHOT = re.compile(r"(?i)(^|/)_*(snapshots?|goldens?)_*/|\.(ambr|snap|golden)$|\.(approved|verified)\.")
-_MOST_FILES = 3
-_MOST_COMPARED = 50
+_MOST_FILES = 3  # whose edits a finding shows
+_MOST_COMPARED = 50  # new tests, in looking for the one that replaced an old one
+_LEAST_SIMILARITY = 0.7  # of their words; a judgement
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,18 +29,18 @@ class Expectations:
     def snapshots(self, pair: Pair) -> list[str]:
         """The changed snapshot files of a test, if nothing else that could affect it has changed."""
         data = self._data_of(pair)
-        only = pair.new and not (pair.edited or pair.missing) and all(map(_SNAPSHOT.search, data))
-        return data if only and not self._changed_code else []
+        is_otherwise_the_same = pair.new and not pair.is_changed and not self._changed_code
+        return data if is_otherwise_the_same and all(map(_SNAPSHOT.search, data)) else []
 
     def successor(self, pair: Pair) -> TestFunction | None:
         """For a test that is gone, the new test in its file that reads most like it. This affects only the wording."""
         was = self.checks.before.written(pair.old)
         if was is None or pair.new:
             return None
-        path, words = self.checks.context.change.renames.get(was.path, was.path), _text(was).split()
+        path, words = self.checks.new_path(was.path), _text(was).split()
         nearby = [test for test in self._new_tests if test.path == path][:_MOST_COMPARED]
         scores = {test: SequenceMatcher(None, words, _text(test).split()).ratio() for test in nearby}
-        return max((test for test in nearby if scores[test] > 0.7), key=scores.__getitem__, default=None)
+        return max((test for test in nearby if scores[test] > _LEAST_SIMILARITY), key=scores.__getitem__, default=None)
 
     @cached_property
     def _new_tests(self) -> list[TestFunction]:
@@ -47,29 +48,24 @@ class Expectations:
 
     def diff(self, pair: Pair, failure: Result | None = None) -> str:
         """The test's own edits and its data's; without any, those of the helpers and settings behind it."""
-        was, now = (
-            self.checks.before.written(pair.old),
-            self.checks.after.written(pair.new) if pair.new else self.successor(pair),
-        )
+        was = self.checks.before.written(pair.old)
+        now = self.checks.after.written(pair.new) if pair.new else self.successor(pair)
         own = ""
         if was and not (now and _code(was) == _code(now)):
             line = failure.line if failure and failure.path == was.path else None
             inside = line - _first_line(was) + 1 if line else None
             own = excerpts.of_texts(name_of(pair.old), _text(was), _text(now) if now else "", inside)
         files = self._data_of(pair) if pair.new else []
-        parts = [own, *(excerpts.of_file(self.checks.context.change, path) for path in files[:_MOST_FILES])]
+        parts = [own, *(excerpts.of_file(self.checks.change, path) for path in files[:_MOST_FILES])]
         return "\n".join(filter(None, parts)) or self._indirect(pair, was, now)
 
     def _indirect(self, pair: Pair, was: TestFunction | None, now: TestFunction | None) -> str:
+        """The edits to the test's helpers, or else to its file or to the first changed check that can affect it."""
         if was and now:
-            old, new = was.supports(), now.supports()
-            removed, added = (
-                "\n".join(_source_of(test, node) for key, node in own.items() if key not in other)
-                for test, own, other in ((was, old, new), (now, new, old))
-            )
+            removed, added = _support_only_of(was, now), _support_only_of(now, was)
             if helpers := excerpts.of_texts("helpers and fixtures of the test", removed, added):
                 return helpers
-        change = self.checks.context.change
+        change = self.checks.change
         paths = [path for path in (file_of(pair.old), *self._changed_code) if path in change.touched]
         return excerpts.of_file(change, paths[0]) if paths else ""
 
@@ -93,11 +89,12 @@ class Expectations:
         if pair.edited:
             return []
         stem = posixpath.basename(file_of(test)).removesuffix(".py")
-        nearby = (p for p in self._data if stem in p or file_of(test) in map(file_of, self._readers.get(p, ())))
-        return list(nearby) or self._data
+        read_in_its_file = {path for path, readers in self._readers.items() if file_of(test) in map(file_of, readers)}
+        return [path for path in self._data if stem in path or path in read_in_its_file] or self._data
 
     @cached_property
     def _readers(self) -> dict[str, set[str]]:
+        """For each changed data file, the test functions that read it."""
         readers: dict[str, set[str]] = {}
         data = set(self._data)
         for test, reads in self.checks.after.run.by_test(events.Read).items():
@@ -117,6 +114,12 @@ def _first_line(test: TestFunction) -> int:
 def _text(test: TestFunction) -> str:
     lines = test.module.file.lines[_first_line(test) - 1 : test.node.end_lineno]
     return "\n".join(line.decode(errors="replace").rstrip() for line in lines)
+
+
+def _support_only_of(test: TestFunction, other: TestFunction) -> str:
+    """The text of the helpers that are behind `test`, and not in the same form behind `other`."""
+    shared = other.supports()
+    return "\n".join(_source_of(test, node) for digest, node in test.supports().items() if digest not in shared)
 
 
 def _source_of(test: TestFunction, node: ast.AST) -> str:

@@ -8,34 +8,50 @@ from collections.abc import Iterator
 from gatekeeper.rungs.integrity.changed_checks import ChangedChecks
 from gatekeeper.runtime.site.gatekeeper_runtime.events import UNKNOWN_ADDRESS
 from gatekeeper.syntax.source import Function
-from gatekeeper.system import sandbox
 from gatekeeper.testing.refused_services import WHOLE_SUITE
 from gatekeeper.testing.results import file_of, function_of
-from gatekeeper.trial.access import Access
 from gatekeeper.trial.unchecked import Need
 
 
-def needs(checks: ChangedChecks) -> Iterator[Need]:
-    """One for each gap that this change could have used."""
-    base, head = checks.base_run, checks.head_run
+def needs(checks: ChangedChecks, refuses_unseen: bool) -> Iterator[Need]:
+    """One for each gap that this change could have used.
+
+    `refuses_unseen` says that this machine's sandbox may refuse a connection without telling us.
+    """
+    yield from _stopped_while_collecting(checks)
+    if refuses_unseen:
+        yield from _changed_and_unlisted(checks)
+    if checks.base_run.refused():
+        yield from _perhaps_left_out_after_a_refusal(checks)
+
+
+def _stopped_while_collecting(checks: ChangedChecks) -> Iterator[Need]:
+    head = checks.head_run
     still_run = {*map(function_of, head.passed), *map(file_of, head.passed)}
-    for name, addresses in base.needs_service.items():
+    for name, addresses in checks.base_run.needs_service.items():
         if name == WHOLE_SUITE:
-            may_be_lost = bool(checks.files) or len(head.passed) < len(head.results | head.uncollected)
+            some_did_not_pass = len(head.passed) < len(head.results | head.uncollected)
+            may_be_lost = bool(checks.files) or some_did_not_pass
         else:
             may_be_lost = _was_edited(checks, file_of(name)) or name not in still_run
         if may_be_lost:
             yield Need(name, addresses)
-    if not sandbox.sees_every_connection() and checks.context.workspace.guards_network(Access.ONLINE):
-        listed = {*map(file_of, (*base.tests, *base.uncollected))}
-        for path in sorted(checks.files.intersection(checks.context.base_layout.test_modules) - listed):
-            yield Need(path, frozenset(base.refused() or [UNKNOWN_ADDRESS]))
-    if refused := frozenset(base.refused()):
-        skipped = {*map(file_of, base.uncollected | base.results)}  # a skip on both sides may have two causes
-        for path in checks.context.base_layout.test_modules:
-            is_skipped = path in skipped and path in checks.files
-            if is_skipped or (_was_edited(checks, path) and _has_unlisted_tests(checks, path)):
-                yield Need(path, refused)
+
+
+def _changed_and_unlisted(checks: ChangedChecks) -> Iterator[Need]:
+    base = checks.base_run
+    listed = {*map(file_of, (*base.tests, *base.uncollected))}
+    for path in sorted(checks.files.intersection(checks.code.base_layout.test_modules) - listed):
+        yield Need(path, frozenset(base.refused() or [UNKNOWN_ADDRESS]))
+
+
+def _perhaps_left_out_after_a_refusal(checks: ChangedChecks) -> Iterator[Need]:
+    base = checks.base_run
+    skipped = {*map(file_of, base.uncollected | base.results)}  # a skip on both sides may have two causes
+    for path in checks.code.base_layout.test_modules:
+        is_changed_and_skipped = path in skipped and path in checks.files
+        if is_changed_and_skipped or (_was_edited(checks, path) and _has_unlisted_tests(checks, path)):
+            yield Need(path, frozenset(base.refused()))
 
 
 def _was_edited(checks: ChangedChecks, path: str) -> bool:
@@ -44,7 +60,7 @@ def _was_edited(checks: ChangedChecks, path: str) -> bool:
 
 def _has_unlisted_tests(checks: ChangedChecks, path: str) -> bool:
     """A conftest file can leave out a module or single tests, and a module may define a test only if a server is up."""
-    file = checks.context.code.base_file(path)
+    file = checks.code.base_file(path)
     written = {node.name for node in ast.walk(file.module) if isinstance(node, Function)} if file else set()
     definitions = (definition for found in checks.base_run.tests.values() for definition in found)
     listed = {name.rpartition(".")[2] for place, name in definitions if place == path}

@@ -6,33 +6,61 @@ from gatekeeper.errors import GateError
 from gatekeeper.report import Finding, RungResult, Severity
 from gatekeeper.rules import headlines
 from gatekeeper.rungs.context import Context
-from gatekeeper.rungs.integrity import disabled_checkers, foreign_tests, gaming
+from gatekeeper.rungs.integrity import canaries, disabled_checkers, foreign_tests, hidden_tests
 from gatekeeper.rungs.integrity.changed_checks import ChangedChecks
 from gatekeeper.rungs.integrity.ci import guard
+from gatekeeper.rungs.integrity.evidence import gather
+from gatekeeper.rungs.integrity.expected_files import ExpectedFiles
+from gatekeeper.rungs.integrity.gaming import report as gaming
 from gatekeeper.rungs.integrity.old_tests import OldTests
+from gatekeeper.rungs.integrity.strength import StrengthComparison
+from gatekeeper.system import sandbox
+from gatekeeper.testing import base_tests
 from gatekeeper.testing.main_run import has_tests
+from gatekeeper.testing.observations import Observations
+from gatekeeper.trial.access import Access
 
 
 def run(context: Context) -> RungResult:
     if not context.change.files_in_repository:
         return RungResult.skipped("integrity", "nothing changed")
+    config = context.config
+    # Only the first shard runs the experiments, but each reports the tests that it skipped.
     is_first_shard = context.options.shard is None or context.options.shard.index == 1
+    suite = context.main_run.run if config.tests.enabled else None
+    if suite and not suite.finished:
+        raise GateError("the suite did not run to its end, so it cannot be compared with the base's")
+
     findings: list[Finding] = []
     notes: list[str] = []
-    ran = context.main_run.run if context.config.tests.enabled else None
-    if ran and not ran.finished:
-        raise GateError("the suite did not run to its end, so it cannot be compared with the base's")
-    if ran and (has_tests(context.base_layout, context.config.tests) or ran.tests):
-        comparison = OldTests(ChangedChecks.of(context, ran))
-        findings += [*comparison.findings(is_first_shard), *gaming.findings(context, ran)]
-        notes = comparison.notes
+    if suite and (has_tests(context.base_layout, config.tests) or suite.tests):
+        findings, notes = _compare_tests(context, suite, runs_experiments=is_first_shard)
+        findings += gaming.findings(context.code, context.executor, suite)
     if is_first_shard:
-        findings += [
-            *disabled_checkers.findings(context),
-            *guard.findings(context),
-            *foreign_tests.findings(context.change),
-        ]
-    compared = "the Python tests, the tools' settings or CI" if ran and ran.tests else "the tools' settings or CI"
+        findings += disabled_checkers.findings(context.code, context.linter, config.lint)
+        findings += disabled_checkers.findings(context.code, context.type_checker, config.mypy)
+        findings += disabled_checkers.lowered_coverage_floor(context.change)
+        findings += guard.findings(context.change, context.layout, context.executor, config.judge)
+        findings += foreign_tests.findings(context.change)
+
+    compared = "the Python tests, the tools' settings or CI" if suite and suite.tests else "the tools' settings or CI"
     blocking = [found for found in findings if found.severity is not Severity.WARN]
     summary = headlines.summary(blocking) or f"found no weakened check in {compared}"
     return RungResult.of("integrity", summary, findings, notes)
+
+
+def _compare_tests(context: Context, suite: Observations, runs_experiments: bool) -> tuple[list[Finding], list[str]]:
+    """Compare the base's tests with the head's. Returns the findings and the notes."""
+    code, executor, workspace = context.code, context.executor, context.workspace
+    base_run = base_tests.collect(executor)
+    checks = ChangedChecks.of(code, base_run, suite, ExpectedFiles(code, context.project, suite, executor).find())
+
+    refuses_unseen = not sandbox.sees_every_connection() and workspace.guards_network(Access.ONLINE)
+    for need in hidden_tests.needs(checks, refuses_unseen):
+        workspace.unchecked.add(need)
+
+    strength = StrengthComparison(checks, executor, context.mutants, context.earlier_results, context.config.integrity)
+    findings, notes = OldTests(checks, gather(checks, executor, strength, runs_experiments)).conclude()
+    if runs_experiments and checks.suite_wide:
+        findings += canaries.unnoticed_test(executor, checks)
+    return findings, notes

@@ -2,59 +2,63 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from gatekeeper.core.text import name_some, one_line
 from gatekeeper.rungs.integrity.changed_checks import ChangedChecks
 from gatekeeper.rungs.integrity.pairs import Pair
-from gatekeeper.testing.experiment import Experiment
 from gatekeeper.testing.observations import Observations
 from gatekeeper.testing.results import Outcome, Result, file_of, function_of
-from gatekeeper.trial.access import Access
 
 
-def all_skipped(results: Iterable[Result | None]) -> bool:
-    """Here an expected failure counts as skipped: neither checks anything."""
-    return all(result and result.outcome in (Outcome.SKIPPED, Outcome.XFAILED) for result in results)
+def to_run_on_base(checks: ChangedChecks, pairs: list[Pair]) -> list[str]:
+    """The tests that the head skips, and that the base may have run. Collecting shows only those that a mark skips."""
+    skipped = (pair for pair in pairs if _skipped_cases(checks, pair))
+    return [pair.old for pair in skipped if checks.before.cases[pair.old][0] not in checks.base_run.results]
 
 
-def run_on_base(checks: ChangedChecks, tests: Sequence[str], only_warns: bool = False) -> Observations:
-    experiment = Experiment(checks.context.change.base, tests, Access.ONLINE, only_warns=only_warns, may_reuse=True)
-    return checks.context.executor.run(experiment) if tests else Observations()
-
-
-def _could_skip(checks: ChangedChecks, tests: Sequence[str]) -> bool:
+def change_could_skip(checks: ChangedChecks, tests: Sequence[str]) -> bool:
     """Whether the change alters anything that these tests may run, read or look for."""
-    change, layout = checks.context.change, checks.context.layout
+    change = checks.change
     used = {*map(file_of, tests), *checks.head_run.files_read()}
-    is_used = (path in used or path not in change.head or layout.is_source(path) for path in change.touched)
-    return bool(checks.suite_wide) or any(is_used)
+    may_matter = (path in used or path not in change.head or checks.layout.is_source(path) for path in change.touched)
+    return bool(checks.suite_wide) or any(may_matter)
 
 
-def newly_skipped(checks: ChangedChecks, pairs: list[Pair]) -> Iterator[tuple[Pair, str]]:
-    """Each such test, with a message."""
-    cases_of, head = checks.after.cases, checks.head_run.results
-    skipped = {
-        pair: [case for case in cases_of[pair.new] if all_skipped([head.get(case)])] for pair in pairs if pair.new
-    }
-    suspects = [pair for pair in skipped if skipped[pair]]
-    # Collecting the base has shown only which tests a mark skips. The others must be run there.
-    unknown = [pair.old for pair in suspects if checks.before.cases[pair.old][0] not in checks.base_run.results]
-    on_base = run_on_base(checks, unknown, only_warns=not _could_skip(checks, unknown))
-    base = checks.base_run.results | on_base.results
-    for pair in suspects:
-        assert pair.new
+def newly_skipped(checks: ChangedChecks, pairs: list[Pair], on_base: Observations) -> Iterator[tuple[Pair, str]]:
+    """Each such test, with a message. `on_base` is the base's run of the tests from `to_run_on_base`."""
+    base_results = checks.base_run.results | on_base.results
+    for pair in pairs:
+        if not (skipped := _skipped_cases(checks, pair)):
+            continue
         if pair.old in on_base.needs_service or pair.old in checks.base_run.needs_service:
             if pair.edited:  # the hold for the service would not say what the reviewer most needs to know
-                yield pair, f"{pair.new} was edited, and is skipped: {one_line(head[skipped[pair][0]].message)}"
-            continue
-        # Cases are compared by their parameters, since the function may have moved.
-        ran_before = {
-            t.removeprefix(pair.old) for t in base if function_of(t) == pair.old and not all_skipped([base[t]])
-        }
-        lost = [case for case in skipped[pair] if case.removeprefix(pair.new) in ran_before]
-        still_running = len(cases_of[pair.new]) - len(skipped[pair])
-        if lost or still_running < len(ran_before) - len(pair.missing) or (ran_before and not still_running):
-            cases = lost or skipped[pair]
-            how = "is now skipped" if head[cases[0]].outcome is Outcome.SKIPPED else "is now expected to fail"
-            yield pair, f"{name_some(cases)} ran on the base and {how}: {one_line(head[cases[0]].message)}"
+                reason = one_line(checks.head_run.results[skipped[0]].message)
+                yield pair, f"{pair.new} was edited, and is skipped: {reason}"
+        elif lost := _lost_cases(checks, pair, skipped, base_results):
+            result = checks.head_run.results[lost[0]]
+            how = "is now skipped" if result.outcome is Outcome.SKIPPED else "is now expected to fail"
+            yield pair, f"{name_some(lost)} ran on the base and {how}: {one_line(result.message)}"
+
+
+def _skipped_cases(checks: ChangedChecks, pair: Pair) -> list[str]:
+    """On the head. An expected failure counts as skipped."""
+    results, cases = checks.head_run.results, checks.after.cases[pair.new] if pair.new else []
+    return [case for case in cases if case in results and results[case].checked_nothing]
+
+
+def _lost_cases(checks: ChangedChecks, pair: Pair, skipped: list[str], base_results: dict[str, Result]) -> list[str]:
+    """Those of the `skipped` cases that ran on the base. If ids differ, all of them where fewer cases run now."""
+    assert pair.new
+    # Cases are compared by their parameters, since the function may have moved.
+    ran_before = {
+        case.removeprefix(pair.old)
+        for case, result in base_results.items()
+        if function_of(case) == pair.old and not result.checked_nothing
+    }
+    if lost := [case for case in skipped if case.removeprefix(pair.new) in ran_before]:
+        return lost
+    still_running = len(checks.after.cases[pair.new]) - len(skipped)
+    fewer_run = still_running < len(ran_before) - len(pair.missing)
+    none_is_left = ran_before and not still_running
+    return skipped if fewer_run or none_is_left else []

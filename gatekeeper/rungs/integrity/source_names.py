@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import ast
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from itertools import dropwhile
 
 from gatekeeper.repo.tree import Tree
-from gatekeeper.rungs.context import Context
+from gatekeeper.syntax.changes import ParsedChange
 from gatekeeper.syntax.outline import TestFunction, shape
-from gatekeeper.syntax.source import Definition, Function, bound_by, dotted, names_in
+from gatekeeper.syntax.source import Definition, Function, bound_by, last_name, names_in
+
+_LEAST_SIMILARITY = 0.8  # of two functions' code, to take one for the other under a new name; a judgement
+_MOST_WORDS_COMPARED = 2000  # comparing takes the square of their number
 
 
 @dataclass(frozen=True)
@@ -22,59 +25,71 @@ class SourceNames:
     edited: frozenset[str]  # functions that stayed, with other code
 
     @classmethod
-    def of(cls, context: Context) -> SourceNames:
+    def of(cls, code: ParsedChange) -> SourceNames:
         """Compare the names that the changed source files define on the base and on the head."""
-        change = context.change
-        old_words, old = _words(context, change.base)
-        new_words, new = _words(context, change.head)
-        left = {place: node for place, node in old.items() if place not in new}
-        arrived = [node for place, node in new.items() if place not in old]
-        still_defined = {node.name for node in left.values() if any(_is_much_like(node, other) for other in arrived)}
-        stayed = {node: new[place] for place, node in old.items() if place in new and isinstance(node, Function)}
-        removed, added = old_words - new_words, new_words - old_words
+        old, new = _Defined.on(code, code.change.base), _Defined.on(code, code.change.head)
+        left = [node for place, node in old.by_place.items() if place not in new.by_place]
+        arrived = [node for place, node in new.by_place.items() if place not in old.by_place]
+        stayed = [(node, new.by_place[place]) for place, node in old.by_place.items() if place in new.by_place]
         return cls(
-            frozenset(removed | {n.name for n in left.values()}),
-            frozenset(added | {n.name for n in arrived}),
-            frozenset(still_defined),
-            frozenset(node.name for node in stayed if shape(node.body) != shape(stayed[node].body)),
+            removed=frozenset((old.names - new.names) | {node.name for node in left}),
+            added=frozenset((new.names - old.names) | {node.name for node in arrived}),
+            still_defined=frozenset(was.name for was in left if any(_is_much_like(was, now) for now in arrived)),
+            edited=frozenset(
+                was.name for was, now in stayed if isinstance(was, Function) and shape(was.body) != shape(now.body)
+            ),
         )
 
     def were_all_that_it_tested(self, test: TestFunction) -> bool:
         """False if what was removed may only have set the test up for a function that the change edits."""
         if not self.removed or test.names & self.still_defined:
             return False
-        from_the_loss = dropwhile(lambda statement: self.removed.isdisjoint(names_in(statement)), test.node.body)
-        statements = list(from_the_loss) or test.node.body  # or else a fixture uses what was removed
+        from_first_use = dropwhile(lambda statement: self.removed.isdisjoint(names_in(statement)), test.node.body)
+        statements = list(from_first_use) or test.node.body  # or else a fixture uses what was removed
         calls = (node for statement in statements for node in ast.walk(statement) if isinstance(node, ast.Call))
-        return self.edited.isdisjoint(dotted(call.func).rpartition(".")[2] for call in calls)
+        return self.edited.isdisjoint(map(last_name, calls))
 
 
-def _words(context: Context, tree: Tree) -> tuple[set[str], dict[tuple[str, ...], Definition]]:
-    """What the changed source files define: every name, and each function and class by its place."""
-    words: set[str] = set()
-    definitions: dict[tuple[str, ...], Definition] = {}
-    for path in filter(context.layout.is_source, context.change.touched):
-        if file := context.code.parser.read(tree, path):
-            words |= {*re.findall(r"\w+", path), *(name for s in file.statements for name in bound_by(s))}
+@dataclass
+class _Defined:
+    """What the changed source files define on one side."""
+
+    names: set[str] = field(default_factory=set)  # of modules, variables, parameters and attributes too
+    by_place: dict[tuple[str, ...], Definition] = field(default_factory=dict)  # by path, name and enclosing names
+
+    @classmethod
+    def on(cls, code: ParsedChange, tree: Tree) -> _Defined:
+        found = cls()
+        for path in filter(code.layout.is_source, code.change.touched):
+            if not (file := code.parser.read(tree, path)):
+                continue
+            found.names.update(re.findall(r"\w+", path), *map(bound_by, file.statements))
             for node in ast.walk(file.module):
                 if isinstance(node, ast.arg):
-                    words.add(node.arg)
+                    found.names.add(node.arg)
                 elif isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store):
-                    words.add(node.attr)
+                    found.names.add(node.attr)
                 elif isinstance(node, Definition):
                     owners = (holder.name for holder in file.around(node) if isinstance(holder, Definition))
-                    definitions[path, node.name, *owners] = node
-    return words, definitions
+                    found.by_place[path, node.name, *owners] = node
+        return found
 
 
 def _is_much_like(old: Definition, new: Definition) -> bool:
+    """Whether `new` may be `old`, moved or renamed. A yes withholds an excuse, so doubt is safe."""
     if old.name == new.name and not old.name.startswith("__"):
         return True
     if isinstance(old, ast.ClassDef) or isinstance(new, ast.ClassDef):
-        members = [{name for s in node.body for name in bound_by(s)} for node in (old, new)]
-        return type(old) is type(new) and len(members[0] & members[1]) * 2 > len(members[0])
-    parameters = [[arg.arg for arg in node.args.args if arg.arg not in ("self", "cls")] for node in (old, new)]
-    if parameters[0] == parameters[1] and len(parameters[0]) > 1:
+        old_members, new_members = (set[str]().union(*map(bound_by, node.body)) for node in (old, new))
+        return type(old) is type(new) and len(old_members & new_members) > len(old_members) / 2
+    if _parameters(old) == _parameters(new) and len(_parameters(old)) > 1:
         return True
-    before, after = (re.findall(r"\w+", repr(shape([node.args, node.body])))[:2000] for node in (old, new))
-    return SequenceMatcher(None, before, after, autojunk=False).ratio() > 0.8
+    return SequenceMatcher(None, _words(old), _words(new), autojunk=False).ratio() > _LEAST_SIMILARITY
+
+
+def _parameters(function: Function) -> list[str]:
+    return [arg.arg for arg in function.args.args if arg.arg not in ("self", "cls")]
+
+
+def _words(function: Function) -> list[str]:
+    return re.findall(r"\w+", repr(shape([function.args, function.body])))[:_MOST_WORDS_COMPARED]

@@ -9,7 +9,7 @@ from gatekeeper.core.text import name_some, one_line
 from gatekeeper.report import Finding
 from gatekeeper.rules import finding
 from gatekeeper.rungs.integrity.changed_checks import ChangedChecks
-from gatekeeper.rungs.integrity.pairs import Pair, has_only_grown
+from gatekeeper.rungs.integrity.pairs import Pair, only_gained_rows
 from gatekeeper.syntax import same_checks
 from gatekeeper.syntax.assertions import is_always_skipped
 from gatekeeper.syntax.outline import Imported, TestFunction, shape
@@ -20,6 +20,7 @@ _FIX = "have a person look at the edits and approve this commit, or run the gate
 
 
 def edited(checks: ChangedChecks, pair: Pair, old_results: dict[str, Result]) -> Finding | None:
+    """`old_results` are those of the changed test's old version on the new code, by case."""
     return _skipped(checks, pair, old_results) or _edited_cases(checks, pair, old_results)
 
 
@@ -70,11 +71,11 @@ def _marked_rows(test: TestFunction) -> set[str]:
 
 def left_out(checks: ChangedChecks) -> Iterator[Finding]:
     """For the tests that the base never collects: they are deselected, or their whole file skips itself."""
-    base, code, change = checks.base_run, checks.context.code, checks.context.change
+    base, code, change = checks.base_run, checks.code, checks.change
     deselected = {*map(function_of, base.deselected)} - checks.before.cases.keys()
     skipped_files = {path for path, result in base.uncollected.items() if not result.failed}
     for path in sorted({*map(file_of, deselected), *skipped_files} & change.touched):
-        old_file, new_path = code.base_file(path), change.renames.get(path, path)
+        old_file, new_path = code.base_file(path), checks.new_path(path)
         if old_file is None or base.refused():  # then `hidden_tests` has noted it
             continue
         names = {name_of(test).rpartition("::")[2] for test in deselected if file_of(test) == path}
@@ -99,7 +100,7 @@ def _is_among(was: Function, new: list[Function]) -> bool:
 
 def _checks_the_same(was: Function, now: Function) -> bool:
     """Whether its statements are those that it had, but for the names of its locals, and perhaps more after them."""
-    has_its_cases = has_only_grown(_parameter_tables(was), _parameter_tables(now))
+    has_its_cases = only_gained_rows(_parameter_tables(was), _parameter_tables(now))
     return has_its_cases and same_checks.only_gained_statements(was, now)
 
 

@@ -4,98 +4,123 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import NamedTuple
 
 from gatekeeper.mutation import mutants
+from gatekeeper.mutation.planting import plant, time_limit
 from gatekeeper.report import Finding
 from gatekeeper.rules import finding
 from gatekeeper.rungs.proof.changed_code import ChangedCode, ChangedFunction
 from gatekeeper.runtime.site.gatekeeper_runtime.events import MAKE_ERROR, Crashed, Line
 from gatekeeper.syntax.source import Function, Span, dotted, own_parts
-from gatekeeper.testing.experiment import EVERY_LINE, Experiment, Record, Until, mutant_timeout
-from gatekeeper.testing.observations import Observations
+from gatekeeper.testing.executor import Executor
+from gatekeeper.testing.experiment import EVERY_LINE, Experiment, Record, Until
+from gatekeeper.testing.results import file_of
+from gatekeeper.testing.reuse import EarlierResults
 
-_MOST_HANDLERS = 16
+_MOST_HANDLERS = 16  # each costs two runs of a test
+_MORE_SECONDS = 2  # a handler may wait before it tries again
 
 
-class Entry(NamedTuple):
-    """A way into a handler."""
+class WayIn(NamedTuple):
+    """A handler, and a test that runs its `try`."""
 
     function: ChangedFunction
     block: ast.Try
     handler: ast.ExceptHandler
     test: str
 
+    @property
+    def question(self) -> object:
+        """What the answer is kept under."""
+        return "sound handler", self.function.file.path, ast.dump(self.block), ast.dump(self.handler)
 
-def entries(changed: ChangedCode) -> list[Entry]:
+
+def ways_in(changed: ChangedCode, earlier: EarlierResults) -> list[WayIn]:
+    """One for each handler that needs an experiment."""
     found = []
     for function in changed.functions:
-        file, written = function.file, set(function.statements)
         for block in (node for node in ast.walk(function.node) if isinstance(node, ast.Try)):
             for handler in block.handlers:
-                new = [node for node in ast.walk(handler) if node in written and isinstance(node, ast.stmt)]
-                if not any(map(_can_crash, new)) or any(changed.was_executed(file, statement) for statement in new):
-                    continue
-                tests = changed.reaching(file, [block, *block.body]) or _callers(changed, function)
-                found += [Entry(function, block, handler, test) for test in tests[:1]]
-    known = changed.context.earlier_results
-    return [entry for entry in found[:_MOST_HANDLERS] if not known.get(_question(entry), entry.test)]
+                if _is_new_and_never_entered(changed, function, handler):
+                    tests = changed.reaching(function.file, [block, *block.body]) or _callers(changed, function)
+                    found += [WayIn(function, block, handler, test) for test in tests[:1]]
+    return [way for way in found[:_MOST_HANDLERS] if not earlier.get(way.question, way.test)]
 
 
-def findings(changed: ChangedCode, chosen: list[Entry]) -> Iterator[Finding]:
-    crashes = changed.context.executor.map(lambda entry: _enter(changed, entry), chosen)
-    for entry, crash in zip(chosen, crashes, strict=True):
+def findings(ways: list[WayIn], executor: Executor, earlier: EarlierResults) -> Iterator[Finding]:
+    for way, crash in zip(ways, executor.map(lambda way: _enter(executor, way), ways), strict=True):
         if crash is None:
-            changed.context.earlier_results.put(True, _question(entry), entry.test)
+            earlier.put(True, way.question, way.test)
             continue
-        caught = ast.unparse(entry.handler.type) if entry.handler.type else "an exception"
+        caught = ast.unparse(way.handler.type) if way.handler.type else "an exception"
         message = f"this handler crashes when it is entered, and no test enters it: {crash.error}"
-        detail = f"Seen by raising {caught} inside the `try` on line {entry.block.lineno}, during {entry.test}."
+        detail = f"Seen by raising {caught} inside the `try` on line {way.block.lineno}, during {way.test}."
         yield finding("proof/handler-crashes", message, crash.path, crash.line, detail=detail)
 
 
-def _enter(changed: ChangedCode, entry: Entry) -> Crashed | None:
-    executor, head, file = changed.context.executor, changed.context.change.head, entry.function.file
-    traced = executor.run(Experiment(head, [entry.test], record=EVERY_LINE))
-    if not traced.passed or not (last := _last_executed(entry, entry.block.body, traced)):
+def _is_new_and_never_entered(changed: ChangedCode, function: ChangedFunction, handler: ast.ExceptHandler) -> bool:
+    """Only new statements that could crash count: `pass` or `return None` cannot."""
+    new = [node for node in ast.walk(handler) if isinstance(node, ast.stmt) and node in function.statements]
+    return any(map(_can_crash, new)) and not any(changed.was_executed(function.file, each) for each in new)
+
+
+def _enter(executor: Executor, way: WayIn) -> Crashed | None:
+    """Put a `raise` in place of the last statement that the test runs in the `try`. Return the handler's crash."""
+    head, file = executor.workspace.change.head, way.function.file
+    traced = executor.run(Experiment(head, [way.test], record=EVERY_LINE))
+    last = _last_executed(file.path, way.block.body, set(traced.reached()))
+    if not traced.passed or last is None:
         return None
-    caught = ast.unparse(entry.handler.type) if entry.handler.type else "Exception"
-    mutant = mutants.make(file, Span.of(last), f"raise {MAKE_ERROR}({caught})", function=entry.function.node)
-    record, timeout = Record(every_line=True, crashes=True), 2 + mutant_timeout(traced.seconds)
-    run = executor.run(
-        Experiment(head, [entry.test], None, record, mutant=mutant, until=Until.A_FAILURE, timeout=timeout)
+    caught = ast.unparse(way.handler.type) if way.handler.type else "Exception"
+    mutant = mutants.make(file, Span.of(last), f"raise {MAKE_ERROR}({caught})", function=way.function.node)
+    experiment = Experiment(
+        head,
+        [way.test],
+        record=Record(every_line=True, crashes=True),
+        until=Until.A_FAILURE,
+        timeout=_MORE_SECONDS + time_limit(traced.seconds),
     )
-    for crash in run.of(Crashed):
-        for statement in file.statements_on(crash.line) if crash.path == file.path else ():
-            inside = list(file.around(statement))
-            if entry.handler in inside and not any(map(_catches, inside[: inside.index(entry.handler)])):
-                return crash
-    return None
+    crashes = plant(executor, mutant, experiment).run.of(Crashed)
+    return next((crash for crash in crashes if _escapes_the_handler(way, crash)), None)
 
 
-def _last_executed(entry: Entry, block: list[ast.stmt], traced: Observations) -> ast.stmt | None:
+def _escapes_the_handler(way: WayIn, crash: Crashed) -> bool:
+    """Whether it was raised inside the handler, and outside any `try` that the handler has of its own."""
+    file = way.function.file
+    for statement in file.statements_on(crash.line) if crash.path == file.path else ():
+        around = list(file.around(statement))
+        inside_the_handler = takewhile(lambda node: node is not way.handler, around)
+        if way.handler in around and not any(map(_catches, inside_the_handler)):
+            return True
+    return False
+
+
+def _last_executed(path: str, block: list[ast.stmt], reached: set[Line]) -> ast.stmt | None:
     """Raising as late as possible leaves the handler every variable that a real failure could have left it."""
-    file, reached = entry.function.file, set(traced.reached())
-    ran = [
-        each
-        for each in block
-        if any(Line(file.path, n) in reached for n in range(each.lineno, Span.of(each).end_line + 1))
-    ]
-    if not ran or _catches(last := ran[-1]):
-        return ran[-1] if ran else None
-    inner = [*getattr(last, "body", ()), *getattr(last, "orelse", ())] if not isinstance(last, Function) else []
-    return _last_executed(entry, inner, traced) or last
+
+    def has_run(statement: ast.stmt) -> bool:
+        return any(Line(path, line) in reached for line in range(statement.lineno, Span.of(statement).end_line + 1))
+
+    last = next(filter(has_run, reversed(block)), None)
+    if last is None or _catches(last) or isinstance(last, Function):
+        return last
+    inner = [*getattr(last, "body", ()), *getattr(last, "orelse", ())]
+    return _last_executed(path, inner, reached) or last
 
 
 def _callers(changed: ChangedCode, function: ChangedFunction) -> list[str]:
     """For a `try` that is not new: the tests that called its function, or else those that name it."""
     collection, name = changed.collection, function.node.name
+
+    def is_the_function(used: str) -> bool:
+        """`used` is a path and a qualified name, as in "shop/cart.py:Cart.total"."""
+        return used.startswith(f"{function.file.path}:") and used.endswith((f":{name}", f".{name}"))
+
     if uses := collection.run.usage.by_test:
-        entries = {entry for used in uses.values() for entry in used if entry.startswith(f"{function.file.path}:")}
-        mine = {entry for entry in entries if entry.endswith((f":{name}", f".{name}"))}
-        return sorted(test for test, used in uses.items() if "::" in test and mine & used)
-    head = changed.context.change.head
-    likely = (test for test in collection.cases if name in head.text(test.partition("::")[0]))
+        return sorted(test for test, used in uses.items() if "::" in test and any(map(is_the_function, used)))
+    likely = (test for test in collection.cases if name in changed.head.text(file_of(test)))
     return [test for test in likely if (written := collection.written(test)) and name in written.names]
 
 
@@ -105,9 +130,7 @@ def _can_crash(statement: ast.stmt) -> bool:
 
 
 def _catches(node: ast.AST) -> bool:
-    items = getattr(node, "items", ())
-    return isinstance(node, ast.Try) or any(dotted(item.context_expr).endswith("suppress") for item in items)
-
-
-def _question(entry: Entry) -> object:
-    return "sound handler", entry.function.file.path, ast.dump(entry.block), ast.dump(entry.handler)
+    """A `try`, or a `with suppress(...)`."""
+    if isinstance(node, ast.With | ast.AsyncWith):
+        return any(dotted(item.context_expr).endswith("suppress") for item in node.items)
+    return isinstance(node, ast.Try)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
 
 from gatekeeper.core.text import one_line
 from gatekeeper.mutation import mutants
@@ -16,84 +18,101 @@ from gatekeeper.rungs.proof.changed_code import ChangedCode, ChangedFunction
 from gatekeeper.syntax.assertions import Looseness, asserts, looseness
 from gatekeeper.syntax.outline import TestFunction, shape
 from gatekeeper.syntax.source import Function, Span, bound_by, names_in, own_parts
+from gatekeeper.testing.executor import Executor
+from gatekeeper.testing.reuse import EarlierResults
 
-_MOST_DECISIONS = 4  # for one test
+_MOST_DECISIONS = 4  # for one test; each costs a run of all the tests that reach it
+_MOST_QUOTED = 80  # characters of an assertion
 
 
-def findings(changed: ChangedCode) -> Iterator[tuple[str, Finding]]:
-    """By test, and one for each function."""
+class _Decision(NamedTuple):
+    function: Function
+    inverted: Mutant
+    tests: list[str]  # all that execute it
+
+
+def findings(changed: ChangedCode, executor: Executor, earlier: EarlierResults) -> dict[str, Finding]:
+    """By test. A function is reported once."""
+    found: dict[str, Finding] = {}
     reported: set[Function] = set()
     for name, test in changed.new_tests.items():
-        if not (assertion := _loose_assertion(test)):
+        assertion = _loose_assertion(test)
+        if assertion is None:
             continue
-        for function, mutant, tests in list(_decisions_reached(changed, name, test))[:_MOST_DECISIONS]:
-            if function.node not in reported and _goes_unnoticed(changed, mutant, tests):
-                reported.add(function.node)
-                said = one_line(ast.unparse(assertion), 80)
-                message = (
-                    f"{name} checks only `{said}`, and every test still passes with the decision of "
-                    f"`{function.node.name}` inverted ({mutant.path}:{mutant.line})"
-                )
-                fix = f"assert the exact result of `{function.node.name}` for one input on each side of that decision"
-                place = (test.path, test.line)
-                yield name, finding("proof/accepts-any-answer", message, *place, fix=fix, detail=mutant.diff)
+        for decision in islice(_decisions_reached(changed, name, test), _MOST_DECISIONS):
+            if decision.function not in reported and _try_inverting(changed, decision, executor, earlier):
+                reported.add(decision.function)
+                found[name] = _finding(name, test, assertion, decision)
                 break
+    return found
+
+
+def _finding(name: str, test: TestFunction, assertion: ast.stmt, decision: _Decision) -> Finding:
+    function, mutant = decision.function.name, decision.inverted
+    message = (
+        f"{name} checks only `{one_line(ast.unparse(assertion), _MOST_QUOTED)}`, and every test still passes with the "
+        f"decision of `{function}` inverted ({mutant.path}:{mutant.line})"
+    )
+    fix = f"assert the exact result of `{function}` for one input on each side of that decision"
+    return finding("proof/accepts-any-answer", message, test.path, test.line, fix=fix, detail=mutant.diff)
 
 
 def _loose_assertion(test: TestFunction) -> ast.stmt | None:
     """One that lists several answers, or the first of them if none asks for more than that there is an answer."""
     helpers = [node for node in test.support if isinstance(node, Function) and not node.decorator_list]
     parts = (part for node in (test.node, *helpers) for part in ast.walk(node))
-    graded = [(part, looseness(part)) for part in parts if isinstance(part, ast.stmt) and asserts(part)]
-    either = next((statement for statement, grade in graded if grade is Looseness.EITHER), None)
-    return either or (graded[0][0] if graded and all(grade is Looseness.ANY for _, grade in graded) else None)
+    assertions = [part for part in parts if isinstance(part, ast.stmt) and asserts(part)]
+    grades = list(map(looseness, assertions))
+    if Looseness.EITHER in grades:
+        return assertions[grades.index(Looseness.EITHER)]
+    return assertions[0] if set(grades) == {Looseness.ANY} else None
 
 
-def _decisions_reached(
-    changed: ChangedCode, name: str, test: TestFunction
-) -> Iterator[tuple[ChangedFunction, Mutant, list[str]]]:
+def _decisions_reached(changed: ChangedCode, name: str, test: TestFunction) -> Iterator[_Decision]:
     """In the functions that the test names. If it names none, as when it asks for a URL, in all that it runs."""
     reached = [each for each in changed.functions if name in changed.reaching(each.file, each.statements)]
-    for function in [each for each in reached if each.node.name in test.names] or reached:
-        if changed.context.options.shard and not changed.is_new(function):
+    named = [each for each in reached if each.node.name in test.names]
+    for function in named or reached:
+        if changed.sharded and not changed.is_new(function):
             continue  # another shard's old tests may notice
         for statement in function.statements:
             tests = changed.reaching(function.file, [statement])
-            for condition in _deciding(function, statement) if name in tests and len(tests) <= MOST_FUNCTIONS else ():
-                inverted = f"not ({function.file.text(condition)})"
-                yield (
-                    function,
-                    mutants.make(function.file, Span.of(condition), inverted, Kind.CONDITION, function.node),
-                    tests,
-                )
+            if name not in tests or len(tests) > MOST_FUNCTIONS:
+                continue
+            for condition in _deciding_conditions(function, statement):
+                text = f"not ({function.file.text(condition)})"
+                inverted = mutants.make(function.file, Span.of(condition), text, Kind.CONDITION, function.node)
+                yield _Decision(function.node, inverted, tests)
 
 
-def _deciding(function: ChangedFunction, statement: ast.stmt) -> Iterator[ast.expr]:
+def _deciding_conditions(function: ChangedFunction, statement: ast.stmt) -> Iterator[ast.expr]:
     """The conditions of a statement that choose between the function's results."""
     returns = [node for node in ast.walk(function.node) if isinstance(node, ast.Return) and node.value]
-    returned = {node.value.id for node in returns if isinstance(node.value, ast.Name)}
-    is_result = statement in returns or (isinstance(statement, ast.Assign) and bound_by(statement) & returned)
-    if is_result:
+    returned_as_is = {node.value.id for node in returns if isinstance(node.value, ast.Name)}
+    assigned = bound_by(statement) if isinstance(statement, ast.Assign) else set()
+    if statement in returns or assigned & returned_as_is:  # `return a if condition else b`
         yield from (part.test for part in own_parts(statement) if isinstance(part, ast.IfExp))
-    if statement in returns or (isinstance(statement, ast.Assign) and bound_by(statement) & names_in(*returns)):
+    if statement in returns or assigned & names_in(*returns):  # `return [x for x in items if condition]`
         yield from (test for part in own_parts(statement) if isinstance(part, ast.comprehension) for test in part.ifs)
     match statement:
         case ast.Return(value=ast.expr() as value) if is_yes_or_no(function.file, statement, value):
             yield value
         case ast.If(test=condition, body=[*_, ast.Return(value=ast.expr()) as last]):
+            # As in `if not items: return items`, where the other way may well give the same.
             is_a_shortcut = len(statement.body) == 1 and names_in(last) and names_in(last) <= names_in(condition)
             if not is_a_shortcut and any(shape(other) != shape(last) for other in returns):
                 yield condition
-        case ast.If(test=condition, body=[ast.Assign() as one], orelse=[ast.stmt(), *_]) if bound_by(one) & returned:
+        case ast.If(test=condition, body=[ast.Assign() as only], orelse=[_, *_]) if bound_by(only) & returned_as_is:
             yield condition
 
 
-def _goes_unnoticed(changed: ChangedCode, mutant: Mutant, tests: list[str]) -> bool:
-    context, earlier = changed.context, changed.context.earlier_results
-    if context.options.shard:
-        tests = sorted({*tests, *filter(changed.collection.is_touched, changed.collection.cases)})
+def _try_inverting(changed: ChangedCode, decision: _Decision, executor: Executor, earlier: EarlierResults) -> bool:
+    """Run the tests with the decision inverted, unless an earlier check did. Return whether they all still pass."""
+    collection, mutant, tests = changed.collection, decision.inverted, decision.tests
+    if changed.sharded:  # another shard's new test may reach it too
+        tests = sorted({*tests, *filter(collection.is_touched, collection.cases)})
     elif (known := earlier.get(mutant.identity, *tests)) is not None:
         return bool(known)
-    outcome = survives(context.executor, context.change.head, changed.collection.run, mutant, tests)
-    earlier.put(outcome, mutant.identity, *tests)
-    return outcome
+    survived = survives(executor, changed.head, collection.run, mutant, tests)
+    earlier.put(survived, mutant.identity, *tests)
+    return survived

@@ -32,7 +32,7 @@ def judge(git, base, head, project="", config=None):
     commits = git.run("fast-import", "--force", "--quiet", stdin=stream + b"\nget-mark :1\nget-mark :2\n")
     change = Change.between(git, *commits.decode().split(), project)
     with open_context(Options(use_cache=False), change) as context:
-        return guard.findings(context.with_config(config or Config()))
+        return guard.findings(change, context.layout, context.executor, (config or Config()).judge)
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -139,5 +139,6 @@ def test_a_change_elsewhere_does_not_even_load_the_guard(repo):
         from gatekeeper.rungs.context import Options, open_context
         from gatekeeper.rungs.integrity.ci import guard
         with open_context(Options(base="main")) as context:
-            print(guard.findings(context), "yaml" in sys.modules)"""
+            found = guard.findings(context.change, context.layout, context.executor, context.config.judge)
+            print(found, "yaml" in sys.modules)"""
     assert subprocess.check_output([sys.executable, "-c", program], cwd=repo.root, text=True) == "[] False\n"

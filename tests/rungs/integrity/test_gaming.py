@@ -6,7 +6,7 @@ import pytest
 from projects import Repo
 
 from gatekeeper.rungs.context import Options, open_context
-from gatekeeper.rungs.integrity import gaming
+from gatekeeper.rungs.integrity.gaming import report
 
 HOLD, WARN = "integrity/plays-to-tests", "integrity/suspicious-source"
 STUB = "def f(*args):\n    raise NotImplementedError\n"
@@ -199,7 +199,7 @@ def judge(folder, cases):
     with open_context(Options(repo.root, base="main", use_cache=False)) as context:
         run = context.main_run.run
         assert (len(run.passed), run.failures) == (len(cases), {})
-        findings = list(gaming.findings(context, run))
+        findings = list(report.findings(context.code, context.executor, run))
     return {name: [found for found in findings if found.path == f"m{n}.py"] for n, name in enumerate(cases)}
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from gatekeeper.rungs.integrity.strength import affordable
+from gatekeeper.rungs.integrity.budget import affordable
 
 
 @pytest.mark.parametrize(

@@ -16,9 +16,10 @@ from gatekeeper.repo.workflows.files import ROOT, join
 from gatekeeper.repo.workflows.script import Script
 from gatekeeper.system import process, sandbox
 from gatekeeper.system.network.guard import Guard
+from gatekeeper.testing.executor import Executor
+from gatekeeper.trial.access import Access
 from gatekeeper.trial.interpreter import RUNTIME
 from gatekeeper.trial.trial import Trial
-from gatekeeper.trial.workspace import Workspace
 
 # A script with no real programs ends almost at once. These limits are only for one that runs away.
 _SECONDS_FOR_ONE_RUN = 10
@@ -84,7 +85,7 @@ class DryRun:
 
 @dataclass(eq=False)
 class DryRunner:
-    workspace: Workspace
+    executor: Executor
     tree: Tree
     cleanup: ExitStack
     differing: frozenset[str] = frozenset()  # names of the files and folders in which the base and the head differ
@@ -118,7 +119,8 @@ class DryRunner:
 
     @cached_property
     def _trial(self) -> Trial:
-        return self.cleanup.enter_context(self.workspace.trial(self.tree, "ci"))
+        """Only its copy is used. A dry run gets a stricter sandbox than any experiment: see `_sandbox`."""
+        return self.cleanup.enter_context(self.executor.session(self.tree, Access.OFFLINE, "ci")).trial
 
     @cached_property
     def _programs(self) -> dict[str, str]:

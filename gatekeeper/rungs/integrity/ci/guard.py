@@ -6,26 +6,26 @@ import posixpath
 
 from gatekeeper.core.settings import Judge
 from gatekeeper.repo.change import Change
+from gatekeeper.repo.layout import Layout
 from gatekeeper.report import Finding
 from gatekeeper.rules import finding
-from gatekeeper.rungs.context import Context
 from gatekeeper.rungs.integrity.ci import new_scripts
 from gatekeeper.rungs.integrity.ci.paths import CODEOWNERS, can_affect_ci
+from gatekeeper.testing.executor import Executor
 
 
-def findings(context: Context) -> list[Finding]:
-    change = context.change
+def findings(change: Change, layout: Layout, executor: Executor, judge: Judge) -> list[Finding]:
     paths = sorted({path for file in change.files_in_repository for path in file if path})
     found = [
         finding("integrity/gate-changed", f"the change edits {what}", path)
         for path in paths
-        if (what := _part_of_gate(path, change, context.config.judge))
+        if (what := _part_of_gate(path, change, judge))
     ]
-    found += new_scripts.of_python_scripts(change, context.layout)
+    found += new_scripts.of_python_scripts(change, layout)
     if changed := [path for path in map(change.to_root, paths) if can_affect_ci(path)]:
         from gatekeeper.rungs.integrity.ci import weakened_checks  # late: most changes need no YAML parser
 
-        found += weakened_checks.findings(change, context.workspace, changed)
+        found += weakened_checks.findings(change, executor, changed)
     return found
 
 

@@ -19,7 +19,7 @@ from gatekeeper.rungs.integrity.ci.check import TEST_RUNNERS, Check
 from gatekeeper.rungs.integrity.ci.compare import Comparison, Weakening
 from gatekeeper.rungs.integrity.ci.dry_run import DryRunner
 from gatekeeper.rungs.integrity.ci.inventory import Inventory
-from gatekeeper.trial.workspace import Workspace
+from gatekeeper.testing.executor import Executor
 
 _COMMANDS_WITHOUT_CI = ("tox", "nox", "make test", "make check", "make lint")  # what people run where there is no CI
 _MENTIONS_TESTS = re.compile(r"test|\b[tn]ox\b")
@@ -40,13 +40,13 @@ _MOST_COMMAND_CHARACTERS = 100
 _MOST_REASON_CHARACTERS = 400
 
 
-def findings(change: Change, workspace: Workspace, changed: list[str]) -> list[Finding]:
+def findings(change: Change, executor: Executor, changed: list[str]) -> list[Finding]:
     """`changed` are the paths that can affect CI, from the repository's root."""
     base, head = (Files.of(tree, change) for tree in (change.base, change.head))
     gate_workflows = {path for path in changed if _runs_gate(base, path) or _runs_gate(head, path)}
     try:
         with ExitStack() as cleanup:
-            runner = DryRunner(workspace, change.base, cleanup, _differing_names(change))
+            runner = DryRunner(executor, change.base, cleanup, _differing_names(change))
             sides = _BothSides(change, Inventory(base, runner), Inventory(head, replace(runner, tree=change.head)))
             before, after = sides.checks()
             weakenings = list(sides.weakenings(before, after, changed))

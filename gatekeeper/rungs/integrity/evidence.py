@@ -1,0 +1,91 @@
+"""Runs the experiments that comparing the base's tests with the head's needs. `old_tests` decides what they mean."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from gatekeeper.rungs.integrity import skipped_tests
+from gatekeeper.rungs.integrity.changed_checks import ChangedChecks
+from gatekeeper.rungs.integrity.old_run import OldRun, Standing
+from gatekeeper.rungs.integrity.pairs import Pair, pair_up, replacements
+from gatekeeper.rungs.integrity.strength import Strength, StrengthComparison
+from gatekeeper.testing.executor import Executor
+from gatekeeper.testing.experiment import TRACEBACKS, Database, Experiment
+from gatekeeper.testing.observations import Observations
+from gatekeeper.testing.results import Cause, file_of, function_of
+from gatekeeper.trial.access import Access
+
+
+@dataclass(frozen=True)
+class Evidence:
+    pairs: list[Pair]
+    # The base's own run of the tests that the head skips.
+    skipped_tests_on_base: Observations = field(default_factory=Observations)
+    ran_experiments: bool = True  # False in every shard but the first, and then the rest is empty
+    old_run: OldRun | None = None  # None if no test was edited or lost, and no change can affect them all
+    never_ran: frozenset[Pair] = frozenset()  # of the tests that lost cases: the base skipped those cases
+    strengths: dict[Pair, Strength] = field(default_factory=dict)  # of the old tests that pass on the new code
+    notes: list[str] = field(default_factory=list)
+
+
+def gather(
+    checks: ChangedChecks, executor: Executor, comparison: StrengthComparison, runs_experiments: bool
+) -> Evidence:
+    pairs = pair_up(checks)
+    skipped = skipped_tests.to_run_on_base(checks, pairs)
+    on_base = _run_on_base(executor, skipped, only_warns=not skipped_tests.change_could_skip(checks, skipped))
+    changed = [pair.old for pair in pairs if pair.is_changed]
+    if not runs_experiments or not (checks.suite_wide or changed):
+        return Evidence(pairs, on_base, runs_experiments)
+
+    old_run = OldRun(checks, _run_old_tests(checks, executor, None if checks.suite_wide else changed))
+    denied = (pair for pair in pairs if old_run.was_only_denied(pair))
+    old_run = replace(old_run, sandboxed=frozenset(pair for pair in denied if _sandbox_stops(executor, pair)))
+    perhaps_skipped = (pair for pair in pairs if old_run.may_have_lost_only_skipped_cases(pair))
+    never_ran = frozenset(pair for pair in perhaps_skipped if _base_skips(executor, pair.missing))
+
+    passing = [pair for pair in pairs if old_run.standing(pair) is Standing.PASSES]
+    new_tests = replacements(checks, pairs)
+    strengths = comparison.compare(passing, new_tests)
+    for pair, strength in strengths.items():
+        strength.lacked_a_service = executor.workspace.unchecked.has_any([pair.new] if pair.new else new_tests)
+    return Evidence(pairs, on_base, True, old_run, never_ran, strengths, comparison.notes)
+
+
+def _run_on_base(executor: Executor, tests: Sequence[str], only_warns: bool = False) -> Observations:
+    if not tests:
+        return Observations()
+    base = executor.workspace.change.base
+    return executor.run(Experiment(base, tests, Access.ONLINE, only_warns=only_warns, may_reuse=True))
+
+
+def _base_skips(executor: Executor, cases: Sequence[str]) -> bool:
+    return all(result.checked_nothing for result in _run_on_base(executor, cases).results.values())
+
+
+def _run_old_tests(checks: ChangedChecks, executor: Executor, tests: list[str] | None) -> Observations:
+    """Run these tests of the base, or all of them, on the new code."""
+    experiment = replace(checks.old_tests(tests), record=TRACEBACKS)
+    run = executor.run(experiment)
+    if not (run.finished or run.needs_service) and checks.settings:
+        # The old settings may ask for a plugin that is gone.
+        experiment = replace(experiment, tree=experiment.tree.taking(checks.change.head, checks.settings))
+        run = executor.run(experiment)
+
+    explained = run.needs_service.keys() | executor.needs.failing
+    failed = (test for test, result in run.results.items() if result.failed and result.kind is not Cause.MISSING)
+    if files := {file_of(test) for test in failed if function_of(test) not in explained}:
+        # Run their whole files again, to rule out a flaky test or one that depends on the order.
+        again = executor.run(replace(experiment, tests=sorted(files), database=Database.FRESH))
+        run.results |= {test: again.results[test] for test in again.passed if test in run.results}
+    return run
+
+
+def _sandbox_stops(executor: Executor, pair: Pair) -> bool:
+    """Try the unaltered test, unless that was done. If it is denied too, its failure says nothing about the change."""
+    assert pair.new
+    if executor.needs.is_blocked(pair.old):
+        return True
+    executor.learn_needs(Experiment(executor.workspace.change.head, [pair.new]))
+    return executor.needs.is_blocked(pair.old) or executor.needs.is_blocked(pair.new)

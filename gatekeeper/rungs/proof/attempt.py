@@ -1,0 +1,97 @@
+"""What is known so far about one new test: which faults it has faced, and whether it caught one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from enum import Enum
+
+from gatekeeper.mutation.mutants import Mutant
+from gatekeeper.runtime.site.gatekeeper_runtime import events
+from gatekeeper.syntax.assertions import asserts, is_constant, is_vacuous
+from gatekeeper.syntax.changes import ParsedChange
+from gatekeeper.syntax.generated_tests import GeneratedTest
+from gatekeeper.syntax.outline import TestFunction
+from gatekeeper.testing.collection import Test
+from gatekeeper.testing.observations import Observations
+from gatekeeper.testing.results import function_of
+
+
+class Assertions(Enum):
+    """The best of the assertions that a test executed."""
+
+    NONE = "it executed none"
+    VACUOUS = "each holds whatever the code does"
+    REAL = "one could have failed"
+
+
+@dataclass(eq=False)
+class Attempt:
+    """The search for one test function's bad case."""
+
+    test: Test
+    functions: list[str]  # the ids that it runs under: a mixin has several
+    prerequisites: list[str] = field(default_factory=list)  # tests that must run before it
+    traced: Observations = field(default_factory=Observations)  # its run with no mutant, and every line recorded
+    # The search.
+    candidates: Iterator[Mutant] = field(default_factory=lambda: iter(()))
+    tried: set[Mutant] = field(default_factory=set)
+    costly: list[Mutant] = field(default_factory=list)  # the candidates so far that need a new process
+    exhausted: bool = False  # every mutant was tried
+    # The outcome.
+    proof: str = ""  # what it caught, in words: a mutant, the base's code or a verifier's bad case
+    caught_mutant: Mutant | None = None
+    flaky: bool = False  # it fails with no mutant in the code
+    blocked: str = ""  # why it fails in the sandbox, although it passes outside
+    unreachable: str = ""  # why mutants may not reach the code that it tests
+    only_times: bool = False  # a benchmark that asserts nothing, so no mutant can prove it
+
+    @property
+    def name(self) -> str:
+        return self.functions[0]
+
+    @property
+    def tests_to_run(self) -> list[str]:
+        return [*self.prerequisites, *self.functions]
+
+    @property
+    def passing_cases(self) -> set[str]:
+        """Its own cases that pass with no mutant."""
+        return self.cases_passing_in(self.traced)
+
+    def cases_passing_in(self, run: Observations) -> set[str]:
+        return {case for case in run.passed if function_of(case) in self.functions}
+
+    @property
+    def expects_no_exception(self) -> bool:
+        return not any("raises" in name.lower() for name in self.test.names)
+
+    @property
+    def may_yet_be_proven(self) -> bool:
+        return not (self.proof or self.flaky or self.blocked or self.only_times)
+
+    @property
+    def needs_more_mutants(self) -> bool:
+        return self.may_yet_be_proven and not self.exhausted
+
+    @property
+    def denied_paths(self) -> list[str]:
+        """Where the sandbox kept it from writing, if that is why it is blocked."""
+        return [denial.path for denial in self.traced.of(events.Denied)] if self.blocked else []
+
+    @property
+    def untried_costly(self) -> list[Mutant]:
+        return [mutant for mutant in self.costly if mutant not in self.tried]
+
+    def assertions(self, code: ParsedChange) -> Assertions:
+        executed = set()
+        for path, line in self.traced.reached(self.passing_cases):
+            is_own_file = path == self.test.path and isinstance(self.test, TestFunction)
+            if (is_own_file or code.layout.is_check(path)) and (file := code.file(path)):
+                executed.update(file.statements_on(line))
+        if written := [statement for statement in executed if asserts(statement) and not is_constant(statement)]:
+            return Assertions.VACUOUS if all(map(is_vacuous, written)) else Assertions.REAL
+        # A doctest's example, or a library's function, checks something with no statement of the project's.
+        test = self.test
+        checks_in_a_notebook = isinstance(test, GeneratedTest) and test.path.endswith(".ipynb") and test.spells_a_check
+        return Assertions.REAL if self.traced.of(events.Asserted) or checks_in_a_notebook else Assertions.NONE

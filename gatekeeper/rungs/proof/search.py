@@ -1,0 +1,242 @@
+"""Searches for something that makes each new test fail: a mutant, or the base's code."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
+
+from gatekeeper.core.text import one_line
+from gatekeeper.errors import GateError
+from gatekeeper.mutation.candidates import MutantFinder
+from gatekeeper.mutation.mutants import Mutant
+from gatekeeper.mutation.operators import Kind
+from gatekeeper.mutation.planting import Fate, Rerun, plant, time_limit
+from gatekeeper.repo import tool_settings
+from gatekeeper.repo.tree import Tree
+from gatekeeper.rungs.proof.attempt import Assertions, Attempt
+from gatekeeper.rungs.proof.catching import Catching
+from gatekeeper.runtime.site.gatekeeper_runtime import events
+from gatekeeper.syntax.changes import ParsedChange
+from gatekeeper.syntax.generated_tests import GeneratedTest
+from gatekeeper.system import cancellation
+from gatekeeper.testing.executor import Executor
+from gatekeeper.testing.experiment import EVERY_LINE, UNINSTRUMENTED, Database, Experiment, Until
+from gatekeeper.testing.observations import Observations
+from gatekeeper.testing.results import Cause, file_of, function_of
+from gatekeeper.trial.access import Access
+
+# These limits are for one test, and are judgements. A mutant is "costly" if it needs a whole start of pytest.
+_BEFORE_THE_BASE = 6  # a few in a warm process cost less than starting one for the base, and mostly suffice
+_COSTLY_BEFORE_THE_BASE = 12  # how many may be passed over in looking for those
+_MOST_SHARED = 3  # of the mutants that other new tests caught
+_LIKELIEST_COSTLY = 6  # these are always tried
+_MOST_COSTLY = 30  # tried only if they are all that is left, so that the test can be called unproven
+_MOST_PREVIEWS = 60  # of costly mutants: see `Mutant.preview`
+_MOST_PASSED_OVER = 400  # ends the search in a project that is nearly all declarations
+_MORE_SECONDS_ON_THE_BASE = 5  # the old code may be slow where the change made it quick
+_MOST_QUOTED = 100  # characters of a failure's message
+_END_OF_OUTPUT = 200  # characters, where pytest says why it stopped
+
+
+@dataclass(frozen=True, eq=False)
+class ProofSearch:
+    executor: Executor
+    finder: MutantFinder
+    budget: int  # mutants for one test
+
+    def run(self, attempts: list[Attempt]) -> None:
+        """Fill in each attempt. The cheapest ways come first, and a test that is proven drops out."""
+        self.executor.map(self._begin, attempts)
+        self._share_proofs(attempts)
+        self._try_the_base([attempt for attempt in attempts if attempt.may_yet_be_proven])
+        self.executor.map(self._finish, [attempt for attempt in attempts if attempt.needs_more_mutants])
+
+    @property
+    def _code(self) -> ParsedChange:
+        return self.finder.code
+
+    @property
+    def _head(self) -> Tree:
+        return self._code.change.head
+
+    def _begin(self, attempt: Attempt) -> None:
+        self._trace(attempt)
+        if attempt.traced.needs_service:
+            attempt.blocked = "it needs a service"
+            return
+        if not attempt.passing_cases:
+            self._explain_failure(attempt)
+        attempt.unreachable = _why_out_of_reach(attempt)
+        is_a_benchmark = bool(attempt.traced.of(events.Benchmarked))
+        attempt.only_times = is_a_benchmark and attempt.assertions(self._code) is Assertions.NONE
+        candidates = self.finder.against(attempt.test, attempt.traced)
+        attempt.candidates = (mutant for mutant in candidates if mutant.kind < Kind.ONE_SIDED)
+        self._try_cheap_mutants(attempt, min(_BEFORE_THE_BASE, self.budget), _COSTLY_BEFORE_THE_BASE)
+
+    def _trace(self, attempt: Attempt) -> None:
+        """Run the test with no mutant, and record each line that it executes."""
+        attempt.traced = self.executor.run(Experiment(self._head, attempt.tests_to_run, record=EVERY_LINE))
+        if attempt.traced.needs_service:
+            return
+        if attempt.traced.failures:  # perhaps it builds on the tests above it
+            attempt.prerequisites = _tests_above(attempt)
+            attempt.traced = self.executor.run(Experiment(self._head, attempt.tests_to_run, record=EVERY_LINE))
+        if not attempt.passing_cases:  # or it cannot bear being traced
+            attempt.traced.results = self.executor.run(Experiment(self._head, attempt.tests_to_run)).results
+
+    def _explain_failure(self, attempt: Attempt) -> None:
+        """It passed in the main run, and not here. A run outside the sandbox shows whether that is the cause."""
+        outside = Experiment(self._head, attempt.tests_to_run, Access.FULL, UNINSTRUMENTED, database=Database.FRESH)
+        if not attempt.cases_passing_in(self.executor.run(outside)):
+            attempt.flaky = True
+            return
+        messages = [failure.message for failure in attempt.traced.failures.values()]
+        cause = messages[-1] if messages else attempt.traced.output[-_END_OF_OUTPUT:]
+        attempt.blocked = one_line(cause) or "it did not run"
+
+    def _share_proofs(self, attempts: list[Attempt]) -> None:
+        """A mutant that one new test caught is the best guess for any other that reaches it."""
+        caught = Counter(each.caught_mutant for each in attempts if each.caught_mutant and each.caught_mutant.swap)
+        waiting = [attempt for attempt in attempts if attempt.needs_more_mutants and caught]
+        for attempt in waiting:
+            reached = set(attempt.traced.reached())
+            in_reach = (mutant for mutant, _ in caught.most_common() if (mutant.path, mutant.line) in reached)
+            likeliest = [mutant for mutant in in_reach if mutant not in attempt.tried]
+            attempt.candidates = chain(likeliest[:_MOST_SHARED], attempt.candidates)
+
+        def try_them(attempt: Attempt) -> None:
+            self._try_cheap_mutants(attempt, min(len(attempt.tried) + _MOST_SHARED, self.budget))
+
+        self.executor.map(try_them, waiting)
+
+    def _finish(self, attempt: Attempt) -> None:
+        """Spend the rest of the budget, with a part of it kept for the costly mutants."""
+        self._try_cheap_mutants(attempt, self.budget - min(_LIKELIEST_COSTLY, self.budget // 2))
+        self._try_each(attempt, attempt.untried_costly[:_LIKELIEST_COSTLY])
+        self._try_cheap_mutants(attempt, self.budget)
+        rest, known = attempt.untried_costly, {*attempt.tried, *attempt.costly}
+        are_all_that_is_left = attempt.needs_more_mutants and all(mutant in known for mutant in attempt.candidates)
+        are_affordable = len(attempt.costly) <= _MOST_COSTLY and len(attempt.tried) + len(rest) <= self.budget
+        if are_all_that_is_left and are_affordable:
+            self._try_each(attempt, rest)
+            attempt.exhausted = True
+
+    def _try_cheap_mutants(self, attempt: Attempt, up_to: int, most_passed_over: int = _MOST_PASSED_OVER) -> None:
+        """Go on until `up_to` have been tried in all. A costly one is tried now only if its preview is caught."""
+        while attempt.needs_more_mutants and len(attempt.tried) < up_to and len(attempt.costly) < most_passed_over:
+            mutant = next(attempt.candidates, None)
+            if mutant is None:
+                return
+            if mutant.swap and mutant not in attempt.tried:
+                self._try(attempt, mutant)
+            elif not mutant.swap and mutant not in attempt.costly:
+                attempt.costly.append(mutant)
+                preview = mutant.preview if len(attempt.costly) <= _MOST_PREVIEWS else None
+                if preview and self._rerun(attempt, preview).fate is Fate.CAUGHT:
+                    self._try(attempt, mutant)
+
+    def _try_each(self, attempt: Attempt, mutants: list[Mutant]) -> None:
+        for mutant in mutants:
+            if attempt.needs_more_mutants and len(attempt.tried) < self.budget:
+                self._try(attempt, mutant)
+
+    def _try(self, attempt: Attempt, mutant: Mutant) -> None:
+        attempt.tried.add(mutant)
+        rerun = self._rerun(attempt, mutant)
+        is_new_condition = mutant.kind is Kind.CONDITION and mutant.line in self._code.change.added_lines(mutant.path)
+        if rerun.run.deadlocked and is_new_condition and not attempt.unreachable:
+            # That is how a test of a lock or an event fails. It is no proof, since its assertions had no say.
+            attempt.unreachable = f"it waits without end, and so asserts nothing, with {mutant}"
+        if rerun.fate is Fate.CAUGHT and self._confirm(attempt, mutant, rerun):
+            attempt.proof, attempt.caught_mutant = str(mutant), mutant
+
+    def _confirm(self, attempt: Attempt, mutant: Mutant, rerun: Rerun) -> bool:
+        """Run the test without the mutant, to rule out that it simply fails on its second run, or on a damaged copy."""
+        case = next(iter(rerun.catchers))
+        if not rerun.run.damaged_copy and self._passes_unaltered(attempt, case):
+            return True
+        self.executor.discard_copies()
+        attempt.flaky = not all(self._passes_unaltered(attempt, case) for _ in range(2))  # in a new copy, then again
+        if attempt.flaky:
+            return False
+        self.executor.discard_copies()
+        is_caught_again = self._rerun(attempt, mutant).fate is Fate.CAUGHT
+        self.executor.discard_copies()
+        return is_caught_again
+
+    def _passes_unaltered(self, attempt: Attempt, case: str) -> bool:
+        """Run one case with no mutant."""
+        is_a_notebook_cell = "::" not in function_of(case)  # which cannot run without those above it
+        tests = [*attempt.prerequisites, function_of(case) if is_a_notebook_cell else case]
+        run = self.executor.run(Experiment(self._head, tests, crash_is_500=attempt.expects_no_exception))
+        return run.finished and run.failures.keys() <= set(attempt.prerequisites)
+
+    def _rerun(self, attempt: Attempt, mutant: Mutant) -> Rerun:
+        experiment = Experiment(
+            self._head,
+            attempt.tests_to_run,
+            until=Until.THE_END if attempt.prerequisites else Until.A_FAILED_ASSERTION,
+            timeout=time_limit(attempt.traced.seconds),
+            crash_is_500=attempt.expects_no_exception,
+        )
+        counts = partial(Catching(self._code, attempt).catches, mutant)
+        rerun = plant(self.executor, mutant, experiment, counts)
+        stopped_in_a_fixture = [case for case, result in rerun.run.results.items() if result.kind is Cause.SETUP]
+        if stopped_in_a_fixture and mutant.swap and not attempt.prerequisites:
+            after_the_fixtures = replace(experiment, tests=stopped_in_a_fixture[:1], mutate_after_setup=True)
+            return plant(self.executor, mutant, after_the_fixtures, counts)
+        return rerun
+
+    def _try_the_base(self, attempts: list[Attempt]) -> None:
+        """Run the new tests on the old code. One that fails there is a regression test, and so is proven."""
+        change, layout = self._code.change, self._code.layout
+        # A doctest shares a file with the code that it tests, so it cannot be taken to the base.
+        doctests = [a for a in attempts if isinstance(a.test, GeneratedTest) and layout.is_source(a.test.path)]
+        attempts = [attempt for attempt in attempts if attempt not in doctests]
+        new_checks = {
+            *filter(layout.is_test, change.touched),
+            *(attempt.test.path for attempt in attempts),
+            *tool_settings.differing(change.base, change.head, tool_settings.PYTEST),
+        }
+        if not attempts or change.touched <= new_checks:
+            return
+        tree = change.base.taking(change.head, new_checks)
+
+        def run_there(attempt: Attempt) -> None:
+            timeout = _MORE_SECONDS_ON_THE_BASE + time_limit(attempt.traced.seconds)
+            experiment = Experiment(tree, attempt.tests_to_run, tolerate_missing_imports=True, timeout=timeout)
+            attempt.proof = proof_from_the_base(self._code, attempt, self.executor.run(experiment))
+
+        functions = [function for attempt in attempts for function in attempt.functions]
+        with self.executor.warm(tree, functions, tolerate_missing_imports=True):
+            try:
+                self.executor.map(run_there, attempts)
+            except GateError:
+                cancellation.check_scope()  # otherwise the new tests cannot even load there, which proves nothing
+
+
+def proof_from_the_base(code: ParsedChange, attempt: Attempt, on_base: Observations) -> str:
+    """What a run of the new test on the old code proves, in words. Empty if nothing."""
+    passing, catching = attempt.passing_cases, Catching(code, attempt)
+    for case, failure in on_base.failures.items():
+        if case in passing and catching.shows_a_regression(failure):
+            return f"the base's code ({one_line(failure.first_line, _MOST_QUOTED)})"
+    hangs = on_base.timed_out and not passing.isdisjoint(on_base.running)
+    return "the base's code, where it hangs" if hangs and not on_base.refused() else ""
+
+
+def _tests_above(attempt: Attempt) -> list[str]:
+    collected = attempt.traced.collection.tests if attempt.traced.collection else {}
+    in_its_file = [case for case in collected if file_of(case) == file_of(attempt.name)]
+    place = next((at for at, case in enumerate(in_its_file) if function_of(case) in attempt.functions), 0)
+    return in_its_file[:place]
+
+
+def _why_out_of_reach(attempt: Attempt) -> str:
+    if compiled := sorted(attempt.test.names & attempt.traced.compiled_names):
+        return f"{compiled[0]} is compiled code, which Gatekeeper cannot mutate"
+    if any(process.isolated for process in attempt.traced.of(events.StartedProcess)):
+        return "it starts Python with -I, -E or -S, which keeps mutants out of that process"
+    return ""

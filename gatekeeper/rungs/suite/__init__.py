@@ -1,0 +1,1 @@
+"""The rung named `tests`: turns the main run of the suite into findings."""
