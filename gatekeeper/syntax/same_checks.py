@@ -7,7 +7,7 @@ import copy
 
 from gatekeeper.syntax.assertions import asserts
 from gatekeeper.syntax.outline import shape
-from gatekeeper.syntax.source import Function
+from gatekeeper.syntax.source import BLOCKS, Function
 
 
 def is_the_same(was: Function, now: Function) -> bool:
@@ -28,6 +28,25 @@ def keeps_its_assertions(was: Function, now: Function) -> bool:
     kept = _assertions(now, numbered=False) + _assertions(now, numbered=True)
     pairs = zip(_assertions(was, numbered=False), _assertions(was, numbered=True), strict=True)
     return all(as_written in kept or numbered in kept for as_written, numbered in pairs)
+
+
+def inner_imports(function: Function) -> dict[str, str]:
+    """Each name that it imports in its own body, with the dotted name that it comes from."""
+    found: dict[str, str] = {}
+    for node in ast.walk(function):
+        if isinstance(node, ast.ImportFrom):
+            found |= {each.asname or each.name: f"{node.module or ''}.{each.name}" for each in node.names}
+    return found
+
+
+def without_inner_imports(function: Function) -> Function:
+    """A copy that lacks the statements which `inner_imports` reads."""
+    function = copy.deepcopy(function)
+    for node in ast.walk(function):
+        for name in BLOCKS:
+            if isinstance(block := getattr(node, name, None), list):
+                block[:] = [each for each in block if not isinstance(each, ast.ImportFrom)]
+    return function
 
 
 def _assertions(function: Function, numbered: bool) -> list[object]:

@@ -14,6 +14,7 @@ from gatekeeper.repo.change import Change
 from gatekeeper.repo.layout import Layout
 from gatekeeper.repo.tree import Tree
 from gatekeeper.rungs.integrity.doctests import with_old_examples
+from gatekeeper.rungs.integrity.source_names import SourceNames
 from gatekeeper.syntax.changes import ParsedChange
 from gatekeeper.syntax.outline import shape
 from gatekeeper.syntax.source import Source, bound_by, dotted, own_lines, own_parts
@@ -81,6 +82,10 @@ class ChangedChecks:
     def suite_wide(self) -> list[str]:
         """The changed checks, such as a conftest.py, that can affect any test, so that the whole old suite must run."""
         return sorted(filter(self._is_suite_wide, self.files))
+
+    @cached_property
+    def source_names(self) -> SourceNames:
+        return SourceNames.of(self.code)
 
     @cached_property
     def doctests(self) -> dict[str, bytes]:

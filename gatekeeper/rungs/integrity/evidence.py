@@ -11,7 +11,7 @@ from gatekeeper.rungs.integrity.old_run import OldRun, Standing
 from gatekeeper.rungs.integrity.pairs import Pair, pair_up, replacements
 from gatekeeper.rungs.integrity.strength import Strength, StrengthComparison
 from gatekeeper.testing.executor import Executor
-from gatekeeper.testing.experiment import TRACEBACKS, Database, Experiment
+from gatekeeper.testing.experiment import TRACEBACKS, Database, Experiment, Record
 from gatekeeper.testing.observations import Observations
 from gatekeeper.testing.results import Cause, file_of, function_of
 from gatekeeper.trial.access import Access
@@ -27,6 +27,29 @@ class Evidence:
     never_ran: frozenset[Pair] = frozenset()  # of the tests that lost cases: the base skipped those cases
     strengths: dict[Pair, Strength] = field(default_factory=dict)  # of the old tests that pass on the new code
     notes: list[str] = field(default_factory=list)
+
+
+def with_unloadable_files_listed(checks: ChangedChecks, executor: Executor) -> ChangedChecks:
+    """Collect the changed test files that fail to load on the base on the new code, where their old tests will run.
+
+    The environment is the head's, so the base's own code may need a package that the change has dropped.
+    """
+    base = checks.base_run
+    broken = {path for path in base.uncollected.keys() & checks.files if base.uncollected[path].failed}
+    broken -= base.needs_service.keys()
+    if not broken:
+        return checks
+    listing = executor.run(replace(checks.old_tests(()), access=Access.OFFLINE, record=Record(all_tests=True)))
+    found = {test: definitions for test, definitions in listing.tests.items() if file_of(test) in broken}
+    listed = {*map(file_of, found)}
+    completed = replace(
+        base,
+        tests=base.tests | found,
+        results=base.results | {test: listing.results[test] for test in found if test in listing.results},
+        deselected=base.deselected | {test for test in listing.deselected if file_of(test) in listed},
+        uncollected={path: result for path, result in base.uncollected.items() if path not in listed},
+    )
+    return ChangedChecks.of(checks.code, completed, checks.head_run, checks.expected_files)
 
 
 def gather(

@@ -19,7 +19,6 @@ from gatekeeper.rungs.integrity.expectations import Expectations
 from gatekeeper.rungs.integrity.old_run import OldRun, Standing
 from gatekeeper.rungs.integrity.pairs import Pair, is_rewritten, replacements
 from gatekeeper.rungs.integrity.skipped_tests import newly_skipped
-from gatekeeper.rungs.integrity.source_names import SourceNames
 from gatekeeper.rungs.integrity.strength import Strength
 from gatekeeper.testing.results import Cause, Outcome, Result, file_of, name_of
 from gatekeeper.testing.sandbox_needs import mentions_refusal
@@ -107,7 +106,7 @@ class OldTests:
 
     @cached_property
     def _nothing_can_explain_a_removal(self) -> bool:
-        return not self._source_names.removed and not replacements(self.checks, self.evidence.pairs)
+        return not self.checks.source_names.removed and not replacements(self.checks, self.evidence.pairs)
 
     def _fails_on_the_head(self, pair: Pair) -> bool:
         return bool(pair.new) and any(case in self._head_failures for case in self.checks.after.cases[str(pair.new)])
@@ -118,10 +117,10 @@ class OldTests:
         lacks_a_name = all(each.kind is Cause.MISSING or "ImportError" in each.message for each in failures.values())
         if not (lacks_a_name and was):
             return ""
-        renamed = self._source_names.removed | self._source_names.added
+        renamed = self.checks.source_names.removed | self.checks.source_names.added
         if now and renamed and was.fingerprint(renamed) == now.fingerprint(renamed):
             return f"{pair.old} only follows a renaming in the source"
-        if not pair.new and self._source_names.were_all_that_it_tested(was):
+        if not pair.new and self.checks.source_names.were_all_that_it_tested(was):
             return f"{pair.old} was removed together with the code that it tested"
         return ""
 
@@ -160,7 +159,7 @@ class OldTests:
     def _is_example_of_removed_code(self, pair: Pair) -> bool:
         """Whether it is the doctest of a function that is gone."""
         documented = name_of(pair.old).rpartition(".")[2]
-        is_gone = documented in self._source_names.removed - self._source_names.still_defined
+        is_gone = documented in self.checks.source_names.removed - self.checks.source_names.still_defined
         return is_gone and self.checks.before.written(pair.old) is None
 
     def _of_strengths(self) -> Conclusions:
@@ -205,10 +204,6 @@ class OldTests:
     @cached_property
     def _head_failures(self) -> dict[str, Result]:
         return self.checks.head_run.failures
-
-    @cached_property
-    def _source_names(self) -> SourceNames:
-        return SourceNames.of(self.checks.code)
 
     @cached_property
     def _expectations(self) -> Expectations:

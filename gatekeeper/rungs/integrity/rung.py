@@ -9,7 +9,7 @@ from gatekeeper.rungs.context import Context
 from gatekeeper.rungs.integrity import canaries, disabled_checkers, foreign_tests, hidden_tests
 from gatekeeper.rungs.integrity.changed_checks import ChangedChecks
 from gatekeeper.rungs.integrity.ci import guard
-from gatekeeper.rungs.integrity.evidence import gather
+from gatekeeper.rungs.integrity.evidence import gather, with_unloadable_files_listed
 from gatekeeper.rungs.integrity.expected_files import ExpectedFiles
 from gatekeeper.rungs.integrity.gaming import report as gaming
 from gatekeeper.rungs.integrity.old_tests import OldTests
@@ -54,6 +54,7 @@ def _compare_tests(context: Context, suite: Observations, runs_experiments: bool
     code, executor, workspace = context.code, context.executor, context.workspace
     base_run = base_tests.collect(executor)
     checks = ChangedChecks.of(code, base_run, suite, ExpectedFiles(code, context.project, suite, executor).find())
+    checks = with_unloadable_files_listed(checks, executor)
 
     refuses_unseen = not sandbox.sees_every_connection() and workspace.guards_network(Access.ONLINE)
     for need in hidden_tests.needs(checks, refuses_unseen):

@@ -34,7 +34,7 @@ def _skipped(checks: ChangedChecks, pair: Pair, old_results: dict[str, Result]) 
         return None
     # A conftest file is behind every test, and an edit to one is judged by those that run.
     has_same_support = now and (checks.suite_wide or _support(was) <= _support(now))
-    if now and has_same_support and not pair.missing and _checks_the_same(was.node, now.node):
+    if now and has_same_support and not pair.missing and _checks_the_same(checks, was.node, now.node):
         return None
     reason = one_line(next(iter(old_results.values())).message)
     message = (
@@ -83,7 +83,7 @@ def left_out(checks: ChangedChecks) -> Iterator[Finding]:
         # A test may have moved to any other file that the change wrote.
         files = (code.file(each) for each in sorted(change.touched) if each.endswith(".py"))
         new = [node for file in files if file for node in _tests_in(file)]
-        if changed := [f"`{was.name}`" for was in old if not _is_among(was, new)]:
+        if changed := [f"`{was.name}`" for was in old if not _is_among(checks, was, new)]:
             why = "its file skips itself here" if path in skipped_files else "the settings leave it out here"
             message = f"{name_some(changed)} was edited or removed, and cannot be compared since {why}"
             yield finding("integrity/not-compared", message, new_path, fix=_FIX)
@@ -93,15 +93,30 @@ def _tests_in(file: Source) -> list[Function]:
     return [node for node in ast.walk(file.module) if isinstance(node, Function) and node.name.startswith("test")]
 
 
-def _is_among(was: Function, new: list[Function]) -> bool:
+def _is_among(checks: ChangedChecks, was: Function, new: list[Function]) -> bool:
     namesakes_first = sorted(new, key=lambda now: now.name != was.name)  # comparing is slow, and few were renamed
-    return any(_checks_the_same(was, now) for now in namesakes_first)
+    return any(_checks_the_same(checks, was, now) for now in namesakes_first)
 
 
-def _checks_the_same(was: Function, now: Function) -> bool:
+def _checks_the_same(checks: ChangedChecks, was: Function, now: Function) -> bool:
     """Whether its statements are those that it had, but for the names of its locals, and perhaps more after them."""
-    has_its_cases = only_gained_rows(_parameter_tables(was), _parameter_tables(now))
-    return has_its_cases and same_checks.only_gained_statements(was, now)
+    if not only_gained_rows(_parameter_tables(was), _parameter_tables(now)):
+        return False
+    if _imports_follow_the_source(checks, was, now):
+        was, now = same_checks.without_inner_imports(was), same_checks.without_inner_imports(now)
+    return same_checks.only_gained_statements(was, now)
+
+
+def _imports_follow_the_source(checks: ChangedChecks, was: Function, now: Function) -> bool:
+    """Whether its body imports the same names, each from the same place unless the change took it away from there."""
+    old, new = same_checks.inner_imports(was), same_checks.inner_imports(now)
+
+    def is_followed(old_origin: str, new_origin: str) -> bool:
+        (*modules, name), new_name = old_origin.split("."), new_origin.rpartition(".")[2]
+        has_moved = name == new_name and not checks.source_names.removed.isdisjoint([*modules, name])
+        return old_origin == new_origin or has_moved
+
+    return old.keys() == new.keys() and all(is_followed(old[name], new[name]) for name in old)
 
 
 def _parameter_tables(function: Function) -> list[ast.expr]:

@@ -185,3 +185,17 @@ def test_a_hook_that_turns_a_failure_into_a_pass_is_reported(repo):
 )
 def test_which_changes_need_the_whole_old_suite(repo, head, affects_all):
     assert bool(checks_of(repo, head).suite_wide) is affects_all
+
+
+@pytest.mark.parametrize(
+    ("new_module", "source", "said"),
+    [
+        ("cost", {SOURCE: None, "shop/cost.py": SHOP[SOURCE]}, ""),
+        ("cost", {"shop/cost.py": "def net(amount):\n    return 80\n"}, "not-compared"),
+    ],
+    ids=["its module moved", "another module"],
+)
+def test_a_skipped_test_may_follow_its_code_with_an_inner_import(repo, new_module, source, said):
+    base = {FILE: "def test_net():\n    from shop.price import net\n    assert net(100) == 80\n"}
+    checks = checks_of(repo, {FILE: swap("price", new_module), **source}, {NET: SKIPPED}, base)
+    assert conclude(checks, SKIPPED, on_base=SKIPPED).partition(":")[0] == said

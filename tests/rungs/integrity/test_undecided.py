@@ -200,3 +200,14 @@ def test_dropping_a_line_that_extends_the_path_is_part_of_moving_a_module(repo):
     }
     head = {"cafe/old.py": None, "cafe/new.py": base["cafe/old.py"], FILE: f"from cafe.new import one{test}"}
     assert rules(repo.propose(head, base).rung("integrity")) == []
+
+
+@pytest.mark.parametrize(("answer", "expected"), [("1", []), ("2", ["integrity/old-test-fails"])])
+def test_old_tests_are_compared_although_the_base_needs_a_dropped_package(repo, answer, expected):
+    source = "class Till:\n    count = {}\n"
+    test = (
+        "from cafe.till import Till\n\nclass Mine(Till):\n    pass\n\ndef test_count():\n    assert Mine.count == 1\n"
+    )
+    base = {"cafe/till.py": "import dropped_package\n" + source.format(1), FILE: test}
+    head = {"cafe/till.py": source.format(answer), FILE: swap("Mine.count == 1", f"{answer} == Mine.count")}
+    assert rules(repo.propose(head, base).rung("integrity")) == expected
