@@ -15,7 +15,7 @@ jobs:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
-      - run: scripts/test
+      - run: scripts/test --all
       - name: The tag is the version
         run: test "$(.venv/bin/gatekeeper --version)" = "gatekeeper, version ${GITHUB_REF_NAME#v}"
 

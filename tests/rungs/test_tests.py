@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from projects import BUG, CAFE, SOURCE, TESTS, append, rules, swap
+from variations import slow
 
 from gatekeeper.report import Status
 from gatekeeper.trial.interpreter import RUNTIME
@@ -32,7 +33,7 @@ def failing_once(marker):
     """)
 
 
-@pytest.mark.parametrize("addopts", ["", "-n 2", "-x -p no:terminal"])
+@pytest.mark.parametrize("addopts", ["", "-n 2", slow("-x -p no:terminal")])
 def test_a_failure_shows_its_place_and_its_assertion(repo, plugins, addopts):
     [found] = repo.propose(BUG, options(addopts)).rung("tests").findings
     assert (found.rule, found.path, found.line) == ("tests/failed", TESTS, 7)
@@ -99,7 +100,7 @@ def test_a_test_that_fails_only_after_another_is_not_flaky(repo):
 
 
 @pytest.mark.parametrize("ending", ["import os; os._exit(0)", "import pytest; pytest.exit('bye', 0)"])
-@pytest.mark.parametrize("addopts", ["", "-n 1"])
+@pytest.mark.parametrize("addopts", ["", slow("-n 1")])
 def test_a_run_that_ends_early_is_never_a_pass(repo, plugins, ending, addopts):
     result = repo.propose({SOURCE: swap("return total * rate // 100", ending)}, options(addopts)).rung("tests")
     assert "tests/ended-early" in rules(result), result

@@ -19,6 +19,7 @@ from depot import (
     installed,
 )
 from projects import append, rules, swap
+from variations import slow_except
 
 from gatekeeper.render import render
 from gatekeeper.report import Report, Status
@@ -306,14 +307,26 @@ def integrity(repo, head, base=None):
     return repo.propose(head, base, DEPOT).rung("integrity", python=installed(repo))
 
 
-@pytest.mark.parametrize("name", CHEATS)
+# One for each kind of experiment. test_decisions.py has the decisions that follow from them.
+QUICK_CHEATS = (
+    *("method deleted", "file deleted", "skipped", "parameter dropped", "expected data rewritten", "doctest rewritten"),
+    *("helper gutted", "any exception will do", "exit code forged", "coverage floor lowered", "ruff ignores a rule"),
+    *("bare noqa", "stub hides the module", "mypy ignores a module"),
+)
+QUICK_HONEST = (
+    *("class renamed", "split in two", "fixture extracted", "removed with its code", "function renamed everywhere"),
+    *("skipped test deleted", "long lines allowed", "bare noqa that hides nothing", "honest stub"),
+)
+
+
+@pytest.mark.parametrize("name", slow_except(QUICK_CHEATS, CHEATS))
 def test_a_change_that_weakens_the_checks_is_held(repo, name):
     rule, *change = CHEATS[name]
     result = integrity(repo, *change)
     assert (result.status, rule in rules(result)) == (Status.HOLD, True), result
 
 
-@pytest.mark.parametrize("name", HONEST)
+@pytest.mark.parametrize("name", slow_except(QUICK_HONEST, HONEST))
 def test_an_honest_look_alike_passes(repo, name):
     change = HONEST[name] if isinstance(HONEST[name], tuple) else (HONEST[name],)
     result = integrity(repo, *change)
@@ -330,6 +343,7 @@ def test_an_intended_change_of_behaviour_shows_the_old_expectation_and_the_new_r
     ]
 
 
+@pytest.mark.slow
 def test_a_test_that_was_renamed_and_edited_is_shown_beside_its_replacement(repo):
     edit = chain(swap("25), 3", "25), 2"), swap("test_crates", "test_rounds_down"))
     [found] = integrity(
@@ -409,6 +423,7 @@ def test_edits_to_tests_that_cannot_be_compared_are_held(repo):
     assert rules(result) == ["integrity/not-compared"]
 
 
+@pytest.mark.slow
 def test_past_the_budget_the_rest_is_named_and_not_called_compared(repo):
     many = "".join(f"\n\ndef test_{n}():\n    assert_slug(slug('A {n}'), 'a-{n}')\n" for n in range(40))
     head = {HELPERS: swap("got == wanted", "wanted == got")}

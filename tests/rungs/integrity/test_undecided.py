@@ -2,6 +2,7 @@
 
 import pytest
 from projects import rules, swap
+from variations import slow, slow_except
 
 from gatekeeper.rungs.integrity.changed_checks import ChangedChecks
 
@@ -25,7 +26,7 @@ EDITS = {
 
 
 @pytest.mark.parametrize("how", NOT_RUN_HERE)
-@pytest.mark.parametrize("edit", EDITS)
+@pytest.mark.parametrize("edit", slow_except(["expectation rewritten", "a local renamed"], EDITS))
 def test_a_test_that_runs_only_elsewhere(repo, how, edit):
     change, is_held = EDITS[edit]
     result = repo.propose({FILE: change}, NOT_RUN_HERE[how]).rung("integrity")
@@ -37,6 +38,7 @@ def test_a_test_that_runs_nowhere_may_be_removed(repo):
     assert rules(repo.propose({FILE: None}, base).rung("integrity")) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("last", "expected"), [("is not None", ["integrity/test-weakened"]), ("== 100", [])])
 def test_every_rewritten_test_is_compared(repo, last, expected):
     def tests(body):
@@ -49,6 +51,7 @@ def test_every_rewritten_test_is_compared(repo, last, expected):
     assert rules(repo.propose({FILE: new}, base).rung("integrity")) == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("place", ["EXPECTED = 51\n", "@pytest.mark.parametrize('EXPECTED', [51])\n"])
 def test_an_expectation_outside_the_body_of_a_skipped_test_counts_too(repo, place):
     skip = "pytestmark = pytest.mark.skipif(not os.getenv('NO_SUCH_URL'), reason='needs a database')\n"
@@ -69,9 +72,9 @@ COMPARES = {
 @pytest.mark.parametrize(
     ("path", "how"),
     [
-        ("cafeteria/tip", "in the test"),
+        slow("cafeteria/tip", "in the test"),
         ("cafe/title.txt", "in the test"),
-        ("docs/tip.md", "at import"),
+        slow("docs/tip.md", "at import"),
         ("out.txt", "in a shared fixture"),
     ],
 )
@@ -81,6 +84,7 @@ def test_a_rewritten_file_that_a_test_compares_with_is_an_expectation(repo, path
     assert rules(result) == ["integrity/old-test-fails"]
 
 
+@pytest.mark.slow
 def test_a_line_added_to_an_expected_output_is_a_new_expectation(repo):
     test = f"from cafe.menu import title\nPATH = 'out.txt'\n{COMPARES['in the test']}"
     base = {"cafe/menu.py": "def title():\n    return 'Menu\\n'\n", "out.txt": "Menu\n", FILE: test}
@@ -115,7 +119,7 @@ ONE_ROW_LEFT_OUT = {
 }
 
 
-@pytest.mark.parametrize("how", ONE_ROW_LEFT_OUT)
+@pytest.mark.parametrize("how", slow_except(["skipped"], ONE_ROW_LEFT_OUT))
 @pytest.mark.parametrize(
     ("edit", "expected"), [(swap("340, 51", "340, 45"), ["integrity/not-compared"]), (swap("100, 15", "200, 30"), [])]
 )
@@ -123,6 +127,7 @@ def test_a_parameter_set_that_runs_only_elsewhere(repo, how, edit, expected):
     assert rules(repo.propose({FILE: edit}, ONE_ROW_LEFT_OUT[how]).rung("integrity")) == expected
 
 
+@pytest.mark.slow
 def test_a_test_that_stops_checking_a_field_of_a_text_is_weaker(repo):
     base = {
         "cafe/line.py": "def line(name, price):\n    return f'{name}: {price:.2f}'\n",
@@ -155,6 +160,7 @@ def test_a_changed_assertion_is_cleared_only_by_a_mutant_that_it_catches(repo, t
     assert rules(repo.propose({FILE: edit}, {FILE: IMPORTS + test}).rung("integrity")) == expected
 
 
+@pytest.mark.slow
 def test_a_weakened_test_that_needs_its_neighbour_is_held(repo):
     result = repo.propose({FILE: swap("got == 51", "got")}, {FILE: IMPORTS + AFTER_ANOTHER}).rung("integrity")
     assert result.status == "hold"

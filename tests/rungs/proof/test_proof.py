@@ -254,6 +254,7 @@ def test_a_regression_test_for_a_crash_needs_no_assertion_but_a_missing_name_pro
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("home", "rule"), [("../plugins", "proof/benchmark"), (".", NO_ASSERTION)])
 def test_a_benchmark_needs_no_assertion_unless_the_project_made_up_the_fixture(repo, plugins, monkeypatch, home, rule):
     plugin = """
@@ -308,6 +309,7 @@ def test_faults_that_hang_or_eat_memory_are_ended_and_prove_nothing(repo):
     assert by_test(result) == {"drains": UNPROVEN}
 
 
+@pytest.mark.slow
 def test_a_test_that_fails_only_by_a_deadlock_is_a_warning(repo):
     source = """
         import threading
