@@ -175,7 +175,7 @@ def test_a_gate_can_run_inside_the_tests_of_another(repo, tmp_path, monkeypatch)
 
 def test_a_project_may_hold_a_copy_of_the_gates_own_runtime(repo, tmp_path, monkeypatch):
     installed = shutil.copytree(RUNTIME, tmp_path / "site-packages/gatekeeper/runtime")
-    for module in ("testing.launcher", "trial.host"):
+    for module in ("testing.command", "trial.host"):
         monkeypatch.setattr(f"gatekeeper.{module}.RUNTIME", installed)
     repo.propose({"gatekeeper/runtime/site/gatekeeper_runtime/paths.py": ""})
     assert repo.rung("tests").status == "pass"
