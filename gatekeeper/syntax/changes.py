@@ -58,7 +58,7 @@ class ParsedChange:
         edited = (path for path in paths if not self.moves.only_moved(path))
         for file in filter(None, map(self.file, edited)):
             added = self.change.added_lines(file.path)
-            written = (s for s in file.statements if not added.isdisjoint(own_lines(s)))
+            written = (statement for statement in file.statements if not added.isdisjoint(own_lines(statement)))
             found[file.path] = [statement for statement in written if not is_compiled(file, statement)]
         return {path: statements for path, statements in found.items() if statements}
 
@@ -83,7 +83,8 @@ def worth_testing(file: Source, statement: ast.stmt) -> bool:
 
 
 def _is_meant_to_run(file: Source, statement: ast.stmt) -> bool:
-    inner: ast.AST = statement
+    """Whether a test could be expected to reach it, going by the blocks around it."""
+    inner: ast.AST = statement  # the child of `node` that the statement is in
     for node in (statement, *file.around(statement)):
         if isinstance(node, ast.If) and inner not in node.orelse and _FALSE_UNDER_TEST.search(file.text(node.test)):
             return False
@@ -135,5 +136,6 @@ def _is_bare_call(call: ast.Call) -> bool:
 
 
 def is_compiled(file: Source, statement: ast.stmt) -> bool:
-    decorators = (d for node in file.around(statement) if isinstance(node, Function) for d in node.decorator_list)
-    return any(_COMPILERS.search(dotted(decorator)) for decorator in decorators)
+    """Whether it is in a function that a decorator compiles, such as numba's."""
+    functions = (node for node in file.around(statement) if isinstance(node, Function))
+    return any(_COMPILERS.search(dotted(decorator)) for function in functions for decorator in function.decorator_list)

@@ -83,6 +83,7 @@ class Split:
         ]
 
     def _may_concern(self, node: ast.stmt, names: set[str]) -> bool:
+        """Whether it defines one of these names, is in a class that has one, or could affect any."""
         is_plain_function = isinstance(node, Function) and not node.decorator_list
         if is_plain_function or isinstance(node, ast.Import | ast.ImportFrom):
             return False

@@ -46,6 +46,7 @@ class Source:
     module: ast.Module
 
     def line(self, number: int) -> str:
+        """Without its indentation. Empty if the file has no such line."""
         return b"".join(self.lines[number - 1 : number]).decode().strip()
 
     def text(self, node: ast.AST) -> str:
@@ -73,7 +74,7 @@ class Source:
         """Each node's parent, outer nodes first. A node's children are found without `ast.walk`, which is slow."""
         found: dict[ast.AST, ast.AST] = {}
         nodes: list[ast.AST] = [self.module]
-        for node in nodes:
+        for node in nodes:  # the list grows while it is read
             for value in vars(node).values():
                 for child in value if type(value) is list else (value,):
                     if isinstance(child, ast.AST):
@@ -141,7 +142,7 @@ class Source:
 def blocks_in(root: ast.AST) -> Iterator[tuple[ast.AST, ast.AST]]:
     """Each statement, handler and case below `root`, with its parent. Outer ones come first."""
     nodes = [root]
-    for node in nodes:
+    for node in nodes:  # the list grows while it is read
         for name in BLOCKS:
             for child in getattr(node, name, ()):
                 nodes.append(child)
@@ -159,7 +160,8 @@ def own_parts(statement: ast.AST) -> Iterator[ast.AST]:
     while waiting:
         node = waiting.pop()
         yield node
-        waiting += [child for child in ast.iter_child_nodes(node) if not isinstance(child, ast.stmt)][::-1]
+        children = [child for child in ast.iter_child_nodes(node) if not isinstance(child, ast.stmt)]
+        waiting += reversed(children)  # so that the first is taken next
 
 
 def own_lines(statement: ast.stmt) -> range:
