@@ -28,7 +28,9 @@ def test_the_samples_that_must_fail_are_those_that_raise(repo):
     assert raised.split() == [name for name, (_, tools) in crash_samples.SAMPLES.items() if tools]
 
 
-@pytest.mark.parametrize("tool", ["ruff", "mypy", "ty", pytest.param("pyrefly", marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "tool", ["ruff", "mypy", *(pytest.param(tool, marks=pytest.mark.slow) for tool in ("ty", "pyrefly"))]
+)
 def test_only_what_raises_fails_and_the_rest_is_one_warning(repo, tool):
     failed, expected = crash_samples.failed_by(tool, repo)
     assert failed == expected
@@ -50,6 +52,7 @@ def test_a_new_suppression_does_not_clear_a_crash_and_an_old_one_stands(repo, ru
     assert (result.status, found.line, "in spite of a new suppression" in found.message) == ("fail", 16, True)
 
 
+@pytest.mark.slow
 def test_hiding_a_finding_that_would_not_block_only_warns(repo):
     repo.propose({SOURCE: append("\n\ndef size(n: int) -> str:\n    return n  # type: ignore\n")}, CRASHES)
     report = repo.check()

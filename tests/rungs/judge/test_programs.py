@@ -162,6 +162,7 @@ def test_env_still_sets_and_unsets_variables(machine, monkeypatch):
     assert (env["NEW"], "OLD" in env) == ("a=b", False)
 
 
+@pytest.mark.slow
 def test_the_request_and_so_the_cache_tell_models_and_variables_apart(machine):
     machine.judge(["env", "REGION=eu", "llm"], 'model = "small"')
     printed = machine.repo.cli("check", "--base", "main", "--print-judge-request").stdout

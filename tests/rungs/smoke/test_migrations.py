@@ -179,7 +179,6 @@ def test_djangos_models_and_migrations_must_agree(repo, name):
         ALEMBIC_CASES,
         "an address from a variable",
         "an env.py that imports what is not there",
-        "two heads",
         "migrated for PostgreSQL",
     ),
 )

@@ -67,9 +67,7 @@ def test_the_wheel_has_what_its_code_needs(name):
     assert [words in line for line in lines] == [True] if words else lines == [], lines
 
 
-@pytest.mark.parametrize(
-    "name", slow_except(WHEEL_CASES, "a build that fails", "in a project that requires another uv")
-)
+@pytest.mark.parametrize("name", slow_except(WHEEL_CASES, "a build that fails"))
 def test_a_real_wheel_has_what_its_code_needs(repo, name):
     words, head, *read = WHEEL_CASES[name]
     lines = said(findings(repo, "the wheel", head, BUILT, SHOP, *read))
