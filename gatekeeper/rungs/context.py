@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from gatekeeper.core.settings import DISPOSABLE_VARIABLE, JUDGE_KEY_VARIABLE, Config
 from gatekeeper.repo.change import Change
@@ -38,8 +38,6 @@ if TYPE_CHECKING:
     from gatekeeper.testing.main_run import MainRun
     from gatekeeper.testing.reuse import EarlierResults
     from gatekeeper.trial.interpreter import Python
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -144,10 +142,6 @@ class Context:
     @property
     def earlier_results(self) -> EarlierResults:
         return self._services.earlier_results(self.executor, self.main_run)
-
-    def once(self, work: Callable[[Context], T]) -> T:
-        """Compute a value once and share it between rungs."""
-        return self._shared.get(work, lambda: work(self))
 
     def with_pending_tests(self) -> Context:
         """For a rung that runs tests. This runs the pending verifiers, the first time that it is called."""
