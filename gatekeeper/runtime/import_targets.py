@@ -80,16 +80,23 @@ def is_own(module: object) -> bool:
 
 
 def import_in_turn(targets: list[str]) -> dict[str, Any]:
-    """Returns the failures, and which modules were loaded. `with_package` came with the first target's package."""
+    """Import them until one fails. After that a pass would mean nothing, since a library may object only once.
+
+    Returns the failure, the targets that are left, and which modules were loaded. `with_package` came with the first
+    target's package.
+    """
     first, *others = targets
     package = first.partition(":")[0].rpartition(".")[0]
     failure_of_package = failure_of(load, package) if package else None
     with_package = [name for name in list(sys.modules) if f"{name}.".startswith(f"{package}.")]
     failures = {first: failure_of_package or failure_of(load, first)}
-    failures.update({target: failure_of(load, target) for target in others})
+    while others and not any(failures.values()):
+        target = others.pop(0)
+        failures[target] = failure_of(load, target)
     modules = dict(sys.modules)
     return {
         "failures": {target: failure for target, failure in failures.items() if failure},
+        "left": others,
         "with_package": [name for name in with_package if name in modules],
         "own": [name for name, module in modules.items() if is_own(module)],
         "libraries": [name for name in modules if name.partition(".")[0] not in request["own"]],
@@ -125,8 +132,21 @@ def suspected_failures() -> dict[str, Failure]:
             rest = [name for name in rest if name not in result["own"]]
         if len(first) > 1:
             preload(result["libraries"])
-    together = in_fork(import_in_turn, rest) if rest else None
-    return {**failures, **(together["failures"] if together else failures_alone(rest))}
+    return {**failures, **failures_together(rest)}
+
+
+def failures_together(targets: list[str]) -> dict[str, Failure]:
+    """Import the targets in one process, and go on in a new one after each failure."""
+    failures: dict[str, Failure] = {}
+    while targets:
+        result = in_fork(import_in_turn, targets)
+        if result is None:
+            return {**failures, **failures_alone(targets)}
+        failures.update(result["failures"])
+        targets = result["left"]
+        if len(targets) > 1:
+            preload(result["libraries"])
+    return failures
 
 
 def preload(libraries: list[str]) -> None:

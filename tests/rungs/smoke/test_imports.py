@@ -115,6 +115,13 @@ def test_what_the_base_needed_too_is_not_held(repo):
     assert found.rule == "smoke/not-checked"
 
 
+def test_a_library_that_objects_only_once_does_not_make_the_base_look_sound(repo):
+    objects_once = "import sys\nif not hasattr(sys, 'warned'):\n    sys.warned = True\n    import other_package\n"
+    base = {"shop/access.py": objects_once, "shop/tax.py": "import shop.access\n"}
+    found = findings(repo, "imports", {"shop/tax.py": append("RATE = 1\n")}, base)
+    assert [each.rule for each in found] == ["smoke/not-checked"]
+
+
 def test_the_finding_has_the_place_and_a_command_that_shows_it(repo):
     [found] = findings(repo, "imports", RENAME)
     assert (found.path, found.line) == ("shop/cart.py", 1)
