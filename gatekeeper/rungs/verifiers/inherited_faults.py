@@ -19,7 +19,7 @@ def findings_of(prover: Prover, proof: Proof, old: Verifier) -> list[Finding]:
     """The proof's findings, with a milder one in place of each that is not the change's doing."""
     new = proof.verifier
     stale = _stale_patches(prover.runner, proof, old)
-    findings = [stale.get(found, found) for found in proof.findings if not _names_a_removed_case(found, old)]
+    findings = [stale.get(found, found) for found in proof.findings if not _names_a_removed_case(found, new, old)]
     if old.settings_error or not proof.failures or fingerprint(old) != fingerprint(new):
         return findings
     old_proof, on_project = prover.proof_of(old), proof.on_project
@@ -36,9 +36,10 @@ def findings_of(prover: Prover, proof: Proof, old: Verifier) -> list[Finding]:
     return kept
 
 
-def _names_a_removed_case(found: Finding, old: Verifier) -> bool:
+def _names_a_removed_case(found: Finding, new: Verifier, old: Verifier) -> bool:
     """A removed case has a finding of its own."""
-    return found.rule == "verifiers/unknown-case" and any(repr(case.name) in found.message for case in old.bad)
+    removed = {case.name for case in old.bad} - {case.name for case in new.bad}
+    return found.rule == "verifiers/unknown-case" and any(f"names {name!r}" in found.message for name in removed)
 
 
 def _stale_patches(runner: Runner, proof: Proof, old: Verifier) -> dict[Finding, Finding]:

@@ -66,6 +66,11 @@ def test_what_is_not_proof(repo, head, rule, says):
     assert says in result.findings[0].message
 
 
+def test_a_mistyped_case_in_an_old_verifiers_settings_is_named(repo):
+    result = review(repo, {SETTINGS: '[expect]\neight = "8"\n'}, PROVEN)
+    assert (result.status, fired(result)) == ("fail", ["unknown-case"])
+
+
 @pytest.mark.parametrize(
     ("ending", "says"),
     [
