@@ -20,7 +20,7 @@ class _StatementKey(NamedTuple):
 
 
 @dataclass
-class Split:
+class ModuleParts:
     """Functions are named as "Class.method". A nested function is part of the one that holds it."""
 
     file: Source
@@ -55,12 +55,12 @@ class Split:
         self.bodies[name] = self.bodies.get(name, "") + self._text(lines)
         self._functions.setdefault(name, []).append(node)
 
-    def edited_since(self, old: Split) -> dict[str, str]:
+    def edited_since(self, old: ModuleParts) -> dict[str, str]:
         """The functions that differ, each with the text of both its versions."""
         texts = ((name, old.bodies.get(name, ""), self.bodies.get(name, "")) for name in old.bodies | self.bodies)
         return {name: before + after for name, before, after in texts if before != after}
 
-    def imports_like(self, old: Split, apart_from_tests: bool = False) -> bool:
+    def same_at_import_as(self, old: ModuleParts, apart_from_tests: bool = False) -> bool:
         """Whether importing this version does just what importing the `old` one did."""
         if _skeleton(self.file.module, apart_from_tests) != _skeleton(old.file.module, apart_from_tests):
             return False
@@ -69,7 +69,7 @@ class Split:
             return False
         return self._compiles_as_cleanly_as(old)
 
-    def lines_of(self, old: Split) -> dict[int, int]:
+    def new_line_numbers(self, old: ModuleParts) -> dict[int, int]:
         """Where each statement of the `old` version is now."""
         now = {key: line for line, key in self._keys_by_line.items()}
         return {line: now[key] for line, key in old._keys_by_line.items() if key in now}
@@ -97,7 +97,7 @@ class Split:
         parts = (part for node in self._functions.get(function, ()) for part in ast.walk(node))
         return any(isinstance(part, ast.Yield | ast.YieldFrom) for part in parts)
 
-    def _compiles_as_cleanly_as(self, old: Split) -> bool:
+    def _compiles_as_cleanly_as(self, old: ModuleParts) -> bool:
         """With no error, and with no new warning, which a project may treat as an error."""
         found = self._compiler_warnings()
         if found is None:

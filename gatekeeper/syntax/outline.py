@@ -33,46 +33,50 @@ _TAKES_NAME_AS_STRING = frozenset(
 _FIELDS_WITHOUT_EFFECT = frozenset({"ctx", "type_comment", "kind", "returns", "annotation", "type_params"})
 
 
-def shape(node: object, blank: frozenset[str] = frozenset()) -> object:
+def shape(node: object, renamed: frozenset[str] = frozenset()) -> object:
     """A value to compare code by. It leaves out what cannot change behaviour: layout, docstrings, annotations.
 
-    To compare across a renaming, pass the old and new names as `blank`. Imports are then left out too.
+    To compare across a renaming, pass the old and new names as `renamed`. Imports are then left out too.
     """
     if isinstance(node, list):
-        kept = (item for item in node if not (blank and _is_about_imports(item)))
-        return [shape(item, blank) for item in kept if not is_inert(item)]
+        kept = (item for item in node if not (renamed and _is_about_imports(item)))
+        return [shape(item, renamed) for item in kept if not is_inert(item)]
     if isinstance(node, ast.AnnAssign) and node.value:
-        return "Assign", [shape(node.target, blank)], shape(node.value, blank)
+        return "Assign", [shape(node.target, renamed)], shape(node.value, renamed)
     if isinstance(node, ast.If):
-        return _shape_of_if(node, blank)
-    if blank and isinstance(node, ast.Call) and last_name(node.func) in _TAKES_NAME_AS_STRING:
-        names = [shape(arg.value if isinstance(arg, ast.Constant) else arg, blank) for arg in node.args[:2]]
-        return "Call", shape(node.func, blank), names, shape([node.args[2:], node.keywords], blank)
+        return _shape_of_if(node, renamed)
+    if renamed and isinstance(node, ast.Call) and last_name(node.func) in _TAKES_NAME_AS_STRING:
+        names = [shape(arg.value if isinstance(arg, ast.Constant) else arg, renamed) for arg in node.args[:2]]
+        return "Call", shape(node.func, renamed), names, shape([node.args[2:], node.keywords], renamed)
     if isinstance(node, ast.Constant) and isinstance(node.value, str) and "." not in node.value:
         return "Constant", node.value  # data, even if it is spelled like a name that was changed
     if isinstance(node, ast.AST):
         fields = (getattr(node, name, None) for name in node._fields if name not in _FIELDS_WITHOUT_EFFECT)
-        return type(node).__name__, *(shape(value, blank) for value in fields)
-    if blank and isinstance(node, str):
-        return _shape_of_name(node, blank)
+        return type(node).__name__, *(shape(value, renamed) for value in fields)
+    if renamed and isinstance(node, str):
+        return _shape_of_name(node, renamed)
     return node
 
 
-def _shape_of_if(node: ast.If, blank: frozenset[str]) -> object:
+def _shape_of_if(node: ast.If, renamed: frozenset[str]) -> object:
     """Flat, since a long `elif` chain is nested too deeply for recursion."""
     branches = [node]
     while len(branches[-1].orelse) == 1 and isinstance(branches[-1].orelse[0], ast.If):
         branches.append(branches[-1].orelse[0])
-    return "If", [shape([branch.test, branch.body], blank) for branch in branches], shape(branches[-1].orelse, blank)
+    return (
+        "If",
+        [shape([branch.test, branch.body], renamed) for branch in branches],
+        shape(branches[-1].orelse, renamed),
+    )
 
 
-def _shape_of_name(name: str, blank: frozenset[str]) -> object:
+def _shape_of_name(name: str, renamed: frozenset[str]) -> object:
     """In a dotted name, as in `patch("shop.cart.total")`, the modules are left out if any of them was renamed."""
     if re.fullmatch(r"\w+(\.\w+)+", name):
         *modules, last = name.split(".")
-        kept_modules = modules if blank.isdisjoint(modules) else False
-        return kept_modules, _shape_of_name(last, blank)
-    return "_" if name in blank else name
+        kept_modules = modules if renamed.isdisjoint(modules) else False
+        return kept_modules, _shape_of_name(last, renamed)
+    return "_" if name in renamed else name
 
 
 def _is_about_imports(node: object) -> bool:
@@ -194,7 +198,7 @@ class TestFunction:
     outline: Outline
     module: Module
     qualname: str
-    user: str  # the file that it is collected from, which differs for a mixin
+    collected_from: str  # the file in its pytest id, which differs from `path` for a test of a mixin
     classes: tuple[str, ...]  # the classes that it is collected from
 
     @property
@@ -217,30 +221,31 @@ class TestFunction:
     @cached_property
     def support(self) -> list[ast.AST]:
         """The helpers, fixtures, constants and hooks behind it. Found by name, which errs towards too many."""
-        modules = self.outline.visible_from(self.user, self.path)
+        modules = self.outline.visible_from(self.collected_from, self.path)
         found = dict.fromkeys(node for module in modules for node in module.ambient)
         own_classes = {*self.classes, *self.qualname.split(".")[:-1]}
         new_names = names_in(self.node, *found) | own_classes
         seen: set[str] = set()
         while new_names := new_names - seen:
             seen |= new_names
-            reached = (
-                node for module in modules for node in (*module.definitions_of(new_names), *module.methods_used(seen))
-            )
+            reached: list[ast.AST] = []
+            for module in modules:
+                reached += module.definitions_of(new_names)
+                reached += module.methods_used(seen)  # a class and its method may be named in different rounds
             new_nodes = [node for node in reached if node not in found and node is not self.node]
             found |= dict.fromkeys(new_nodes)
             new_names = names_in(*new_nodes)
         return list(found)
 
-    def supports(self, blank: frozenset[str] = frozenset()) -> dict[str, ast.AST]:
-        """Its support, by digest. Where names are blanked for a renaming, their imports are left out too."""
-        nodes = (node for node in self.support if not (blank and _is_about_imports(node)))
-        return {self.outline.digest(node, blank): node for node in nodes}
+    def supports(self, renamed: frozenset[str] = frozenset()) -> dict[str, ast.AST]:
+        """Return the nodes of `support` by their digests. `renamed` is as for `shape`."""
+        nodes = (node for node in self.support if not (renamed and _is_about_imports(node)))
+        return {self.outline.digest(node, renamed): node for node in nodes}
 
-    def fingerprint(self, blank: frozenset[str] = frozenset()) -> str:
+    def fingerprint(self, renamed: frozenset[str] = frozenset()) -> str:
         """A digest that changes whenever the function or any test code behind it does."""
-        own = shape([self.node.args, self.node.body, self.node.decorator_list], blank)
-        return digest(own, sorted(self.supports(blank)))
+        own = shape([self.node.args, self.node.body, self.node.decorator_list], renamed)
+        return digest(own, sorted(self.supports(renamed)))
 
     @cached_property
     def names(self) -> set[str]:
@@ -273,21 +278,21 @@ class Outline:
             self._modules[path] = Module(file) if file else None
         return self._modules[path]
 
-    def function(self, test: str, homes: tuple[tuple[str, str], ...]) -> TestFunction | None:
+    def function(self, test: str, definitions: tuple[tuple[str, str], ...]) -> TestFunction | None:
         """The function behind a pytest id; None for a doctest or another plugin's kind of test.
 
-        `homes` are the places where it may be written, each a path and a qualified name.
+        `definitions` are the places where it may be written, each a path and a qualified name.
         """
-        user, *classes = test.partition("[")[0].split("::")[:-1] or [test]
-        for path, qualname in homes:
+        collected_from, *classes = test.partition("[")[0].split("::")[:-1] or [test]
+        for path, qualname in definitions:
             if (module := self.module(path)) and qualname in module.functions:
-                return TestFunction(self, module, qualname, user, tuple(classes))
+                return TestFunction(self, module, qualname, collected_from, tuple(classes))
         return None
 
-    def digest(self, node: ast.AST, blank: frozenset[str]) -> str:
-        if (node, blank) not in self._digests:
-            self._digests[node, blank] = digest(shape(node, blank))
-        return self._digests[node, blank]
+    def digest(self, node: ast.AST, renamed: frozenset[str]) -> str:
+        if (node, renamed) not in self._digests:
+            self._digests[node, renamed] = digest(shape(node, renamed))
+        return self._digests[node, renamed]
 
     def visible_from(self, *paths: str) -> list[Module]:
         """These files, the conftest files above the first, and the test code that any of those import."""

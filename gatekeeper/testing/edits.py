@@ -11,7 +11,7 @@ from pathlib import PurePosixPath
 
 from gatekeeper.repo.layout import Layout
 from gatekeeper.repo.tree import LINK, Entry
-from gatekeeper.syntax.functions import Split
+from gatekeeper.syntax.functions import ModuleParts
 
 _PROSE = re.compile(r"\.(md|rst)$|(^|/)(LICEN[CS]E|NOTES|AUTHORS|CHANGE(S|LOG))[^/.]*$")
 
@@ -23,8 +23,8 @@ class Edit:
     path: str
     before: Entry | None
     after: Entry | None
-    old: Split | None = None  # None unless it is valid Python
-    new: Split | None = None
+    old: ModuleParts | None = None  # None unless it is valid Python
+    new: ModuleParts | None = None
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ def effect_of(edit: Edit, layout: Layout, is_test_module: bool) -> Effect:
         return Effect(functions, shared)
     if not (old and new):
         return Effect(unknown=f"{path} cannot be parsed")
-    if not new.imports_like(old, apart_from_tests=is_test_module):
+    if not new.same_at_import_as(old, apart_from_tests=is_test_module):
         return Effect(functions, f"code that runs when {path} is imported has changed")
     return Effect(functions)
 

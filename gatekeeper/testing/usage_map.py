@@ -18,7 +18,7 @@ from gatekeeper.runtime.site.gatekeeper_runtime.events import (
     Line,
 )
 from gatekeeper.syntax.changes import ParsedChange
-from gatekeeper.syntax.functions import Split
+from gatekeeper.syntax.functions import ModuleParts
 from gatekeeper.system.cache import Entry
 from gatekeeper.testing.edits import Edit, effect_of
 from gatekeeper.testing.launcher import Launcher
@@ -157,7 +157,7 @@ class UsageMap:
 
     def _add_kept_events(self, run: Observations, is_kept: Callable[[str], bool]) -> None:
         """A line that an edit has moved gets its new number, and one that is gone is dropped."""
-        new_numbers = {edit.path: edit.new.lines_of(edit.old) for edit in self._edits if edit.old and edit.new}
+        new_numbers = {edit.path: edit.new.new_line_numbers(edit.old) for edit in self._edits if edit.old and edit.new}
         for by_test in self.run.events.values():
             for test in filter(is_kept, by_test):
                 for event in by_test[test]:
@@ -202,7 +202,7 @@ class UsageMap:
             elif path in usage.unwatched:
                 selection.give_up(f"a test leaves `{found[0]}` changed, which {path} uses")
             else:
-                readers |= {f"{path}:{name}" for name, body in Split(file).bodies.items() if pattern.search(body)}
+                readers |= {f"{path}:{name}" for name, body in ModuleParts(file).bodies.items() if pattern.search(body)}
         selection.tests |= {test for test, used in usage.by_test.items() if "::" in test and readers & used}
 
     def _add_file(self, selection: Selection, module: str) -> None:
@@ -238,7 +238,9 @@ class UsageMap:
                 kept = self.texts.get(path)
                 old = code.base_file(path) if kept is None else code.parser.parse(path, kept.encode("latin-1"))
                 new = code.file(path)
-            edits.append(Edit(path, before, after, Split(old) if old else None, Split(new) if new else None))
+            edits.append(
+                Edit(path, before, after, ModuleParts(old) if old else None, ModuleParts(new) if new else None)
+            )
         return edits
 
 

@@ -3,7 +3,7 @@ import ast
 import pytest
 
 from gatekeeper.syntax.assertions import is_constant, is_vacuous
-from gatekeeper.syntax.functions import Split
+from gatekeeper.syntax.functions import ModuleParts
 from gatekeeper.syntax.outline import shape
 from gatekeeper.syntax.source import Parser, Span
 
@@ -66,4 +66,4 @@ MODULE = 'A = 1\n\nclass C:\n    def m(self, x=1):\n        """Help."""\n       
     ],
 )
 def test_which_edits_change_what_an_import_does(old, new, same_import):
-    assert Split(parse(MODULE.replace(old, new))).imports_like(Split(parse(MODULE))) is same_import
+    assert ModuleParts(parse(MODULE.replace(old, new))).same_at_import_as(ModuleParts(parse(MODULE))) is same_import

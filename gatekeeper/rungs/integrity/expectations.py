@@ -124,7 +124,7 @@ def _support_only_of(test: TestFunction, other: TestFunction) -> str:
 
 def _source_of(test: TestFunction, node: ast.AST) -> str:
     """The text of a helper, from whichever of the test's modules holds it."""
-    for module in test.outline.visible_from(test.user, test.path):
+    for module in test.outline.visible_from(test.collected_from, test.path):
         if node in module.file.parents:
             return module.file.text(node)
     return ""
