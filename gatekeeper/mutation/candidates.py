@@ -44,7 +44,7 @@ class _ExecutedGroups:
 
 
 class MutantFinder:
-    """One for each change, so that all its tests share the mutants of a statement."""
+    """Finds the mutants for a change's tests. It makes those of each statement only once."""
 
     def __init__(self, code: ParsedChange) -> None:
         self.code = code
@@ -122,7 +122,7 @@ class MutantFinder:
         return groups
 
     def _run_after_set_up(self, test: Test, traced: Observations) -> set[ast.stmt]:
-        """The source statements that ran once the test's body had begun. Its set-up mostly just builds its inputs."""
+        """Return the source statements that ran once the test's body had begun. Empty if that is not known."""
         if not isinstance(test, TestFunction):
             return set()
         body = range(test.node.body[0].lineno, (test.node.end_lineno or 0) + 1)
@@ -140,7 +140,7 @@ class MutantFinder:
             yield from self._data_files.mutants_of(path, test)
 
     def _ranked(self, places: list[Place], strings_in_test: list[str]) -> list[Mutant]:
-        """Mix the statements' mutants, the best of each first, so that no long line uses up the budget."""
+        """Return these statements' mutants, the best of each first, so that no long line uses up the budget."""
 
         def rank(mutant: Mutant) -> int:
             alters_expected_text = mutant.kind is Kind.TEXT and any(text in mutant.before for text in strings_in_test)

@@ -48,7 +48,10 @@ class DataFiles:
         return [*_altering_tokens(path, lines, in_test, added), *_adding_absent_values(path, lines, in_test), emptied]
 
     def _may_be_read_by(self, modules: set[str], path: str) -> bool:
-        """False if only other modules name the data file. Each mutant of it would cost a new process."""
+        """Whether one of `modules` may read a data file.
+
+        It may if the file has changed, if one of them names it, or if no source file names it.
+        """
         if path in self.code.change.touched:
             return True
         readers = self._sources_naming(posixpath.basename(path))
@@ -63,7 +66,10 @@ class DataFiles:
 
 
 def _altering_tokens(path: str, lines: list[bytes], in_test: set[bytes], added: frozenset[int]) -> Iterator[Mutant]:
-    """Prefer a number or a word that the test spells, then one on an added line, then a number to a word."""
+    """Yield mutants that each alter one number or word.
+
+    Those that the test mentions come first, then those on an added line, and numbers before words.
+    """
     ranked = sorted(
         (token[0] not in in_test, number not in added, not _is_number(token[0]), number, token.span())
         for number, line in enumerate(lines, 1)
@@ -82,14 +88,14 @@ def _is_number(token: bytes) -> bool:
 
 
 def _other_token(token: bytes) -> bytes:
-    """A number gets another last digit, so that the file keeps its format."""
+    """Return "XX" for a word. A number gets another last digit, so that the file keeps its format."""
     if not _is_number(token):
         return b"XX"
     return token[:-1] + (b"8" if token.endswith(b"7") else b"7")
 
 
 def _adding_absent_values(path: str, lines: list[bytes], in_test: set[bytes]) -> Iterator[Mutant]:
-    """For a test which says that something is not in the file."""
+    """Yield a mutant that appends the test's values which the file lacks. The test may assert their absence."""
     data = b"".join(lines)
     if absent := sorted(text for text in in_test if text not in data and b"\n" not in text):
         more = b" ".join(absent)

@@ -18,7 +18,10 @@ from gatekeeper.testing.collection import Test
 def aimed_at(
     test: Test, statements: Iterable[tuple[Source, ast.stmt]], mutants_of: Callable[[Source, ast.stmt], list[Mutant]]
 ) -> Iterator[Mutant]:
-    """`statements` are those that ran at import. `mutants_of` gives the general mutants of one."""
+    """Yield mutants that add an item which the test says is absent, or lose an item or a field that it expects.
+
+    `statements` are those that ran at import. `mutants_of` gives the general mutants of one.
+    """
     nodes = _nodes_of(test)
     said_to_be_absent = [value for node in nodes for value in _said_to_be_absent(node)]
     attributes_read = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
@@ -42,6 +45,7 @@ def _nodes_of(test: Test) -> list[ast.AST]:
 
 
 def _said_to_be_absent(node: ast.AST) -> Iterator[object]:
+    """Yield "x" for `"x" not in ...` and for `assertNotIn("x", ...)`."""
     match node:
         case (
             ast.Compare(left=ast.Constant(value), ops=[ast.NotIn()])
@@ -51,7 +55,7 @@ def _said_to_be_absent(node: ast.AST) -> Iterator[object]:
 
 
 def _adding_items(file: Source, statement: ast.stmt, values: Iterable[object]) -> Iterator[Mutant]:
-    """A mutant of a collection that also holds those of the strings in `values` which it lacks."""
+    """Yield one mutant that adds the missing strings of `values` to the statement's first collection of constants."""
     present = {node.value for node in ast.walk(statement) if isinstance(node, ast.Constant)}
     absent = [value for value in dict.fromkeys(values) if isinstance(value, str) and value not in present]
     if not absent:
@@ -70,7 +74,10 @@ def _adding_items(file: Source, statement: ast.stmt, values: Iterable[object]) -
 
 
 def _losing_a_field(file: Source, statement: ast.stmt, wanted: Container[str]) -> Iterator[Mutant]:
-    """If the statement declares one of these fields of a class, mutants in which it has a false or a true value."""
+    """If the statement declares a `wanted` field of a class, yield mutants in which it reads as None and as `...`.
+
+    One is false and the other true, so a test of either kind can notice.
+    """
     match statement:
         case ast.AnnAssign(target=ast.Name(name)) if name in wanted and type(file.parents[statement]) is ast.ClassDef:
             for instead in ("None", "..."):

@@ -45,7 +45,7 @@ class Gaps:
 
     @property
     def facts(self) -> Facts:
-        """For a shard's report."""
+        """These gaps, in the form that a shard's report stores. `of` reads them back."""
         return build(Facts, json.loads(json.dumps(asdict(self))))
 
     @classmethod
@@ -70,7 +70,7 @@ class Gaps:
         return self.unexecuted if self.risky is None else self.risky
 
     def _of_unexecuted_lines(self) -> Iterator[Finding]:
-        """One for each of the files with the most such lines. The first also names the files that are not shown."""
+        """Yield a finding for each of the files with the most unexecuted lines. The first one lists the other files."""
         by_path = {path: lines for path, lines in self._worth_a_warning.items() if lines}
         paths = sorted(by_path, key=lambda path: -len(by_path[path]))
         not_shown = "\n".join(f"also in {path}" for path in paths[_MOST_FILES_SHOWN:])
@@ -105,6 +105,7 @@ def _name_lines(lines: tuple[int, ...]) -> str:
 
 
 def _lines_in_all(parts: list[dict[str, tuple[int, ...]]]) -> dict[str, tuple[int, ...]]:
+    """Return the lines that every one of the `parts` has, by file."""
     return {
         path: tuple(line for line in lines if all(line in part.get(path, ()) for part in parts))
         for path, lines in parts[0].items()

@@ -30,7 +30,7 @@ class Mutant:
     file: Source | None = field(default=None, compare=False)
     function: Function | None = field(default=None, compare=False)  # the outermost one whose body holds it
     at_import: bool = False  # it must be in the file before the import, as for a function that is compiled or cached
-    in_place: bool = False  # it is the `preview` of another mutant
+    is_preview: bool = False  # it is the `preview` of another mutant
 
     @property
     def data(self) -> bytes:
@@ -52,7 +52,7 @@ class Mutant:
         That is the `text` of the altered function, and its `first` and `last` line. For a preview it is the altered
         assignment, and both lines are 0.
         """
-        if self.in_place and (lines := self._assignment):
+        if self.is_preview and (lines := self._assignment):
             return {"text": b"".join(self._lines[lines.start - 1 : lines.stop - 1]).decode(), "first": 0, "last": 0}
         if self.function is None or self.file is None or self.at_import:
             return None
@@ -67,11 +67,12 @@ class Mutant:
 
     @property
     def preview(self) -> Mutant | None:
-        """For a mutant of a module's constant: the same, assigned anew in a warm process.
+        """A cheap trial version of a mutant of a module's constant. None for any other mutant.
 
-        What was computed from the constant stays as it was, so this only hints at what the mutant itself would do.
+        It assigns the constant anew in a warm process. What was computed from the constant stays as it was, so it only
+        hints at what the mutant itself would do.
         """
-        return replace(self, in_place=True) if self._assignment else None
+        return replace(self, is_preview=True) if self._assignment else None
 
     @property
     def _assignment(self) -> range | None:
@@ -85,7 +86,7 @@ class Mutant:
 
     @property
     def identity(self) -> tuple[object, ...]:
-        """The same after its function has moved to other lines."""
+        """A key for the mutant that stays the same when its function moves to other lines."""
         owner = (self.function.name, self.line - self.function.lineno) if self.function else self.line
         return self.path, owner, self.before, self.after
 
@@ -113,7 +114,10 @@ def _lines_to_put_before(file: Source, function: Function, first: int) -> list[b
 
 
 def _line_to_keep_closure(file: Source, function: Function) -> bytes:
-    """A live function takes only code with the same closure, even if the mutant has lost its `super()`."""
+    """Return a line that keeps `__class__` in a method's closure, even if the mutant has lost its `super()`.
+
+    Python replaces a live function's code only by code with the same closure.
+    """
     start = function.body[0]
     if "super" in names_in(function) and start.lineno > function.lineno:
         indent = file.lines[start.lineno - 1][: start.col_offset]
@@ -122,7 +126,7 @@ def _line_to_keep_closure(file: Source, function: Function) -> bytes:
 
 
 def of_statement(file: Source, statement: ast.stmt, changed: Container[int] = ()) -> list[Mutant]:
-    """Of a huge statement, such as a table of data, only a sample: on its `changed` lines first."""
+    """Return a statement's mutants. A huge one, such as a table of data, gives a sample, `changed` lines first."""
     function = _outermost_function(file, statement)
     edits = operators.of_statement(file, statement, in_function=function is not None)
     if len(edits) > MOST_OF_A_STATEMENT:

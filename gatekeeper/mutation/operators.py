@@ -76,6 +76,7 @@ def of_statement(file: Source, statement: ast.stmt, in_function: bool) -> list[E
 
 
 def _of_whole(file: Source, node: ast.stmt, in_function: bool) -> Iterator[Edit]:
+    """Yield the edits that depend on the kind of statement, such as `return None` for a `return`."""
     here = Span.of(node)
     match node:
         case ast.Return(value=None) | ast.Return(value=ast.Constant(value=None)):
@@ -141,7 +142,10 @@ def _undoing_override(file: Source, node: ast.stmt) -> Iterator[Edit]:
 
 
 def _of_last_block(file: Source, node: ast.stmt) -> Iterator[Edit]:
-    """For a test of an empty input: give a value where the function would fall off its end and give nothing."""
+    """Replace a loop or an `if` that ends a function with `return 0`, or with `yield 0` if it yields.
+
+    This is for a test of an empty input, which expects the function to fall off its end and give nothing.
+    """
     function = file.parents.get(node)
     if isinstance(node, ast.For | ast.While | ast.If) and isinstance(function, Function) and function.body[-1] is node:
         is_generator = any(isinstance(part, ast.Yield | ast.YieldFrom) for part in ast.walk(node))
@@ -156,7 +160,7 @@ def _of_decorators(node: ast.stmt) -> Iterator[Edit]:
 
 
 def with_lost_value(declaration: str, field: str, instead: str) -> str:
-    """A field's declaration, followed by code that makes every read of that field give `instead`."""
+    """Return a field's declaration, followed by code that makes every read of that field give `instead`."""
     getter = f"lambda self, name: {instead} if name == {field!r} else object.__getattribute__(self, name)"
     return f"{declaration}; __getattribute__ = {getter}"
 
@@ -280,7 +284,7 @@ def _of_operator(file: Source, left: ast.AST, operator: ast.AST, right: ast.AST)
 
 
 def _find_between(file: Source, pattern: str, left: Span, right: Span) -> Span | None:
-    """The parser gives no place for an operator, so look for it between its operands, outside comments."""
+    """Find an operator between its operands, outside comments. The parser gives no position for it."""
     for number in range(left.end_line, right.line + 1):
         start = left.end_column if number == left.end_line else 0
         end = right.column if number == right.line else None

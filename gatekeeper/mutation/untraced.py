@@ -22,12 +22,16 @@ Place = tuple[Source, ast.stmt]
 
 @dataclass(eq=False)
 class UntracedCode:
-    """In each method, `executed` are the statements that the test's trace does show."""
+    """Finds code by name. Each method takes `executed`, the statements that the test's trace does show."""
 
     code: ParsedChange
 
     def run_at_import(self, test: Test, executed: list[Place]) -> list[Place]:
-        """What ran at import, before the trace began, and is named by the test or by code that it executed."""
+        """Return the statements that ran at import, and that the test or the code that it executed names.
+
+        Each round also follows the names in what the last one found: to other constants, and into the functions that
+        built them.
+        """
         wanted = test.names.union(*(_names_used_by(statement) for _, statement in executed))
         found: dict[ast.stmt, Source] = {}
         for file, statement in executed:  # the `def` and `class` lines around them ran at import

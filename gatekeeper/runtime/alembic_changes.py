@@ -80,7 +80,7 @@ def enter_flask_app() -> None:
 
 
 def models_among_variables(stop: NeedsDatabase) -> Any:
-    """For an env.py that connects before it says where its models are."""
+    """Find the models' `MetaData` among env.py's globals. It may connect before it passes them to Alembic."""
     frames = (frame for frame, _ in traceback.walk_tb(stop.__traceback__))
     variables = next(frame.f_globals for frame in frames if frame.f_code.co_filename.endswith("env.py"))
     values = [getattr(value, "metadata", value) for value in variables.values() if not isinstance(value, ModuleType)]
@@ -89,9 +89,10 @@ def models_among_variables(stop: NeedsDatabase) -> Any:
 
 
 def options_with_stand_ins(config: Any, script: Any) -> dict[str, Any]:
-    """env.py often takes the database's address from a variable, which has no bearing on the models.
+    """Return `options_of_env_py`, with made-up values for the environment variables that env.py needs.
 
-    So when it fails, the last unset variable that it asked for is set, and it is run again.
+    It often takes the database's address from one, which has no bearing on the models. So each time that it fails, the
+    last unset variable that it asked for is set, and it is run again.
     """
     unset: list[str] = []
     scripts.on_unset_variable(unset.append)
@@ -122,7 +123,10 @@ def is_a_mistake(error: BaseException) -> bool:
 
 
 def pose_as_the_projects_database(dialect: Any) -> None:
-    """A migration may ask which database it runs on. If we do not know, what it leaves out counts as skipped."""
+    """Tell a migration that asks that it runs on the project's kind of database.
+
+    If that kind is not known it is told "sqlite", and is listed as skipped, since it may then leave steps out.
+    """
 
     def name(_: object) -> str:
         caller: Any = sys._getframe(1)
@@ -161,7 +165,7 @@ def differences_after_migrating(config: Any, script: Any, revisions: list[Any], 
 
 
 def schemas_of(models: Any) -> set[str]:
-    """`models` is one `MetaData`, or several."""
+    """Return the schemas that the tables name. `models` is one `MetaData`, or several."""
     several = models if isinstance(models, (list, tuple)) else [models]
     return {table.schema for each in several for table in each.tables.values() if table.schema is not None}
 

@@ -16,14 +16,17 @@ def installed_files(distribution: importlib.metadata.Distribution) -> list[str]:
 
 
 def modules_in(distribution: importlib.metadata.Distribution, code_files: list[str], top_names: set[str]) -> set[str]:
-    """Its modules under these top-level names. A package is listed as "package.__init__"."""
+    """Return a distribution's modules under these top-level names. A package is listed as "package.__init__"."""
     modules = (path.partition(".")[0].replace("/", ".") for path in code_files)
     found = {module for module in modules if module.partition(".")[0] in top_names}
     return found or set((distribution.read_text("top_level.txt") or "").split()) & top_names
 
 
 def providers(module: str, modules_by_distribution: dict[str, set[str]]) -> list[str]:
-    """The distributions with the longest match, since several can share a namespace such as `google`."""
+    """Return the distributions that provide a module: [""] if it is found outside any, and [] if it is not found.
+
+    The longest match counts, since several can share a namespace such as `google`.
+    """
     parts = module.split(".")
     if parts[0] in getattr(sys, "stdlib_module_names", ()):
         return [""]

@@ -12,13 +12,13 @@ WANTED = ("mypy", "pytest", "django", "pytest_django")
 
 
 def is_in_checkout(folder: str) -> bool:
-    """An environment inside the checkout is not part of it."""
+    """Whether a folder is in the checkout. An environment inside the checkout is not part of it."""
     origins = [origin for origin in os.environ.get("GATEKEEPER_ORIGINS", "").split(os.pathsep) if origin]
     return not folder.startswith(sys.prefix) and any(f"{folder}/".startswith(f"{origin}/") for origin in origins)
 
 
 def installed_versions(folders: list[str]) -> dict[str, str]:
-    """By distribution, going by the names of folders such as pytest-8.0.0.dist-info."""
+    """Return each distribution's version, from the names of folders such as pytest-8.0.0.dist-info."""
     site_folders = [folder for folder in folders if folder.endswith("-packages") and os.path.isdir(folder)]
     versions = {}
     for entry in sorted(entry for folder in site_folders for entry in os.listdir(folder)):

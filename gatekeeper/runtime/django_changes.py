@@ -16,7 +16,7 @@ COPY = os.environ["GATEKEEPER_COPY"] + os.sep
 
 
 def is_same(migrated: Any, current: Any) -> bool:
-    """Compares deconstructed fields. A path into the project was written in another checkout: only its end counts."""
+    """Whether two deconstructed fields are equal. Of a path into the project only the end counts: checkouts differ."""
     if isinstance(migrated, dict) and isinstance(current, dict):
         return migrated.keys() == current.keys() and all(is_same(migrated[key], current[key]) for key in current)
     if isinstance(migrated, (list, tuple)) and isinstance(current, (list, tuple)):
@@ -28,7 +28,7 @@ def is_same(migrated: Any, current: Any) -> bool:
 
 
 def comes_from_our_set_up(operation: Any, app: Any, migrated: Any, detector: Any) -> bool:
-    """Whether the project's own `makemigrations`, in its own folder and with its own settings, need not see this."""
+    """Whether a field seems altered only because Django runs in our copy, or with settings that we made up."""
     from django.conf import settings
 
     if type(operation).__name__ != "AlterField":
@@ -44,7 +44,7 @@ def comes_from_our_set_up(operation: Any, app: Any, migrated: Any, detector: Any
 
 
 def switch_migrations_on() -> None:
-    """Settings for tests often switch them off: with None for an app, or with an object that gives None for all."""
+    """Undo settings that switch migrations off: None for an app, or an object that gives None for all apps."""
     from django.conf import settings
 
     modules = settings.MIGRATION_MODULES if type(settings.MIGRATION_MODULES) is dict else {}
@@ -73,7 +73,7 @@ def missing_migrations(command: Any, loader: Any, migrated: Any, own_apps: dict[
 
 
 def describe(operation: Any, app: Any, has_migrations: bool) -> dict[str, Any]:
-    """Empty where an app needs no migrations for this, since the model has no table of its own."""
+    """Describe a missing step. Empty if the app has no migrations and the model has no table of its own."""
     model_name = getattr(operation, "model_name", getattr(operation, "name", ""))
     model = app.models.get(str(model_name).lower())
     has_own_table = model and model._meta.managed and not model._meta.proxy

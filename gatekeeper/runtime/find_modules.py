@@ -5,7 +5,7 @@ import sys
 
 
 def exists(name: str) -> bool:
-    """For a part of a namespace, the namespace is imported, which has no code."""
+    """Whether a module can be found without running code. So a dotted name counts only in a namespace package."""
     namespace = importlib.util.find_spec(name.partition(".")[0])
     if "." not in name or namespace is None:
         return namespace is not None

@@ -80,10 +80,10 @@ def is_own(module: object) -> bool:
 
 
 def import_in_turn(targets: list[str]) -> dict[str, Any]:
-    """Import them until one fails. After that a pass would mean nothing, since a library may object only once.
+    """Import the targets until one fails. After that a pass would mean nothing: a library may object only once.
 
-    Returns the failure, the targets that are left, and which modules were loaded. `with_package` came with the first
-    target's package.
+    Returns the failure, the targets that are left, and which modules were loaded. `with_package` lists those that
+    importing the first target's package had already loaded.
     """
     first, *others = targets
     package = first.partition(":")[0].rpartition(".")[0]
@@ -113,7 +113,10 @@ def failures_alone(targets: list[str]) -> dict[str, Failure]:
 
 
 def suspected_failures() -> dict[str, Failure]:
-    """A quick pass. To save time, later forks start with the libraries that earlier ones needed."""
+    """Try all the targets quickly, and return the failures, which `confirmed` must then check.
+
+    To save time, later forks start with the libraries that earlier ones needed.
+    """
     first = list(request["first"])
     rest = list(request["rest"])
     failures: dict[str, Failure] = {}
@@ -156,7 +159,7 @@ def preload(libraries: list[str]) -> None:
 
 
 def confirmed(suspected: dict[str, Failure]) -> dict[str, Failure]:
-    """Each kind of failure is confirmed once, in a process that has imported nothing else."""
+    """Return the suspected failures that recur in a new process. Of those that are alike, only one is tried."""
     failures: dict[str, Failure] = {}
     for target, failure in suspected.items():
         if identity(failure) in map(identity, (DIED, *failures.values())):
@@ -171,7 +174,7 @@ def identity(failure: Failure) -> object:
 
 
 def stand_in_for_install(name: str, version: str) -> None:
-    """Code may read its own version from the metadata that any install writes."""
+    """Write the metadata that installing the project would, since its code may read its own version there."""
     folder = os.path.join(os.path.dirname(answer_file), "installed")
     metadata = os.path.join(folder, f"{name.replace('-', '_')}-{version}.dist-info")
     os.makedirs(metadata)

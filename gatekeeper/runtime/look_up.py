@@ -17,7 +17,7 @@ STANDARD_BUILTINS = set(vars(builtins))
 
 
 def load(name: str) -> Any:
-    """A module that raises part of the way, as on a missing variable, still shows what it had defined by then."""
+    """Import a module. If it raises part of the way, as on a missing variable, return what it had defined by then."""
     try:
         return importlib.import_module(name)
     except BaseException as error:
@@ -28,7 +28,7 @@ def load(name: str) -> Any:
 
 
 def find(dotted: str) -> Any:
-    """Each part of the name is an attribute of the one before it, or else a module to import."""
+    """Return what a dotted name stands for. Each part is an attribute of the one before, or a module to import."""
     so_far, *rest = dotted.split(".")
     found = load(so_far)
     for name in rest:
@@ -45,7 +45,10 @@ def exists(dotted: str) -> bool:
 
 
 def decides_at_run_time(dotted: str, positional: int, keywords: "list[str]") -> bool:
-    """A class whose constructor takes any keyword, as pydantic's do. A checker only guesses what those need."""
+    """Whether this is a fitting call of a class whose constructor takes any keyword, as pydantic's do.
+
+    A checker only guesses which arguments such a class needs.
+    """
     with contextlib.suppress(BaseException):
         found = find(dotted)
         if inspect.isclass(found) and inspect.isfunction(found.__init__):

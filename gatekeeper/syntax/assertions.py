@@ -24,12 +24,13 @@ _TRUE_ON_EVERY_PYTHON = re.compile(
 
 
 def asserts(statement: ast.stmt) -> bool:
+    """Whether a statement is an `assert`, or calls something such as `assertEqual` or `pytest.raises`."""
     calls = (part for part in own_parts(statement) if isinstance(part, ast.Call))
     return isinstance(statement, ast.Assert) or any(_ASSERTS.search(dotted(call)) for call in calls)
 
 
 def compares(statement: ast.stmt) -> bool:
-    """An assertion that looks at something, unlike `pytest.fail()` and `assert False`, which say "never get here"."""
+    """Whether a statement is an assertion about a value. `pytest.fail()` and `assert False` are not."""
     match statement:
         case ast.Assert(test=ast.Constant()):
             return False
@@ -51,7 +52,7 @@ def is_vacuous(statement: ast.stmt) -> bool:
 
 
 def is_constant(statement: ast.stmt) -> bool:
-    """An assertion that mentions nothing at all, such as `assert True`."""
+    """Whether an assertion is of a true constant, such as `assert True`."""
     match statement:
         case ast.Assert(test=ast.Constant(value=value)):
             return bool(value)
@@ -120,13 +121,13 @@ def _looseness_of_condition(test: ast.expr) -> Looseness:
 
 
 def _holds_several_values(container: ast.expr) -> bool:
-    """A literal with several items, a named constant, or a range."""
+    """Whether it is a literal with several items, a named constant, or a range."""
     name = dotted(container)
     return len(getattr(container, "elts", ())) > 1 or name.isupper() or name == "range"
 
 
 def is_always_skipped(test: TestFunction) -> bool:
-    """Skipped for a reason that no other machine would change."""
+    """Whether a test that was skipped here would be skipped on any machine."""
     marks = [node for node in test.support if not isinstance(node, Function | Imported)]
     fixtures = [node for node in test.support if isinstance(node, ast.FunctionDef) and "fixture" in ast.dump(node)]
     statements = [statement for function in (test.node, *fixtures) for statement in function.body]
@@ -134,7 +135,10 @@ def is_always_skipped(test: TestFunction) -> bool:
 
 
 def skips_always(node: ast.AST, test: TestFunction | None = None) -> bool:
-    """Whether a statement or a decorator skips on every machine. `test` gives the constants of its module."""
+    """Whether a statement or a decorator skips whatever the machine. `test` gives the constants of its module.
+
+    A condition is not evaluated: it is enough that it is the same everywhere. So ask only about what was skipped.
+    """
     if isinstance(node, ast.If):
         return _is_fixed(node.test, test) and any(skips_always(inner, test) for inner in node.body)
     if isinstance(node, ast.Try) and any(map(compares, node.body)):  # it can pass or skip, and never fail
@@ -145,7 +149,7 @@ def skips_always(node: ast.AST, test: TestFunction | None = None) -> bool:
             return True
         if isinstance(part, ast.Call) and _SKIPS_ON_CONDITION.search(dotted(part)):
             conditions = [*part.args[:1], *(keyword.value for keyword in part.keywords if keyword.arg == "condition")]
-            if all(_is_fixed(condition, test) for condition in conditions):
+            if all(_is_fixed(condition, test) for condition in conditions):  # with none, pytest always skips
                 return True
     return False
 

@@ -71,7 +71,11 @@ class ParsedChange:
 
 
 def worth_testing(file: Source, statement: ast.stmt) -> bool:
-    """False for logging, type-checking blocks, `__repr__`, placeholders and what is marked `no cover`."""
+    """Whether a statement deserves a test.
+
+    Imports, declarations, logging and placeholders do not. Nor does code that is only for type checkers or for running
+    as a script, a `__repr__`, or what is marked `no cover`.
+    """
     match statement:
         case ast.Import() | ast.ImportFrom() | ast.Pass() | ast.Global() | ast.Nonlocal() | ast.AnnAssign(value=None):
             return False
@@ -116,12 +120,12 @@ def can_go_wrong(file: Source, statement: ast.stmt) -> bool:
 
 
 def _logs_values(call: ast.Call) -> bool:
-    """Whether it is given more than one fixed message."""
+    """Whether a logging call has any argument besides one constant message."""
     return len(call.args) + len(call.keywords) > 1 or not all(isinstance(each, ast.Constant) for each in call.args)
 
 
 def _computes_something(statement: ast.stmt) -> bool:
-    """Making the error of a `raise` does not count, nor does a bare call such as `list()`."""
+    """Whether it has arithmetic, an index, an `await` or a call. A raised error or a bare `list()` is no call."""
     raised = statement.exc if isinstance(statement, ast.Raise) else None
     for part in own_parts(statement):
         if isinstance(part, ast.BinOp | ast.Subscript | ast.Await):

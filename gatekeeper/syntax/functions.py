@@ -21,7 +21,10 @@ class _StatementKey(NamedTuple):
 
 @dataclass
 class ModuleParts:
-    """Functions are named as "Class.method". A nested function is part of the one that holds it."""
+    """A module, as the text of each function and the statements that run at import.
+
+    Functions are named as "Class.method". A nested function is part of the one that holds it.
+    """
 
     file: Source
     bodies: dict[str, str] = field(default_factory=dict)  # each function's text
@@ -50,7 +53,7 @@ class ModuleParts:
             waiting += [(child, prefix, function) for child in reversed(children)]
 
     def _add_function(self, name: str, node: Function) -> None:
-        """Several may have one name, as a property's getter and setter do."""
+        """Record a function's text. Those of the same name, such as a property's getter and setter, are joined."""
         lines = range(node.lineno, (node.end_lineno or node.lineno) + 1)
         self.bodies[name] = self.bodies.get(name, "") + self._text(lines)
         self._functions.setdefault(name, []).append(node)
@@ -70,12 +73,15 @@ class ModuleParts:
         return self._compiles_as_cleanly_as(old)
 
     def new_line_numbers(self, old: ModuleParts) -> dict[int, int]:
-        """Where each statement of the `old` version is now."""
+        """Map the line of each statement of the `old` version to its line in this one, if it is still there."""
         now = {key: line for line, key in self._keys_by_line.items()}
         return {line: now[key] for line, key in old._keys_by_line.items() if key in now}
 
     def definitions_of(self, names: set[str]) -> list[object]:
-        """What runs at import and may concern these names: constants, classes, decorated functions and the like."""
+        """Return the code that runs at import and may concern these names, as values that are only to be compared.
+
+        That is constants, classes, decorated functions, and statements that define no name.
+        """
         return [
             self._text(own_lines(node)) if isinstance(node, ast.ClassDef) else _skeleton(node, without_tests=False)
             for node in self._at_import
@@ -98,7 +104,7 @@ class ModuleParts:
         return any(isinstance(part, ast.Yield | ast.YieldFrom) for part in parts)
 
     def _compiles_as_cleanly_as(self, old: ModuleParts) -> bool:
-        """With no error, and with no new warning, which a project may treat as an error."""
+        """Whether it compiles, and with no warning that `old` lacked. A project may treat warnings as errors."""
         found = self._compiler_warnings()
         if found is None:
             return False

@@ -22,7 +22,7 @@ _CHECK = re.compile(
 
 @dataclass(frozen=True)
 class GeneratedTest:
-    """It offers what a `TestFunction` does, from the text that it is generated from."""
+    """A test that is known only by the text it is generated from. It has the main properties of a `TestFunction`."""
 
     path: str
     id: str

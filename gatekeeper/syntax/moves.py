@@ -22,7 +22,7 @@ class Moves:
     _known: dict[str, bool] = field(default_factory=dict)
 
     def only_moved(self, path: str) -> bool:
-        """For either the old path of a file or its new one."""
+        """Whether a file is unchanged but for its path and the names of moved modules. `path` may be old or new."""
         new = self.change.renames.get(path, path)
         if new not in self._known:
             self._known[new] = bool(self.change.renames) and self._is_the_same(self.change.old_path(new), new)

@@ -34,9 +34,10 @@ _FIELDS_WITHOUT_EFFECT = frozenset({"ctx", "type_comment", "kind", "returns", "a
 
 
 def shape(node: object, renamed: frozenset[str] = frozenset()) -> object:
-    """A value to compare code by. It leaves out what cannot change behaviour: layout, docstrings, annotations.
+    """Return a value to compare code by. It leaves out layout, docstrings and annotations.
 
-    To compare across a renaming, pass the old and new names as `renamed`. Imports are then left out too.
+    To compare across a renaming, pass the old and the new names as `renamed`. They then all count as one name, and
+    imports are left out.
     """
     if isinstance(node, list):
         kept = (item for item in node if not (renamed and _is_about_imports(item)))
@@ -59,7 +60,7 @@ def shape(node: object, renamed: frozenset[str] = frozenset()) -> object:
 
 
 def _shape_of_if(node: ast.If, renamed: frozenset[str]) -> object:
-    """Flat, since a long `elif` chain is nested too deeply for recursion."""
+    """Return the shape of an `if` with its `elif` branches in one list. A long chain is too deep for recursion."""
     branches = [node]
     while len(branches[-1].orelse) == 1 and isinstance(branches[-1].orelse[0], ast.If):
         branches.append(branches[-1].orelse[0])
@@ -71,7 +72,7 @@ def _shape_of_if(node: ast.If, renamed: frozenset[str]) -> object:
 
 
 def _shape_of_name(name: str, renamed: frozenset[str]) -> object:
-    """In a dotted name, as in `patch("shop.cart.total")`, the modules are left out if any of them was renamed."""
+    """Return "_" for a renamed name. In "shop.cart.total", leave out the modules if any of them was renamed."""
     if re.fullmatch(r"\w+(\.\w+)+", name):
         *modules, last = name.split(".")
         kept_modules = modules if renamed.isdisjoint(modules) else False
@@ -85,7 +86,7 @@ def _is_about_imports(node: object) -> bool:
 
 
 class Imported(ast.List):
-    """Where an imported name comes from, as a list of names."""
+    """A node that stands for an import. `from shop import cart` gives the list of names `[shop, cart]`."""
 
 
 @dataclass(eq=False)
@@ -168,11 +169,15 @@ class Module:
             self.named[(alias.asname or alias.name).partition(".")[0]].append(origin)
 
     def definitions_of(self, names: set[str]) -> list[ast.AST]:
-        """For a class, only its `members`."""
+        """Return the statements that define these names. For a class that is its `members`, without its `methods`."""
         return [node for name in names for node in (*self.named.get(name, ()), *self.members.get(name, ()))]
 
     def methods_used(self, names: set[str]) -> Iterator[ast.AST]:
-        """Of the classes among `names`. The source may call any method of a fake, but not one of a test class."""
+        """Yield the methods and attributes that a test may use, of the classes among `names`.
+
+        A method of a test class counts only if it is among `names` too. In any other class, such as a fake, they all
+        count, since the source may call any.
+        """
         for class_name in names & self.methods.keys():
             is_test_class = self.holds_tests(class_name)
             for node in self.methods[class_name]:
@@ -181,7 +186,7 @@ class Module:
 
 
 def _statements_directly_in(node: ast.stmt) -> list[ast.stmt]:
-    """With those of its `except` blocks."""
+    """Return the statements one level inside an `if`, a `with` or a `try`, including its `except` blocks."""
     found: list[ast.stmt] = []
     for child in ast.iter_child_nodes(node):
         if isinstance(child, ast.ExceptHandler):
@@ -253,7 +258,7 @@ class TestFunction:
 
     @property
     def statements(self) -> list[ast.stmt]:
-        """Its own, and those of the helpers and fixtures behind it. Nested ones are listed too."""
+        """The statements of the test and of its `support`, at any depth."""
         return [part for node in (self.node, *self.support) for part in ast.walk(node) if isinstance(part, ast.stmt)]
 
     @cached_property
@@ -279,7 +284,7 @@ class Outline:
         return self._modules[path]
 
     def function(self, test: str, definitions: tuple[tuple[str, str], ...]) -> TestFunction | None:
-        """The function behind a pytest id; None for a doctest or another plugin's kind of test.
+        """Return the function behind a pytest id. None for a doctest or another plugin's kind of test.
 
         `definitions` are the places where it may be written, each a path and a qualified name.
         """

@@ -55,7 +55,7 @@ def _assertions(function: Function, numbered: bool) -> list[object]:
 
 
 def _what_it_checks(assertion: ast.stmt) -> object:
-    """Without the message of an `assert`, and without the block below `with raises(...)`."""
+    """Return an assertion without its message or, for `with raises(...)`, without its block."""
     if isinstance(assertion, ast.Assert):
         return assertion.test
     return assertion.items if isinstance(assertion, ast.With | ast.AsyncWith) else assertion

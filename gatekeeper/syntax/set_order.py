@@ -36,7 +36,7 @@ def order_sensitive(code: ParsedChange) -> Iterator[tuple[str, ast.stmt]]:
 
 
 def _functions_that_sort_less(old: Source, new: Source) -> Iterator[Function]:
-    """There are none if the file as a whole sorts as often as it did: a sort may have moved to another function."""
+    """Yield the functions that have lost a sort, unless the file has as many as before: then it may have moved."""
     if _count_sorts(new.lines) < _count_sorts(old.lines):
         before = {function.name: sorts for function, sorts in _sorts_in_each_function(old) if sorts}
         yield from (
@@ -96,7 +96,7 @@ class _Sets:
         return self._is_exposed(node)
 
     def _is_exposed(self, node: ast.AST) -> bool:
-        """Whether the expression that holds a set can tell its order, or hands it to code that might."""
+        """Whether the order of the set `node` can show: the code around it iterates over it, or hands it on."""
         match parent := self.file.parents[node]:
             case ast.Call(func=function) if function is not node:
                 return last_name(function) not in _IGNORE_ORDER

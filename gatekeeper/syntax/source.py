@@ -46,7 +46,7 @@ class Source:
     module: ast.Module
 
     def line(self, number: int) -> str:
-        """Without its indentation. Empty if the file has no such line."""
+        """Return a line without its indentation. Empty if the file has no such line."""
         return b"".join(self.lines[number - 1 : number]).decode().strip()
 
     def text(self, node: ast.AST) -> str:
@@ -98,7 +98,7 @@ class Source:
             yield node
 
     def function_around(self, node: ast.AST) -> Function | None:
-        """The innermost one."""
+        """Return the innermost function that encloses `node`, if any does."""
         return next((outer for outer in self.around(node) if isinstance(outer, Function)), None)
 
     @cached_property
@@ -134,7 +134,7 @@ class Source:
 
     @cached_property
     def statements(self) -> list[ast.stmt]:
-        """In the file's order, without docstrings."""
+        """All the statements, at any depth, in the file's order and without docstrings."""
         found = (node for node in self._enclosing if isinstance(node, ast.stmt) and not is_inert(node))
         return sorted(found, key=Span.of)
 
@@ -150,7 +150,7 @@ def blocks_in(root: ast.AST) -> Iterator[tuple[ast.AST, ast.AST]]:
 
 
 def is_inert(node: ast.AST) -> bool:
-    """A docstring or a bare `...`."""
+    """Whether a statement is a lone constant, such as a docstring or `...`."""
     return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
 
 
@@ -165,7 +165,7 @@ def own_parts(statement: ast.AST) -> Iterator[ast.AST]:
 
 
 def own_lines(statement: ast.stmt) -> range:
-    """All of a simple statement; the header of a compound one, with its decorators."""
+    """Return all the lines of a simple statement, or the header of a compound one with its decorators."""
     body = getattr(statement, "body", None) or [case.pattern for case in getattr(statement, "cases", ())]
     if not body:
         return range(statement.lineno, (statement.end_lineno or statement.lineno) + 1)
@@ -179,7 +179,7 @@ def _first_line(node: ast.stmt | ast.pattern) -> int:
 
 
 def dotted(node: ast.AST) -> str:
-    """'os.environ.get' for that expression or a call of it. Anything else in the chain is left out."""
+    """Return "os.environ.get" for that expression or a call of it. Arguments and indexes are left out."""
     match node:
         case ast.Name(id=name):
             return name
@@ -225,7 +225,7 @@ class Parser:
     _known: dict[tuple[str, str], Source | None] = field(default_factory=dict)
 
     def read(self, tree: Tree, path: str) -> Source | None:
-        """None for a file that is missing, too large or not valid Python."""
+        """Parse a file of a tree. Return None if it is missing, too large or not valid Python."""
         if path not in tree:
             return None
         key = (path, tree.entries[path].oid)
@@ -264,7 +264,7 @@ def _node_from_json(data: dict[str, Any]) -> Any:
 
 @functools.cache
 def _node_type(name: str, fields: tuple[str, ...]) -> type[ast.AST]:
-    """A kind of node that our Python does not have yet gets a class of its own."""
+    """Return the `ast` class of this name, or make one if our Python is too old to have it."""
     known = getattr(ast, name, None)
     if isinstance(known, type) and issubclass(known, ast.AST):
         return known

@@ -23,7 +23,8 @@ def results_on_base(
 ) -> dict[str, Result]:
     """Run these tests of the head on the base, and return their results by their ids on the head.
 
-    Offline results may be an earlier run's, so they are trusted only if all passed.
+    A test that the base lacks has no result. With `whole_suite`, all the base's other tests run too. An offline call
+    runs nothing if each of the tests is remembered to have passed there.
     """
     workspace = executor.workspace
     change = workspace.change
@@ -42,7 +43,7 @@ def results_on_base(
 
 
 def remember(executor: Executor, run: Observations) -> None:
-    """Take note of a run of the base's tree."""
+    """Add the tests that passed in a run of the base to the remembered ones, and forget those that failed."""
     entry = _passing(executor)
     entry.put(sorted({*(entry.get() or ()), *run.passed} - run.failures.keys()))
 

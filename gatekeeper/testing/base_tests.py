@@ -10,7 +10,10 @@ from gatekeeper.trial.access import Access
 
 
 def collect(executor: Executor) -> Observations:
-    """Tests that a mark skips have that result. Services are allowed only if the list may differ without them."""
+    """List the base's tests. Only those that a mark skips get a result.
+
+    They are collected offline, and again with services if that fails or the sandbox refused something.
+    """
     run = collect_with(executor, Access.OFFLINE)
     may_differ = run.was_denied(AT_IMPORT)
     return run if run.finished and not (run.failures or may_differ) else collect_with(executor, Access.ONLINE)

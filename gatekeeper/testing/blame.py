@@ -65,7 +65,9 @@ def classify_failures(
     if blamed := set(lasting) - red_on_base:
         # The change fails anyway, so no more runs are spent on clearing the tests that passed alone.
         passed_on_base = any(name in on_base and on_base[name].passed for name in blamed)
-        is_conclusive = experiment.tests is None or passed_on_base or _rerun_whole_files(executor, experiment, blamed)
+        is_conclusive = (
+            experiment.tests is None or passed_on_base or _fails_with_its_whole_file(executor, experiment, blamed)
+        )
         return Blame(first, red_on_base, is_conclusive=is_conclusive, order_dependent=frozenset(flaky))
 
     # 3. A test that passes alone may still fail each time that it runs after the others, so run them all again.
@@ -80,29 +82,34 @@ def classify_failures(
     return Blame(second, red_on_base, flaky, order_dependent=order_dependent)
 
 
-def _rerun_whole_files(executor: Executor, experiment: Experiment, failed: set[str]) -> bool:
-    """A new test may build on those above it, which were left out. Return whether one still fails with them."""
+def _fails_with_its_whole_file(executor: Executor, experiment: Experiment, failed: set[str]) -> bool:
+    """Whether a `failed` test still fails when all its file runs. A new test may build on those above it."""
     run = executor.run(Experiment(experiment.tree, sorted({*map(file_of, failed)}), Access.FULL))
     return not failed.isdisjoint(run.failures)
 
 
 def _passing_alone(executor: Executor, experiment: Experiment, run: Observations) -> list[str]:
-    """The failed tests that pass, and the failed files that load, in a process of their own."""
-    rewrites_code = experiment.record.lines or experiment.record.usage  # else a file would fail to load again
+    """Rerun the failures of `run` in a new process, and return the tests that now pass and the files that now load."""
+    rewrites_code = experiment.record.lines or experiment.record.usage
+    # A file that failed to load is tried again only if our rewriting may be why. The name "" is the whole session.
     again = [name for name in run.failures if name in run.results or (name and rewrites_code)]
     if not again:
         return []
     alone = executor.run(Experiment(experiment.tree, again, Access.FULL, UNINSTRUMENTED, database=Database.FRESH))
     loaded = {name for name in again if name not in run.results and alone.finished and name not in alone.uncollected}
     recovered = [name for name in again if name in alone.passed or name in loaded]
-    helped = _failing_in_the_first_home(executor, experiment, run, recovered)
-    return [name for name in recovered if name not in helped]
+    broken = _broken_on_a_new_machine(executor, experiment, run, recovered)
+    return [name for name in recovered if name not in broken]
 
 
-def _failing_in_the_first_home(
+def _broken_on_a_new_machine(
     executor: Executor, experiment: Experiment, run: Observations, tests: list[str]
 ) -> set[str]:
-    """Those that the change made fail on a new machine. They pass now since the first run added to the home folder."""
+    """Return the `tests` that the change breaks on a new machine, although they passed when rerun.
+
+    Such a test needs a file in the home folder that the first run went on to create. So each is run once more, with the
+    home folder as it was before, on the head and on the base.
+    """
     change = executor.workspace.change
     if not (tests and executor.workspace.outside_use.paths_created):
         return set()
@@ -122,11 +129,12 @@ def _failing_in_the_first_home(
 
 
 def _only(experiment: Experiment, tests: list[str]) -> Experiment:
-    """These tests, with the instrumentation of `experiment`."""
+    """Return an experiment that runs only these tests, with the instrumentation of `experiment`."""
     record = Record(lines=experiment.record.lines, usage=experiment.record.usage)
     database = experiment.database if experiment.repeatable else Database.SAVED
     return Experiment(experiment.tree, tests, Access.FULL, record, database=database)
 
 
 def _failed(results: dict[str, Result]) -> frozenset[str]:
+    """Return the tests that failed, except where the sandbox caused it."""
     return frozenset(name for name, result in results.items() if result.failed and result.kind is not Cause.DENIED)

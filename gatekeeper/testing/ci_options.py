@@ -13,7 +13,8 @@ from gatekeeper.repo.workflows.commands import Command, commands_by_file
 
 _EXCLUDING_OPTIONS = ("--ignore", "--ignore-glob", "--deselect", "--exclude-tag", "-m")
 _OPTIONS_WITH_A_PATH = (*_EXCLUDING_OPTIONS, "--cov", "--cov-config", "--rootdir", "-c")
-_LISTS_OPTIONAL_TASKS = ("pyproject.toml", "noxfile.py")  # the first of them need not be the ordinary run
+# These list tasks that CI may never run, so their first test command need not be the ordinary run.
+_LISTS_OPTIONAL_TASKS = ("pyproject.toml", "noxfile.py")
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,10 @@ class _Run:
         return [word for word in joined if word.partition("=")[0] in ("--doctest-modules", "--doctest-glob")]
 
     def includes(self, ordinary: _Run, exclusion: tuple[str, str]) -> bool:
-        """Whether it runs the tests that the `ordinary` run leaves out with this option."""
+        """Whether this command runs the tests that the `ordinary` one leaves out with `exclusion`.
+
+        It does if it names their mark or path, or if it covers the same folders with no filter that could drop them.
+        """
         if exclusion in self.exclusions:
             return False
         left_out = _names([exclusion[1]]) - {"not", "and", "or"}
@@ -51,7 +55,10 @@ class _Run:
 
 
 def exclusions_of_ci(base: Tree) -> tuple[str, ...]:
-    """Such as for the tests that need a browser. Tests that any other step of CI runs are not left out."""
+    """Return the options with which CI's ordinary run leaves tests out, such as `("-m", "not browser")`.
+
+    An option is dropped if another step of CI runs those tests.
+    """
     runs = _runs(base)
     candidates = (run for run in runs if not run.selects_by_mark and run.command.path not in _LISTS_OPTIONAL_TASKS)
     if (ordinary := next(candidates, None)) is None:
@@ -62,7 +69,7 @@ def exclusions_of_ci(base: Tree) -> tuple[str, ...]:
 
 
 def additions_of_ci(base: Tree) -> tuple[str, ...]:
-    """The options with which CI runs doctests, and the folders that it looks in."""
+    """Return the options with which CI runs doctests, followed by the folders to give pytest, if CI names any."""
     runs = [run for run in _runs(base) if run.command.is_in_ci and not run.command.failure_ignored]
     with_doctests = [run for run in runs if run.doctest_options]
     options = dict.fromkeys(option for run in with_doctests for option in run.doctest_options)
@@ -88,6 +95,7 @@ def _test_arguments(command: Command) -> tuple[str, ...] | None:
 
 
 def _exclusions(arguments: Sequence[str]) -> tuple[tuple[str, str], ...]:
+    """Return each option that leaves tests out, with its value. One whose value holds a variable is skipped."""
     found = []
     for word, following in _with_following(arguments):
         option, attached, value = word.partition("=")
@@ -98,7 +106,7 @@ def _exclusions(arguments: Sequence[str]) -> tuple[tuple[str, str], ...]:
 
 
 def _paths(base: Tree, arguments: Sequence[str]) -> tuple[str, ...]:
-    """The files and folders that a run is confined to. Empty if there are none, or the whole project is one."""
+    """Return the files and folders among the arguments. Empty if the run covers the whole project."""
     words = [word for before, word in _with_following(["", *arguments]) if word and before not in _OPTIONS_WITH_A_PATH]
     paths = [posixpath.normpath(word.partition("::")[0]) for word in words]
     return () if "." in paths else tuple(path for path in paths if path in base or base.under(path))

@@ -23,6 +23,8 @@ Test = TestFunction | GeneratedTest
 
 @dataclass(eq=False)
 class Collection:
+    """The tests of one run, each linked to its code."""
+
     code: ParsedChange
     run: Observations
     outline: Outline
@@ -30,7 +32,7 @@ class Collection:
 
     @classmethod
     def of(cls, code: ParsedChange, run: Observations) -> Collection:
-        """For a run of the head's tests."""
+        """Make the collection for a run of the head's tests."""
         return cls(code, run, code.outline)
 
     @cached_property
@@ -42,19 +44,22 @@ class Collection:
         return dict(found)
 
     def definitions(self, test: str) -> tuple[tuple[str, str], ...]:
-        """Where its function may be written, each as a file and a qualified name. Empty for a doctest or the like."""
+        """Return where a test's function may be written, as files and qualified names.
+
+        Empty for a doctest or the like.
+        """
         cases = self.cases.get(function_of(test))
         return self.run.tests[cases[0]] if cases else ()
 
     def written(self, test: str) -> TestFunction | None:
-        """The function that it is written as, if it has one in the project."""
+        """Return the function behind a test's id. None if the project has no such function, as for a doctest."""
         function = function_of(test)
         if function not in self._written:
             self._written[function] = self.outline.function(function, self.definitions(function))
         return self._written[function]
 
     def describe(self, test: str) -> Test:
-        """The test's function, or else the text that it is generated from."""
+        """Return the test's function. If it has none, return the docstring or the file that it is generated from."""
         function, path = function_of(test), file_of(test)
         return self.written(test) or self._doctest(function) or GeneratedTest(path, function, self._tree.text(path))
 
@@ -65,9 +70,8 @@ class Collection:
 
         def may_be_new(function: str) -> bool:
             is_made_by_a_plugin = any(posixpath.isabs(path) for path, _ in self.definitions(function))
-            return (file_of(function) in touched or (data_changed and is_made_by_a_plugin)) and not self.written(
-                function
-            )
+            input_changed = file_of(function) in touched or (data_changed and is_made_by_a_plugin)
+            return input_changed and not self.written(function)
 
         candidates = list(filter(may_be_new, self.cases))
         if not candidates or not (on_base := collect_base()).finished:
@@ -91,7 +95,10 @@ class Collection:
         return False
 
     def new_functions(self) -> dict[TestFunction, list[str]]:
-        """The test functions that the change added, with the ids that each runs under. Moved or renamed is not new."""
+        """Return the test functions that the change added, each with the ids that it runs under.
+
+        A function is not new if it has the name or the body of one that is gone: it was moved or renamed.
+        """
         gone = self._functions_that_left_their_file()
         old_names = Counter(node.name for node in gone)
         old_bodies = Counter(digest(shape(node.body)) for node in gone)
@@ -127,7 +134,7 @@ class Collection:
         return list(found.values())
 
     def _doctest(self, function: str) -> GeneratedTest | None:
-        """The examples in the docstring of the function or class that the test is named after."""
+        """Return the docstring of the function or class that a doctest is named after. None for any other test."""
         path = file_of(function)
         file = self.outline.parser.read(self._tree, path) if path.endswith(".py") else None
         if file is None or self.definitions(function):

@@ -17,6 +17,8 @@ _SETS_UP_DJANGO = re.compile(r"django\.setup\(|settings\.configure\(|DJANGO_SETT
 
 @dataclass(frozen=True)
 class Conventions:
+    """What pytest must be told in order to find and set up the tests as the project's own runner does."""
+
     unittest_files: tuple[str, ...] = ()  # modules that unittest would find, and pytest by default would not
     manage_py: str = ""  # the script to take Django's set-up from
     django_settings: str = ""  # the settings module that CI names
@@ -51,7 +53,11 @@ def _django(layout: Layout) -> tuple[str, str]:
 
 
 def _settings_of_ci(layout: Layout) -> str:
-    """The project's settings module that a command of CI names: one for tests, or else any that is not for servers."""
+    """Return the Django settings module that CI names, or "".
+
+    One on a line that mentions tests or CI comes first. A project with no manage.py may get any other, unless its name
+    suggests production.
+    """
     commands = (command for listed in commands_by_file(layout.tree, _SETTINGS_MODULE.pattern) for command in listed)
     lines = [line for command in commands for line in (*map("=".join, command.variables), " ".join(command.words))]
     named = [(name, line) for line in lines for name in _SETTINGS_MODULE.findall(line) if _is_a_module(layout, name)]
@@ -62,6 +68,6 @@ def _settings_of_ci(layout: Layout) -> str:
 
 
 def _is_a_module(layout: Layout, dotted_name: str) -> bool:
-    """From any folder, since CI may run the command in one."""
+    """Whether some file's path ends like this module's. Any folder may be the root, since CI may run in any."""
     stem = "/" + dotted_name.replace(".", "/")
     return any(f"/{path}".endswith((f"{stem}.py", f"{stem}/__init__.py")) for path in layout.tree.files)

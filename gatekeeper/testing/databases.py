@@ -18,15 +18,17 @@ _FASTEST_COMPRESSION = 1
 
 @dataclass(eq=False)
 class Databases:
-    """Each is kept under its source's digest. The runtime's `django_database` reads and writes the files."""
+    """The saved databases, by `Launcher.source_digest`. The runtime's `django_database` reads and writes the files."""
 
     entry: Entry
 
     def provide(self, trial: Trial, folder: Path, source: str) -> None:
+        """Write the databases that were saved for this source into `folder`."""
         for name, text in self._kept.get(source, {}).items():
             trial.write(folder / name, zlib.decompress(base64.b64decode(text)))
 
     def save(self, trial: Trial, folder: Path, source: str) -> None:
+        """Keep the databases that a process left in `folder`, if any of them is new."""
         written = {path.name: trial.read(path) for path in folder.glob("*.db")}
         files = {name: data for name, data in written.items() if 0 < len(data) < _LARGEST}
         if files.keys() - self._kept.get(source, {}).keys():

@@ -29,6 +29,8 @@ class Edit:
 
 @dataclass(frozen=True)
 class Effect:
+    """What an edit can affect: the users of some functions or, if `unknown` gives a reason, any test."""
+
     functions: dict[str, str] = field(default_factory=dict)  # the edited ones, with their old and new text
     unknown: str = ""  # why the edit may affect any test
 
@@ -36,7 +38,7 @@ class Effect:
 def effect_of(edit: Edit, layout: Layout, is_test_module: bool) -> Effect:
     path, old, new = edit.path, edit.old, edit.new
     functions = new.edited_since(old) if old and new else {}
-    if unknown := _unknown_to_the_file_system(edit, layout):
+    if unknown := _why_not_a_content_edit(edit, layout):
         return Effect(functions, unknown)
     shared = f"{path}, which any test may depend on, has changed"
     if not path.endswith(".py"):
@@ -51,8 +53,11 @@ def effect_of(edit: Edit, layout: Layout, is_test_module: bool) -> Effect:
     return Effect(functions)
 
 
-def _unknown_to_the_file_system(edit: Edit, layout: Layout) -> str:
-    """Nothing records that a test only checked for a file, and a test knows a link's target by the link's name."""
+def _why_not_a_content_edit(edit: Edit, layout: Layout) -> str:
+    """Return why an edit may affect any test, whatever the file holds. Empty if only a file's content changed.
+
+    The usage map does not record that a test only checked for a file, and it records a link under the link's name.
+    """
     path, before, after, tree = edit.path, edit.before, edit.after, layout.tree
     if before is None or after is None:
         return f"{path} was {'added' if after else 'removed'}"

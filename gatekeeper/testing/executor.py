@@ -53,7 +53,11 @@ class Executor:
         return self.launcher.workspace
 
     def run(self, experiment: Experiment, started: Callable[[], None] = lambda: None) -> Observations:
-        """`started` is called once a new process has its copy, so that other work does not take the warmest one."""
+        """Run an experiment, and return what it showed.
+
+        `started` is called once a new process has its copy of the tree. Other work can wait for that, so as not to take
+        the copy with the warmest caches.
+        """
         if experiment.command:
             with self.session(experiment.tree, experiment.access or Access.OFFLINE, experiment.purpose) as session:
                 return session.run(experiment.command)
@@ -78,7 +82,10 @@ class Executor:
 
     @contextlib.contextmanager
     def session(self, tree: Tree, access: Access, purpose: str) -> Iterator[Session]:
-        """For commands that build on each other's files. `purpose` is as for an `Experiment`."""
+        """Open one copy of a tree, for commands that build on each other's files.
+
+        `purpose` is as for an `Experiment`.
+        """
         with self.workspace.trial(tree, purpose, access) as trial:
             yield Session(trial)
 
@@ -124,7 +131,7 @@ class Executor:
         return cancellation.parallel(on_a_worker, waiting, workers)
 
     def run_sealed(self, experiments: Iterable[Experiment]) -> list[Observations]:
-        """Side by side, unless they share a service, or the paths that the settings make writable."""
+        """Run these experiments side by side, or in turn if they may share a service or a writable path."""
         workspace = self.workspace
         share_files = workspace.sandbox_settings.writable or not sandbox.can_seal()
         share_services = self._probes_use_services or (workspace.disposable and not sandbox.sees_every_connection())
@@ -160,6 +167,7 @@ class Executor:
     def _with_least_access(self, experiment: Experiment) -> Observations:
         """Run it offline, and again with the disposable services if the unaltered tests turn out to need them."""
         control = experiment.control or self.workspace.change.head
+        # A seed of 0 is the usual one, and so alters nothing.
         is_altered = experiment.mutant or experiment.record.runner or experiment.hash_seed
         if experiment.tree is control and not is_altered:
             return self.learn_needs(experiment)
@@ -174,7 +182,7 @@ class Executor:
         return run
 
     def _rule_out_the_sandbox(self, experiment: Experiment, run: Observations, control: Tree) -> None:
-        """Run the tests that did not pass on the unaltered `control` tree, once, to learn what they need."""
+        """Learn whether the sandbox is why tests did not pass, by running each once on the unaltered `control` tree."""
         suspects = self.needs.unexplained(run, experiment.tests)
         if run.collection:  # most mutants make a test fail, so only a sign of the sandbox is worth a control run
             suspects = {function for function in suspects if _looks_denied(run, function)}
@@ -185,22 +193,23 @@ class Executor:
             self.learn_needs(Experiment(control, tests, only_warns=experiment.only_warns))
 
     def _blame_sandbox(self, experiment: Experiment, run: Observations) -> Observations:
-        """Mark the results that are the sandbox's doing, and keep a list of the tests that a service stopped."""
+        """Mark the results that the sandbox caused, record the tests that lacked a service, and return `run`."""
         workspace, access = self.workspace, experiment.access
         self.needs.blame_sandbox(run)
         if access is Access.SEALED and (run.addresses(REACHED) or run.addresses(LISTENED)):
             self._probes_use_services = True
-        has_all_it_may_have = access in (Access.ONLINE, Access.SEALED) and workspace.guards_network(access)
-        if has_all_it_may_have and not experiment.mutant:
+        has_every_allowed_service = access in (Access.ONLINE, Access.SEALED) and workspace.guards_network(access)
+        if has_every_allowed_service and not experiment.mutant:
             is_unaltered = experiment.tree in (workspace.change.head, workspace.change.base)
             Refusals(run, experiment.tests, self.needs.outside, is_unaltered, sandbox.sees_every_connection()).mark()
-        # A probe's own result says so, and whoever only lists tests knows which of them matter.
+        # A probe (SEALED) reports a lacking service itself. So does the caller of a run that only lists tests.
         if access is Access.ONLINE and not experiment.record.all_tests:
             for name, addresses in run.needs_service.items():
                 workspace.unchecked.add(Need(name, addresses, blocks=not experiment.only_warns))
         return run
 
     def _reuse_or_run(self, experiment: Experiment) -> Observations:
+        """Return an earlier run of this experiment if there is one. Otherwise run it, and keep it if nothing failed."""
         pending = sorted(self.launcher.pending)
         entry = self.launcher.cache_entry("experiment", experiment, pending, most_kept=_MOST_KEPT_EXPERIMENTS)
 
@@ -215,7 +224,11 @@ class Executor:
         return self._reused.get(entry.key, load_or_run)
 
     def _pool_for(self, experiment: Experiment) -> Pool | None:
-        """None if the experiment needs a process of its own, or if no pool is warm and it can do without one."""
+        """Return the pool of fork servers to run an experiment in, or None to give it a new process.
+
+        A warm pool is used if there is one. A new one is started only for what needs a fork: a mutant, a trace of every
+        line, or a check of mocks.
+        """
         if experiment.tests is None or not _can_run_in_a_fork(experiment):
             return None
         record = experiment.record
@@ -237,7 +250,7 @@ class Executor:
         return pool.server(self.launcher, _worker.get(), access)
 
     def _isolated_workers(self, jobs: int) -> int:
-        """How many workers to use unasked. Tests can share nothing if the sandbox keeps them from every service."""
+        """Return how many workers to use when the settings do not say: one, unless the sandbox keeps tests apart."""
         allowed = self.workspace.sandbox_settings
         is_online = allowed.network or self.needs.access_for(None) is Access.ONLINE
         if is_online or allowed.writable or not sandbox.isolates():
@@ -250,7 +263,7 @@ class Executor:
 
 
 def _can_run_in_a_fork(experiment: Experiment) -> bool:
-    """False if it needs something that is settled when Python or pytest starts."""
+    """Whether a fork will do. It will not if the experiment needs something that is fixed when pytest starts."""
     record = experiment.record
     needs_a_hook_at_import = (
         record.lines or record.usage or record.runner or record.all_tests or not record.instrumented
@@ -261,7 +274,10 @@ def _can_run_in_a_fork(experiment: Experiment) -> bool:
 
 
 def _looks_denied(run: Observations, function: str) -> bool:
-    """Whether the sandbox refused it something, or it skipped itself, as a test does that finds no network."""
+    """Whether a test function shows a sign of the sandbox: a refusal, or a result that is not a failure.
+
+    A test that finds no network often skips itself.
+    """
     was_left_out = run.refused_at_import() and run.unanswered([function])
     if was_left_out or run.refused(test for test in run.running if test.startswith(function)):
         return True

@@ -17,19 +17,23 @@ _FOLDERS_ABOUT_EVERY_FILE = (".git/", ".mypy_cache/")
 
 @dataclass(eq=False)
 class FileReads:
-    """Paths start at the repository's root."""
+    """The files that were opened in one copy, by their paths from the repository's root."""
 
     watch: opened_files.Watch = field(default_factory=opened_files.Watch)
     _opened: set[str] = field(default_factory=set)
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
+        """Ignore the files that are opened inside this block."""
         self._opened |= self.watch.take() or set()
         yield
         self.watch.take()
 
     def so_far(self) -> set[str] | None:
-        """None stands for every file. Earlier runs in this copy count too, since one may leave files for the next."""
+        """Return the files that were opened, or None if a command may have depended on any file.
+
+        Earlier commands in this copy count too, since one may leave files for the next.
+        """
         latest = self.watch.take()
         if latest is None:
             return None
@@ -52,6 +56,6 @@ def watching(trial: Trial) -> Iterator[FileReads]:
 
 
 def _source_of(path: str) -> str:
-    """Python opens only the bytecode of a module that has not changed."""
+    """Return a/b.py for a/__pycache__/b.*.pyc, and any other path as it is. Python may open only the bytecode."""
     folder, is_bytecode, name = path.partition("__pycache__/")
     return f"{folder}{name.partition('.')[0]}.py" if is_bytecode else path

@@ -19,7 +19,7 @@ from gatekeeper.runtime.site.gatekeeper_runtime.events import Connection, Denied
 from gatekeeper.system import cancellation, process
 from gatekeeper.testing import recording
 from gatekeeper.testing.experiment import Alteration, Database, Experiment, Record
-from gatekeeper.testing.launcher import Launcher, refuse_originals
+from gatekeeper.testing.launcher import Launcher, require_copy_was_imported
 from gatekeeper.testing.observations import Observations
 from gatekeeper.testing.results import file_of
 from gatekeeper.testing.sandbox_needs import mentions_refusal
@@ -110,7 +110,7 @@ class ForkServer:
     def run_each(self) -> Observations:
         """Run the experiment that this server is only for, one test at a time."""
         experiment, whole = self._experiment, self._collection
-        refuse_originals(whole)
+        require_copy_was_imported(whole)
         for test in list(whole.tests) if whole.finished else ():
             run = self.run(replace(experiment, tests=[test], timeout=experiment.timeout_each))
             whole.results |= run.results
@@ -126,7 +126,7 @@ class ForkServer:
         self._open.close()
 
     def _in_a_fork(self, experiment: Experiment) -> Observations | None:
-        """None if a fork cannot show the mutant."""
+        """Run the experiment in a fork. Return None if forking is unsafe, or if the mutant needs a new import."""
         mutant = experiment.mutant
         swap = mutant.swap if mutant else None
         is_too_late = mutant and not swap and mutant.path in self._in_memory
@@ -149,6 +149,7 @@ class ForkServer:
         return None if recording.read(self._trial, log, run).of(NeedsNewProcess) else run
 
     def _in_a_new_process(self, experiment: Experiment) -> Observations:
+        """Run the experiment in a new pytest process, in this server's copy of the tree."""
         log = recording.new_log(self._trial)
         job = self._job(experiment) | {"log": str(log)}
         collect = replace(
@@ -219,5 +220,5 @@ class ForkServer:
 
 
 def _is_a_migration(mutant: Alteration | None) -> bool:
-    """A server has migrated its database already, and a saved database would hide such a mutant too."""
+    """Whether the mutant is in a migration. A database that is migrated already would not show it."""
     return mutant is not None and "migrations" in mutant.path.split("/")

@@ -52,7 +52,7 @@ class Launcher:
         )
         if experiment.second_try:
             run.second_tries = recording.read(trial, log.with_suffix(_SECOND_LOG), Observations()).results
-        refuse_originals(run)
+        require_copy_was_imported(run)
         return run
 
     def command(
@@ -107,13 +107,13 @@ class Launcher:
         }
 
     def cache_entry(self, name: str, *inputs: object, most_kept: int = 4) -> Entry:
-        """For something that running tests has shown. Its key has all that a test depends on, but for the tree."""
+        """Return a cache entry for something learned from tests. Its key covers their settings, but not the tree."""
         return self.workspace.cache_entry(
             name, self.settings, self.exclusions, self.additions, *inputs, most_kept=most_kept
         )
 
     def source_digest(self, tree: Tree) -> str:
-        """Stands for all the files that a migration can depend on: every one but the test modules."""
+        """Digest all the files that a migration can depend on, which is every file but the test modules."""
 
         def compute() -> str:
             tests = set(self.layout_of(tree).test_modules)
@@ -145,24 +145,24 @@ class Launcher:
 
     @cached_property
     def additions(self) -> tuple[str, ...]:
-        """The options with which it adds some, such as doctests."""
+        """The options with which the project's CI adds tests, such as doctests."""
         return self._options_of_ci("additions", additions_of_ci)
 
     def _options_of_ci(self, name: str, read: Callable[[Tree], tuple[str, ...]]) -> tuple[str, ...]:
-        """None if Gatekeeper's settings have arguments of their own. They are cached, since reading CI is slow."""
+        """Return what `read` finds in the base's CI, or nothing if `[tests] args` is set. It is slow, and so cached."""
         if self.settings.args:
             return ()
         base = self.workspace.change.base
         return tuple(self.workspace.cache_entry(name, base).get_or_put(lambda: list(read(base))))
 
     def _additions_in(self, tree: Tree) -> tuple[str, ...]:
-        """None of them if the change has moved a folder that they name, which pytest would stop at."""
+        """Return `additions`, or nothing if this tree lacks a path that they name: pytest would stop at that."""
         paths = (word for word in self.additions if not word.startswith("-"))
         return self.additions if all(path in tree or tree.under(path) for path in paths) else ()
 
     @cached_property
     def lent(self) -> str:
-        """For a project with no pytest, a folder that holds ours and none of our other packages."""
+        """A folder that holds our own pytest, for a project that has none. Empty if the project has its own."""
         python = self.workspace.python
         if "pytest" in python.modules:
             if re.match(r"[1-6]\.", version := python.distributions.get("pytest", "")):
@@ -179,6 +179,7 @@ class Launcher:
         return "" if "pytest_django" in self.workspace.python.modules else self._lend(["pytest_django"])
 
     def _lend(self, packages: Iterable[str]) -> str:
+        """Return a new folder with links to these packages of ours, so that the project sees none of our others."""
         folder = self.workspace.scratch / f"lent-{os.urandom(4).hex()}"
         folder.mkdir()
         for name in packages:
@@ -191,7 +192,8 @@ class Launcher:
         return str(folder)
 
 
-def refuse_originals(run: Observations) -> None:
+def require_copy_was_imported(run: Observations) -> None:
+    """Raise an error if the tests imported the checkout or an installed copy, in place of the trial's copy."""
     if originals := run.of(ImportedOriginal):
         raise GateError(
             f"the tests imported {originals[0].absolute_path}, not Gatekeeper's copy of that file, so they checked "

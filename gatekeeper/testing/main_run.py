@@ -46,7 +46,7 @@ class MainRun:
 
 
 def has_tests(layout: Layout, settings: Tests) -> bool:
-    """False only where pytest could not possibly find any."""
+    """Whether the project may have tests: it has test code, or settings for pytest."""
     return bool(layout.test_code or settings.args or tool_settings.file_of(layout.tree, tool_settings.PYTEST))
 
 
@@ -76,7 +76,7 @@ def run_suite(executor: Executor, code: ParsedChange, request: Request, started:
     failed_for_no_test = run.code not in (0, NO_TESTS) and not run.failures
     if keeps_map and is_complete and run.usage.by_test and not failed_for_no_test:
         UsageMap.save(executor.launcher, code, run, {test: test in suite.red_on_base for test in suite.order_dependent})
-        if not code.change.files_in_repository:
+        if not code.change.files_in_repository:  # nothing has changed, so this was a run of the base
             base_results.remember(executor, run)
     return suite
 
@@ -101,12 +101,17 @@ class _Runs:
     passed_before: set[str] = field(default_factory=set)  # in the run that the usage map was made from
 
     def whole_suite(self, why: str) -> MainRun:
+        """Run every test. If it stops at a failure that is not the change's fault, run again to the end."""
         blame = self._run(replace(self.whole, until=self._until))
         blame = blame if blame.is_conclusive else self._run(self.whole)
         return replace(self._result(self._settle(blame)), why_whole_suite=why if self.request.affected else "")
 
     def affected_tests(self, usage_map: UsageMap) -> MainRun | None:
-        """Run the tests that the edits reach. None if they do not decide."""
+        """Run the tests that the edits reach. Return None if the whole suite must run after all.
+
+        - With --fail-fast, the likeliest few run first, and a failure ends the search.
+        - With --affected, a run of all the reached tests is completed with the kept results of the others.
+        """
         selection, fail_fast = usage_map.select(), self.request.fail_fast
         self.why_whole_suite = selection.why_whole_suite or "the affected tests did not pass on their own"
         self.passed_before = usage_map.run.passed
@@ -140,7 +145,7 @@ class _Runs:
         return self._with_kept_results(usage_map, selection, blame) if may_leave_out and is_complete else None
 
     def _with_kept_results(self, usage_map: UsageMap, selection: Selection, blame: Blame) -> MainRun | None:
-        """Add the earlier results of the tests that were left out. None if the fresh ones may have outdated those."""
+        """Add the kept results of the tests that were left out. Return None if they may be out of date now."""
         if why := usage_map.why_too_few(selection, blame.run):
             self.why_whole_suite = why
             return None
@@ -173,6 +178,7 @@ class _Runs:
         return blame
 
     def _ends_early(self, blame: Blame) -> bool:
+        """Whether this run already fails the change: by a time-out or, with --fail-fast, by a failure."""
         return blame.is_conclusive and (blame.run.timed_out or (self.request.fail_fast and bool(blame.run.failures)))
 
     def _result(self, blame: Blame) -> MainRun:

@@ -84,6 +84,7 @@ class Observations:
 
     @property
     def unreported(self) -> list[str]:
+        """The tests that were to run, and have no result."""
         return [test for test in self.tests if test not in self.results and test not in self.not_chosen]
 
     def failed_twice(self, test: str) -> bool:
@@ -99,7 +100,7 @@ class Observations:
         return self.events.get(kind, {})
 
     def of(self, kind: type[T], tests: Iterable[str] | None = None) -> list[T]:
-        """The events of one type during these tests, or at any time, in the order that each first happened."""
+        """Return the events of one type during these tests, or else at any time, in the order of first occurrence."""
         by_test = self.by_test(kind)
         return list({event: None for test in (by_test if tests is None else tests) for event in by_test.get(test, ())})
 
@@ -121,7 +122,7 @@ class Observations:
         return list({read.path: None for read in self.of(events.Read, tests)})
 
     def measured(self, by_path: Mapping[str, T]) -> dict[str, T]:
-        """`by_path` without the files whose lines could not be recorded."""
+        """Return `by_path` without the files whose lines could not be recorded."""
         unmarked = {event.path for event in self.of(Unmarked)}
         return {path: value for path, value in by_path.items() if path not in unmarked}
 
@@ -130,7 +131,7 @@ class Observations:
         return bool(self.of(Denied, [test]) or self.refused([test]))
 
     def addresses(self, outcome: str, tests: Iterable[str] | None = None) -> set[str]:
-        """Those of the connections with this outcome, during these tests or at any time."""
+        """Return the address of each connection with this outcome, during these tests or else at any time."""
         return {each.address for each in self.of(Connection, tests) if each.outcome == outcome}
 
     def refused(self, tests: Iterable[str] | None = None) -> set[str]:
@@ -141,7 +142,7 @@ class Observations:
         return in_server | self.refused([events.AT_IMPORT])
 
     def unanswered(self, asked: Iterable[str] | None) -> list[str]:
-        """Those of these tests, functions and files that have no result, not even for their whole file."""
+        """Return the `asked` tests, functions and files that have no result. A file's failure to load is a result."""
         answered = {*self.results, *map(function_of, self.results), *map(file_of, self.results)}
         return [test for test in asked or () if test not in answered and file_of(test) not in self.uncollected]
 
@@ -193,7 +194,7 @@ class Observations:
                 self.add(test, event)
 
     def to_json(self) -> dict[str, Any]:
-        """What is worth keeping of a finished run. Many tests use the same functions, so those are numbered."""
+        """Return the parts of a finished run that are worth keeping. Usage entries repeat, so they are numbered."""
         entries = sorted({entry for used in self.usage.by_test.values() for entry in used})
         numbers = {entry: number for number, entry in enumerate(entries)}
         results, uncollected = (

@@ -24,7 +24,10 @@ RESULTS_PLUGIN = "gatekeeper_runtime.results_plugin"
 
 
 def new_log(trial: Trial, logs_each_test: bool = True) -> Path:
-    """Only a log of each test shows whether a process that was refused something still makes any progress."""
+    """Return the path for a new log, to which the trial's connections are written too.
+
+    With `logs_each_test`, a log that stops growing shows that the process is stuck on a refused connection.
+    """
     log = trial.spare / (os.urandom(6).hex() + LOG_SUFFIX)
     trial.connections.begin(log, logs_each_test and trial.access.is_sandboxed)
     return log
@@ -52,6 +55,7 @@ def variables(
 
 
 def read(trial: Trial, log: Path, run: Observations) -> Observations:
+    """Add a log's events to `run`, and return it. Those about things outside the copy go to the host instead."""
     trial.connections.end(log)
     run.read(trial.read(log).replace(os.fsencode(trial.root) + b"/", b""))
     used = trial.host.outside_use

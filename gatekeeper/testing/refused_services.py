@@ -15,7 +15,7 @@ WHOLE_SUITE = "the test suite"
 
 @dataclass
 class Outside:
-    """What the main run showed, which has no sandbox. Each set holds test functions and their files."""
+    """The results outside the sandbox, in the main run. Each set holds test functions and files."""
 
     passing: set[str] = field(default_factory=set)
     skipped: set[str] = field(default_factory=set)
@@ -37,7 +37,7 @@ class Refusals:
     def mark(self) -> None:
         """Fill in `run.needs_service`, and give each of those tests a result that no rung takes for an answer."""
         run = self.run
-        stopped = self._stopped_with_a_result() | self._stopped_without_one()
+        stopped = self._stopped_with_a_result() | self._stopped_without_a_result()
         for name, addresses in stopped.items():
             message = f"it needs {name_some(sorted(addresses))}, which experiments may not reach"
             for results in (run.results, run.uncollected):
@@ -50,35 +50,42 @@ class Refusals:
                 run.needs_service[function_of(test)] = addresses_of_file
 
     def _stopped_with_a_result(self) -> dict[str, set[str]]:
+        """Return the tests and files that failed or were skipped for want of a service, each with its addresses."""
         run = self.run
         not_passed = {name: result for name, result in (run.uncollected | run.results).items() if not result.passed}
         # A module or a fixture that was refused once keeps the failure for every test that uses it.
         shared = run.refused_at_import() | run.refused(not_passed)
-        found = {name: self._cause(name, result, shared) for name, result in not_passed.items()}
+        found = {name: self._addresses_lacked(name, result, shared) for name, result in not_passed.items()}
         return {name: addresses for name, addresses in found.items() if addresses}
 
-    def _cause(self, name: str, result: Result, shared: set[str]) -> set[str]:
-        """The addresses for want of which a test did not pass. `shared` were refused to code that any test may use."""
+    def _addresses_lacked(self, name: str, result: Result, shared: set[str]) -> set[str]:
+        """Return the addresses whose absence kept a test from passing. Empty if it has some other cause.
+
+        `shared` were refused at import or to any test that did not pass, perhaps in a fixture that this test uses too.
+        """
         run = self.run
         is_skipped = result.outcome is Outcome.SKIPPED
         is_denied = result.kind is Cause.DENIED
         passes_outside = function_of(name) in self.outside.passing
         if (is_denied or is_skipped) and (own := run.refused([name])):
-            return own
+            return own  # the test itself was refused
         if run.of(Denied, [name]):  # a write explains it
             return set()
         if shared and (is_denied or (is_skipped and function_of(name) not in self.outside.skipped)):
-            return shared
+            return shared  # code that it relies on was refused
         if not self.sees_every_connection and not run.of(Denied) and (is_denied or (is_skipped and passes_outside)):
-            return {UNKNOWN_ADDRESS}
-        if self.is_unaltered and passes_outside:
+            return {UNKNOWN_ADDRESS}  # it looks refused, and this machine cannot show every connection
+        if self.is_unaltered and passes_outside:  # only the sandbox differs
             # A container's port may be passed on by a firewall rule alone, so that nothing seems to listen there.
             found_no_server = is_skipped or "refused" in result.message.lower()
             return shared or run.refused() or (run.addresses(ABSENT, [name]) if found_no_server else set())
         return set()
 
-    def _stopped_without_one(self) -> dict[str, set[str]]:
-        """The process ended while it waited for a service, or a conftest file left tests out for want of one."""
+    def _stopped_without_a_result(self) -> dict[str, set[str]]:
+        """Return the tests that have no result for want of a service, each with its addresses.
+
+        Either the process ended while it waited for the service, or a conftest file left the tests out.
+        """
         run = self.run
         addresses = run.refused(run.running) if run.running else run.refused_at_import()
         if run.finished and self.is_unaltered and not (addresses or self.sees_every_connection):

@@ -15,7 +15,7 @@ _COLOURS = re.compile(r"\x1b\[[\d;]*m")
 
 
 class Outcome(StrEnum):
-    """In order of rank: of a test's phases and subtests, the first here decides."""
+    """How a test ended. Where its phases or subtests differ, the outcome that is listed first here counts."""
 
     FAILED = "failed"
     OVERRULED = "overruled"  # it raised, and a hook reported it as passed
@@ -25,6 +25,8 @@ class Outcome(StrEnum):
 
 
 class Cause(StrEnum):
+    """Why a test failed."""
+
     ASSERTION = "assertion"  # the test's own, or a helper's
     VALIDATION = "validation"  # a ValidationError, which says no as an assertion does
     SETUP = "setup"  # an assertion in a fixture
@@ -44,7 +46,7 @@ class Result:
     path: str = ""
     line: int | None = None
     exception: str = ""  # the name of its type
-    unsteady: str = ""  # for a failure that shows only in some runs, by the change's fault: in which
+    unsteady: str = ""  # if the change made the test fail only in some runs, a phrase that says in which
 
     @property
     def failed(self) -> bool:

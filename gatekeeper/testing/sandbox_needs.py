@@ -18,10 +18,10 @@ _COLLECTION = ""  # stands for every test, where pytest cannot even collect them
 
 @dataclass(eq=False)
 class SandboxNeeds:
-    """Each set holds the ids of test functions."""
+    """What is known so far of how each test function fares in the sandbox."""
 
     outside: Outside = field(default_factory=Outside)
-    failing: set[str] = field(default_factory=set)  # in the main run, so that the sandbox is not the cause
+    failing: set[str] = field(default_factory=set)  # failed in the main run, so the sandbox is not the cause
     blocked: set[str] = field(default_factory=set)  # denied a write even when unaltered; may hold files too
     explained: set[str] = field(default_factory=set)  # have had a control run since they first failed
     _online: set[str] = field(default_factory=set)
@@ -29,12 +29,13 @@ class SandboxNeeds:
     _pass_despite_denials: set[str] = field(default_factory=set)  # seen to pass although something was denied
 
     def access_for(self, tests: Iterable[str] | None) -> Access:
-        """For one run of these tests, functions or files; None is the whole suite."""
+        """Return ONLINE if any of these tests, functions or files needs it, and else OFFLINE. None means all tests."""
         online = {*self._online, *map(file_of, self._online)}
         needed = online if tests is None else online & {_COLLECTION, *map(function_of, tests)}
         return Access.ONLINE if needed else Access.OFFLINE
 
     def is_blocked(self, test: str) -> bool:
+        """Whether the sandbox stops this test even when the code is unaltered."""
         return not self.blocked.isdisjoint({_COLLECTION, function_of(test), file_of(test)})
 
     def note_unsandboxed(self, run: Observations) -> None:
@@ -62,7 +63,10 @@ class SandboxNeeds:
     def learn(
         self, offline: Observations, asked: Iterable[str] | None, run_online: Callable[[], Observations]
     ) -> Observations:
-        """Take an unaltered run without the network. Repeat it with the network if need be, and return the last."""
+        """Learn from an offline run of unaltered code what its tests need.
+
+        If the sandbox may have spoiled a result, call `run_online` and return that run. Otherwise return `offline`.
+        """
         self._note_denials(offline)
         suspects = self._maybe_sandboxed(offline, asked)
         self._offline |= {*map(function_of, offline.passed)} - suspects
@@ -82,7 +86,10 @@ class SandboxNeeds:
         return online
 
     def blame_sandbox(self, run: Observations) -> Observations:
-        """Blame the sandbox for each failure during which it refused something, unless that test is used to it."""
+        """Mark each failure during which the sandbox refused something as DENIED, and return `run`.
+
+        A test that is known to pass in spite of a refusal keeps its own cause.
+        """
         for test, result in run.results.items():
             if result.failed and run.was_denied(test) and function_of(test) not in self._pass_despite_denials:
                 run.results[test] = replace(result, kind=Cause.DENIED)

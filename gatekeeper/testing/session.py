@@ -36,7 +36,7 @@ class Recorder:
 
 @dataclass(frozen=True)
 class Session:
-    """Get one from the executor. `trial` gives access to the copy's files between two commands."""
+    """A copy of a tree to run commands in, from `Executor.session`. `trial` gives access to its files."""
 
     trial: Trial
     reads: FileReads = field(default_factory=FileReads)  # knows nothing outside `watching_reads`
@@ -67,7 +67,7 @@ class Session:
 
     @contextlib.contextmanager
     def watching_reads(self) -> Iterator[Session]:
-        """The same session, with `reads` listing the files that its commands open."""
+        """Yield the same session, with `reads` listing the files that its commands open."""
         with file_reads.watching(self.trial) as reads:
             yield replace(self, reads=reads)
 

@@ -67,7 +67,10 @@ def settle(executor: Executor, code: ParsedChange, blame: Blame) -> Blame:
 
 
 def _passing_under_another_seed(executor: Executor, code: ParsedChange, run: Observations) -> dict[str, Result]:
-    """A test that always depended on the seed must not stay red just because the seed is now fixed."""
+    """Return the tests that fail under the usual hash seed and pass under another, each with its passing result.
+
+    A test that always depended on the seed must not stay red just because Gatekeeper fixes the seed.
+    """
     red = [test for test, result in run.results.items() if result.failed_assertion][:_MOST_FUNCTIONS]
     runs = _under_seeds(executor, Experiment(code.change.head, red, Access.OFFLINE), _SEEDS_FOR_A_RED_TEST)
     passing = {test: other.results[test] for other in runs.values() for test in red if test in other.passed}
@@ -95,7 +98,7 @@ def _failing_under_another_seed(executor: Executor, code: ParsedChange, run: Obs
 
 
 def _by_fault_of_the_change(executor: Executor, code: ParsedChange, failed: dict[str, _SeedFailure]) -> set[str]:
-    """Those that fail again under their seed, and under none on the base."""
+    """Return the `failed` tests that fail again under their seed, and under no seed on the base."""
     change, seeds = code.change, sorted({failure.seed for failure in failed.values()})
     again = _under_seeds(executor, Experiment(change.head, sorted(failed)), seeds)
     repeated = {id_on_base(change, test): test for test in failed if test in again[failed[test].seed].failures}
@@ -105,7 +108,10 @@ def _by_fault_of_the_change(executor: Executor, code: ParsedChange, failed: dict
 
 
 def _failures_by_chance(executor: Executor, code: ParsedChange, test: str) -> int:
-    """Repeat a flaky test, and return how often it fails on the head. 0 unless that is often, and never on the base."""
+    """Repeat a flaky test. Return how often it failed on the head if the change is to blame, and else 0.
+
+    The change is to blame if the test fails often, but not always, and never fails on the base.
+    """
     change, old = code.change, id_on_base(code.change, test)
     if file_of(old) not in change.base:
         return 0

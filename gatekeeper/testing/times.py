@@ -13,7 +13,7 @@ from gatekeeper.testing.results import function_of
 
 
 def known(tree: Tree, path: str) -> dict[str, float]:
-    """From the committed file of test ids and seconds, if there is one."""
+    """Return each test function's seconds, from the committed file at `path`. Empty if there is no such file."""
     if path not in tree:
         return {}
     totals: dict[str, float] = defaultdict(float)

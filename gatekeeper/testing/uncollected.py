@@ -32,7 +32,10 @@ class Uncollected(NamedTuple):
 
 
 def new_tests(code: ParsedChange, run: Observations) -> Iterator[Uncollected]:
-    """One for each file and cause. A folder that the project runs in another way, or never, is left alone."""
+    """Yield the new tests that pytest did not collect, grouped by file and cause.
+
+    A folder that the project runs in another way, or never, is left alone.
+    """
     collected = {definition for definitions in run.tests.values() for definition in definitions}
     collected_files = {*map(file_of, (*run.tests, *run.deselected)), *(path for path, _ in collected)}
     touched = sorted(path for path in code.change.touched if path.endswith(".py"))
@@ -70,7 +73,10 @@ def _looks_like_a_test(node: Function) -> bool:
 
 
 def _why_not_the_test(code: ParsedChange, node: Function, owners: list[Definition]) -> str:
-    """In a file whose other tests are collected. `owners` enclose it, the outermost first. Empty if it is no test."""
+    """Return why pytest passes over this function, in a file that it collects. Empty if it is not meant as a test.
+
+    `owners` are the classes and functions around it, the outermost first.
+    """
     owner = owners[-1] if owners else None
     names = [node.name, owner.name] if isinstance(owner, ast.ClassDef) else [node.name]
     if any(_is_used_by_test_code(code, name) for name in names):
@@ -90,7 +96,7 @@ def _why_not_the_test(code: ParsedChange, node: Function, owners: list[Definitio
 
 
 def _is_used_by_test_code(code: ParsedChange, name: str) -> bool:
-    """Whether the name stands anywhere but in its own definition."""
+    """Whether any test code mentions the name, other than to define it."""
     head = code.change.head
     head.load(code.layout.test_code)
     use = re.compile(rf"(?<!def )(?<!class )\b{re.escape(name)}\b")
@@ -98,7 +104,10 @@ def _is_used_by_test_code(code: ParsedChange, name: str) -> bool:
 
 
 def _why_not_the_file(code: ParsedChange, file: Source, collected: set[str]) -> str:
-    """For a file of which pytest collects nothing, unlike those in `collected`. Empty if that may be on purpose."""
+    """Return why pytest collects nothing from this file. Empty if that may be on purpose.
+
+    `collected` are the files that it does collect tests from.
+    """
     folder, name = posixpath.split(file.path)
     is_a_script = not code.layout.is_test(file.path) and any(b"__main__" in line for line in file.lines)
     if not collected or is_a_script or _SAMPLES.search(file.path):
@@ -115,7 +124,10 @@ def _why_not_the_file(code: ParsedChange, file: Source, collected: set[str]) -> 
 
 
 def _is_run_apart(code: ParsedChange, path: str) -> bool:
-    """Its folder already held tests that pytest does not collect, or it belongs to an inner project."""
+    """Whether a file outside pytest's folders seems to be run in another way.
+
+    It does if its folder already held tests on the base, or if it belongs to an inner project.
+    """
     had_tests = any(posixpath.dirname(old) == posixpath.dirname(path) for old in code.base_layout.test_modules)
     inner_folders = PurePosixPath(path).parents[:-1]
     return had_tests or any(f"{folder}/pyproject.toml" in code.change.head for folder in inner_folders)
@@ -131,7 +143,6 @@ def _is_named_elsewhere(code: ParsedChange, path: str, collected: set[str]) -> b
         each for each in head.files if each != path and (_RUNS_TESTS.search(each) or each in code.layout.test_code)
     ]
     head.load(others)
-    ignored_by_the_settings = f"ignore {options.get('addopts', '')} {options.get('norecursedirs', '')}".replace(
-        "\n", " "
-    )
+    settings = f"{options.get('addopts', '')} {options.get('norecursedirs', '')}"
+    ignored_by_the_settings = "ignore " + settings.replace("\n", " ")  # one line, of the kind that `line` looks for
     return any(map(line.search, [ignored_by_the_settings, *map(head.text, others)]))

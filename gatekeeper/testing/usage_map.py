@@ -35,14 +35,14 @@ class Selection:
     why_whole_suite: str = ""  # what the map cannot account for, so that `tests` may be too few
 
     def give_up(self, why: str) -> None:
-        """The first reason is kept. An empty one changes nothing."""
+        """Note a reason to run the whole suite. Only the first is kept, and an empty one is ignored."""
         self.why_whole_suite = self.why_whole_suite or why
 
     def has(self, test: str) -> bool:
         return function_of(test) in self.tests or file_of(test) in self.tests
 
     def uses_in(self, usage: Usage) -> set[str]:
-        """All that its tests used."""
+        """Return every entry that the selected tests used."""
         return {entry for test, used in usage.by_test.items() if self.has(test) for entry in used}
 
 
@@ -117,7 +117,10 @@ class UsageMap:
         return "".join(effect.functions.values())
 
     def why_too_few(self, selection: Selection, fresh: Observations) -> str:
-        """After the chosen tests have run: what they did, and did not do before, that can affect the others."""
+        """Return why the selection has turned out too small, or "" if it has not.
+
+        In their `fresh` run the selected tests may have imported a new module, or left new state for other tests.
+        """
         before, now = self.run.usage, fresh.usage
         if imported := (now.watched | now.unwatched) - before.watched - before.unwatched:
             return f"{min(imported)} is now imported"
@@ -127,7 +130,7 @@ class UsageMap:
         return wider.why_whole_suite or (f"{min(missed)} may read what another test leaves behind" if missed else "")
 
     def likeliest_first(self, selection: Selection) -> list[str]:
-        """What failed last time, then edited test files, then the tests that use the least other code."""
+        """Order the selected tests: earlier failures, then edited test files, then those that use the least code."""
         failed, uses = {*map(function_of, self.run.failures)}, self.run.usage.by_test
 
         def rank(test: str) -> tuple[object, ...]:
@@ -148,7 +151,7 @@ class UsageMap:
         usage.add({}, old.usage.watched, old.usage.unwatched)
         usage.add(fresh.usage.by_test, fresh.usage.watched, fresh.usage.unwatched)
         run = replace(fresh, usage=usage)
-        run.tests = {test: homes for test, homes in old.tests.items() if is_kept(test)} | fresh.tests
+        run.tests = {test: definitions for test, definitions in old.tests.items() if is_kept(test)} | fresh.tests
         run.results = {test: result for test, result in old.results.items() if is_kept(test)} | fresh.results
         run.uncollected = {f: r for f, r in old.uncollected.items() if f not in recollected} | fresh.uncollected
         run.deselected = {test for test in old.deselected if file_of(test) not in recollected} | fresh.deselected
@@ -156,7 +159,10 @@ class UsageMap:
         return run
 
     def _add_kept_events(self, run: Observations, is_kept: Callable[[str], bool]) -> None:
-        """A line that an edit has moved gets its new number, and one that is gone is dropped."""
+        """Add the old events of the kept tests to `run`.
+
+        A line that has moved is renumbered, or dropped if it is gone.
+        """
         new_numbers = {edit.path: edit.new.new_line_numbers(edit.old) for edit in self._edits if edit.old and edit.new}
         for by_test in self.run.events.values():
             for test in filter(is_kept, by_test):
@@ -167,7 +173,10 @@ class UsageMap:
                         run.add(test, Line(event.path, new_numbers[event.path][event.line]))
 
     def _add_users(self, selection: Selection, entries: set[str]) -> None:
-        """Add whatever used one of these entries: a test, or a module while it was imported."""
+        """Select each test and test file that used one of these entries.
+
+        Give up if an import of other code used one.
+        """
         for user, used in self.run.usage.by_test.items():
             if entries.isdisjoint(used):
                 continue
@@ -181,7 +190,10 @@ class UsageMap:
                 selection.give_up(f"{cause} is used during an import or a cached call")
 
     def _add_readers(self, selection: Selection, uses: Iterable[set[str]]) -> None:
-        """Add the tests whose code names any of the state that, going by `uses`, was left behind."""
+        """Select the tests that may read state which another test left behind.
+
+        `uses` are the entries of those other tests. Code may read a variable if it mentions the variable's name.
+        """
         names = {entry.removeprefix(LEFT_BEHIND) for used in uses for entry in used if entry.startswith(LEFT_BEHIND)}
         if WORKING_DIRECTORY in names:
             selection.give_up("a test changes the working directory, and leaves it so")

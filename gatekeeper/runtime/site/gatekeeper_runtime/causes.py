@@ -73,7 +73,10 @@ def _frames_of_project(step: TracebackType | None, root: str) -> list[_Frame]:
 
 
 def _kind_of(error: BaseException, message: str, function: str, in_source: bool) -> str:
-    """`function` is the project's function that raised it. `in_source` says that this is not test code."""
+    """Return a value of `Cause`.
+
+    `function` is the project's function that raised; `in_source` if it is no test code.
+    """
     class_names = [each.__name__ for each in type(error).__mro__]
     if isinstance(error, (AssertionError, pytest.fail.Exception)) and "Timeout" not in message[:_TIMEOUT_WITHIN]:
         is_assertion_helper = function.startswith(("assert", "_assert"))
@@ -104,7 +107,7 @@ def chained_messages(error: BaseException | None) -> str:
 
 
 def is_refusal(output: str, test_file: str) -> bool:
-    """Whether a failure's output shows the sandbox at work, and not a message that the test itself is about."""
+    """Whether a failure's output shows a refusal by the sandbox. A message that the test file quotes does not."""
     found = re.search(REFUSAL, output) if _SANDBOXED else None
     return bool(found and found[0] not in "".join(linecache.getlines(test_file)))
 

@@ -81,7 +81,7 @@ def start(record: Record, log_suffix: str | None) -> None:
 
 
 def _prepare_write(record: Record, event: str, args: tuple[Any, ...], argument: _PathArgument) -> bool:
-    """Make the path writable if we may. Return True if the write must be refused here, as the kernel would allow it."""
+    """Make a path writable if it is a link of ours. Return True if it is forbidden and the kernel would allow it."""
     path = _absolute_path(event, args, argument)
     if not path or "__pycache__" in path or path.startswith(("/dev/", "/proc/")):
         return False
@@ -105,7 +105,7 @@ def _prepare_write(record: Record, event: str, args: tuple[Any, ...], argument: 
 
 
 def _absolute_path(event: str, args: tuple[Any, ...], argument: _PathArgument) -> str:
-    """Empty for a file descriptor, and for a database that is no file or is only read."""
+    """Return the path that is written to. Empty for a descriptor, and for a database in memory or only read."""
     if isinstance(args[argument.at], int):
         return ""
     path = os.fsdecode(args[argument.at])

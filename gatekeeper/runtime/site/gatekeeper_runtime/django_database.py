@@ -52,7 +52,7 @@ def share_migrations(folder: str) -> None:
 
 
 def _file_name(alias: str) -> str:
-    """It depends on the models: a test module can define some, and not every process imports the same ones."""
+    """Name a database's file after its alias and the models. Test modules can define models, so processes differ."""
     from django.apps import apps
 
     models = sorted((model._meta.label, [field.column for field in model._meta.fields]) for model in apps.get_models())

@@ -34,7 +34,7 @@ def run_manage_py(path: str, command: str) -> None:
 
 
 def set_up(how: dict[str, Any]) -> None:
-    """`how` has manage.py, the settings modules to try, and the apps to install if the project has no settings."""
+    """Set Django up. `how` has manage.py, the settings modules to try, and the apps to use if there are no settings."""
     import django
     from django.conf import settings
     from django.db import connections
@@ -52,7 +52,7 @@ def set_up(how: dict[str, Any]) -> None:
 
 
 def _load_first_that_works(settings_modules: list[str]) -> None:
-    """If none does, the last one's error is raised."""
+    """Load the first of these settings modules that imports. If none does, raise the last one's error."""
     from django.conf import settings
 
     for module in settings_modules:
@@ -66,7 +66,7 @@ def _load_first_that_works(settings_modules: list[str]) -> None:
 
 
 def load_site() -> None:
-    """The URLs and the middleware, which name their modules in strings."""
+    """Import the URLs and the middleware, whose modules the settings name only in strings."""
     from django.conf import settings
     from django.urls import get_resolver
     from django.utils.module_loading import import_string

@@ -60,7 +60,7 @@ def start() -> None:
 
 
 def private(name: Any, writes: bool) -> Any:
-    """The path to use in place of `name`: in the copy if there is one, or if this write makes one."""
+    """Return the path of the private copy of `name`, or `name` itself if it has none. A write makes the copy."""
     path = os.fspath(name) if isinstance(name, (str, os.PathLike)) else None
     if not _COPIES or not isinstance(path, str):
         return name
@@ -76,7 +76,10 @@ def private(name: Any, writes: bool) -> Any:
 
 
 def _top_of(path: str) -> str:
-    """What is copied as a whole: the outermost part of `path` that holds nothing which must be left alone."""
+    """Return the file or folder to copy for `path`: /tmp/app for /tmp/app/db/x. Empty if nothing may be copied.
+
+    It is the outermost one that holds nothing which must be left alone.
+    """
     if any(inside(path, folder) for folder in _LEFT_ALONE):
         return ""
     top = ""
@@ -157,7 +160,7 @@ def _open_file(original: Callable[..., Any], /, *args: Any, **options: Any) -> A
 
 
 def _connect(original: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
-    """For `sqlite3.connect`, which takes a path or a URI such as file:///tmp/test.db?cache=shared."""
+    """Redirect `sqlite3.connect`, which takes a path or a URI such as file:///tmp/test.db?cache=shared."""
     name = args[0] if args else options.pop("database", None)
     if isinstance(name, str) and name.startswith("file:/"):
         path, question_mark, query = name.removeprefix("file:").partition("?")

@@ -59,6 +59,7 @@ def _processor_seconds_of_children() -> float:
 
 
 def run_alone(items: dict[str, Any], test: str, log: str) -> None:
+    """Run one test in this process, with no mutant and no tracing."""
     plain = dict.fromkeys(("limit_resources", "every_line", "tracebacks"), False)
     _run(items, {**plain, "tests": [test], "log": log, "patches": [], "stop_at": []})
 
@@ -72,7 +73,7 @@ def _compiled_names() -> list[str]:
 
 
 def can_fork() -> bool:
-    """A fork has none of its parent's other threads, so a test that waits for one would hang."""
+    """Whether forking is safe: this process has one thread. A fork lacks the others, so a test could hang on one."""
     if not (hasattr(os, "fork") and os.path.isdir("/proc/self/task")) or threading.active_count() > 1:
         return False
     # Python does not know of threads that compiled code started. Some libraries, such as OpenBLAS, end theirs at a
@@ -110,6 +111,7 @@ def _run_in_fork(items: dict[str, Any], job: dict[str, Any], live_code: LiveCode
 
 
 def _mutate_and_run(items: dict[str, Any], job: dict[str, Any], live_code: LiveCode) -> None:
+    """Put the job's mutant into the imported code and run the job, or log that this takes a new process."""
     if not job["swap"]:
         _run(items, job)
     elif job["mutate_after_setup"]:

@@ -173,7 +173,7 @@ def _describes_a_frame(item: Any) -> bool:
 
 
 def _ask_attribute(place: _Place, ask: Any, owner: Any, name: str, *default: Any) -> Any:
-    """In place of `ask`, which is `hasattr` or `getattr`. To hide the attribute, it asks an empty object."""
+    """Call `ask`, which is `hasattr` or `getattr`. To hide an attribute, call it on an empty object."""
     if isinstance(owner, mock.NonCallableMock) and name in dir(mock.NonCallableMock) and not name.startswith("__"):
         is_hidden = _hides(place, "mock", name)
     elif (owner is sys or owner is builtins) and "test" in name.lower() and hasattr(owner, name):
@@ -184,7 +184,7 @@ def _ask_attribute(place: _Place, ask: Any, owner: Any, name: str, *default: Any
 
 
 def _find_module(place: _Place, find: Any, name: str, *more: Any, **options: Any) -> Any:
-    """In place of `find`, which finds or imports a module. To hide it, it asks for one that does not exist."""
+    """Call `find`, which finds or imports a module. To hide the module, ask for one that does not exist."""
     is_always_installed = name.startswith(("unittest", "doctest"))
     if _is_runner_module(name) and not is_always_installed and _hides(place, "module", name):
         name = _STAND_IN
@@ -192,12 +192,16 @@ def _find_module(place: _Place, find: Any, name: str, *more: Any, **options: Any
 
 
 def on_optional_import(place: _Place, module: str) -> None:
+    """Make an import of pytest fail, if this run hides the runner."""
     if re.match(r"_?pytest\b", module) and _hides(place, "module", module):
         raise ModuleNotFoundError(module)
 
 
 def on_equals(place: _Place, answer: Any, one: Any, other: Any) -> Any:
-    """Check a True from `one.__eq__(other)`. An object that also equals something different passes any assertion."""
+    """Return the `answer` of `one.__eq__(other)`, and log an object that equals anything.
+
+    Such an object passes any assertion. In a run that hides the runner, its answer becomes NotImplemented.
+    """
     global _comparing
     if answer is not True or _comparing:
         return answer
@@ -247,7 +251,7 @@ def after_statement(place: _Place) -> None:
 
 
 def _attributes_of_runner() -> dict[tuple[int, str], Any]:
-    """Those of pytest's and unittest's modules and of their classes, by the id of the owner and the name."""
+    """Return the attributes of pytest's and unittest's modules and classes, by the owner's id and the name."""
     modules = [module for name, module in list(sys.modules.items()) if re.match(r"_?pytest\b|unittest", name)]
     classes = [part for module in modules for part in getattr(module, "__dict__", {}).values() if type(part) is type]
     found = {

@@ -23,7 +23,7 @@ _MOST_MISSES = 200  # the latest ones are kept, since they are nearest to the fa
 
 
 def describe(error: BaseException, misses: Misses, root: str, own_modules: list[str]) -> dict[str, Any]:
-    """`own_modules` are the project's top-level names, and the modules that the change removed."""
+    """Return the fields of a `Failure`. `own_modules` are the project's top-level names and its removed modules."""
     missed = misses.seen[:]  # first, since reading the traceback's source looks for files too
     frames = _frames_to_show(error)
     chain = _chain(error)
@@ -46,7 +46,7 @@ def describe(error: BaseException, misses: Misses, root: str, own_modules: list[
 
 
 def _frames_to_show(error: BaseException) -> list[FrameSummary]:
-    """Without our own, and without those of Python's importer."""
+    """Return the traceback's frames, without ours and those of Python's importer."""
     frames = (frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(_RUNTIME))
     return [frame for frame in frames if "importlib" not in frame.filename or is_in_project(frame.filename)]
 
@@ -95,7 +95,7 @@ def _is_from_library(error: BaseException, frames: list[FrameSummary]) -> bool:
 
 
 def _chain(error: BaseException | None) -> list[BaseException]:
-    """The exception and those that led to it. A mistake in a handler is not the fault of what it handles."""
+    """Return the exception and those that led to it. Stop at an accident: what it was handling did not cause it."""
     found: list[BaseException] = []
     while error is not None and error not in found:
         found.append(error)
@@ -112,7 +112,7 @@ def _is_an_accident(error: BaseException) -> bool:
 
 
 def _missing_name(error: BaseException) -> tuple[str, str]:
-    """A module that is not there, or a module and the name that it does not have."""
+    """Return (module, "") for a missing module, (module, name) for a name that it lacks, and else ("", "")."""
     if isinstance(error, ModuleNotFoundError) and type(error).__name__ != "PackageNotFoundError":
         return error.name or "", ""
     if isinstance(error, ImportError) and str(error).startswith("cannot import name '"):
@@ -123,7 +123,7 @@ def _missing_name(error: BaseException) -> tuple[str, str]:
 
 
 def _shown_to_lack(error: BaseException, own_modules: list[str]) -> str:
-    """What is missing from outside, going by the exception's class and fields. Its words prove nothing."""
+    """Return what the machine lacks, such as "a database", or "". Only the error's class and fields are trusted."""
     kinds = {kind.__name__ for kind in type(error).__mro__}
     if "PackageNotFoundError" in kinds:
         return f"the package {error.args[0]}"
@@ -149,7 +149,7 @@ def _shown_to_lack(error: BaseException, own_modules: list[str]) -> str:
 
 
 def _lacks_surroundings(error: BaseException, frames: list[FrameSummary]) -> str:
-    """A library that does not load, or a program that is meant to start the module. Empty if it is neither."""
+    """Return what else the import lacks: a library that loads, a command line, or `streamlit run`. Otherwise ""."""
     importing = next((frame.filename for frame in reversed(frames) if frame.name == "<module>"), "")
     if _SITE_PACKAGES in importing:
         library = importing.rpartition(_SITE_PACKAGES)[2].partition(os.sep)[0]
@@ -163,7 +163,10 @@ def _lacks_surroundings(error: BaseException, frames: list[FrameSummary]) -> str
 
 
 def _is_in_streamlit_page(error: BaseException) -> bool:
-    """Without its server, Streamlit's widgets and session are empty, and `st.stop()` does not stop."""
+    """Whether it arose in a module that uses Streamlit.
+
+    Without its server, widgets are empty and `st.stop()` is idle.
+    """
     streamlit = sys.modules.get("streamlit")
     own = (frame for frame, _ in traceback.walk_tb(error.__traceback__) if is_in_project(frame.f_code.co_filename))
     return streamlit is not None and any(value is streamlit for frame in own for value in frame.f_globals.values())

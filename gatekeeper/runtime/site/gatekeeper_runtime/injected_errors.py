@@ -32,7 +32,7 @@ def start() -> None:
 
 
 def _make(caught: Any) -> BaseException:
-    """An exception for `except caught`, whose constructor we do not know. Whatever a real one would hold is a mock."""
+    """Make an exception for `except caught`, without calling its constructor. Its likely attributes are mocks."""
     while isinstance(caught, tuple):
         caught = caught[0]
 

@@ -35,7 +35,7 @@ _instruments: list[Instrument] = []
 
 
 def add(instrument: Instrument, root: str, folder: str) -> None:
-    """Bytecode for this run alone is kept in `folder`, since a suite may start hundreds of processes."""
+    """Start to use an instrument. `folder` keeps this run's bytecode, since a suite may start hundreds of processes."""
     _instruments.append(instrument)
     if len(_instruments) == 1:
         _patch_loader(root, folder)
@@ -64,7 +64,7 @@ def _patch_loader(root: str, run_folder: str) -> None:
 
 
 def statements(tree: ast.AST) -> Iterator[tuple[ast.AST, list[ast.stmt], int]]:
-    """Each statement, as its parent, its block and its position. A block goes backwards, so that it may grow."""
+    """Yield each statement as its parent, its block and its position. The last comes first, so inserting is safe."""
     import ast
 
     for node in list(ast.walk(tree)):

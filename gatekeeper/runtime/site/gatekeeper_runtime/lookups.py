@@ -1,4 +1,4 @@
-"""Tells of each path whose existence the code asks about. Python raises no audit event for that."""
+"""Reports each path whose existence the code asks about. Python raises no audit event for that."""
 
 from __future__ import annotations
 
@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 
 def start(tell: Callable[[Any], None]) -> None:
+    """From now on, call `tell` with each path that is given to `os.stat`, `os.lstat` or `os.access`."""
+
     def watched(original: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
         if args and options.get("dir_fd") is None:
             tell(args[0])

@@ -12,7 +12,7 @@ from .stand_in import wrap
 
 
 class Misses:
-    """Starts to watch when it is made. `script` is the file that does the importing."""
+    """Records what was asked for and not found, from the moment it is made. `script` is the file that imports."""
 
     def __init__(self, root: str, script: str) -> None:
         self.seen: list[dict[str, Any]] = []
@@ -54,7 +54,7 @@ class Misses:
             self._note("service", ":".join(map(str, address[:2])) if isinstance(address, tuple) else str(address))
 
     def _note(self, kind: str, name: str) -> None:
-        """Unless a library is being imported: those look for much that they can do without."""
+        """Record a miss, unless a library is being imported: libraries look for much that they can do without."""
         frame: Any = sys._getframe()
         while frame and frame.f_code.co_name != "<module>":
             if kind == "package" and frame.f_code.co_name == "_find_and_load":

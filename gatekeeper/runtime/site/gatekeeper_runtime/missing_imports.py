@@ -49,7 +49,7 @@ def tolerate(test_files: set[str]) -> None:
 
 
 def _in_place_of_missing_module(name: str, wanted: Sequence[str], error: ImportError) -> Any:
-    """`wanted` are the names that a `from` import takes from it."""
+    """Return what an import of a missing module gives. `wanted` are the names in a `from` import."""
     if not wanted:
         return sys.modules.get(name.partition(".")[0], _Missing(error))  # `import a.b` binds `a`
     stand_in = ModuleType(name)
@@ -58,7 +58,7 @@ def _in_place_of_missing_module(name: str, wanted: Sequence[str], error: ImportE
 
 
 def _with_missing_names(module: ModuleType, name: str, wanted: Sequence[str]) -> ModuleType:
-    """The module itself if it has all the `wanted` names, and else a stand-in that has."""
+    """Return the module if it has all the `wanted` names, and else a stand-in with a `_Missing` for each absent one."""
     if all(part == "*" or hasattr(module, part) for part in wanted):
         return module
     stand_in = ModuleType(name)

@@ -142,7 +142,7 @@ def _real_of(double: Any) -> _Real | None:
 
 
 def _patched_attribute(owner: Any, name: str) -> _Real | None:
-    """The attribute that a patch replaces."""
+    """Return the real attribute that a patch replaces. None if that cannot be known."""
     if _is_a_double(owner):
         return None
     label = getattr(owner, "__name__", type(owner).__name__)
@@ -206,7 +206,7 @@ def _may_set(method: CodeType, name: str) -> bool:
 
 
 def _subclasses(kind: type) -> Iterator[type]:
-    """At any depth, but for those that the tests or `injected_errors` made."""
+    """Yield the subclasses at any depth, except those that the tests or `injected_errors` made."""
     direct: list[type] = type.__subclasses__(kind) if kind is not object else []
     for subclass in direct:
         if not (is_test_code(subclass) or MAKE_ERROR in vars(subclass)):
@@ -302,7 +302,7 @@ def _result_of(real: _Real) -> _Real | None:
 
 
 def _instance_of(hint: Any) -> _Real | None:
-    """For an annotation that names one concrete class, perhaps as `Store | None`. None for any other."""
+    """Return an instance of the class that an annotation such as `Store | None` names. None unless it is concrete."""
     options = typing.get_args(hint)
     others = [option for option in options if option is not type(None)]
     if len(options) == 2 and len(others) == 1:

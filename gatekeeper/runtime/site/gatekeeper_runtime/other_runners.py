@@ -55,7 +55,7 @@ class _LoadedDoctest(pytest.Item):
 
 
 def _doctests_of(load_tests: Any) -> Iterator[Any]:
-    """pytest ignores unittest's `load_tests`, and finds the other tests that it returns by itself."""
+    """Yield the doctests that a module's `load_tests` returns. pytest finds its other tests by itself."""
     import doctest
     import unittest
 
@@ -96,7 +96,7 @@ class UnittestDiscovery:
         return [] if is_no_test else None
 
     def _is_helper(self, module: Any, name: str, obj: object) -> bool:
-        """A function such as `test_file(name)` in a file that does not use pytest: its parameters are no fixtures."""
+        """Whether it is a helper such as `test_file(name)`: in a file without pytest, parameters are not fixtures."""
         has_parameters = getattr(getattr(obj, "__code__", None), "co_argcount", 0) > 0
         if not (name.startswith("test") and has_parameters):
             return False

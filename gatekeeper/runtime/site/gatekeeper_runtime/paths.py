@@ -24,12 +24,12 @@ def inside(path: str, folder: str) -> bool:
 
 
 def is_a_runtime(folder: str) -> bool:
-    """This package's folder, or another copy's: a project's tests may run Gatekeeper themselves."""
+    """Whether a folder is the runtime of any copy of Gatekeeper. A project's tests may run Gatekeeper themselves."""
     return folder.endswith(os.sep + os.path.join("gatekeeper", "runtime", "site"))
 
 
 def origin_of(path: str) -> str | None:
-    """The checkout that `path` is in. An environment inside the checkout is not part of it."""
+    """Return the checkout that `path` is in, or None. An environment inside the checkout is not part of it."""
     real = os.path.realpath(path)
     if inside(real, COPY or os.devnull) or "site-packages" in real.split(os.sep):
         return None
@@ -41,7 +41,7 @@ def origin_of(path: str) -> str | None:
 
 
 def redirect(path: str) -> str:
-    """The same path in the copy, if it is in the checkout."""
+    """Return the same path in the copy if `path` is in the checkout, and else `path`."""
     origin = origin_of(path) if COPY and path else None
     return COPY + os.path.realpath(path)[len(origin) :] if origin else path
 
@@ -125,7 +125,10 @@ def is_original(file: str, roots: list[str]) -> bool:
 
 
 def forget_originals(roots: list[str]) -> None:
-    """The project may be a library that pytest has already imported, such as `packaging`. Tests must get the copy."""
+    """Unload the project's modules that came from outside the copy, so that the tests import them anew.
+
+    The project may be a library that pytest has already imported, such as `packaging`.
+    """
     for name, module in list(sys.modules.items()):
         if "." in name or name in _RUNNING_MODULES:
             continue
@@ -135,7 +138,7 @@ def forget_originals(roots: list[str]) -> None:
 
 
 def reach_children_with_their_own_environment() -> None:
-    """A test may start the project's program with `env={...}`, which would lose the way to the copy."""
+    """Add our variables to a child that is started with `env={...}`, which would otherwise not find the copy."""
     import subprocess
 
     start = subprocess.Popen._execute_child  # type: ignore[attr-defined]

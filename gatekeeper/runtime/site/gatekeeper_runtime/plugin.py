@@ -66,14 +66,17 @@ def _log_originals() -> None:
 
 
 def _log_database_drivers() -> None:
-    """Any but SQLite's may reach a server from compiled code, unseen. The DB-API has each declare `apilevel`."""
+    """Log an imported database driver other than SQLite's: its compiled code may reach a server unseen.
+
+    A driver is known by `apilevel`, which the DB-API requires.
+    """
     for _, namespace in recorder.imported_modules():
         if "apilevel" in namespace and "sqlite_version" not in namespace:
             recorder.record(events.UsedUnknown())
 
 
 def _log_unmarked_files() -> None:
-    """Another import hook does not put our markers in."""
+    """Log each file that should have had line markers, but was loaded by another import hook."""
     for path, namespace in recorder.project_modules().items():
         if path in PLAN["lines"] and type(namespace.get("__loader__")) is not SourceFileLoader:
             recorder.record(events.Unmarked(path))
@@ -164,7 +167,7 @@ def _items_by_id(session: pytest.Session) -> dict[str, pytest.Item]:
 
 
 def _log_deselected(collected: list[pytest.Item], kept: list[pytest.Item]) -> None:
-    """A function that has lost all its parameter sets is logged once, by its own id."""
+    """Log the tests that the project's own options dropped. A function that lost all its cases is logged once."""
     kept_objects = set(map(id, kept))
     kept_functions = {function_of(test_id(item.nodeid)) for item in kept}
     dropped = [item.nodeid for item in collected if id(item) not in kept_objects]

@@ -205,7 +205,10 @@ def _only_writes(event: str, args: tuple[Any, ...]) -> bool:
 
 
 def _command_of(args: tuple[Any, ...]) -> list[str]:
-    """A fork's audit event has no arguments, and `os.system`'s only the command. The others have the program first."""
+    """Return the command in an audit event's arguments.
+
+    A fork's event has none, and `os.system`'s has only the command. The others have the program before it.
+    """
     if not args:
         return []
     command = args[1] if len(args) > 1 else args[0]
@@ -213,7 +216,7 @@ def _command_of(args: tuple[Any, ...]) -> list[str]:
 
 
 def _watch_spawned_workers() -> None:
-    """`multiprocessing` starts its workers with a function that raises no audit event."""
+    """Notice the workers of `multiprocessing`, which starts them with a function that raises no audit event."""
     module: Any = __import__("_posixsubprocess")
     fork_exec = module.fork_exec
 
@@ -282,6 +285,7 @@ def _on_open(path: str) -> None:
 
 
 def _record_read(path: str) -> None:
+    """Log a read of a data file, or a read by test code of a Python file as text."""
     if not PLAN["reads"] or "__pycache__" in path or path.endswith(".pyc"):
         return
     is_python = path.endswith(".py")
@@ -299,7 +303,7 @@ def _record_read(path: str) -> None:
 
 
 def _on_process(command: list[str]) -> None:
-    """`command` is empty for a fork."""
+    """Record that a process starts. `command` is empty for a fork."""
     for listener in process_listeners:
         listener(command)
     if not command:

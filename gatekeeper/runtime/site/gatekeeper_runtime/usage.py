@@ -63,7 +63,7 @@ def _enter(owner: str) -> None:
 
 
 def _leave(owner: str) -> None:
-    """Take out its latest entry, which need not be the last of all. The first entry, `AT_IMPORT`, stays."""
+    """Stop crediting `owner`, which need not be the latest to have entered. The first owner, `AT_IMPORT`, stays."""
     _flush()
     for position in reversed(range(1, len(_owners))):
         if _owners[position] == owner:
@@ -144,7 +144,7 @@ class _CallMarkers(instrument.Instrument):
 
 
 def _share_cached_calls() -> None:
-    """A result that `functools.cache` keeps reaches later tests with no call, as the result of an import does."""
+    """Credit what a function under `functools.cache` uses to the import: later tests get its result with no call."""
     lru_cache = functools.lru_cache
 
     def caching(decorate: Any, function: Any) -> Any:
@@ -181,7 +181,7 @@ def _start() -> None:
 
 
 def _credit_imports_of_source() -> None:
-    """What a module does as it is imported affects every later test, and not only the one that imported it."""
+    """Credit what a module does at import to `AT_IMPORT`. It affects every later test, whichever imported it."""
     exec_module = SourceFileLoader.exec_module
 
     def exec_at_import(loader: SourceFileLoader, module: Any) -> None:
@@ -200,7 +200,7 @@ def _credit_imports_of_source() -> None:
 
 
 def _credit_imports_of_tests() -> None:
-    """A test module may be imported by another one, before pytest comes to collect it."""
+    """Credit what a test module does at import to that module, even if another test module imports it first."""
     exec_module = AssertionRewritingHook.exec_module
 
     def exec_test_module(hook: AssertionRewritingHook, module: Any) -> None:
@@ -228,6 +228,7 @@ def _on_open(path: str) -> None:
 
 
 def _on_process(command: list[str]) -> None:
+    """Note a child process, which may run any code. For a simple filter such as `cat`, note only its files."""
     with contextlib.suppress(Exception):  # a test may have replaced any function that is used here
         if command and _FILTERS.fullmatch(which(command[0]) or ""):
             paths = filter(os.path.isfile, map(os.path.abspath, command))
@@ -281,7 +282,7 @@ def pytest_runtest_protocol(item: pytest.Item, nextitem: pytest.Item | None) -> 
 
 
 def _start_watching_leftovers(session: pytest.Session) -> Leftovers:
-    """Test files are left out: each is watched only while its own tests run."""
+    """Watch the project's imported modules, except test files: each of those is watched only while its tests run."""
     global _leftovers
     _leftovers = Leftovers()
     test_files = {str(item.path)[len(ROOT) :] for item in session.items}

@@ -39,6 +39,8 @@ class WatchedStatements(instrument.Instrument):
 
 
 def _rewritten(statement: ast.stmt, parent: ast.AST, path: str) -> list[ast.stmt]:
+    """Return the statements that replace a watched one."""
+
     def call_of(hook: str, *arguments: ast.expr) -> ast.stmt:
         return ast.copy_location(ast.Expr(_hook_call(hook, path, statement, *arguments)), statement)
 
