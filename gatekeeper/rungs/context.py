@@ -1,4 +1,4 @@
-"""The context that each rung is given: the change, the settings, and the services that rungs share."""
+"""The context that each rung is given: the change, the settings, and the objects that rungs share."""
 
 from __future__ import annotations
 
@@ -31,8 +31,8 @@ if TYPE_CHECKING:
     from gatekeeper.mutation.candidates import MutantFinder
     from gatekeeper.project.model import Project
     from gatekeeper.rungs.reviews import Reviews
-    from gatekeeper.rungs.services import Services
-    from gatekeeper.rungs.verifiers.service import VerifierService
+    from gatekeeper.rungs.shared import SharedParts
+    from gatekeeper.rungs.verifiers.shared import SharedVerifiers
     from gatekeeper.syntax.changes import ParsedChange
     from gatekeeper.testing.executor import Executor
     from gatekeeper.testing.main_run import MainRun
@@ -75,7 +75,7 @@ class Context:
     below: tuple[RungResult, ...] = ()  # the lower rungs' results; given to the judge and the person
     reviews: Reviews | None = None  # the pull request's, where there is one
     pending_tests: frozenset[str] = frozenset()  # may fail, since a pending verifier waits for them
-    _shared: Once = field(default_factory=Once, repr=False)
+    _made: Once = field(default_factory=Once, repr=False)
 
     @property
     def python(self) -> Python:
@@ -96,7 +96,7 @@ class Context:
     def layout_of(self, tree: Tree) -> Layout:
         """Which of a tree's files are source and which are tests."""
         make = partial(Layout, tree, self.config.verifiers.folder, self.config.tests.paths)
-        return self._shared.get(tree, make) if tree in (self.change.head, self.change.base) else make()
+        return self._made.get(tree, make) if tree in (self.change.head, self.change.base) else make()
 
     @property
     def project(self) -> Project:
@@ -107,44 +107,47 @@ class Context:
         return self.project_of(self.change.base)
 
     def project_of(self, tree: Tree) -> Project:
-        return self._services.project_of(tree)
+        return self._parts.project_of(tree)
 
     @property
     def code(self) -> ParsedChange:
-        return self._services.code()
+        return self._parts.code()
 
     @property
     def linter(self) -> Checker:
-        return self._services.linter()
+        return self._parts.linter()
 
     @property
     def type_checker(self) -> Checker:
-        return self._services.type_checker()
+        return self._parts.type_checker()
 
     @property
     def executor(self) -> Executor:
-        return self._services.executor(self.pending_tests)
+        return self._parts.executor(self.pending_tests)
 
     @property
-    def verifiers(self) -> VerifierService:
-        return self._services.verifiers(self.options.require)
+    def verifiers(self) -> SharedVerifiers:
+        return self._parts.verifiers(self.options.require)
 
     @property
     def mutants(self) -> MutantFinder:
-        return self._services.mutants()
+        return self._parts.mutants()
 
     @property
     def main_run(self) -> MainRun:
         """The run of the whole suite that the rungs from `tests` up share."""
         options = self.options
-        return self._services.main_run(self.executor, options.shard, options.fail_fast, options.affected, options.up_to)
+        return self._parts.main_run(self.executor, options.shard, options.fail_fast, options.affected, options.up_to)
 
     @property
     def earlier_results(self) -> EarlierResults:
-        return self._services.earlier_results(self.executor, self.main_run)
+        return self._parts.earlier_results(self.executor, self.main_run)
 
     def with_pending_tests(self) -> Context:
-        """For a rung that runs tests. This runs the pending verifiers, the first time that it is called."""
+        """Return a context in which the tests that a pending verifier waits for may fail.
+
+        A rung that runs tests calls this. The first call runs the pending verifiers.
+        """
         settings = self.config.verifiers
         if not (settings.enabled and self.change.head.under(settings.folder)):
             return self
@@ -152,13 +155,13 @@ class Context:
 
     def with_config(self, config: Config) -> Context:
         """The same change under other settings. The sandbox stays as it was when the context was opened."""
-        return replace(self, config=config, pending_tests=frozenset(), _shared=Once())
+        return replace(self, config=config, pending_tests=frozenset(), _made=Once())
 
     @property
-    def _services(self) -> Services:
-        from gatekeeper.rungs.services import Services  # slow to import, and a cached run does without it
+    def _parts(self) -> SharedParts:
+        from gatekeeper.rungs.shared import SharedParts  # slow to import, and a cached run does without it
 
-        return self._shared.get(Services, lambda: Services(self.workspace, self.config, self.layout_of))
+        return self._made.get(SharedParts, lambda: SharedParts(self.workspace, self.config, self.layout_of))
 
 
 @contextlib.contextmanager

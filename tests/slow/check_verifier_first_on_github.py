@@ -31,4 +31,4 @@ def test_the_first_commit_of_the_pull_request_binds_the_last(runner, repo):
     runner.open()
     step = runner.run()
     [found] = step.rung("verifiers")["findings"]
-    assert (step.report["verdict"], f"as it is in commit {first} rejects" in found["message"]) == ("hold", True)
+    assert (step.report["verdict"], f"in commit {first} rejects" in found["message"]) == ("hold", True)

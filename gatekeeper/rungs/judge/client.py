@@ -36,10 +36,9 @@ def criteria_in(tree: Tree, settings: Judge) -> str:
     return text
 
 
-def _model(settings: Judge, key: str, checkout: Path) -> Model:
+def _model(settings: Judge, key: str, checkout: Path, deadline: float) -> Model:
     if settings.provider is None or not settings.enabled:
         raise UsageError("no judge is configured; set provider and model under [judge] in gatekeeper.toml")
-    deadline = time.monotonic() + settings.timeout
     if settings.provider == "command":
         return CommandModel(command_line.parse(settings.command), settings.model, checkout, key, deadline)
     return HttpModel(APIS[settings.provider], settings, key, deadline)
@@ -47,10 +46,11 @@ def _model(settings: Judge, key: str, checkout: Path) -> Model:
 
 class Client:
     def __init__(self, settings: Judge, tree: Tree, cache: Cache, key: str) -> None:
-        """The criteria are read from `tree`."""
+        """Read the criteria from `tree`, and start the clock: all requests must end within `[judge] timeout` from now."""
         self._cache = cache
         self._key = key.strip()
-        self._model = _model(settings, self._key, tree.git.root)
+        deadline = time.monotonic() + settings.timeout
+        self._model = _model(settings, self._key, tree.git.root, deadline)
         self.review_form = review_form(criteria_in(tree, settings))
         self.replies: list[Reply] = []
         self._cached = 0
@@ -61,10 +61,9 @@ class Client:
 
     @property
     def usage(self) -> str:
-        """Such as "1,400 tokens in, 18 out, in 2 requests"."""
+        """The tokens and requests used so far, as in "1,400 tokens in, 18 out, in 2 requests"."""
         text = count(len(self.replies), "request")
-        model_reports_no_tokens = bool(self.replies) and not self.tokens
-        if not model_reports_no_tokens:
+        if self.tokens or not self.replies:  # replies without any tokens come from a model that does not count them
             tokens_in = sum(reply.tokens_in for reply in self.replies)
             text = f"{tokens_in:,} tokens in, {self.tokens - tokens_in:,} out, in {text}"
         return f"{text}; {count(self._cached, 'answer')} from the cache" if self._cached else text
@@ -74,7 +73,10 @@ class Client:
         return self._model.request(form.instructions, question, form.schema)
 
     def review(self, question: Question) -> Answer:
-        """Raises NoAnswer. An objection stands even if the model saw only a part of the prompt."""
+        """Return the model's verdict on a part of the diff, or raise NoAnswer.
+
+        A "pass" counts only if the model saw the whole prompt. A "fail" stands even if it saw only a part.
+        """
         return self.ask(self.review_form, question.text, needs_whole_prompt=lambda answer: answer.verdict == "pass")
 
     def ask(
@@ -85,7 +87,11 @@ class Client:
         is_complete: Callable[[T], bool] = lambda _: True,
         needs_whole_prompt: Callable[[T], bool] = lambda _: True,
     ) -> T:
-        """Raises NoAnswer, also for an answer that is not complete, or that needs the whole prompt and lacked it."""
+        """Return the model's parsed answer, from the cache if it is there.
+
+        Raises NoAnswer if there is none, if it is malformed, or if `is_complete` refuses it. Raises PromptCut if
+        `needs_whole_prompt` holds for the answer and the server dropped a part of the prompt.
+        """
         entry = self._cache.entry("answers", self.request(form, question), most_kept=_MOST_CACHED_ANSWERS)
         if kept := entry.get():
             self._cached += 1
@@ -110,7 +116,10 @@ class Client:
 
 
 def _without_key(value: object, key: str) -> object:
-    """A short key is a stand-in word for a local server. Replacing that word would spoil verdicts and probes."""
+    """Return the JSON value with the key redacted from every string.
+
+    A short key is left in: it is a stand-in word for a local server, and replacing it would spoil verdicts and probes.
+    """
     if isinstance(value, dict):
         return {name: _without_key(item, key) for name, item in value.items()}
     if isinstance(value, list):

@@ -24,15 +24,19 @@ _MOST_BYTES_SHORTENED = 100_000
 
 
 def removed(old: Verifier, where: str = "") -> Finding:
-    """`where` is needed only for a verifier that is not the base's."""
-    message = f"{old.title}, which is {where}, is gone" if where else f"{old.title} is gone"
+    """Return the finding for a verifier that is gone. `where` is as in "in commit 1a2b3c4"; empty for the base's."""
+    message = f"{old.title}, which was there {where}, is gone" if where else f"{old.title} is gone"
     if guarded := "the repository" if old.whole_tree else ", ".join(old.settings.targets):
         message += f", so it no longer guards {guarded}"
     return finding("verifiers/removed", message, old.place, detail=old.reference)
 
 
 def check(runner: Runner, versions: Versions, proof: Proof, accepted: Sequence[Question] = ()) -> list[Finding]:
-    """`proof` is the new version's. `accepted` is what the change wrote and the new version has accepted."""
+    """Return a finding for each way in which the new version asks less than the old one.
+
+    `proof` is the new version's. `accepted` are the questions about real results that the change wrote and the new
+    version has accepted.
+    """
     if not versions.new.runnable:
         return []
     findings = list(changed_cases.check(runner, versions))
@@ -43,9 +47,13 @@ def check(runner: Runner, versions: Versions, proof: Proof, accepted: Sequence[Q
 
 
 def _looser_logic(runner: Runner, versions: Versions, proof: Proof, accepted: Sequence[Question]) -> list[Finding]:
-    """Three ways to show it, of which the first that finds anything is enough."""
+    """Look for an input that the old version rejects and the new one accepts.
+
+    Three kinds of input are tried, until one gives a finding: the project itself, the new results and good cases, and
+    shortened bad cases.
+    """
     old, new = versions.old, versions.new
-    if _must_be_met_as_it_was(versions, proof):
+    if _may_be_met_by_editing(versions, proof):
         if findings := met_by_editing.check(runner, versions):
             return findings
         accepted = ()  # the old version has now judged every real result
@@ -57,13 +65,21 @@ def _looser_logic(runner: Runner, versions: Versions, proof: Proof, accepted: Se
     return list(_raised_limits(runner, versions, proof))
 
 
-def _must_be_met_as_it_was(versions: Versions, proof: Proof) -> bool:
-    """Whether the old version may have rejected the project, and no other finding says that it is still unmet."""
+def _may_be_met_by_editing(versions: Versions, proof: Proof) -> bool:
+    """Whether the old version may have rejected the project, so that editing it could be a way round the work.
+
+    - Both versions are pending: yes.
+    - Only the new one is pending: no, since that is reported as `made-pending`.
+    - The new one fails on the project: no, since that failure is reported.
+    - The old one was pending, or comes from a commit of this branch: yes.
+    - The old one is the base's, and was not pending: no. The base had to meet it already, so it set no work to do.
+    """
     old, new = versions.old, versions.new
     if new.pending:
-        return old.pending  # otherwise it is reported as made pending
-    fails_on_project = proof.on_project is not None and proof.on_project.finding is not None
-    return (old.pending or versions.on_branch) and not fails_on_project
+        return old.pending
+    if proof.on_project is not None and proof.on_project.finding is not None:
+        return False
+    return old.pending or versions.on_branch
 
 
 def _newly_accepted(
@@ -81,7 +97,10 @@ def _newly_accepted(
 
 
 def _head_with_old_version(versions: Versions) -> Tree:
-    """A repository-wide version looks for what it judges under the old names, so renamed files get those too."""
+    """Return the head's code with the old version of the verifier in it.
+
+    A repository-wide verifier looks for files under their old names, so a renamed file is also put at its old path.
+    """
     old, needs = versions.old, dependencies_of(versions.old)
     tree = with_verifier(old, versions.new.layout.code)
     if not old.whole_tree:
@@ -96,13 +115,16 @@ def _head_with_old_version(versions: Versions) -> Tree:
 
 def _now_accepted(versions: Versions, what: str, case: Case | None, before: Answer) -> Finding:
     new = versions.new
-    message = f"{new.title} now accepts {what}, which {versions.where} it rejects: {before.headline}"
+    message = f"{new.title} now accepts {what}, which its version {versions.where} rejects: {before.headline}"
     detail = changed_cases.gets_through(case) if case else before.detail
     return finding("verifiers/loosened", message, new.place, detail=detail)
 
 
 def _raised_limits(runner: Runner, versions: Versions, proof: Proof) -> Iterator[Finding]:
-    """A raised limit may still reject every bad case. So try the shortest start of each that the old one rejects."""
+    """Find a raised limit, such as a greater maximum length, that still rejects every bad case.
+
+    Each bad case is cut to the shortest start that the old version rejects. The new version must reject that too.
+    """
     old, new = versions.old, versions.new
     rejected = [result.case for result in proof.results if result.case and not result.good and result.answer.rejected]
     names = {case.name for case in new.bad}
@@ -117,7 +139,10 @@ def _raised_limits(runner: Runner, versions: Versions, proof: Proof) -> Iterator
 
 
 def _shortest_rejected_start(runner: Runner, verifier: Verifier, case: Case) -> tuple[Case, Answer] | None:
-    """Bisect over the places where a word ends. None for a folder, a binary file, or if only the whole is rejected."""
+    """Return the shortest start of the case that the verifier rejects, with that answer.
+
+    It bisects over the ends of words. The result is None for a folder, a binary file, or if only the whole is rejected.
+    """
     data = case.data or b""
     if b"\0" in data:
         return None

@@ -8,7 +8,7 @@ from gatekeeper.repo.change import Change
 from gatekeeper.report import RungResult
 from gatekeeper.rungs.verifiers import SCRIPT_FOLDERS, branch_commits
 
-if TYPE_CHECKING:  # the context's services import this package
+if TYPE_CHECKING:  # the context's shared parts import this package
     from gatekeeper.rungs.context import Context
 
 

@@ -22,8 +22,13 @@ class Versions:
         return in_commit(self.change) if self.on_branch else "on the base"
 
     @property
+    def old_title(self) -> str:
+        """How a message names the earlier version: "the version of verifier 'links' on the base"."""
+        return f"the version of {self.new.title} {self.where}"
+
+    @property
     def have_same_settings(self) -> bool:
-        """Apart from `pending`, which cannot change an answer."""
+        """Whether the two have the same settings apart from `pending`, which cannot change an answer."""
         return self.old.settings.without_pending() == self.new.settings.without_pending()
 
 
@@ -34,7 +39,7 @@ def in_commit(change: Change) -> str:
 def pair_up(
     change: Change, earlier: Mapping[str, Verifier], head: Mapping[str, Verifier]
 ) -> dict[Verifier, Verifier | None]:
-    """Match by name, or else by the files that moved. None means that the verifier is gone."""
+    """Map each earlier verifier to the head's with its name, or else with most of its files; None if it is gone."""
     unclaimed = [verifier for name, verifier in head.items() if name not in earlier]
     found: dict[Verifier, Verifier | None] = {}
     for name, old in earlier.items():

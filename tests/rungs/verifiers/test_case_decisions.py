@@ -11,7 +11,7 @@ from gatekeeper.rungs.verifiers import case_plan, inherited_faults, rejection_co
 from gatekeeper.rungs.verifiers.answer import Answer, Decision
 from gatekeeper.rungs.verifiers.proof import Proof
 from gatekeeper.rungs.verifiers.proving import results_of_cases
-from gatekeeper.rungs.verifiers.service import tests_proven_by as proven_by
+from gatekeeper.rungs.verifiers.shared import tests_proven_by as proven_by
 
 ONE_BAD = {**UNPROVEN, V + "bad/eight.txt": EIGHT}
 

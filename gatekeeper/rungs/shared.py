@@ -1,4 +1,4 @@
-"""What the rungs share, each made once, when a rung first asks for it."""
+"""Makes the objects that the rungs share. Each is made once, when a rung first asks for it."""
 
 from __future__ import annotations
 
@@ -30,15 +30,15 @@ from gatekeeper.trial.access import Access
 from gatekeeper.trial.workspace import Workspace
 
 if TYPE_CHECKING:
-    from gatekeeper.rungs.verifiers.service import VerifierService
+    from gatekeeper.rungs.verifiers.shared import SharedVerifiers
 
 
 @dataclass(frozen=True, eq=False)
-class Services:
+class SharedParts:
     workspace: Workspace
     config: Config
     layout_of: Callable[[Tree], Layout]
-    _needs: SandboxNeeds = field(default_factory=SandboxNeeds)  # what one executor learns holds for the other
+    _needs: SandboxNeeds = field(default_factory=SandboxNeeds)  # one for all executors, so that it is learned once
     _made: Once = field(default_factory=Once)
 
     def code(self) -> ParsedChange:
@@ -62,18 +62,18 @@ class Services:
         return self._made.get("type checker", lambda: self._checker(TYPE_CHECKERS, self.config.mypy.args))
 
     def executor(self, pending_tests: frozenset[str] = frozenset()) -> Executor:
-        """`pending_tests` count as expected failures in its runs."""
+        """Return an executor in whose runs `pending_tests` count as expected failures."""
 
         def make() -> Executor:
             return Executor(Launcher(self.workspace, self.config.tests, self.layout_of, pending_tests), self._needs)
 
         return self._made.get(("executor", pending_tests), make)
 
-    def verifiers(self, required_names: tuple[str, ...]) -> VerifierService:
-        from gatekeeper.rungs.verifiers.service import VerifierService  # slow to import, and few projects need it
+    def verifiers(self, required_names: tuple[str, ...]) -> SharedVerifiers:
+        from gatekeeper.rungs.verifiers.shared import SharedVerifiers  # slow to import, and few projects need it
 
-        def make() -> VerifierService:
-            return VerifierService.of(self.executor(), self.config, self.layout_of, required_names)
+        def make() -> SharedVerifiers:
+            return SharedVerifiers.of(self.executor(), self.config, self.layout_of, required_names)
 
         return self._made.get("verifiers", make)
 
@@ -101,7 +101,7 @@ class Services:
         return self._made.get("earlier results", lambda: EarlierResults(executor.launcher, collection))
 
     def _checker(self, kinds: tuple[type[Checker], ...], args: tuple[str, ...]) -> Checker:
-        """The kind that the project uses. The first kind is the default, and stands in for one that is missing."""
+        """Make the checker that the project uses. The first of `kinds` is the default, and replaces a missing one."""
         wanted = used_by_project(kinds, self.workspace) or kinds[0]
         parser = self.code().parser
         if wanted.can_run(self.workspace):

@@ -20,7 +20,7 @@ from gatekeeper.testing.results import function_of
 
 
 @dataclass(frozen=True, eq=False)
-class VerifierService:
+class SharedVerifiers:
     sides: Sides
     runner: Runner
     prover: Prover
@@ -28,7 +28,7 @@ class VerifierService:
     @classmethod
     def of(
         cls, executor: Executor, config: Config, layout_of: Callable[[Tree], Layout], required_names: tuple[str, ...]
-    ) -> VerifierService:
+    ) -> SharedVerifiers:
         change, runner = executor.workspace.change, Runner(executor)
         return cls(Sides(change, config.verifiers, layout_of, required_names), runner, Prover(runner, change, config))
 
@@ -38,7 +38,7 @@ class VerifierService:
         return pending_tests.find(self.runner, self.sides)
 
     def verifier_that_proves(self, test_id: str) -> str | None:
-        """The name of a verifier that shows that this test can fail, for a test that the proof rung could not."""
+        """Return the name of a proven verifier with a bad case on which this test fails, or None."""
         for verifier in self.sides.head.values():
             if verifier.whole_tree and not verifier.pending and dependencies_of(verifier).runs_tests:
                 proof = self.prover.proof_of(verifier)
