@@ -175,13 +175,15 @@ def open_context(
     git = change.git if change else Git.find(start)
     scratch = location.temporary_folder(git.root)
     workspace: Workspace | None = None
-    guard = contextlib.ExitStack()
+    watchdog_process = contextlib.ExitStack()
 
     def clean_up() -> None:
-        if workspace:
-            workspace.close()
-        remove(scratch)
-        guard.close()
+        with watchdog_process:  # it ends last, even if a step before it fails
+            try:
+                if workspace:
+                    workspace.close()
+            finally:
+                remove(scratch)
 
     try:
         change = change or Change.of_working_tree(git, start, options.base, scratch, options.project)
@@ -198,7 +200,7 @@ def open_context(
             disposable,
             notify=options.notify,
         )
-        guard.enter_context(watchdog.watching(workspace.family, scratch))
+        watchdog_process.enter_context(watchdog.watching(workspace.family, scratch))
         yield Context(change, config, options, workspace)
     finally:
         cancellation.finish(clean_up)

@@ -110,3 +110,13 @@ def test_a_test_that_needs_a_native_thread_is_proven_in_a_fresh_process(repo):
             assert answered.get(timeout=5) == 20
     """
     assert repo.propose({"tests/test_pool.py": test}).rung("proof").summary == "1 of 1 new test proven"
+
+
+def test_the_scratch_folder_is_removed_even_if_the_workspace_cannot_be_closed(repo, monkeypatch):
+    def fail(_):
+        raise OSError("cannot close")
+
+    with pytest.raises(OSError, match="cannot close"), open_context(Options(repo.propose({}).root, "main")) as context:
+        assert context.workspace.scratch.exists()
+        monkeypatch.setattr(type(context.workspace), "close", fail)
+    assert not context.workspace.scratch.exists()
