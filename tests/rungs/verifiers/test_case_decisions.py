@@ -123,6 +123,12 @@ def test_targets_that_match_nothing(settings, rules):
     assert [rule_of(found) for found in targets.unmatched(verifier_in({**GUARDING, SETTINGS: settings}))] == rules
 
 
+def test_an_old_mistyped_pattern_fails_only_if_the_change_wrote_a_file_that_it_misses():
+    files = {SETTINGS: 'targets = ["Lists/*.txt", "Plans/*.txt"]', "lists/a.txt": "tea", "plans/b.txt": "jam"}
+    findings = targets.unmatched_in_untouched(verifier_in(PROVEN | files), touched={"lists/a.txt"})
+    assert [rule_of(found) for found in findings] == ["target-mistyped", "target-matches-nothing"]
+
+
 def test_a_way_to_reject_is_unreached_only_in_a_file_that_was_seen_to_run():
     verifier = verifier_in(PROVEN)
     too_long = replace(NO, executed=frozenset({(PROGRAM, 5), (PROGRAM, 6)}))
