@@ -94,7 +94,7 @@ class Context:
         return self.layout_of(self.change.base)
 
     def layout_of(self, tree: Tree) -> Layout:
-        """Which of a tree's files are source and which are tests."""
+        """Return the tree's layout, which says what is source and what is test. The base's and the head's are kept."""
         make = partial(Layout, tree, self.config.verifiers.folder, self.config.tests.paths)
         return self._made.get(tree, make) if tree in (self.change.head, self.change.base) else make()
 
@@ -154,7 +154,7 @@ class Context:
         return replace(self, pending_tests=self.verifiers.pending_tests)
 
     def with_config(self, config: Config) -> Context:
-        """The same change under other settings. The sandbox stays as it was when the context was opened."""
+        """Return a context for the same change under other settings. The sandbox keeps the settings that it has."""
         return replace(self, config=config, pending_tests=frozenset(), _made=Once())
 
     @property
@@ -181,7 +181,7 @@ def open_context(
         with watchdog_process:  # it ends last, even if a step before it fails
             try:
                 if workspace:
-                    workspace.close()
+                    cancellation.finish(workspace.close)  # or Ctrl-C would remove the folder while it is in use
             finally:
                 remove(scratch)
 

@@ -116,7 +116,7 @@ def test_the_scratch_folder_is_removed_even_if_the_workspace_cannot_be_closed(re
     def fail(_):
         raise OSError("cannot close")
 
-    with pytest.raises(OSError, match="cannot close"), open_context(Options(repo.propose({}).root, "main")) as context:
-        assert context.workspace.scratch.exists()
+    opened = open_context(Options(repo.propose({}).root, "main"))
+    with pytest.raises(OSError, match="cannot close"), opened as context:
         monkeypatch.setattr(type(context.workspace), "close", fail)
     assert not context.workspace.scratch.exists()

@@ -46,7 +46,7 @@ def _model(settings: Judge, key: str, checkout: Path, deadline: float) -> Model:
 
 class Client:
     def __init__(self, settings: Judge, tree: Tree, cache: Cache, key: str) -> None:
-        """Read the criteria from `tree`, and start the clock: all requests must end within `[judge] timeout` from now."""
+        """Read the criteria from `tree`, and start the clock: all requests together get `[judge] timeout`."""
         self._cache = cache
         self._key = key.strip()
         deadline = time.monotonic() + settings.timeout
