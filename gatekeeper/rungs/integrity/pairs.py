@@ -136,9 +136,8 @@ def _cases_expected(checks: ChangedChecks, old: str, new: str) -> int:
 
 def _rows(test: TestFunction) -> int:
     """How many parameter sets its decorators spell out."""
-    calls = (call for call in test.node.decorator_list if isinstance(call, ast.Call))
-    tables = (call.args[1] for call in calls if dotted(call.func).endswith("parametrize") and len(call.args) > 1)
-    return math.prod(len(table.elts) for table in tables if isinstance(table, ast.List))
+    tables = filter(None, map(_parameter_table, test.node.decorator_list))
+    return math.prod(len(table.elts) for table in tables)
 
 
 def _is_edited(checks: ChangedChecks, old: str, new: str) -> bool:
@@ -185,14 +184,32 @@ def _only_grew(was: TestFunction, now: TestFunction) -> bool:
     )
 
 
-def only_gained_rows(old: object, new: object) -> bool:
-    """Whether two lists of decorators, or two parts of them, are the same but for more items in their list literals."""
-    if isinstance(old, ast.List) and isinstance(new, ast.List):
-        rows = [shape(item) for item in new.elts]
-        return all(shape(item) in rows for item in old.elts)
-    if isinstance(old, list) and isinstance(new, list):
-        return len(old) == len(new) and all(map(only_gained_rows, old, new))
-    if isinstance(old, ast.Call) and isinstance(new, ast.Call):
-        is_the_same_call = shape([old.func, old.keywords]) == shape([new.func, new.keywords])
-        return is_the_same_call and only_gained_rows(old.args, new.args)
-    return shape(old) == shape(new)
+def only_gained_rows(old: list[ast.expr], new: list[ast.expr]) -> bool:
+    """Whether two lists of decorators are the same, but for more rows in their tables of parameter sets.
+
+    No other list may grow: in `@patch("acl.ALLOWED", ["a"])`, one more item changes what the test means.
+    """
+    return len(old) == len(new) and all(map(_is_same_but_for_new_rows, old, new))
+
+
+def _is_same_but_for_new_rows(old: ast.expr, new: ast.expr) -> bool:
+    old_table, new_table = _parameter_table(old), _parameter_table(new)
+    if not (old_table and new_table):
+        return shape(old) == shape(new)
+    new_rows = [shape(row) for row in new_table.elts]
+    keeps_every_row = all(shape(row) in new_rows for row in old_table.elts)
+    return keeps_every_row and _shape_without(old, old_table) == _shape_without(new, new_table)
+
+
+def _parameter_table(decorator: ast.expr) -> ast.List | None:
+    """The list of parameter sets that a decorator spells out, for pytest or the `parameterized` package."""
+    match decorator:
+        case ast.Call(args=[_, ast.List() as table, *_]) if dotted(decorator).endswith("parametrize"):
+            return table
+        case ast.Call(args=[ast.List() as table, *_]) if "parameterized" in dotted(decorator).split("."):
+            return table
+    return None
+
+
+def _shape_without(decorator: ast.expr, table: ast.List) -> object:
+    return shape([part for part in ast.iter_child_nodes(decorator) if part is not table])

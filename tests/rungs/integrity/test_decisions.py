@@ -199,3 +199,19 @@ def test_a_skipped_test_may_follow_its_code_with_an_inner_import(repo, new_modul
     base = {FILE: "def test_net():\n    from shop.price import net\n    assert net(100) == 80\n"}
     checks = checks_of(repo, {FILE: swap("price", new_module), **source}, {NET: SKIPPED}, base)
     assert conclude(checks, SKIPPED, on_base=SKIPPED).partition(":")[0] == said
+
+
+@pytest.mark.parametrize(
+    ("decorator", "edited"),
+    [
+        ('pytest.mark.parametrize("amount", [100])', False),
+        ("parameterized.expand([100])", False),
+        ('patch("shop.price.ALLOWED", [100])', True),
+        ('pytest.mark.parametrize("amount", [[100]])', True),
+        ('pytest.mark.parametrize("amount", cases_without([100]))', True),
+    ],
+)
+def test_only_a_table_of_parameter_sets_may_grow(repo, decorator, edited):
+    base = {FILE: f"from shop import price\n\n@{decorator}\n{TEST_NET}"}
+    [pair] = pair_up(checks_of(repo, {FILE: swap("[100]", "[100, 200]")}, base=base))
+    assert pair.edited is edited
