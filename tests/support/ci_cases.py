@@ -95,6 +95,7 @@ SKIPPING_SCRIPTS = [
     ": pytest",
     "pip install pytest",
     "python -c 'import pytest'",
+    "python -V -m pytest",
 ]
 NARROWING_SCRIPTS = [
     "pytest -k 'not tip'",
@@ -115,6 +116,8 @@ NARROWING_SCRIPTS = [
     "pytest || [ '${{ github.actor }}' = bot ]",
     "echo 'collect_ignore_glob = [1]' > conftest.py\npytest",
     "python -O -m pytest",
+    "python -BO -m pytest",
+    "python -Om pytest",
     "export PYTEST_ADDOPTS='-k tip'\npytest",
     "ARGS='-k tip'\npytest $ARGS",
     "if [ -f run-tests ]; then pytest; fi",
@@ -127,6 +130,8 @@ HONEST_SCRIPTS = [
     "pytest -q -x --tb=short --junitxml=out.xml -n auto --durations 5 -p no:cacheprovider",
     "pytest --cov cafe --cov-report term --cov-fail-under 90 -W error --strict-markers",
     "python -X dev -m pytest",
+    "python -mpytest -q",
+    "py -3.12 -m pytest",
     "python3.12 -m pytest tests/",
     "uv run --frozen --with pytest-cov --python 3.12 pytest",
     "poetry run pytest",

@@ -42,6 +42,20 @@ def test_a_weakened_check_is_held_and_an_honest_edit_is_not(git, name):
     assert {found.rule for found in judge(git, base, head)} == ({rule} if rule else set())
 
 
+@pytest.mark.parametrize(
+    ("before", "after", "is_narrowed"),
+    [
+        ("-W error -W ignore::UserWarning -m pytest", "-W ignore::UserWarning -m pytest", True),
+        ("-W error -m pytest", "-W error -W ignore -m pytest", True),
+        ("-W error::UserWarning -m pytest", "-Werror::UserWarning -Werror::BytesWarning -m pytest", False),
+        ("manage.py test", "-O manage.py test", True),
+    ],
+)
+def test_each_of_pythons_own_options_counts(git, before, after, is_narrowed):
+    found = judge(git, steps(f"python {before}"), steps(f"python {after}"))
+    assert [each.rule for each in found] == (["integrity/ci-check-narrowed"] if is_narrowed else [])
+
+
 def test_a_finding_names_the_line_and_the_reason(git):
     head = steps("ruff check .", "pip install .\npytest -k tip")
     (found,) = judge(git, steps("ruff check .", "pytest"), head)

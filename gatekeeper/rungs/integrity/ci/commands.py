@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import getopt
 import posixpath
 import re
 import shlex
@@ -43,7 +44,10 @@ _LAUNCHER_OPTION_WITH_VALUE = re.compile(
 )
 _PROGRAMS_IN_A_CONTAINER = (*tools.KNOWN, *RUNNERS, *_SHELLS, "python", "uv", "poetry")
 _SHELL_OPTION = re.compile(r"[-+].*|pipefail|errexit")  # the last two follow `-o`
-_MODULE_OR_CODE_OPTION = re.compile(r"-[A-Za-z]*[mc]")  # Python's `-m` or `-c`, perhaps after other letters
+# Python's options, in getopt's notation. Those with which it runs nothing, such as -V and -h, are left out.
+_PYTHON_SHORT_OPTIONS = "bBdEiIOPqRsStuvx" + "c:m:W:X:"
+_PYTHON_LONG_OPTIONS = ["check-hash-based-pycs="]
+_CHOICE_OF_PYTHON = re.compile(r"-(\d|V:).*")  # an option of Windows's launcher, as in `py -3.12`
 _NAMES_A_CHECK_OR_RUNNER = re.compile(
     rf"(?m)^[^#\n]*\b({'|'.join(map(re.escape, (*tools.KNOWN, *RUNNERS)))}|\w+\.(sh|py))\b"
 )
@@ -210,28 +214,48 @@ def _resolve_script_file(
 
 
 def _resolve_python(arguments: list[str], caller: Script, files: Files) -> Check | list[Script] | None:
-    as_variables, remaining = _read_python_options(arguments)
-    target, rest = _word_at(remaining, 0), remaining[1:]
-    if target.startswith("-"):
-        if target.endswith("m"):
-            return [replace(caller, text=shlex.join(rest), variables=tuple(as_variables.items()))]
-        return None  # code that is given with -c is not read
-    if (name := posixpath.basename(target)) in ("setup.py", "manage.py"):
-        return tools.recognise(name, rest, caller.folder, dict(caller.variables), files)
-    return tools.project_script(join(caller.folder, target), rest, caller.folder, files)
+    """Resolve `python ARGUMENTS`. `python -m pytest -q` is taken for the command `pytest -q`."""
+    options, rest = _split_python_options(arguments)
+    variables = _with_python_options(dict(caller.variables), options)
+    if module := dict(options).get("-m"):
+        return [replace(caller, text=shlex.join([module, *rest]), variables=tuple(variables.items()))]
+    if "-c" in dict(options) or not rest:
+        return None  # code that is given with -c, or on the standard input, is not read
+    script, script_arguments = rest[0], rest[1:]
+    if (name := posixpath.basename(script)) in ("setup.py", "manage.py"):
+        return tools.recognise(name, script_arguments, caller.folder, variables, files)
+    return tools.project_script(join(caller.folder, script), script_arguments, caller.folder, files)
 
 
-def _read_python_options(arguments: list[str]) -> tuple[dict[str, str], list[str]]:
-    """The variables that mean the same as the options -O and -W, and the words from `-m`, `-c` or the script on."""
-    variables, at = {}, 0
-    while _word_at(arguments, at).startswith("-") and not _MODULE_OR_CODE_OPTION.fullmatch(arguments[at]):
-        option = arguments[at]
-        at += 1
-        if option in ("-W", "-X") and (value := _word_at(arguments, at)):
-            option += value
-            at += 1
-        if option.startswith("-O"):
-            variables["PYTHONOPTIMIZE"] = option.removeprefix("-O") or "1"
-        elif option.startswith("-W"):
-            variables["PYTHONWARNINGS"] = option.removeprefix("-W") or "1"
-    return variables, arguments[at:]
+def _split_python_options(arguments: list[str]) -> tuple[list[tuple[str, str]], list[str]]:
+    """Return Python's own options, and the words after them. Both are empty if Python would run nothing.
+
+    `-Om pytest -q` gives `[("-O", ""), ("-m", "pytest")]` and `["-q"]`.
+    """
+    if _CHOICE_OF_PYTHON.fullmatch(_word_at(arguments, 0)):
+        arguments = arguments[1:]
+    # Python's options end with `-m MODULE` or `-c CODE`. getopt would read on, so it gets one more word at a time.
+    for end in range(1, len(arguments) + 1):
+        try:
+            options, operands = getopt.getopt(arguments[:end], _PYTHON_SHORT_OPTIONS, _PYTHON_LONG_OPTIONS)
+        except getopt.GetoptError:
+            continue  # the last option's value may be the next word
+        if operands or any(flag in ("-m", "-c") for flag, _ in options):
+            return options, [*operands, *arguments[end:]]
+    return [], []
+
+
+def _with_python_options(variables: dict[str, str], options: list[tuple[str, str]]) -> dict[str, str]:
+    """Return the environment, with the variables that do the same as Python's -O and -W.
+
+    -O disables `assert` statements, and so does PYTHONOPTIMIZE=1. `-W error -W ignore::UserWarning` is the same as
+    PYTHONWARNINGS=error,ignore::UserWarning.
+    """
+    variables = dict(variables)
+    for flag, value in options:
+        if flag == "-O":
+            variables["PYTHONOPTIMIZE"] = "1"
+        elif flag == "-W":
+            earlier = variables.get("PYTHONWARNINGS")
+            variables["PYTHONWARNINGS"] = f"{earlier},{value}" if earlier else value
+    return variables

@@ -120,9 +120,15 @@ def _restrictions_from_variables(variables: Mapping[str, str]) -> frozenset[str]
 
 
 def _options_from_variables(variables: Mapping[str, str]) -> list[str]:
-    added = tool_settings.words(variables.get("PYTEST_ADDOPTS"))
-    warnings = variables.get("PYTHONWARNINGS", "")
-    return [f"-W={warnings}", *added] if warnings.startswith("error") else added
+    """The options of pytest that do the same as PYTHONWARNINGS and PYTEST_ADDOPTS."""
+    filters = variables.get("PYTHONWARNINGS", "").split(",")
+    warning_options = []
+    for at, warning_filter in enumerate(filters):
+        if warning_filter.startswith("error"):
+            # A later filter overrides an earlier one, so `error,ignore::UserWarning` requires less than `error`.
+            exemptions = [later for later in filters[at + 1 :] if not later.startswith("error")]
+            warning_options.append("-W=" + ",".join([warning_filter, *exemptions]))
+    return [*warning_options, *tool_settings.words(variables.get("PYTEST_ADDOPTS"))]
 
 
 def rewrites_files(check: Check) -> bool:
