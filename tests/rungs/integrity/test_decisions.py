@@ -1,5 +1,7 @@
 """What the comparison of old and new tests concludes from given runs. No test here starts pytest."""
 
+import ast
+
 import pytest
 from observed import PASSED, SKIPPED, XFAILED, failed, functions_in, listed, parsed, ran
 from projects import swap
@@ -8,6 +10,7 @@ from gatekeeper.mutation.mutants import Mutant
 from gatekeeper.mutation.operators import Kind
 from gatekeeper.rungs.integrity.changed_checks import ChangedChecks
 from gatekeeper.rungs.integrity.evidence import Evidence
+from gatekeeper.rungs.integrity.gaming.watched_statements import imports_tests
 from gatekeeper.rungs.integrity.old_run import OldRun, Standing
 from gatekeeper.rungs.integrity.old_tests import OldTests
 from gatekeeper.rungs.integrity.pairs import pair_up
@@ -215,3 +218,9 @@ def test_only_a_table_of_parameter_sets_may_grow(repo, decorator, edited):
     base = {FILE: f"from shop import price\n\n@{decorator}\n{TEST_NET}"}
     [pair] = pair_up(checks_of(repo, {FILE: swap("[100]", "[100, 200]")}, base=base))
     assert pair.edited is edited
+
+
+@pytest.mark.parametrize(("line", "counts"), [("from tests import CASES", True), ("from .tests import CASES", False)])
+def test_a_module_of_the_package_is_not_taken_for_the_tests_folder(repo, line, counts):
+    layout = checks_of(repo, {"tests/__init__.py": "CASES = []\n", "shop/tests.py": "CASES = []\n"}).layout
+    assert imports_tests(layout, ast.parse(line).body[0]) is counts

@@ -45,9 +45,10 @@ def strings_in(statement: ast.AST) -> list[str]:
 
 
 def imports_tests(layout: Layout, statement: ast.stmt) -> bool:
+    """Whether the statement imports test code. `from .tests import x` does not: it names a part of its own package."""
     if isinstance(statement, ast.Import):
         modules = [alias.name for alias in statement.names]
-    elif isinstance(statement, ast.ImportFrom) and statement.module:
+    elif isinstance(statement, ast.ImportFrom) and statement.module and statement.level == 0:
         modules = [statement.module]
     else:
         return False
