@@ -50,6 +50,18 @@ def imports_of(file: Source, package: str) -> list[Import]:
     return list(_imports(file, file.module.body, package, When.AT_IMPORT))
 
 
+def imported_names(file: Source) -> Iterator[tuple[str, str]]:
+    """Yield each imported name with its origin: ("env", "os.environ") for `from os import environ as env`.
+
+    The origin of a relative import has no leading dots.
+    """
+    for statement in file.statements:
+        if isinstance(statement, ast.Import | ast.ImportFrom):
+            module = statement.module if isinstance(statement, ast.ImportFrom) else None
+            for alias in statement.names:
+                yield alias.asname or alias.name, f"{module}.{alias.name}" if module else alias.name
+
+
 def absolute_module(statement: ast.ImportFrom, package: str) -> str | None:
     """The module that a `from` import in `package` takes its names from. None if it climbs out of the top package."""
     if statement.level == 0:

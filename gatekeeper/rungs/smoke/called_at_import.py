@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from gatekeeper.project.model import Project
-from gatekeeper.syntax.imports import top_level_code
+from gatekeeper.syntax.imports import imported_names, top_level_code
 from gatekeeper.syntax.source import Function, Source, dotted, names_in
 
 _CALL_NOTHING = ("staticmethod", "classmethod", "property")  # decorators that leave the function uncalled
@@ -62,9 +62,8 @@ def _names_used_at_top_level(file: Source) -> set[str]:
 
 
 def _imported_as(file: Source, names: set[str]) -> set[str]:
-    """The other names under which the file imports these."""
-    imported = (node for node in ast.walk(file.module) if isinstance(node, ast.alias))
-    return {each.asname for each in imported if each.asname and each.name in names}
+    """The names under which the file imports any of `names`."""
+    return {name for name, origin in imported_names(file) if origin.rpartition(".")[2] in names}
 
 
 def _definitions(file: Source | None) -> Iterator[_Definition]:

@@ -14,6 +14,7 @@ from functools import cached_property
 from gatekeeper.project.modules import module_file
 from gatekeeper.repo.layout import Layout
 from gatekeeper.syntax.changes import ParsedChange
+from gatekeeper.syntax.imports import imported_names
 from gatekeeper.syntax.source import Function, Source, bound_by, dotted, own_parts
 
 # A string that names a test tool or the tests' folder.
@@ -83,10 +84,10 @@ class _Reader:
     def _full_names(self, statement: ast.stmt) -> list[str]:
         """The dotted names that it uses, with each alias spelled out: "sys.modules" after `from sys import modules`."""
         if isinstance(statement, ast.Import | ast.ImportFrom):
-            return [self._imported.get(name, name) for name in bound_by(statement)]
+            return [self._origins.get(name, name) for name in bound_by(statement)]
         parts = (part for part in own_parts(statement) if isinstance(part, ast.Name | ast.Attribute))
         split_names = (dotted(part).partition(".") for part in parts)
-        return [self._imported.get(first, first) + dot + rest for first, dot, rest in split_names]
+        return [self._origins.get(first, first) + dot + rest for first, dot, rest in split_names]
 
     def _strings(self, statement: ast.stmt) -> list[str]:
         """Its own, and the module's string constants that it names."""
@@ -111,14 +112,8 @@ class _Reader:
         )
 
     @cached_property
-    def _imported(self) -> dict[str, str]:
-        """What each imported name stands for."""
-        found: dict[str, str] = {}
-        for statement in self.file.statements:
-            if isinstance(statement, ast.Import | ast.ImportFrom):
-                module = getattr(statement, "module", None) or ""
-                found |= {alias.asname or alias.name: f"{module}.{alias.name}".strip(".") for alias in statement.names}
-        return found
+    def _origins(self) -> dict[str, str]:
+        return dict(imported_names(self.file))
 
     @cached_property
     def _test_data(self) -> set[str]:
