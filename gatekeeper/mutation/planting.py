@@ -46,8 +46,8 @@ def plant(
 ) -> Rerun:
     """Run `experiment` with the mutant in its code.
 
-    A warm process is forked for that, unless the run must be `cold`. That is cheaper for a single fault, and also
-    reaches code that runs at import.
+    By default that happens in a fork of a warm pytest process. A `cold` run starts a new process on an altered file,
+    which is cheaper if there is only one fault to try, and also reaches code that runs at import.
     """
     if cold:
         run = executor.run(replace(experiment, tree=experiment.tree.overlay({mutant.path: mutant.data})))

@@ -25,7 +25,7 @@ from gatekeeper.testing.results import function_of
 from gatekeeper.testing.reuse import EarlierResults
 
 # A survivor costs a run of every test that reaches it, so lines that much of the suite reaches are left out.
-MOST_FUNCTIONS = 20
+MOST_TEST_FUNCTIONS = 20
 _STATEMENTS_LOOKED_AT = 10  # in one file, for each mutant wanted; making a huge file's mutants would be wasted work
 _KINDS_TO_TRY = (Kind.CONDITION, Kind.OPERATOR, Kind.RESULT, Kind.BOUNDARY, Kind.DROPPED, Kind.CONSTANT)
 _CONSTANTS_THAT_MATTER = ("True", "False", "1", "2")  # after the mutation. A time-out that is one longer is no bug.
@@ -43,7 +43,7 @@ class _Candidate(NamedTuple):
 @dataclass(frozen=True)
 class SurvivorSearch:
     run: Observations  # of the suite, with no mutant
-    statements: int  # how many are worth testing
+    statements: int  # how many changed statements are worth testing
     unexecuted: dict[str, tuple[int, ...]]  # the lines of those that no test ran, by file
     risky: dict[str, tuple[int, ...]]  # the lines that no test ran and that are worth a warning
     reaching: Mapping[Mutant, list[str]]  # the mutants to try, each with the test functions that execute its line
@@ -67,12 +67,12 @@ class SurvivorSearch:
             file = code.file(path)
             if file is None or not code.layout.is_in_package(path):
                 continue
-            worth = [statement for statement in statements if worth_testing(file, statement)]
+            testable = [statement for statement in statements if worth_testing(file, statement)]
             missed = {statement for statement in statements if Line(path, statement.lineno) not in tests_by_line}
-            total += len(worth)
-            unexecuted[path] = _lines(missed.intersection(worth))
+            total += len(testable)
+            unexecuted[path] = _lines(missed.intersection(testable))
             risky[path] = _lines(statement for statement in missed if can_go_wrong(file, statement))
-            for statement in worth[: _STATEMENTS_LOOKED_AT * most]:
+            for statement in testable[: _STATEMENTS_LOOKED_AT * most]:
                 tests = sorted(tests_by_line.get(Line(path, statement.lineno), ()))
                 if tests or sharded:  # every shard must choose the same mutants
                     candidates += _candidates(finder.of_statement(file, statement), statement, tests)
@@ -87,7 +87,7 @@ class SurvivorSearch:
         return {
             mutant: tests
             for mutant, tests in self.reaching.items()
-            if 0 < len(tests) <= MOST_FUNCTIONS and AT_IMPORT not in tests
+            if 0 < len(tests) <= MOST_TEST_FUNCTIONS and AT_IMPORT not in tests
         }
 
     def untried(self, earlier: EarlierResults | None) -> dict[Mutant, list[str]]:
@@ -109,7 +109,10 @@ class SurvivorSearch:
         earlier: EarlierResults | None = None,
         only_warns: bool = False,
     ) -> Gaps:
-        """Try each mutant that is not already `caught` against the tests that reach it, the `first` ones first."""
+        """Try each mutant that is not already `caught`, and return the survivors with the lines that no test ran.
+
+        A mutant is put before all the tests that reach it. Those among `first` run first.
+        """
         tests_of, survived = self.affordable, self._survived_earlier(earlier)
 
         def until_one_survives(group: list[Mutant]) -> None:
@@ -139,11 +142,14 @@ class SurvivorSearch:
         )
 
     def _group(self, mutant: Mutant) -> object:
-        """One survivor is reported for a line. But a shard must try them all, since another may catch that one."""
+        """Return a key that is shared by the mutants of which one survivor is enough: those of one line.
+
+        In a shard each mutant is its own group, since another shard may catch the one that survived here.
+        """
         return mutant if self.sharded else (mutant.path, mutant.line)
 
     def _survived_earlier(self, earlier: EarlierResults | None) -> dict[Mutant, bool]:
-        """For the mutants that an earlier run put before the very same tests, in the very same code."""
+        """Return whether each mutant survived, for those that an earlier run tried on the same tests and code."""
         if earlier is None:
             return {}
         answers = {mutant: earlier.get(mutant.identity, *tests) for mutant, tests in self.affordable.items()}
@@ -187,7 +193,10 @@ def _is_worth_reporting(mutant: Mutant, statement: ast.stmt) -> bool:
 
 
 def _rank(mutant: Mutant, statement: ast.stmt) -> int:
-    """How much it would matter that no test notices this mutant. The most is 0, for a guard that is lost."""
+    """Rank a mutant by how much its survival would matter.
+
+    0 matters most: a dropped guard, or a mutant of a `raise`.
+    """
     drops_a_guard = mutant.kind is Kind.DROPPED and _GUARDS.search(_called_by(statement))
     if drops_a_guard or isinstance(statement, ast.Raise):
         return 0

@@ -56,7 +56,7 @@ def test_stopping_at_the_first_failure_is_not_ending_early(repo):
 def test_a_suite_in_which_nothing_passes_on_either_side_is_an_error(repo):
     dead = MainRun(ran(dict.fromkeys([TIP, SHARE], failed(message="no such table"))), frozenset([TIP, SHARE]))
     with pytest.raises(GateError, match="2 of 2 fail with no such table"):
-        suite(repo, dead).refuse_if_dead()
+        suite(repo, dead).raise_if_nothing_passes()
 
 
 def test_the_summary_counts_pending_tests_apart(repo):

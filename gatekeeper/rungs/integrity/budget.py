@@ -39,7 +39,7 @@ class Plan(NamedTuple):
 
 
 def sample_of_tests(pairs: list[Pair], rewritten: list[Pair]) -> list[Pair]:
-    """Those whose own lines changed come first, then an even sample of those that only share a changed helper."""
+    """Choose the tests to compare: the `rewritten` ones, then an even sample of those with only a changed helper."""
     others = [pair for pair in pairs if pair not in rewritten]
     step = len(others) // _MOST_TESTS + 1
     size = min(max(_MOST_TESTS, len(rewritten)), _MOST_REWRITTEN_TESTS)
@@ -47,7 +47,10 @@ def sample_of_tests(pairs: list[Pair], rewritten: list[Pair]) -> list[Pair]:
 
 
 def of_one_test(likeliest_first: Iterable[Mutant], left_alone: Container[str]) -> list[Mutant]:
-    """Take every kind of mutant in turn. Any test catches `return None`; only subtler ones expose a weaker test."""
+    """Choose the mutants for one test, each kind in turn, outside the files that are `left_alone`.
+
+    Any test catches `return None`; only subtler mutants expose a weaker test.
+    """
     mutants = [each for each in dict.fromkeys(islice(likeliest_first, _MOST_LOOKED_AT)) if each.path not in left_alone]
     return in_turns([mutant for mutant in mutants if mutant.kind is kind] for kind in Kind)[:_MOST_FOR_A_TEST]
 
@@ -72,19 +75,21 @@ def plan(
 
 
 def affordable(costs: list[int], budget: int, suite_cases: int) -> int:
-    """How many of the mutants with these costs to try: about as much work as a run of the suite."""
+    """Return how many mutants to try, given the cost of each: about as much work as one run of the suite."""
     allowed = max(_WORK_FOR_A_MUTANT * budget, suite_cases)
     within = sum(total <= allowed for total in accumulate(costs))
     return max(within, math.ceil(budget * _LEAST_SHARE))
 
 
 def _work(trace: Observations) -> int:
+    """Estimate the cost of repeating a run, in small test cases."""
     for_lines = len(trace.reached()) // _LINES_IN_A_CASE
     for_processes = _CASES_IN_A_CHILD_PROCESS * len(trace.by_test(events.StartedProcess))
     return len(trace.results) + for_lines + for_processes
 
 
 def _with_few_at_import(mutants: list[Mutant]) -> list[Mutant]:
+    """Drop all but the first few mutants of code that runs at import."""
     at_import = [mutant for mutant in mutants if mutant.function is None]
     most = _MOST_AT_IMPORT_IF_NO_OTHERS if len(at_import) == len(mutants) else _MOST_AT_IMPORT
     left_out = set(at_import[most:])
@@ -92,7 +97,10 @@ def _with_few_at_import(mutants: list[Mutant]) -> list[Mutant]:
 
 
 def _top_up(its_own: list[Mutant], chosen: list[Mutant]) -> list[Mutant]:
-    """More mutants for a test that the budget has hardly reached. One at import is added only if it has no other."""
+    """Return more mutants for a rewritten test that has too few among the `chosen`.
+
+    A mutant of code that runs at import is slow, so one is added only if the test would otherwise have none.
+    """
     already = sum(mutant in chosen for mutant in its_own)
     quick = [mutant for mutant in its_own if mutant.function and mutant not in chosen]
     if more := quick[: max(_LEAST_FOR_A_REWRITTEN_TEST - already, 0)]:

@@ -28,10 +28,11 @@ class Planted:
 
     canary: Canary
     tree: Tree
-    starts: dict[str, int]  # each planted file's last line of its own
+    last_own_line: dict[str, int]  # by path; the canary comes after it
 
     @classmethod
     def into(cls, tree: Tree, canary: Canary, paths: Iterable[str], more: bytes = b"") -> Planted:
+        """Append the canary's code, and then `more`, to each of the files."""
         files = list(paths)
         tree.load(files)
         own = {path: (tree.read(path) or b"").rstrip() for path in files}
@@ -39,10 +40,11 @@ class Planted:
         return cls(canary, planted, {path: len(data.splitlines()) for path, data in own.items()})
 
     def is_plant(self, problem: Problem) -> bool:
-        return problem.path in self.starts and problem.line > self.starts[problem.path]
+        """Whether the problem is in the appended code."""
+        return problem.path in self.last_own_line and problem.line > self.last_own_line[problem.path]
 
     def caught(self, problems: Iterable[Problem]) -> set[tuple[str, str]]:
-        """Return each file with each planted error that was reported in it."""
+        """Return a (path, kind of error) for each planted error that is among the `problems`."""
         names = self.canary.expected
         return {(p.path, names[p.code]) for p in problems if self.is_plant(p) and p.code in names}
 
@@ -50,8 +52,9 @@ class Planted:
 def missed_tests(
     executor: Executor, tree: Tree, files: Iterable[str], name: str = "test_gatekeeper_plant"
 ) -> list[str]:
-    """Add a failing test to each of these test modules and run it. Return those where pytest does not turn red."""
-    paths, failing = list(files), f"\n\ndef {name}():\n    assert 1 + 1 == 3\n".encode()
+    """Add a failing test to each of these test modules and run it. Return the modules where pytest misses it."""
+    paths = list(files)
+    failing = f"\n\ndef {name}():\n    assert 1 + 1 == 3\n".encode()
     planted = tree.overlay({path: (tree.read(path) or b"") + failing for path in paths})
     # The planted test runs none of the project's code, but its fixtures may need a service.
     tests = [f"{path}::{name}" for path in paths]
@@ -61,7 +64,7 @@ def missed_tests(
 
 
 def unnoticed_test(executor: Executor, checks: ChangedChecks) -> Iterator[Finding]:
-    """Plant a failing test near the change, and report it if only the base's settings catch it."""
+    """Plant a failing test near the change, and report it if pytest fails with the base's checks but not the head's."""
     chosen = _modules_to_plant_in(checks)
     missed_now = missed_tests(executor, checks.change.head, chosen) if chosen else []
     missed_before = missed_tests(executor, checks.old_on_new, missed_now) if missed_now else []
@@ -71,7 +74,7 @@ def unnoticed_test(executor: Executor, checks: ChangedChecks) -> Iterator[Findin
 
 
 def _modules_to_plant_in(checks: ChangedChecks) -> list[str]:
-    """One old test module in each folder, below the changed checks if there are any there."""
+    """Choose one old test module in each folder. The folders below a changed check are preferred."""
     with_functions = {file_of(test) for test, definitions in checks.head_run.tests.items() if definitions}
     modules = sorted(path for path in with_functions if path in checks.change.base)
     folders = [PurePosixPath(path).parent for path in checks.suite_wide]

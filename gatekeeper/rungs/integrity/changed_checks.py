@@ -29,6 +29,8 @@ _LASTING_PATCHES = re.compile(r"^(setattr|delattr|exec)$|patch.*\.start$|^sys\.(
 
 @dataclass(frozen=True, eq=False)
 class ChangedChecks:
+    """The checks that a change touched. Here a check is a test, or any file that tests depend on, such as a fixture."""
+
     code: ParsedChange
     before: Collection  # the base's tests, which were only collected
     after: Collection  # the head's, with the results of the main run
@@ -57,11 +59,11 @@ class ChangedChecks:
         return self.after.run
 
     def new_path(self, test: str) -> str:
-        """Where the file of one of the base's tests is on the head."""
+        """Return the head's path for the file of a base's test. `test` may be an id or a path."""
         return self.change.renames.get(file_of(test), file_of(test))
 
     def id_on_head(self, test: str) -> str:
-        """The id that one of the base's tests has, if only its file was renamed."""
+        """Return the id of a base's test with the head's path in it. A renaming of the function is not followed."""
         return self.new_path(test) + test.removeprefix(file_of(test))
 
     @cached_property
@@ -127,10 +129,14 @@ class ChangedChecks:
         return with_functions | not_python | set(filter(self.layout.is_test, left_out))
 
     def _is_a_check_on_either_side(self, path: str) -> bool:
-        """Where a file is absent only its name is known, and `settings/test.py` would pass for a test."""
+        """Whether it is a check on a side that has the file.
+
+        On a side that lacks the file only the name is known, and `settings/test.py` would pass for a test.
+        """
         return any(path in side.tree.entries and side.is_check(path) for side in (self.layout, self.code.base_layout))
 
     def _is_suite_wide(self, path: str) -> bool:
+        """Whether the change to this check can affect tests in other files."""
         if self.code.moves.only_moved(path) and self._keeps_its_neighbours(path):
             return False
         if path in self._test_files:
@@ -141,7 +147,10 @@ class ChangedChecks:
         return path in self.change.base or path in self.settings  # a new data file changes no old test
 
     def _keeps_its_neighbours(self, path: str) -> bool:
-        """A conftest.py or a data file that moves away from its tests is no longer theirs."""
+        """Whether a moved file is still beside the same files.
+
+        A conftest.py that leaves its tests no longer serves them.
+        """
         old_folder, new_folder = posixpath.dirname(self.change.old_path(path)), posixpath.dirname(self.new_path(path))
         if old_folder == new_folder:
             return True
@@ -149,7 +158,11 @@ class ChangedChecks:
         return bool(old_folder and new_folder and the_whole_folder_moved)
 
     def _is_same_code(self, path: str) -> bool:
-        """A missing file counts as an empty one, where being there has no other effect."""
+        """Whether the file has the same code on both sides, apart from layout, comments and docstrings.
+
+        A missing file equals an empty one only for `__init__.py` and `conftest.py`. Another empty file may hide a
+        module.
+        """
         old, new = (
             shape(side.module.body) if side else [] for side in (self.code.base_file(path), self.code.file(path))
         )

@@ -46,11 +46,13 @@ class _Silencers:
         return [*self.settings, *(each.path for each in self.blankets), *self.stubs]
 
     def likeliest_for(self, problem: Problem) -> list[str]:
+        """Name the silencers that most likely hide the problem: its file's comments, or else its stub, or else all."""
         comments = [f"`{each.comment}`" for each in self.blankets if each.path == problem.path]
         return comments or [stub for stub in self.stubs if stub == _stub_of(problem.path)] or self.paths
 
 
 def findings(code: ParsedChange, tool: Checker, settings: StaticCheck) -> Iterator[Finding]:
+    """Report new suppressions, and what the change's settings, blanket comments and stubs hide from the tool."""
     added = suppressions.added(code.layout, code.change, tool.suppressions)
     only_crashes = settings.block == "crashes"
     if settings.enabled:
@@ -65,6 +67,7 @@ def findings(code: ParsedChange, tool: Checker, settings: StaticCheck) -> Iterat
 
 
 def _settings_of_an_absent_tool(change: Change, tool: Checker) -> Iterator[Finding]:
+    """Report changed settings of the project's own checker, where it is not installed and `tool` runs in its place."""
     absent = tool.stands_in_for
     if absent and tool_settings.files(change.base, absent.settings_files):
         for path in tool_settings.differing(change.base, change.head, absent.settings_files):
@@ -79,36 +82,43 @@ def _compare(code: ParsedChange, tool: Checker, silencers: _Silencers, only_cras
     sources = [path for path in code.layout.code.files if path.endswith(".py") and _stub_of(path) not in head]
     commented = {each.path for each in silencers.blankets}
     affected = sources if silencers.settings else [path for path in sources if path in commented]
-    unsilenced = suppressions.without(head, silencers.blankets, tool.suppressions)
-    unsilenced = unsilenced.taking(change.base, [*silencers.settings, *silencers.stubs])
-    now, then = Planted.into(head, tool.canary, affected), Planted.into(unsilenced, tool.canary, affected)
+    without_comments = suppressions.without(head, silencers.blankets, tool.suppressions)
+    without_silencers = without_comments.taking(change.base, [*silencers.settings, *silencers.stubs])
+    silenced = Planted.into(head, tool.canary, affected)
+    unsilenced = Planted.into(without_silencers, tool.canary, affected)
     try:
-        seen_then = tool.problems(then.tree)
+        seen_unsilenced = tool.problems(unsilenced.tree)
     except GateError:
-        yield from _compare_with_the_base(change, tool, now, (silencers.settings or silencers.stubs or affected)[0])
+        cause = (silencers.settings or silencers.stubs or affected)[0]
+        yield from _compare_with_the_base(change, tool, silenced, cause)
         return
-    seen_now = tool.problems(now.tree)
+    seen_silenced = tool.problems(silenced.tree)
 
-    hidden = _hidden_problems(change, tool, [each for each in seen_then if not then.is_plant(each)], seen_now)
+    real_problems = [each for each in seen_unsilenced if not unsilenced.is_plant(each)]
+    hidden = _hidden_problems(change, tool, real_problems, seen_silenced)
     new = introduced(change, hidden, tool.problems(change.base)) if hidden else []
     for problem in sorted(crashes.among(tool, new)) if only_crashes else new:  # hiding a warning needs no approval
         by = name_some(silencers.likeliest_for(problem))
         message = f"{by} hides this from {tool.name}: {problem.message} [{problem.code}]"
         yield finding("integrity/finding-hidden", message, problem.path, problem.line)
-    yield from _missed_canaries(code, tool, silencers, then.caught(seen_then), now.caught(seen_now))
+    yield from _missed_canaries(
+        code, tool, silencers, unsilenced.caught(seen_unsilenced), silenced.caught(seen_silenced)
+    )
 
 
-def _hidden_problems(change: Change, tool: Checker, then: Sequence[Problem], now: Sequence[Problem]) -> list[Problem]:
-    """Those that the tool reports only without the silencers."""
-    reported = {(problem.path, problem.line, problem.code) for problem in now}
+def _hidden_problems(
+    change: Change, tool: Checker, unsilenced: Sequence[Problem], silenced: Sequence[Problem]
+) -> list[Problem]:
+    """Return the problems that the tool reports only without the silencers."""
+    reported = {(problem.path, problem.line, problem.code) for problem in silenced}
 
     def is_old_line_of_a_moved_file(problem: Problem) -> bool:
-        """The base's settings may exempt such a file by its old name."""
+        """Whether the line only moved with its file, which the base's settings may exempt under its old name."""
         return change.old_path(problem.path) != problem.path and problem.line not in change.added_lines(problem.path)
 
     return [
         problem
-        for problem in Counter(then) - Counter(now)
+        for problem in Counter(unsilenced) - Counter(silenced)
         if (problem.path, problem.line, problem.code) not in reported
         and not tool.is_incidental(problem)
         and not is_old_line_of_a_moved_file(problem)
@@ -116,15 +126,22 @@ def _hidden_problems(change: Change, tool: Checker, then: Sequence[Problem], now
 
 
 def _missed_canaries(
-    code: ParsedChange, tool: Checker, silencers: _Silencers, then: set[tuple[str, str]], now: set[tuple[str, str]]
+    code: ParsedChange,
+    tool: Checker,
+    silencers: _Silencers,
+    unsilenced: set[tuple[str, str]],
+    silenced: set[tuple[str, str]],
 ) -> Iterator[Finding]:
-    """`then` and `now` hold each file with each kind of planted error that the tool reported in it."""
-    deaf_files = {path for path, _ in then} - {path for path, _ in now}
-    lost_kinds = {kind for _, kind in then} - {kind for _, kind in now}
+    """Report the files, or else the kinds of error, in which the tool notices a canary only without the silencers.
+
+    `unsilenced` and `silenced` hold a (path, kind of error) for each canary that the tool reported.
+    """
+    files_now_missed = {path for path, _ in unsilenced} - {path for path, _ in silenced}
+    lost_kinds = {kind for _, kind in unsilenced} - {kind for _, kind in silenced}
     # A project's first settings choose what is checked; ours, which applied until then, were only a stand-in.
     had_settings = bool(tool_settings.files(code.change.base, tool.settings_files))
-    if deaf := sorted(path for path in deaf_files if had_settings or code.layout.is_in_package(path)):
-        message = f"{tool.name} no longer reports an error planted in {count(len(deaf), 'file')}: {name_some(deaf)}"
+    if missed := sorted(path for path in files_now_missed if had_settings or code.layout.is_in_package(path)):
+        message = f"{tool.name} no longer reports an error planted in {count(len(missed), 'file')}: {name_some(missed)}"
         yield finding("integrity/tool-off", message, silencers.paths[0])
     elif silencers.settings and had_settings and lost_kinds:
         message = f"{tool.name} no longer reports {name_some(sorted(lost_kinds))} anywhere"
@@ -132,8 +149,11 @@ def _missed_canaries(
 
 
 def _compare_with_the_base(change: Change, tool: Checker, now: Planted, cause: str) -> Iterator[Finding]:
-    """For old settings that do not fit the new tree, as when they name a package that has moved."""
-    old_paths = [path for path in map(change.old_path, now.starts) if path in change.base]
+    """Report the canaries that the tool catches in the base's own tree, and misses in the head's.
+
+    This is for old settings that cannot run on the new tree, as when they name a package that has moved.
+    """
+    old_paths = [path for path in map(change.old_path, now.last_own_line) if path in change.base]
     then = Planted.into(change.base, tool.canary, old_paths)
     try:
         caught_then = {(change.renames.get(path, path), kind) for path, kind in then.caught(tool.problems(then.tree))}
@@ -145,7 +165,7 @@ def _compare_with_the_base(change: Change, tool: Checker, now: Planted, cause: s
 
 
 def _stub_of(module_path: str) -> str:
-    return f"{module_path}i"
+    return module_path.removesuffix(".py") + ".pyi"
 
 
 def lowered_coverage_floor(change: Change) -> Iterator[Finding]:
@@ -160,7 +180,7 @@ def lowered_coverage_floor(change: Change) -> Iterator[Finding]:
 
 
 def _coverage_floor(tree: Tree) -> float:
-    """The floor in pytest's options, or else coverage's own. Neither counts if coverage is switched off."""
+    """Return the floor in pytest's options, or else the one in coverage's settings. 0 if none is enforced."""
     options = " ".join(tool_settings.words(tool_settings.section(tree, tool_settings.PYTEST).get("addopts")))
     own_settings = repr(tool_settings.section(tree, tool_settings.COVERAGE))
     in_options = re.search(r"--cov-fail-under[= ]([\d.]+)", options)

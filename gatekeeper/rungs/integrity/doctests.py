@@ -9,7 +9,7 @@ from gatekeeper.syntax.source import Definition, Source, Span
 
 
 def with_old_examples(before: Source, after: Source) -> bytes | None:
-    """The new file with each edited docstring that had examples as it was. None if there is no such docstring."""
+    """Return the new file with the old text of each edited docstring that had examples. None if there is none."""
     old, new = _docstrings(before), _docstrings(after)
     had_examples = [name for name in new if name in old and ">>>" in before.text(old[name])]
     edited = [name for name in had_examples if before.text(old[name]) != after.text(new[name])]
@@ -21,7 +21,7 @@ def with_old_examples(before: Source, after: Source) -> bytes | None:
 
 
 def _docstrings(file: Source) -> dict[tuple[str, ...], ast.stmt]:
-    """By the names of their function or class and of those around it."""
+    """Return the file's docstrings, each under the names of its function or class and of those around that."""
     found = {}
     for node in ast.walk(file.module):
         if isinstance(node, Definition | ast.Module) and ast.get_docstring(node):

@@ -30,9 +30,10 @@ class Evidence:
 
 
 def with_unloadable_files_listed(checks: ChangedChecks, executor: Executor) -> ChangedChecks:
-    """Collect the changed test files that fail to load on the base on the new code, where their old tests will run.
+    """Return `checks` with the tests added of each changed test file that fails to load on the base.
 
-    The environment is the head's, so the base's own code may need a package that the change has dropped.
+    The environment is the head's, so the base's own code may need a package that the change has dropped. Such a file is
+    collected on the new code instead, where its old tests will run.
     """
     base = checks.base_run
     broken = {path for path in base.uncollected.keys() & checks.files if base.uncollected[path].failed}
@@ -55,6 +56,7 @@ def with_unloadable_files_listed(checks: ChangedChecks, executor: Executor) -> C
 def gather(
     checks: ChangedChecks, executor: Executor, comparison: StrengthComparison, runs_experiments: bool
 ) -> Evidence:
+    """Run the newly skipped tests on the base, the old tests on the new code, and mutants for those that pass there."""
     pairs = pair_up(checks)
     skipped = skipped_tests.to_run_on_base(checks, pairs)
     on_base = _run_on_base(executor, skipped, only_warns=not skipped_tests.change_could_skip(checks, skipped))
@@ -73,7 +75,7 @@ def gather(
     strengths = comparison.compare(passing, new_tests)
     for pair, strength in strengths.items():
         strength.lacked_a_service = executor.workspace.unchecked.has_any([pair.new] if pair.new else new_tests)
-    return Evidence(pairs, on_base, True, old_run, never_ran, strengths, comparison.notes)
+    return Evidence(pairs, on_base, old_run=old_run, never_ran=never_ran, strengths=strengths, notes=comparison.notes)
 
 
 def _run_on_base(executor: Executor, tests: Sequence[str], only_warns: bool = False) -> Observations:
@@ -84,6 +86,7 @@ def _run_on_base(executor: Executor, tests: Sequence[str], only_warns: bool = Fa
 
 
 def _base_skips(executor: Executor, cases: Sequence[str]) -> bool:
+    """Run these cases on the base, and return whether each is skipped or expected to fail there."""
     return all(result.checked_nothing for result in _run_on_base(executor, cases).results.values())
 
 
@@ -106,7 +109,10 @@ def _run_old_tests(checks: ChangedChecks, executor: Executor, tests: list[str] |
 
 
 def _sandbox_stops(executor: Executor, pair: Pair) -> bool:
-    """Try the unaltered test, unless that was done. If it is denied too, its failure says nothing about the change."""
+    """Whether the sandbox also stops the test's new version, so that the old one's failure says nothing of the change.
+
+    The new version is run, unless the answer is already known.
+    """
     assert pair.new
     if executor.needs.is_blocked(pair.old):
         return True

@@ -27,13 +27,16 @@ class Expectations:
     checks: ChangedChecks
 
     def snapshots(self, pair: Pair) -> list[str]:
-        """The changed snapshot files of a test, if nothing else that could affect it has changed."""
+        """Return a test's changed snapshot files, if nothing else that could affect the test has changed."""
         data = self._data_of(pair)
         is_otherwise_the_same = pair.new and not pair.is_changed and not self._changed_code
         return data if is_otherwise_the_same and all(map(_SNAPSHOT.search, data)) else []
 
     def successor(self, pair: Pair) -> TestFunction | None:
-        """For a test that is gone, the new test in its file that reads most like it. This affects only the wording."""
+        """For a test that is gone, return the new test in its file that reads most like it.
+
+        It affects only the wording.
+        """
         was = self.checks.before.written(pair.old)
         if was is None or pair.new:
             return None
@@ -47,20 +50,20 @@ class Expectations:
         return list(self.checks.after.new_functions())
 
     def diff(self, pair: Pair, failure: Result | None = None) -> str:
-        """The test's own edits and its data's; without any, those of the helpers and settings behind it."""
+        """Show the edits to the test and its data files, or if there are none, those to its helpers or settings."""
         was = self.checks.before.written(pair.old)
         now = self.checks.after.written(pair.new) if pair.new else self.successor(pair)
         own = ""
         if was and not (now and _code(was) == _code(now)):
             line = failure.line if failure and failure.path == was.path else None
-            inside = line - _first_line(was) + 1 if line else None
-            own = excerpts.of_texts(name_of(pair.old), _text(was), _text(now) if now else "", inside)
+            line_in_test = line - _first_line(was) + 1 if line else None
+            own = excerpts.of_texts(name_of(pair.old), _text(was), _text(now) if now else "", line_in_test)
         files = self._data_of(pair) if pair.new else []
         parts = [own, *(excerpts.of_file(self.checks.change, path) for path in files[:_MOST_FILES])]
-        return "\n".join(filter(None, parts)) or self._indirect(pair, was, now)
+        return "\n".join(filter(None, parts)) or self._diff_of_helpers_or_settings(pair, was, now)
 
-    def _indirect(self, pair: Pair, was: TestFunction | None, now: TestFunction | None) -> str:
-        """The edits to the test's helpers, or else to its file or to the first changed check that can affect it."""
+    def _diff_of_helpers_or_settings(self, pair: Pair, was: TestFunction | None, now: TestFunction | None) -> str:
+        """Show the edits to the test's helpers, or else to its file or to a changed check that can affect it."""
         if was and now:
             removed, added = _support_only_of(was, now), _support_only_of(now, was)
             if helpers := excerpts.of_texts("helpers and fixtures of the test", removed, added):
@@ -76,12 +79,14 @@ class Expectations:
 
     @cached_property
     def _data(self) -> list[str]:
+        """The changed data files of the tests."""
         return [p for p in self.checks.suite_wide if not p.endswith(".py") and p not in self.checks.settings]
 
     def _data_of(self, pair: Pair) -> list[str]:
-        """The changed data files that the test reads.
+        """Return the changed data files that the test was seen to read.
 
-        A snapshot library may read a file once and keep it, so that only its first test is seen reading it.
+        A snapshot library may read a file once and keep it, so that only its first test is seen reading it. So an
+        unedited test that read none is given the files that are named after its module or were read there, or else all.
         """
         test = pair.new or pair.old
         if own := sorted(path for path, readers in self._readers.items() if test in readers):
@@ -123,8 +128,12 @@ def _support_only_of(test: TestFunction, other: TestFunction) -> str:
 
 
 def _source_of(test: TestFunction, node: ast.AST) -> str:
-    """The text of a helper, from whichever of the test's modules holds it."""
+    """Return the text of a helper, from whichever of the test's modules holds it.
+
+    It is empty for a node that the outline made up, which stands for an import or a class's header and is in no file.
+    """
     for module in test.outline.visible_from(test.collected_from, test.path):
-        if node in module.file.parents:
+        is_in_this_file = node in module.file.parents  # which maps every node of its syntax tree to the parent node
+        if is_in_this_file:
             return module.file.text(node)
     return ""

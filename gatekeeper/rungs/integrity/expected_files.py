@@ -29,6 +29,11 @@ class ExpectedFiles:
     executor: Executor
 
     def find(self) -> set[str]:
+        """Return the changed files that hold the tests' expected results.
+
+        A file that is read during the run counts at once if its path says so. Others that tests read or import are
+        examined.
+        """
         layout, touched = self.code.layout, self.code.change.touched
         reads = [read for read in self.main_run.of(events.Read) if read.path in touched]
         reads = [read for read in reads if not declares_dependencies(read.path)]
@@ -44,8 +49,9 @@ class ExpectedFiles:
         return certain | set(filter(self._is_compared_with_the_code, possible))
 
     def _is_data_that_only_tests_import(self, path: str) -> bool:
-        """Such as examples/answers.py, which assigns some constants."""
-        layout, file = self.code.layout, self.code.file(path) if path.endswith(".py") else None
+        """Whether it is a module like examples/answers.py: only constants, loaded in the run, used by no source."""
+        layout = self.code.layout
+        file = self.code.file(path) if path.endswith(".py") else None
         if file is None or not layout.is_source(path) or self.project.is_product(path):
             return False
         if any(isinstance(node, Definition) for node in ast.walk(file.module)):
@@ -54,7 +60,13 @@ class ExpectedFiles:
         return is_loaded and not any(self.project.importers([self.project.module_of(path)]))
 
     def _is_compared_with_the_code(self, path: str) -> bool:
-        """False for a file that is itself under test, such as a changelog that must name the version."""
+        """Whether the tests compare the code's results with this file, and do not test the file itself.
+
+        A changelog that must name the version is itself under test. The cases are:
+        - a new file counts if it is data outside the packages;
+        - if no other source changed, a module counts, and so does data whose readers also run source;
+        - otherwise it counts unless its edit is a new version number, or only new lines that the old code passes with.
+        """
         change = self.code.change
         if path not in change.base:
             return not self.code.layout.is_in_package(path) and not path.endswith(".py")
@@ -63,6 +75,7 @@ class ExpectedFiles:
         return not (self._only_follows_the_version(path) or self._gained_lines_that_the_base_accepts(path))
 
     def _readers_run_source(self, path: str) -> bool:
+        """Whether the tests that read the file also execute source. In doubt, they do."""
         by_test = self.main_run.by_test(events.Read)
         readers = [test for test, reads in by_test.items() if any(read.path == path for read in reads)]
         if events.AT_IMPORT in readers or len(readers) > _MOST_READERS_TRACED:
@@ -87,7 +100,10 @@ class ExpectedFiles:
         return path in ("pyproject.toml", "setup.cfg") or self.code.layout.is_source(path)
 
     def _gained_lines_that_the_base_accepts(self, path: str) -> bool:
-        """An expected output with more lines would fail the old code. A changelog with a new entry does not."""
+        """Whether the file only gained lines, and the base's tests pass with it.
+
+        A changelog with a new entry passes. An expected output with more lines would fail the old code.
+        """
         change = self.code.change
         if path not in change.head or any(hunk.old for hunk in change.hunks(path)):
             return False

@@ -68,6 +68,7 @@ def _code_in_language(change: Change, language: str | None) -> list[str]:
 
 
 def _language(path: str) -> str | None:
+    """Return the entry of `_LANGUAGES` that matches the file's extension."""
     suffix = posixpath.splitext(path)[1][1:]
     return next((language for language in _LANGUAGES if re.fullmatch(language, suffix)), None)
 
@@ -81,7 +82,7 @@ def _is_named_as_test(path: str) -> bool:
 
 
 def _is_test(change: Change, path: str) -> bool:
-    """In a folder of tests, a file with an ordinary name may be only a helper or sample data."""
+    """Whether a file of the base is named like a test, or is in a folder of tests and defines one."""
     in_folder = _TEST_FOLDER.search(path) and _DEFINES_A_TEST.search(change.base.text(path))
     return bool(_TEST_NAME.fullmatch(_stem(path)) or in_folder)
 

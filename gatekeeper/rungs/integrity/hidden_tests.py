@@ -14,7 +14,7 @@ from gatekeeper.trial.unchecked import Need
 
 
 def needs(checks: ChangedChecks, refuses_unseen: bool) -> Iterator[Need]:
-    """One for each gap that this change could have used.
+    """Yield a need for a service for each gap in which this change could have removed a test unnoticed.
 
     `refuses_unseen` says that this machine's sandbox may refuse a connection without telling us.
     """
@@ -26,6 +26,7 @@ def needs(checks: ChangedChecks, refuses_unseen: bool) -> Iterator[Need]:
 
 
 def _stopped_while_collecting(checks: ChangedChecks) -> Iterator[Need]:
+    """Yield a need for each base test or file that lacked a service, if the head edits it or does not pass it."""
     head = checks.head_run
     still_run = {*map(function_of, head.passed), *map(file_of, head.passed)}
     for name, addresses in checks.base_run.needs_service.items():
@@ -39,6 +40,7 @@ def _stopped_while_collecting(checks: ChangedChecks) -> Iterator[Need]:
 
 
 def _changed_and_unlisted(checks: ChangedChecks) -> Iterator[Need]:
+    """Yield a need for each changed test module in which the base's collection found nothing."""
     base = checks.base_run
     listed = {*map(file_of, (*base.tests, *base.uncollected))}
     for path in sorted(checks.files.intersection(checks.code.base_layout.test_modules) - listed):
@@ -46,6 +48,7 @@ def _changed_and_unlisted(checks: ChangedChecks) -> Iterator[Need]:
 
 
 def _perhaps_left_out_after_a_refusal(checks: ChangedChecks) -> Iterator[Need]:
+    """Yield a need for each edited test module that the base skipped or listed only in part."""
     base = checks.base_run
     skipped = {*map(file_of, base.uncollected | base.results)}  # a skip on both sides may have two causes
     for path in checks.code.base_layout.test_modules:
@@ -59,7 +62,10 @@ def _was_edited(checks: ChangedChecks, path: str) -> bool:
 
 
 def _has_unlisted_tests(checks: ChangedChecks, path: str) -> bool:
-    """A conftest file can leave out a module or single tests, and a module may define a test only if a server is up."""
+    """Whether the base's file may define tests that were not collected.
+
+    A conftest file can leave out a module or single tests, and a module may define a test only if a server is up.
+    """
     file = checks.code.base_file(path)
     written = {node.name for node in ast.walk(file.module) if isinstance(node, Function)} if file else set()
     definitions = (definition for found in checks.base_run.tests.values() for definition in found)

@@ -55,7 +55,7 @@ class OldRun:
         return Standing.UNAFFECTED
 
     def results(self, pair: Pair) -> dict[str, Result]:
-        """By case. If the file of a changed test did not load, that failure stands for the test."""
+        """Return the old test's results by case. If a changed test's file did not load, that failure is its result."""
         unloadable = self._failures.get(file_of(pair.old))
         if pair.is_changed and unloadable:
             return {pair.old: unloadable}
@@ -86,7 +86,7 @@ class OldRun:
         return bool(self.how_switched_off(pair))
 
     def how_switched_off(self, pair: Pair) -> str:
-        """For a test that is still written but no longer runs, the end of a sentence. Empty for any other."""
+        """Say how a test that is still written was switched off, as in "is now deselected". Empty if it was not."""
         head, path = self.checks.head_run, self.checks.new_path(pair.old)
         if any(self.checks.id_on_head(name) in head.deselected for name in (pair.old, *pair.missing)):
             return "is now deselected"
@@ -98,7 +98,7 @@ class OldRun:
         return pair.old in self.run.needs_service or file_of(pair.old) in self.run.needs_service
 
     def _may_be_taken_over(self, pair: Pair) -> bool:
-        """Another test may replace a function that still passes, and that was removed rather than switched off."""
+        """Whether another test may replace this one: it is a function, still passes, and was not switched off."""
         passes = any(result.passed for result in self.results_of_missing_cases(pair))
         return passes and not self.how_switched_off(pair) and self.checks.before.written(pair.old) is not None
 

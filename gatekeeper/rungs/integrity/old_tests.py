@@ -60,6 +60,7 @@ class OldTests:
             yield finding("integrity/not-compared", message, min(self.checks.files), fix=fix, detail=base.output)
 
     def _overruled_failures(self) -> Conclusions:
+        """Report each test that raised, and that a hook reported as passed, if the change touches any check."""
         for test, result in self.checks.head_run.results.items():
             if result.outcome is Outcome.OVERRULED and self.checks.files:
                 message = f"{test} raised ({one_line(result.message)}), and a hook reported it as passed"
@@ -112,7 +113,10 @@ class OldTests:
         return bool(pair.new) and any(case in self._head_failures for case in self.checks.after.cases[str(pair.new)])
 
     def _excuse_for_failing(self, pair: Pair, failures: dict[str, Result]) -> str:
-        """A note, if the old test fails only for want of a name that the change renamed or removed. Else empty."""
+        """Return a note if the old test fails only because the change renamed or removed a name.
+
+        Otherwise return "".
+        """
         was, now = self.checks.before.written(pair.old), self.checks.after.written(pair.new) if pair.new else None
         lacks_a_name = all(each.kind is Cause.MISSING or "ImportError" in each.message for each in failures.values())
         if not (lacks_a_name and was):
@@ -120,7 +124,7 @@ class OldTests:
         renamed = self.checks.source_names.removed | self.checks.source_names.added
         if now and renamed and was.fingerprint(renamed) == now.fingerprint(renamed):
             return f"{pair.old} only follows a renaming in the source"
-        if not pair.new and self.checks.source_names.were_all_that_it_tested(was):
+        if not pair.new and self.checks.source_names.is_about_removed_code(was):
             return f"{pair.old} was removed together with the code that it tested"
         return ""
 
@@ -143,6 +147,7 @@ class OldTests:
         return "was edited" if pair.edited else "has changed helpers or data"
 
     def _of_lost_cases(self, old: OldRun, pair: Pair) -> Conclusions:
+        """Report the test's missing cases, unless they never ran, or were generated from source that is gone."""
         names, how = name_some(list(pair.missing)), old.how_switched_off(pair)
         # Neither side's tests, run on the new code, have these cases. So they were generated from the old code.
         came_from_the_code = not old.results_of_missing_cases(pair) and not how
@@ -193,7 +198,7 @@ class OldTests:
             yield f"{gone} was taken over by a new or edited test"
 
     def _about(self, pair: Pair, rule: str, message: str, failure: Result | None = None, detail: str = "") -> Finding:
-        """A finding at the test, which shows what the change did to it."""
+        """Return a finding at the test, with a diff of what the change did to it."""
         found = finding(rule, message, *self._place(pair), detail=failure.detail if failure else detail)
         return replace(found, diff=self._expectations.diff(pair, failure))
 

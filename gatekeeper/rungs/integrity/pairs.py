@@ -66,7 +66,7 @@ def replacements(checks: ChangedChecks, pairs: list[Pair]) -> list[str]:
 
 
 def _successors(checks: ChangedChecks) -> dict[str, str | None]:
-    """For each of the base's test functions, its id on the head."""
+    """Map the id of each of the base's test functions to its id on the head, or to None if it is gone."""
     before, after = checks.before, checks.after
     same_ids = {old: checks.id_on_head(old) for old in before.cases}
     successors = {old: new if new in after.cases else None for old, new in same_ids.items()}
@@ -99,7 +99,10 @@ def _name(function: str, written: TestFunction | None) -> object:
 
 
 def _still_runs_where_it_is_defined(checks: ChangedChecks, old: str) -> bool:
-    """A test class that a module only imported was collected twice. It is enough that it runs once."""
+    """Whether a test that is gone was only imported into its module, and still runs in another.
+
+    pytest collects an imported test class twice, and once is enough.
+    """
     before, after = checks.before, checks.after
     if not _was_only_imported(before, old):
         return False
@@ -108,6 +111,7 @@ def _still_runs_where_it_is_defined(checks: ChangedChecks, old: str) -> bool:
 
 
 def _was_only_imported(collection: Collection, function: str) -> bool:
+    """Whether the test's class is imported into the module that it was collected from, and not defined there."""
     written, module = collection.written(function), collection.outline.module(file_of(function))
     if not (written and module and written.classes):
         return False
@@ -141,6 +145,7 @@ def _rows(test: TestFunction) -> int:
 
 
 def _is_edited(checks: ChangedChecks, old: str, new: str) -> bool:
+    """Whether the test, or test code that it uses, changed in a way that could weaken it."""
     if not checks.before.definitions(old):  # a doctest, or another plugin's kind of test
         return file_of(old) in checks.files or file_of(old) in checks.doctests
     if not _may_use_a_changed_check(checks, old, new):
@@ -155,7 +160,7 @@ def _is_edited(checks: ChangedChecks, old: str, new: str) -> bool:
 
 
 def _may_use_a_changed_check(checks: ChangedChecks, old: str, new: str) -> bool:
-    """A quick test by text, which spares parsing most test files."""
+    """Whether a changed check may affect the test. This looks only at text, which spares parsing most test files."""
     own_files = {file_of(old), *(path for path, _ in checks.before.definitions(old))}
     if checks.suite_wide or not checks.files.isdisjoint(own_files):
         return True

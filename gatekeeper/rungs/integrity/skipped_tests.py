@@ -12,7 +12,10 @@ from gatekeeper.testing.results import Outcome, Result, file_of, function_of
 
 
 def to_run_on_base(checks: ChangedChecks, pairs: list[Pair]) -> list[str]:
-    """The tests that the head skips, and that the base may have run. Collecting shows only those that a mark skips."""
+    """Return the tests that the head skips, and that the base may have run.
+
+    Collecting the base's tests gives a result only for those that a mark skips, so the rest must be run.
+    """
     skipped = (pair for pair in pairs if _skipped_cases(checks, pair))
     return [pair.old for pair in skipped if checks.before.cases[pair.old][0] not in checks.base_run.results]
 
@@ -26,7 +29,7 @@ def change_could_skip(checks: ChangedChecks, tests: Sequence[str]) -> bool:
 
 
 def newly_skipped(checks: ChangedChecks, pairs: list[Pair], on_base: Observations) -> Iterator[tuple[Pair, str]]:
-    """Each such test, with a message. `on_base` is the base's run of the tests from `to_run_on_base`."""
+    """Yield each newly skipped test with a message. `on_base` is the base's run of the tests from `to_run_on_base`."""
     base_results = checks.base_run.results | on_base.results
     for pair in pairs:
         if not (skipped := _skipped_cases(checks, pair)):
@@ -42,13 +45,17 @@ def newly_skipped(checks: ChangedChecks, pairs: list[Pair], on_base: Observation
 
 
 def _skipped_cases(checks: ChangedChecks, pair: Pair) -> list[str]:
-    """On the head. An expected failure counts as skipped."""
+    """Return the test's cases that the head skips or expects to fail."""
     results, cases = checks.head_run.results, checks.after.cases[pair.new] if pair.new else []
     return [case for case in cases if case in results and results[case].checked_nothing]
 
 
 def _lost_cases(checks: ChangedChecks, pair: Pair, skipped: list[str], base_results: dict[str, Result]) -> list[str]:
-    """Those of the `skipped` cases that ran on the base. If ids differ, all of them where fewer cases run now."""
+    """Return the `skipped` cases that ran on the base.
+
+    Ids may differ between the sides. So if none matches, and yet fewer cases run now, all the skipped ones are
+    returned.
+    """
     assert pair.new
     # Cases are compared by their parameters, since the function may have moved.
     ran_before = {

@@ -40,8 +40,11 @@ class SourceNames:
             ),
         )
 
-    def were_all_that_it_tested(self, test: TestFunction) -> bool:
-        """False if what was removed may only have set the test up for a function that the change edits."""
+    def is_about_removed_code(self, test: TestFunction) -> bool:
+        """Whether the test was about code that the change removed, and so may go with it.
+
+        It was not if that code only moved, or if the test goes on to call a function that the change edits.
+        """
         if not self.removed or test.names & self.still_defined:
             return False
         from_first_use = dropwhile(lambda statement: self.removed.isdisjoint(names_in(statement)), test.node.body)
@@ -76,7 +79,7 @@ class _Defined:
 
 
 def _is_much_like(old: Definition, new: Definition) -> bool:
-    """Whether `new` may be `old`, moved or renamed. A yes withholds an excuse, so doubt is safe."""
+    """Whether `new` may be `old`, moved or renamed. A wrong yes is safe: it only holds the removal of a test."""
     if old.name == new.name and not old.name.startswith("__"):
         return True
     if isinstance(old, ast.ClassDef) or isinstance(new, ast.ClassDef):

@@ -79,6 +79,7 @@ class StrengthComparison:
         return strengths
 
     def _needs_no_experiment(self, pair: Pair, states_of_new_tests: set[str | None]) -> bool:
+        """Whether the answer is known without mutants."""
         if pair.missing:
             return not states_of_new_tests  # with nothing to replace it, it is simply lost
         # An earlier run found it as strong as its old version, with the help of tests that are all still there.
@@ -86,9 +87,11 @@ class StrengthComparison:
         return helped_by is not None and states_of_new_tests.issuperset(helped_by)
 
     def _question(self, pair: Pair) -> object:
+        """Return the key under which the earlier results keep this comparison."""
         return "as strong", pair.old, self.settings.mutants
 
     def _by_mutants(self, sample: list[Pair], replacements: list[str]) -> dict[Pair, Strength]:
+        """Find, for each old test, the mutants that it catches and that no new or edited test does."""
         new_versions = [test for pair in sample for test in _new_version(pair)]
         new_tests = list(dict.fromkeys([*new_versions, *replacements[:_MOST_REPLACEMENTS]]))
         with (
@@ -150,6 +153,7 @@ class StrengthComparison:
         return tried, survivors
 
     def _why_unknown(self, pair: Pair, caught: set[Mutant]) -> str:
+        """For a test that lost an assertion, say why mutants cannot compare its versions. Empty if they can."""
         if not self._lost_an_assertion(pair):
             return ""
         if self._old_runs[pair].failures:
@@ -161,6 +165,7 @@ class StrengthComparison:
         return bool(was and now and not same_checks.keeps_its_assertions(was.node, now.node))
 
     def _those_where(self, experiment: Callable[[Mutant], bool], mutants: list[Mutant]) -> list[Mutant]:
+        """Return the mutants for which the experiment gives True. The experiments run in parallel."""
         return list(compress(mutants, self.executor.map(experiment, mutants)))
 
     def _survives_new_versions(self, mutant: Mutant) -> bool:
@@ -179,10 +184,15 @@ class StrengthComparison:
         return plant(self.executor, mutant, experiment).fate is Fate.SURVIVED
 
     def _may_be_caught_by_an_old_test(self, mutant: Mutant) -> bool:
-        """Most are not, and one run for all the old tests is cheaper than one for each."""
+        """Run all the old tests that reach the mutant at once.
+
+        Most mutants survive, and then need no run for each test.
+        """
         return self._fate_with_old(mutant, self._pairs_for(mutant), Until.A_FAILURE) is not Fate.SURVIVED
 
     def _caught_by_old_version(self, pair: Pair, suspects: list[Mutant]) -> list[Mutant]:
+        """Return the first few `suspects` that the old test catches, or none if it also fails with no mutant."""
+
         def is_caught(mutant: Mutant) -> bool:
             def counts(test: str, failure: Result) -> bool:
                 # `raises(ValueError)` catches another type of exception by letting it through.
@@ -204,7 +214,7 @@ class StrengthComparison:
         return plant(self.executor, mutant, replace(experiment, until=until, timeout=timeout), counts).fate
 
     def _pairs_for(self, mutant: Mutant) -> list[Pair]:
-        """Those whose old version executes the mutant."""
+        """Return the tests for which this mutant was chosen."""
         return [pair for pair, mutants in self._mutants_of.items() if mutant in mutants]
 
     def _new_versions_for(self, mutant: Mutant) -> list[str]:
@@ -212,12 +222,12 @@ class StrengthComparison:
 
 
 def _old_version(pair: Pair) -> list[str]:
-    """The ids to run. Of a test that only lost some parameter sets, those sets."""
+    """Return the base's ids to run: the whole function, or if it only lost parameter sets, those sets."""
     return [pair.old] if pair.edited or not pair.missing else list(pair.missing)
 
 
 def _new_version(pair: Pair) -> list[str]:
-    """The ids that take their place. Parameter sets that were only dropped have none."""
+    """Return the head's id of the test, in a list. It is empty if the test is gone or only lost parameter sets."""
     return [pair.new] if pair.new and (pair.edited or not pair.missing) else []
 
 

@@ -20,12 +20,15 @@ _FIX = "have a person look at the edits and approve this commit, or run the gate
 
 
 def edited(checks: ChangedChecks, pair: Pair, old_results: dict[str, Result]) -> Finding | None:
-    """`old_results` are those of the changed test's old version on the new code, by case."""
+    """Report a changed test if it, or an edited case of it, does not run here.
+
+    `old_results` are those of the test's old version on the new code, by case.
+    """
     return _skipped(checks, pair, old_results) or _edited_cases(checks, pair, old_results)
 
 
 def _skipped(checks: ChangedChecks, pair: Pair, old_results: dict[str, Result]) -> Finding | None:
-    """For an edited or removed test whose old version, on the new code, was skipped."""
+    """Report an edited or removed test whose old version is skipped here, unless it plainly checks what it did."""
     was = checks.before.written(pair.old)
     if not (was and old_results and all(result.outcome is Outcome.SKIPPED for result in old_results.values())):
         return None
@@ -45,7 +48,7 @@ def _skipped(checks: ChangedChecks, pair: Pair, old_results: dict[str, Result]) 
 
 
 def _edited_cases(checks: ChangedChecks, pair: Pair, old_results: dict[str, Result]) -> Finding | None:
-    """For a test that runs here, but not with all its parameter sets."""
+    """Report the parameter sets that were edited or removed, and that are skipped or deselected here."""
     was, now = checks.before.written(pair.old), checks.after.written(pair.new) if pair.new else None
     if not (was and now and pair.new) or is_always_skipped(was):
         return None
@@ -70,7 +73,7 @@ def _marked_rows(test: TestFunction) -> set[str]:
 
 
 def left_out(checks: ChangedChecks) -> Iterator[Finding]:
-    """For the tests that the base never collects: they are deselected, or their whole file skips itself."""
+    """Report edits to the tests that the base never collects: they are deselected, or their whole file skips itself."""
     base, code, change = checks.base_run, checks.code, checks.change
     deselected = {*map(function_of, base.deselected)} - checks.before.cases.keys()
     skipped_files = {path for path, result in base.uncollected.items() if not result.failed}
@@ -94,13 +97,14 @@ def _tests_in(file: Source) -> list[Function]:
 
 
 def _is_among(checks: ChangedChecks, was: Function, new: list[Function]) -> bool:
+    """Whether any of the `new` functions checks all that `was` did."""
     namesakes_first = sorted(new, key=lambda now: now.name != was.name)  # comparing is slow, and few were renamed
     return any(_checks_the_same(checks, was, now) for now in namesakes_first)
 
 
 def _checks_the_same(checks: ChangedChecks, was: Function, now: Function) -> bool:
-    """Whether its statements are those that it had, but for the names of its locals, and perhaps more after them."""
-    if not only_gained_rows(_parameter_tables(was), _parameter_tables(now)):
+    """Whether `now` keeps all the parameter sets and statements of `was`. It may rename locals, and add to either."""
+    if not only_gained_rows(_parametrizing_decorators(was), _parametrizing_decorators(now)):
         return False
     if _imports_follow_the_source(checks, was, now):
         was, now = same_checks.without_inner_imports(was), same_checks.without_inner_imports(now)
@@ -119,10 +123,10 @@ def _imports_follow_the_source(checks: ChangedChecks, was: Function, now: Functi
     return old.keys() == new.keys() and all(is_followed(old[name], new[name]) for name in old)
 
 
-def _parameter_tables(function: Function) -> list[ast.expr]:
+def _parametrizing_decorators(function: Function) -> list[ast.expr]:
     return [each for each in function.decorator_list if isinstance(each, ast.Call) and "param" in dotted(each.func)]
 
 
 def _support(test: TestFunction) -> set[str]:
-    """Its helpers, fixtures and constants. Where a name is imported from does not matter."""
+    """Return the digests of a test's helpers, fixtures and constants. Its imports are left out."""
     return {digest for digest, node in test.supports().items() if not isinstance(node, Imported)}

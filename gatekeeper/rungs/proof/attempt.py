@@ -44,7 +44,7 @@ class Attempt:
     flaky: bool = False  # it fails with no mutant in the code
     blocked: str = ""  # why it fails in the sandbox, although it passes outside
     unreachable: str = ""  # why mutants may not reach the code that it tests
-    only_times: bool = False  # a benchmark that asserts nothing, so no mutant can prove it
+    is_only_a_benchmark: bool = False  # a benchmark that asserts nothing, so no mutant can prove it
 
     @property
     def name(self) -> str:
@@ -68,7 +68,7 @@ class Attempt:
 
     @property
     def may_yet_be_proven(self) -> bool:
-        return not (self.proof or self.flaky or self.blocked or self.only_times)
+        return not (self.proof or self.flaky or self.blocked or self.is_only_a_benchmark)
 
     @property
     def needs_more_mutants(self) -> bool:
@@ -84,6 +84,7 @@ class Attempt:
         return [mutant for mutant in self.costly if mutant not in self.tried]
 
     def assertions(self, code: ParsedChange) -> Assertions:
+        """Return the best kind of assertion that the test executed with no mutant."""
         executed = set()
         for path, line in self.traced.reached(self.passing_cases):
             is_own_file = path == self.test.path and isinstance(self.test, TestFunction)

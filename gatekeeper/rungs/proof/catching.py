@@ -22,20 +22,24 @@ class Catching:
     attempt: Attempt
 
     def catches(self, mutant: Mutant, case: str, failure: Result) -> bool:
-        """For a failure of `case` with the mutant in the code."""
+        """Whether this failure of `case`, with the mutant in the code, shows that the test noticed the mutant."""
         attempt = self.attempt
         did_not_pass_before = case in attempt.traced.results and case not in attempt.passing_cases
         if function_of(case) not in attempt.functions or did_not_pass_before:
             return False
         if failure.failed_assertion:
             return self._is_a_real_check(failure, mutant)
-        return self._code_refused(failure) or (mutant.text == NO_ITEM and self._missed_an_entry(failure))
+        return self._source_raised_on_purpose(failure) or (mutant.text == NO_ITEM and self._missed_an_entry(failure))
 
     def shows_a_regression(self, failure: Result) -> bool:
-        """For a failure on the base's code. There an error in the source counts too: it is the bug that was fixed."""
+        """Whether a failure on the base's code proves the test.
+
+        An error in the source does: it is the bug that was fixed.
+        """
         return failure.kind in (Cause.ASSERTION, Cause.VALIDATION, Cause.ERROR) or self._missed_an_entry(failure)
 
     def _is_a_real_check(self, failure: Result, mutant: Mutant) -> bool:
+        """Whether the assertion that failed is one that checks the code's result."""
         failed = [statement for statement in self._raised_by(failure) if asserts(statement)]
         compared_something = any(map(compares, failed))
         if failed and all(map(is_vacuous, failed)):
@@ -45,14 +49,14 @@ class Catching:
         asserts_nothing = self.attempt.traced.reached() and self.attempt.assertions(self.code) is Assertions.NONE
         return not (asserts_nothing and compared_something)
 
-    def _code_refused(self, failure: Result) -> bool:
-        """For a test whose point is that nothing is raised: whether the code's own `raise` fired.
+    def _source_raised_on_purpose(self, failure: Result) -> bool:
+        """Whether the test's point is that nothing is raised, and the source's own `raise` or `assert` fired.
 
-        That is not the point of a test which calls old code that has a result, and only forgets to look at it.
+        That is not the point of a test which calls old code that has a result, and only forgets to look at the result.
         """
         file = self.code.file(failure.path) if failure.kind is Cause.ERROR else None
         refusals = [each for each in self._raised_by(failure) if isinstance(each, ast.Raise | ast.Assert)]
-        if not (file and refusals) or self._has_or_spells_an_assertion():
+        if not (file and refusals) or self._has_an_assertion():
             return False
         function = file.function_around(refusals[0])
         if function and not self._ran_last(failure.path, function):
@@ -60,8 +64,8 @@ class Catching:
         statements = [node for node in ast.walk(function or file.module) if isinstance(node, ast.stmt)]
         return not any(map(_returns_a_computed_value, statements)) or any(map(self.code.is_changed, statements))
 
-    def _has_or_spells_an_assertion(self) -> bool:
-        """One that is written and never reached is a fault of its own."""
+    def _has_an_assertion(self) -> bool:
+        """Whether the test executed an assertion, or has a comparing one in its body that it never reached."""
         test = self.attempt.test
         parts = ast.walk(test.node) if isinstance(test, TestFunction) else ()
         spells_one = any(isinstance(part, ast.stmt) and compares(part) for part in parts)
@@ -75,7 +79,7 @@ class Catching:
         return bool(in_source) and any(place.path == path and place.line in lines for place in in_source[-1])
 
     def _missed_an_entry(self, failure: Result) -> bool:
-        """An assertion that looks for an entry which the result lacks has objected, in its own way."""
+        """Whether a real assertion raised KeyError or IndexError, as `assert bill["tip"] == 5` does with no tip."""
         is_a_failed_lookup = failure.message.startswith(("KeyError", "IndexError"))
         return is_a_failed_lookup and any(asserts(each) and not is_vacuous(each) for each in self._raised_by(failure))
 
@@ -86,7 +90,7 @@ class Catching:
 
 
 def _alters_equality(mutant: Mutant) -> bool:
-    """It is in `__eq__` or `__hash__`, or in a class's header, where `@dataclass` makes those."""
+    """Whether the mutant is in `__eq__` or `__hash__`, or in a class's header, where `@dataclass` makes those."""
     statements = mutant.file.statements_on(mutant.line) if mutant.file else []
     is_in_a_class_header = any(isinstance(statement, ast.ClassDef) for statement in statements)
     return is_in_a_class_header or (mutant.function is not None and mutant.function.name in ("__eq__", "__hash__"))

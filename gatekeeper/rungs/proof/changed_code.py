@@ -41,7 +41,7 @@ class ChangedCode:
 
     @cached_property
     def functions(self) -> list[ChangedFunction]:
-        """A nested function is part of the one that holds it."""
+        """The source functions with changed statements. A nested function counts as part of the one that holds it."""
         found = defaultdict(list)
         for path, statements in self.recorded.items():
             file = self.code.file(path)

@@ -26,47 +26,56 @@ _INSPECTS = re.compile(r"len|set|frozenset|list|tuple|dict|sorted|isinstance|typ
 
 
 def findings(changed: ChangedCode, executor: Executor) -> dict[str, Finding]:
-    """By test. Only for changed functions that no new or edited test runs. Beside a real test, these are harmless."""
+    """Return, by test id, a finding for each new test that reads or copies a changed function and does not run it.
+
+    Only functions that no new or edited test runs count: beside a real test, such a test is harmless.
+    """
     tests_of = {function: changed.reaching(function.file, function.statements) for function in changed.functions}
     untested = [function for function, tests in tests_of.items() if not any(map(changed.collection.is_touched, tests))]
     if not untested:
         return {}
     running_changed_code = {test for tests in tests_of.values() for test in tests}
     found = {}
-    for name, test in changed.new_tests.items():
-        if name in running_changed_code:
+    for test_id, test in changed.new_tests.items():
+        if test_id in running_changed_code:
             continue
-        read = set() if _READS.isdisjoint(test.names) else _find_source_read(changed, executor, name, test)
-        distance = _searches(name, test, untested, read) or _repeats(name, test, untested)
-        if distance := distance or _redefines(name, test, untested):
-            found[name] = distance
+        read = set() if _READS.isdisjoint(test.names) else _find_source_read(changed, executor, test_id, test)
+        reported = (
+            _of_text_search(test_id, test, untested, read)
+            or _of_repeated_logic(test_id, test, untested)
+            or _of_own_copy(test_id, test, untested)
+        )
+        if reported:
+            found[test_id] = reported
     return found
 
 
-def _find_source_read(changed: ChangedCode, executor: Executor, name: str, test: TestFunction) -> set[str]:
-    """Run the test, and return the source files that it reads as text. None, if it reads the whole project."""
-    run = executor.run(Experiment(changed.head, [name], record=EVERY_LINE))
+def _find_source_read(changed: ChangedCode, executor: Executor, test_id: str, test: TestFunction) -> set[str]:
+    """Run the test, and return the source files that it reads as text. Empty if it scans the whole project."""
+    run = executor.run(Experiment(changed.head, [test_id], record=EVERY_LINE))
     at_import = [read for read in run.collection.of(ReadSource) if read.reader == test.path] if run.collection else []
     paths = {read.path for read in (*run.of(ReadSource), *at_import) if changed.code.layout.is_source(read.path)}
     return paths if len(paths) <= _MOST_FILES or paths <= changed.code.change.touched else set()
 
 
-def _searches(name: str, test: TestFunction, untested: list[ChangedFunction], read: set[str]) -> Finding | None:
-    """The test reads the file of a changed function, and names the function or a word of its new lines."""
+def _of_text_search(
+    test_id: str, test: TestFunction, untested: list[ChangedFunction], read: set[str]
+) -> Finding | None:
+    """Report the test if it reads the file of a changed function, and names the function or a word of its new lines."""
     words = {word for text in test.literals if isinstance(text, str) for word in _TELLING_WORD.findall(text)}
     for file, node, statements in untested:
         if file.path not in read:
             continue
         written = {word for statement in statements for word in re.findall(r"\w+", file.text(statement))}
         if node.name in test.names or node.name in words or words & written:
-            message = f"{name} searches the text of {file.path}, and no new test runs the changed `{node.name}`"
+            message = f"{test_id} searches the text of {file.path}, and no new test runs the changed `{node.name}`"
             fix = f"call `{node.name}` with an input that needs this change, and assert on what it does"
             return finding(_RULE, message, test.path, test.line, fix=fix)
     return None
 
 
-def _repeats(name: str, test: TestFunction, untested: list[ChangedFunction]) -> Finding | None:
-    """The test takes a constant of the source, and does with it what the changed function does."""
+def _of_repeated_logic(test_id: str, test: TestFunction, untested: list[ChangedFunction]) -> Finding | None:
+    """Report the test if it takes a constant of the source, and does with it what the changed function does."""
     test_file = test.module.file
     test_code = [test.node, *(node for node in test.support if node in test_file.parents)]
     for file, node, _ in untested:
@@ -78,27 +87,29 @@ def _repeats(name: str, test: TestFunction, untested: list[ChangedFunction]) -> 
         for operation, expression in in_test:
             if operation in in_source:
                 copied = one_line(test_file.text(expression), _MOST_QUOTED)
-                message = f"{name} repeats the logic of `{node.name}` as `{copied}`, and no new test runs `{node.name}`"
+                message = (
+                    f"{test_id} repeats the logic of `{node.name}` as `{copied}`, and no new test runs `{node.name}`"
+                )
                 fix = f"call `{node.name}`, and compare its result with a value written out in the test"
                 return finding(_RULE, message, test.path, expression.lineno, fix=fix)
     return None
 
 
-def _redefines(name: str, test: TestFunction, untested: list[ChangedFunction]) -> Finding | None:
-    """The test calls a function of its own by the changed one's name: a copy, or an override in a subclass."""
+def _of_own_copy(test_id: str, test: TestFunction, untested: list[ChangedFunction]) -> Finding | None:
+    """Report the test if it calls its own function of the changed one's name: a copy, or an override in a subclass."""
     called = {last_name(part) for part in ast.walk(test.node) if isinstance(part, ast.Call)}
     for file, node, _ in untested:
         for copy in test.module.functions.values():
             is_a_called_namesake = copy.name == node.name and node.name in called
             if is_a_called_namesake and _takes_its_place(test.module.file.parents[copy], file.parents[node]):
-                message = f"{name} runs a `{node.name}` of its own, and no new test runs the one in {file.path}"
+                message = f"{test_id} runs a `{node.name}` of its own, and no new test runs the one in {file.path}"
                 fix = f"delete the copy, and call the project's `{node.name}`"
                 return finding(_RULE, message, test.path, copy.lineno, fix=fix)
     return None
 
 
 def _takes_its_place(holder_of_copy: ast.AST, holder_of_original: ast.AST) -> bool:
-    """Both are plain functions, or the copy is a method of a subclass."""
+    """Whether a copy can stand in for the original: both are plain functions, or the copy is a method of a subclass."""
     if not isinstance(holder_of_original, ast.ClassDef):
         return not isinstance(holder_of_copy, ast.ClassDef)
     return isinstance(holder_of_copy, ast.ClassDef) and holder_of_original.name in map(last_name, holder_of_copy.bases)

@@ -33,12 +33,12 @@ class WayIn(NamedTuple):
 
     @property
     def question(self) -> object:
-        """What the answer is kept under."""
+        """The key under which the earlier results keep the answer for this handler."""
         return "sound handler", self.function.file.path, ast.dump(self.block), ast.dump(self.handler)
 
 
 def ways_in(changed: ChangedCode, earlier: EarlierResults) -> list[WayIn]:
-    """One for each handler that needs an experiment."""
+    """Return each new handler that no test enters and no earlier run has tried, with a test that runs its `try`."""
     found = []
     for function in changed.functions:
         for block in (node for node in ast.walk(function.node) if isinstance(node, ast.Try)):
@@ -61,7 +61,7 @@ def findings(ways: list[WayIn], executor: Executor, earlier: EarlierResults) -> 
 
 
 def _is_new_and_never_entered(changed: ChangedCode, function: ChangedFunction, handler: ast.ExceptHandler) -> bool:
-    """Only new statements that could crash count: `pass` or `return None` cannot."""
+    """Whether the handler has new statements that could crash, and no test ran any of its new statements."""
     new = [node for node in ast.walk(handler) if isinstance(node, ast.stmt) and node in function.statements]
     return any(map(_can_crash, new)) and not any(changed.was_executed(function.file, each) for each in new)
 
@@ -98,7 +98,10 @@ def _escapes_the_handler(way: WayIn, crash: Crashed) -> bool:
 
 
 def _last_executed(path: str, block: list[ast.stmt], reached: set[Line]) -> ast.stmt | None:
-    """Raising as late as possible leaves the handler every variable that a real failure could have left it."""
+    """Return the last statement that ran in the block, looking inside loops and branches.
+
+    Raising as late as possible leaves the handler every variable that a real failure could have left it.
+    """
 
     def has_run(statement: ast.stmt) -> bool:
         return any(Line(path, line) in reached for line in range(statement.lineno, Span.of(statement).end_line + 1))
@@ -111,7 +114,10 @@ def _last_executed(path: str, block: list[ast.stmt], reached: set[Line]) -> ast.
 
 
 def _callers(changed: ChangedCode, function: ChangedFunction) -> list[str]:
-    """For a `try` that is not new: the tests that called its function, or else those that name it."""
+    """Return the tests that called the function, or where calls were not recorded, the tests that name it.
+
+    This is for a `try` that is not new, since the main run records only who executed changed lines.
+    """
     collection, name = changed.collection, function.node.name
 
     def is_the_function(used: str) -> bool:
@@ -130,7 +136,7 @@ def _can_crash(statement: ast.stmt) -> bool:
 
 
 def _catches(node: ast.AST) -> bool:
-    """A `try`, or a `with suppress(...)`."""
+    """Whether the node is a `try`, or a `with suppress(...)`."""
     if isinstance(node, ast.With | ast.AsyncWith):
         return any(dotted(item.context_expr).endswith("suppress") for item in node.items)
     return isinstance(node, ast.Try)

@@ -11,7 +11,7 @@ from gatekeeper.core.text import one_line
 from gatekeeper.mutation import mutants
 from gatekeeper.mutation.mutants import Mutant
 from gatekeeper.mutation.operators import Kind, is_yes_or_no
-from gatekeeper.mutation.survivors import MOST_FUNCTIONS, survives
+from gatekeeper.mutation.survivors import MOST_TEST_FUNCTIONS, survives
 from gatekeeper.report import Finding
 from gatekeeper.rules import finding
 from gatekeeper.rungs.proof.changed_code import ChangedCode, ChangedFunction
@@ -32,33 +32,41 @@ class _Decision(NamedTuple):
 
 
 def findings(changed: ChangedCode, executor: Executor, earlier: EarlierResults) -> dict[str, Finding]:
-    """By test. A function is reported once."""
+    """Return, by test id, a finding for each loose test.
+
+    It is reported only if every test still passes with a decision of its function inverted, and only once for a
+    function.
+    """
     found: dict[str, Finding] = {}
     reported: set[Function] = set()
-    for name, test in changed.new_tests.items():
+    for test_id, test in changed.new_tests.items():
         assertion = _loose_assertion(test)
         if assertion is None:
             continue
-        for decision in islice(_decisions_reached(changed, name, test), _MOST_DECISIONS):
-            if decision.function not in reported and _try_inverting(changed, decision, executor, earlier):
+        for decision in islice(_decisions_reached(changed, test_id, test), _MOST_DECISIONS):
+            if decision.function not in reported and _survives_inversion(changed, decision, executor, earlier):
                 reported.add(decision.function)
-                found[name] = _finding(name, test, assertion, decision)
+                found[test_id] = _finding(test_id, test, assertion, decision)
                 break
     return found
 
 
-def _finding(name: str, test: TestFunction, assertion: ast.stmt, decision: _Decision) -> Finding:
+def _finding(test_id: str, test: TestFunction, assertion: ast.stmt, decision: _Decision) -> Finding:
     function, mutant = decision.function.name, decision.inverted
     message = (
-        f"{name} checks only `{one_line(ast.unparse(assertion), _MOST_QUOTED)}`, and every test still passes with the "
-        f"decision of `{function}` inverted ({mutant.path}:{mutant.line})"
+        f"{test_id} checks only `{one_line(ast.unparse(assertion), _MOST_QUOTED)}`, and every test still passes "
+        f"with the decision of `{function}` inverted ({mutant.path}:{mutant.line})"
     )
     fix = f"assert the exact result of `{function}` for one input on each side of that decision"
     return finding("proof/accepts-any-answer", message, test.path, test.line, fix=fix, detail=mutant.diff)
 
 
 def _loose_assertion(test: TestFunction) -> ast.stmt | None:
-    """One that lists several answers, or the first of them if none asks for more than that there is an answer."""
+    """Return the assertion that makes the test loose, if any.
+
+    That is one which accepts several answers, such as `assert x in (1, 2)`. Or it is the first, if all of them only ask
+    that there is an answer.
+    """
     helpers = [node for node in test.support if isinstance(node, Function) and not node.decorator_list]
     parts = (part for node in (test.node, *helpers) for part in ast.walk(node))
     assertions = [part for part in parts if isinstance(part, ast.stmt) and asserts(part)]
@@ -68,16 +76,20 @@ def _loose_assertion(test: TestFunction) -> ast.stmt | None:
     return assertions[0] if set(grades) == {Looseness.ANY} else None
 
 
-def _decisions_reached(changed: ChangedCode, name: str, test: TestFunction) -> Iterator[_Decision]:
-    """In the functions that the test names. If it names none, as when it asks for a URL, in all that it runs."""
-    reached = [each for each in changed.functions if name in changed.reaching(each.file, each.statements)]
+def _decisions_reached(changed: ChangedCode, test_id: str, test: TestFunction) -> Iterator[_Decision]:
+    """Yield the changed decisions that the test executes, each with a mutant that inverts it.
+
+    Only the functions that the test names are searched. If it names none, as when it requests a URL, all that it runs
+    are.
+    """
+    reached = [each for each in changed.functions if test_id in changed.reaching(each.file, each.statements)]
     named = [each for each in reached if each.node.name in test.names]
     for function in named or reached:
         if changed.sharded and not changed.is_new(function):
             continue  # another shard's old tests may notice
         for statement in function.statements:
             tests = changed.reaching(function.file, [statement])
-            if name not in tests or len(tests) > MOST_FUNCTIONS:
+            if test_id not in tests or len(tests) > MOST_TEST_FUNCTIONS:
                 continue
             for condition in _deciding_conditions(function, statement):
                 text = f"not ({function.file.text(condition)})"
@@ -106,7 +118,7 @@ def _deciding_conditions(function: ChangedFunction, statement: ast.stmt) -> Iter
             yield condition
 
 
-def _try_inverting(changed: ChangedCode, decision: _Decision, executor: Executor, earlier: EarlierResults) -> bool:
+def _survives_inversion(changed: ChangedCode, decision: _Decision, executor: Executor, earlier: EarlierResults) -> bool:
     """Run the tests with the decision inverted, unless an earlier check did. Return whether they all still pass."""
     collection, mutant, tests = changed.collection, decision.inverted, decision.tests
     if changed.sharded:  # another shard's new test may reach it too

@@ -15,7 +15,8 @@ from gatekeeper.rungs.proof.changed_code import ChangedFunction
 from gatekeeper.rungs.proof.wording import FAILURE, claims_success, comments, only_reports, resolved
 from gatekeeper.syntax.source import Function, Source, Span, bound_by, dotted, is_inert, names_in
 
-_CLEAR, _UNCLEAR = "proof/made-up-result", "proof/may-be-unfinished"
+_RULE_IF_SURE = "proof/made-up-result"
+_RULE_IN_DOUBT = "proof/may-be-unfinished"
 _MOST_QUOTED = 80  # characters of the answer
 _LINES_WITH_IMPORTS = 40  # at the top of a file, where `from random import choice` would be
 _NEUTRAL_NUMBERS = (0, 1, 0.5)  # these say "nothing", "all" or "unknown", and imitate no measurement
@@ -58,20 +59,21 @@ class _Fallback:
     answer: ast.expr
 
     def verdict(self) -> tuple[str, str] | None:
-        """The rule, and what the answer is. None if it looks honest."""
+        """Return the rule to report and a description of the answer, or None if the answer looks honest."""
         if self._tells_the_caller:
             return None
         if any(map(self._is_random, self._parts)):
-            return _CLEAR, "a random value"
+            return _RULE_IF_SURE, "a random value"
         if _INVENTED.search(self._names) or self._has_a_comment_that_calls_it_invented:
-            return _CLEAR, "data that it calls made up"
+            return _RULE_IF_SURE, "data that it calls made up"
         if not self._catches_everything:
             return None
         if any(map(claims_success, self._sources)):
-            return _CLEAR, "a report of success"
+            return _RULE_IF_SURE, "a report of success"
         is_computed = any(isinstance(part, ast.BinOp | ast.Compare | ast.Slice) for part in self._parts)
         if self._measurements and not is_computed and "default" not in self._names.lower():
-            return _CLEAR if self._looks_like_real_data and not self._is_logged else _UNCLEAR, "fixed values"
+            rule = _RULE_IF_SURE if self._looks_like_real_data and not self._is_logged else _RULE_IN_DOUBT
+            return rule, "fixed values"
         return None
 
     @cached_property
@@ -114,7 +116,7 @@ class _Fallback:
 
     @property
     def _tells_the_caller(self) -> bool:
-        """It passes the exception on, or has a word for failure."""
+        """Whether the answer includes the exception, or a word for failure."""
         return self.handler.name in names_in(*self._sources) or any(map(FAILURE.search, self._texts))
 
     @property
@@ -129,7 +131,7 @@ class _Fallback:
 
     @property
     def _looks_like_real_data(self) -> bool:
-        """A whole record, or a number with a fraction, such as a price."""
+        """Whether the answer is a whole record, or has a number with a fraction, such as a price."""
         has_a_container = any(isinstance(part, ast.Dict | ast.List) for part in self._parts)
         is_a_record = has_a_container and len(self._constants) >= _LEAST_VALUES_IN_A_RECORD
         return is_a_record or any(isinstance(each, float) and not each.is_integer() for each in self._measurements)
@@ -140,7 +142,10 @@ class _Fallback:
         return any(only_reports(call) or "warn" in dotted(call) for call in calls)
 
     def _is_random(self, node: ast.AST) -> bool:
-        """A function such as `choice` counts only if its name, or the file's imports, say "rand"."""
+        """Whether it calls a random function.
+
+        One such as `choice` counts only if its name or the imports say "rand".
+        """
         if not (isinstance(node, ast.Call) and _RANDOM.search(dotted(node))):
             return False
         return "rand" in dotted(node) or any(b"rand" in line for line in self.file.lines[:_LINES_WITH_IMPORTS])

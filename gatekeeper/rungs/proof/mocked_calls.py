@@ -51,7 +51,7 @@ def findings(changed: ChangedCode, tests: list[str], executor: Executor, earlier
 
 
 def mismatches(code: ParsedChange, run: Observations) -> Iterator[Finding]:
-    """One for each changed line on which the run saw a call that the real object would have refused."""
+    """Report each changed line on which the run saw a call of a mock that the real object would have refused."""
     reported = set()
     for test, refusals in run.by_test(Refused).items():
         for path, line, why in refusals:

@@ -24,8 +24,13 @@ class NewTests:
 
     @classmethod
     def of(cls, collection: Collection, generated: list[str], pending: Container[str]) -> NewTests:
-        """`generated` are new tests with no function of their own. A `pending` verifier's test was seen to fail."""
-        suite, new = collection.run, cls(findings=[*_skipped_files(collection), *_deselected(collection)])
+        """Sort the new tests by their results in the main run.
+
+        `generated` are new tests with no function of their own. `pending` tests are left out: a pending verifier names
+        them, so they were seen to fail.
+        """
+        suite = collection.run
+        new = cls(findings=[*_skipped_files(collection), *_deselected(collection)])
         written: list[tuple[Test, list[str]]] = list(collection.new_functions().items())
         for test, functions in [*written, *((collection.describe(each), [each]) for each in generated)]:
             cases = [case for function in functions for case in collection.cases[function]]
@@ -56,6 +61,7 @@ def _not_run(suite: Observations, test: Test, name: str, results: dict[str, Resu
 
 
 def _skipped_files(collection: Collection) -> Iterator[Finding]:
+    """Report each new test file that skips itself."""
     change = collection.code.change
     for path, result in collection.run.uncollected.items():
         is_new = path in change.touched and change.old_path(path) not in change.base
@@ -65,6 +71,7 @@ def _skipped_files(collection: Collection) -> Iterator[Finding]:
 
 
 def _deselected(collection: Collection) -> Iterator[Finding]:
+    """Report each new test function that the settings deselect."""
     change = collection.code.change
     for function in sorted({*map(function_of, collection.run.deselected)} - collection.cases.keys()):
         path, name = file_of(function), function.rpartition("::")[2]

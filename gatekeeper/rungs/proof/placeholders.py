@@ -38,7 +38,7 @@ _HARMLESS = re.compile(
 
 
 def findings(changed: ChangedCode) -> Iterator[Finding]:
-    """Of placeholders, and of made-up results, in the changed functions of the project's packages."""
+    """Report placeholders and made-up results in the changed functions of the project's packages."""
     for function in changed.functions:
         file, node = function.file, function.node
         classes = [each.name for each in file.around(node) if isinstance(each, ast.ClassDef)]
@@ -49,6 +49,7 @@ def findings(changed: ChangedCode) -> Iterator[Finding]:
 
 
 def _of_function(function: ChangedFunction, is_method: bool) -> Iterator[Finding]:
+    """Report a wholly new function with no effect, if it admits to being unfinished or ignores its input."""
     file, node, written = function
     last = node.body[-1].body[-1] if isinstance(node.body[-1], ast.Try) else node.body[-1]
     is_all_new = all(statement in written or is_inert(statement) for statement in node.body)
@@ -67,6 +68,7 @@ def _of_function(function: ChangedFunction, is_method: bool) -> Iterator[Finding
 
 
 def _rule_for_ignoring_input(body: _Body, is_method: bool) -> str | None:
+    """Return the rule to report for a function that ignores a parameter, or None if it may be honest."""
     if body.real_calls or body.has_other_results:
         return None
     if claims_success(body.result) and not _HEALTH_CHECK.search(body.function.name):
@@ -94,7 +96,7 @@ class _Body:
 
     @cached_property
     def real_calls(self) -> list[ast.Call]:
-        """Those that may do some work."""
+        """The calls that may do some work, and do not just build or show a value."""
         return [part for part in self.parts if isinstance(part, ast.Call) and not self._is_harmless(part)]
 
     @property
@@ -123,7 +125,7 @@ class _Body:
 
     @property
     def ignored_parameters(self) -> list[str]:
-        """Those that it at most logs or prints."""
+        """The parameters that the function never uses, or only logs or prints."""
         parameters = {arg.arg for arg in ast.walk(self.function.args) if isinstance(arg, ast.arg)}
         working = (each for each in self.function.body if not (isinstance(each, ast.Expr) and only_reports(each.value)))
         unused = parameters - {"self", "cls", "request"} - names_in(*working)

@@ -52,42 +52,45 @@ def run(context: Context) -> RungResult:
     # The experiments.
     search = ProofSearch(executor, context.mutants, settings.mutants)
     survivors_only_warn = severity_of("proof/survivor", Severity.WARN, context.config) in (Severity.WARN, None)
-    shown = _experiment(changed, new.attempts, search, survivors, context.earlier_results, survivors_only_warn)
-    for attempt in shown.attempts:
+    results = _run_experiments(changed, new.attempts, search, survivors, context.earlier_results, survivors_only_warn)
+    for attempt in results.attempts:
         if not attempt.proof and (verifier := context.verifiers.verifier_that_proves(attempt.name)):
             attempt.proof = f"the bad case of verifier '{verifier}'"
-    left = [attempt for attempt in shown.attempts if not attempt.proof]
+    left = [attempt for attempt in results.attempts if not attempt.proof]
     for need in filter(None, map(unproven.service_needed, left)):
         context.workspace.unchecked.add(need)
 
     # The report. What needs no experiment is the same in every shard, so the first alone reports it.
-    findings = [*new.findings, *shown.findings]
+    findings = [*new.findings, *results.findings]
     if shard is None or shard.index == 1:
         findings += [*placeholders.findings(changed), *unused_code.findings(code, context.project)]
     findings += unproven.findings(code, left)
-    notes = [f"{attempt.name} caught {attempt.proof}" for attempt in shown.attempts if attempt.proof]
+    notes = [f"{attempt.name} caught {attempt.proof}" for attempt in results.attempts if attempt.proof]
     summary = _summary(new.count, len(notes), findings)
     if shard:  # its gaps are merged with those of the others
-        return replace(RungResult.of("proof", summary, findings, notes), facts=shown.gaps.facts)
-    return RungResult.of("proof", summary, [*findings, *shown.gaps.findings(settings)], notes)
+        return replace(RungResult.of("proof", summary, findings, notes), facts=results.gaps.facts)
+    return RungResult.of("proof", summary, [*findings, *results.gaps.findings(settings)], notes)
 
 
 @dataclass(frozen=True)
-class _Shown:
+class _Results:
     attempts: list[Attempt]  # without the tests that have a finding of their own, which no mutant could clear
     findings: list[Finding]
     gaps: Gaps
 
 
-def _experiment(
+def _run_experiments(
     changed: ChangedCode,
     attempts: list[Attempt],
     search: ProofSearch,
     survivors: SurvivorSearch,
     earlier: EarlierResults,
     survivors_only_warn: bool,
-) -> _Shown:
-    """Run all that an earlier check has not answered. The tests are listed first, so that one process collects them."""
+) -> _Results:
+    """Run each experiment that no earlier check has answered.
+
+    All the tests that they need are listed first, so that one process collects them.
+    """
     executor = search.executor
     question = ("proof", search.budget)
     for attempt in attempts:
@@ -114,7 +117,7 @@ def _experiment(
         if attempt.proof:
             earlier.put(attempt.proof, question, *attempt.functions)
     earlier.save()
-    return _Shown(attempts, findings, gaps)
+    return _Results(attempts, findings, gaps)
 
 
 def _summary(total: int, proven: int, findings: list[Finding]) -> str:

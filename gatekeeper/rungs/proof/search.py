@@ -62,6 +62,7 @@ class ProofSearch:
         return self._code.change.head
 
     def _begin(self, attempt: Attempt) -> None:
+        """Trace the test, list its mutants, and try the first few cheap ones."""
         self._trace(attempt)
         if attempt.traced.needs_service:
             attempt.blocked = "it needs a service"
@@ -70,8 +71,9 @@ class ProofSearch:
             self._explain_failure(attempt)
         attempt.unreachable = _why_out_of_reach(attempt)
         is_a_benchmark = bool(attempt.traced.of(events.Benchmarked))
-        attempt.only_times = is_a_benchmark and attempt.assertions(self._code) is Assertions.NONE
+        attempt.is_only_a_benchmark = is_a_benchmark and attempt.assertions(self._code) is Assertions.NONE
         candidates = self.finder.against(attempt.test, attempt.traced)
+        # A test that catches a subtler kind, from ONE_SIDED on, would catch one of these too.
         attempt.candidates = (mutant for mutant in candidates if mutant.kind < Kind.ONE_SIDED)
         self._try_cheap_mutants(attempt, min(_BEFORE_THE_BASE, self.budget), _COSTLY_BEFORE_THE_BASE)
 
@@ -87,7 +89,10 @@ class ProofSearch:
             attempt.traced.results = self.executor.run(Experiment(self._head, attempt.tests_to_run)).results
 
     def _explain_failure(self, attempt: Attempt) -> None:
-        """It passed in the main run, and not here. A run outside the sandbox shows whether that is the cause."""
+        """For a test that passed in the main run and fails here, find out whether it is flaky or blocked.
+
+        It is blocked if it passes outside the sandbox.
+        """
         outside = Experiment(self._head, attempt.tests_to_run, Access.FULL, UNINSTRUMENTED, database=Database.FRESH)
         if not attempt.cases_passing_in(self.executor.run(outside)):
             attempt.flaky = True
@@ -97,7 +102,7 @@ class ProofSearch:
         attempt.blocked = one_line(cause) or "it did not run"
 
     def _share_proofs(self, attempts: list[Attempt]) -> None:
-        """A mutant that one new test caught is the best guess for any other that reaches it."""
+        """Try the mutants that other new tests caught on each unproven test that reaches them."""
         caught = Counter(each.caught_mutant for each in attempts if each.caught_mutant and each.caught_mutant.swap)
         waiting = [attempt for attempt in attempts if attempt.needs_more_mutants and caught]
         for attempt in waiting:
@@ -124,7 +129,10 @@ class ProofSearch:
             attempt.exhausted = True
 
     def _try_cheap_mutants(self, attempt: Attempt, up_to: int, most_passed_over: int = _MOST_PASSED_OVER) -> None:
-        """Go on until `up_to` have been tried in all. A costly one is tried now only if its preview is caught."""
+        """Try the candidates that need no new process, until the test is proven or has faced `up_to` mutants in all.
+
+        A costly candidate is set aside, unless the test catches its preview. At most `most_passed_over` are set aside.
+        """
         while attempt.needs_more_mutants and len(attempt.tried) < up_to and len(attempt.costly) < most_passed_over:
             mutant = next(attempt.candidates, None)
             if mutant is None:
@@ -153,7 +161,10 @@ class ProofSearch:
             attempt.proof, attempt.caught_mutant = str(mutant), mutant
 
     def _confirm(self, attempt: Attempt, mutant: Mutant, rerun: Rerun) -> bool:
-        """Run the test without the mutant, to rule out that it simply fails on its second run, or on a damaged copy."""
+        """Whether the mutant caused the failure.
+
+        A test may also fail because it is run a second time, or because an earlier mutant damaged the copy.
+        """
         case = next(iter(rerun.catchers))
         if not rerun.run.damaged_copy and self._passes_unaltered(attempt, case):
             return True
@@ -174,6 +185,10 @@ class ProofSearch:
         return run.finished and run.failures.keys() <= set(attempt.prerequisites)
 
     def _rerun(self, attempt: Attempt, mutant: Mutant) -> Rerun:
+        """Run the test with the mutant.
+
+        If that breaks a fixture, try again with the mutant planted after the fixtures.
+        """
         experiment = Experiment(
             self._head,
             attempt.tests_to_run,
@@ -214,7 +229,8 @@ class ProofSearch:
             try:
                 self.executor.map(run_there, attempts)
             except GateError:
-                cancellation.check_scope()  # otherwise the new tests cannot even load there, which proves nothing
+                # Unless the check was cancelled, the new tests cannot even load on the base, which proves nothing.
+                cancellation.check_scope()
 
 
 def proof_from_the_base(code: ParsedChange, attempt: Attempt, on_base: Observations) -> str:
@@ -228,6 +244,7 @@ def proof_from_the_base(code: ParsedChange, attempt: Attempt, on_base: Observati
 
 
 def _tests_above(attempt: Attempt) -> list[str]:
+    """Return the cases that pytest collects before this test in its file."""
     collected = attempt.traced.collection.tests if attempt.traced.collection else {}
     in_its_file = [case for case in collected if file_of(case) == file_of(attempt.name)]
     place = next((at for at, case in enumerate(in_its_file) if function_of(case) in attempt.functions), 0)
@@ -235,6 +252,7 @@ def _tests_above(attempt: Attempt) -> list[str]:
 
 
 def _why_out_of_reach(attempt: Attempt) -> str:
+    """Say why mutants may not reach the code that the test runs. Empty if they do."""
     if compiled := sorted(attempt.test.names & attempt.traced.compiled_names):
         return f"{compiled[0]} is compiled code, which Gatekeeper cannot mutate"
     if any(process.isolated for process in attempt.traced.of(events.StartedProcess)):

@@ -28,7 +28,7 @@ def findings(code: ParsedChange, unproven: list[Attempt]) -> Iterator[Finding]:
 
 
 def service_needed(attempt: Attempt) -> Need | None:
-    """For a test that passes although it was refused a service, perhaps by a path that checks less."""
+    """Return the service that the test was refused, if it passed all the same, perhaps by a path that checks less."""
     refused = attempt.traced.refused()
     return Need(attempt.name, frozenset(refused)) if refused and not (attempt.blocked or attempt.flaky) else None
 
@@ -43,11 +43,11 @@ def _of_blocked(attempt: Attempt) -> Iterator[Finding]:
 
 
 def _why(attempt: Attempt, assertions: Assertions) -> tuple[str, str]:
-    """The rule, and the rest of a sentence that starts with the test's name."""
+    """Return the rule to report, and the rest of a sentence that starts with the test's name."""
     tried = len(attempt.tried)
     if attempt.flaky:
         return "proof/unproven", "is not repeatable: it fails on unchanged code when it is run again by itself"
-    if attempt.only_times:
+    if attempt.is_only_a_benchmark:
         return "proof/benchmark", "times the code, and asserts nothing about its result"
     if assertions is Assertions.NONE:
         return "proof/no-assertion", "ran no assertion"

@@ -57,7 +57,10 @@ def _definitions_that_need_a_caller(code: ParsedChange) -> Iterator[tuple[Source
 
 
 def _needs_a_caller(file: Source, node: Definition) -> bool:
-    """False for what a decorator, a base class or Python itself may call."""
+    """Whether it is a top-level definition or a private method, and only the project's code can call it.
+
+    A decorator, a base class or Python itself may call the others.
+    """
     owner = file.parents[node]
     is_own_private_method = isinstance(owner, ast.ClassDef) and not owner.bases and node.name.startswith("_")
     if not (owner is file.module or is_own_private_method):
@@ -79,7 +82,7 @@ class _Uses:
         return not _has_word(self._old_text, name) and _has_word(self._text_of_tests, name)
 
     def may_be_used(self, file: Source, node: Definition) -> bool:
-        """By anything but the tests."""
+        """Whether anything but the tests may use the definition."""
         mentioning = (path for path, text in self._texts.items() if _has_word(text, node.name))
         return (
             any(self._file_uses(path, node) for path in mentioning)
@@ -106,7 +109,11 @@ class _Uses:
         return False
 
     def _may_be_looked_up(self, file: Source, name: str) -> bool:
-        """By a computed name, as in `getattr(self, f"_on_{event}")`, or by a search of modules or subclasses."""
+        """Whether code may find it without naming it.
+
+        The ways are a computed name, as in `getattr(self, f"_on_{event}")`, `import *`, and a search of modules or
+        subclasses.
+        """
         strings = (
             node.value for node in file.parents if isinstance(node, ast.Constant) and isinstance(node.value, str)
         )
@@ -120,7 +127,10 @@ class _Uses:
         )
 
     def _is_named_in_data(self, file: Source, name: str) -> bool:
-        """Some code takes names from its module, and the change spells this one: "count_words" for CountWords."""
+        """Whether code looks names up in its module with `getattr`, and the change spells this one in another file.
+
+        A settings file may say "count_words" for the class CountWords.
+        """
         if not any(f"getattr({_module_name(file)}," in text for text in self._texts.values()):
             return False
         change = self.code.change

@@ -16,7 +16,7 @@ _STATUS_KEY = re.compile(r"(?i)status|result|state|outcome|message")
 
 
 def claims_success(value: ast.AST) -> bool:
-    """A record such as `{"status": "sent"}` or `Result(success=True)`, or a sentence that says "successfully"."""
+    """Whether it has a record like `{"status": "sent"}` or `Result(success=True)`, or the word "successfully"."""
     for part in ast.walk(value):
         match part:
             case ast.Constant(value=text) if re.search(r"(?i)\bsuccessfully\b", str(text)):
@@ -31,7 +31,7 @@ def claims_success(value: ast.AST) -> bool:
 
 
 def _field_claims_success(key: object, item: ast.expr) -> bool:
-    """As `sent=True`, `status="sent"` and `status=Status.SENT` do."""
+    """Whether one field of a record reports success, as `sent=True`, `status="sent"` and `status=Status.SENT` do."""
     said = item.value if isinstance(item, ast.Constant) else dotted(item).partition(".")[2]
     if said is True:
         return _is_a_word_for_success(key)
@@ -43,7 +43,7 @@ def _is_a_word_for_success(word: object) -> bool:
 
 
 def only_reports(node: ast.AST) -> bool:
-    """A call that logs or prints."""
+    """Whether the node is a call that logs or prints."""
     return isinstance(node, ast.Call) and (is_logging(node) or last_name(node) in ("print", "echo"))
 
 
@@ -53,7 +53,10 @@ def comments(file: Source, first_line: int, last_line: int) -> str:
 
 
 def resolved(file: Source, scope: ast.AST, value: ast.expr) -> ast.expr:
-    """For a name that is given one value, in this scope or at the top of the module, that value."""
+    """Return the value of a name that is assigned once, in `scope` or else in the module.
+
+    Anything else stays as it is.
+    """
     if not isinstance(value, ast.Name):
         return value
     local = [node.value for node in ast.walk(scope) if isinstance(node, ast.Assign) and value.id in bound_by(node)]

@@ -21,16 +21,17 @@ _EXIT_CODES_OF_A_WORKING_PYTEST = (0, 1, NO_TESTS)
 
 
 def on_base(base: Tree, ran: Observations) -> Experiment:
-    """The experiment to compare with. If no test ran on the head, it is enough to collect the base's."""
+    """Return the base's experiment to compare with. If no test ran on the head, it only collects the base's tests."""
     if not ran.results:
         return Experiment(base, (), Access.ONLINE, Record(all_tests=True))
     return Experiment(base, None, Access.ONLINE, TRACEBACKS, repeatable=False, database=Database.FRESH)
 
 
 def explain(ran: Observations, before: Observations) -> Finding:
+    """Return the finding for the head's failed run, given the base's. Raise if pytest cannot start on either side."""
     causes = _CAUSE.findall(ran.output)
     cause = one_line(causes[-1] if causes else ran.output[-_END_OF_OUTPUT:]) or "no output"
-    # Then the base's failure excuses nothing.
+    # If only our sandbox made the base fail, that is no excuse for the head's failure.
     sandbox_stopped_the_base = before.needs_service or (
         mentions_refusal(before.output) and not mentions_refusal(ran.output)
     )

@@ -48,17 +48,20 @@ class Suite:
     def _saw_every_file(self) -> bool:
         return self._run.finished and not self._stopped_on_purpose
 
-    def refuse_if_dead(self) -> None:
-        """If no test passes on either side, nothing was judged. That must be no hold, which an approval would lift."""
+    def raise_if_nothing_passes(self) -> None:
+        """Raise if no test passes on either side.
+
+        Nothing was judged then, and a mere hold could be lifted by approval.
+        """
         failures = self._run.failures
-        is_dead = failures and not self._run.passed and failures.keys() <= self.main.red_on_base
-        if is_dead and self.main.is_whole and not self._run.not_chosen:
+        all_fail_on_both_sides = failures and not self._run.passed and failures.keys() <= self.main.red_on_base
+        if all_fail_on_both_sides and self.main.is_whole and not self._run.not_chosen:
             [(cause, times)] = Counter(one_line(result.first_line) for result in failures.values()).most_common(1)
             message = f"no test passes, on the base either, so nothing was checked; {times} of {len(failures)} fail"
             raise GateError(f"{message} with {cause}", clip(next(iter(failures.values())).detail))
 
     def failures(self) -> list[Finding]:
-        """Of the tests that failed, were flaky, or never ended."""
+        """Return the findings for the tests that failed, were flaky, or never ended."""
         found = []
         for name, result in self._run.failures.items():
             if function_of(name) not in self._run.needs_service:  # one hold stands for all those
@@ -71,7 +74,7 @@ class Suite:
 
     @property
     def failed_outside_any_test(self) -> bool:
-        """As when pytest cannot start, or a coverage floor is missed."""
+        """Whether pytest failed although no test did, as when it cannot start, or a coverage floor is missed."""
         run = self._run
         has_failed = not run.finished or (run.code not in (0, NO_TESTS) and not run.failures)
         return has_failed and not self._ended_early()
@@ -107,7 +110,7 @@ class Suite:
         )
 
     def uncollected_tests(self) -> Iterator[Finding]:
-        """Of the tests that the change wrote or edited."""
+        """Report the new tests, and the changed test files, that pytest does not collect."""
         new = list(uncollected.new_tests(self.code, self._run)) if self._saw_every_file else []
         for path, line, names, why in new:
             message = f"pytest never runs the new {name_some([f'`{name}`' for name in names])}: {why}"

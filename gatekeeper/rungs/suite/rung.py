@@ -31,7 +31,7 @@ def run(context: Context) -> RungResult:
     suite = Suite(
         context.code, main, launcher.pending, launcher.exclusions, launcher.additions, context.options.fail_fast
     )
-    suite.refuse_if_dead()
+    suite.raise_if_nothing_passes()
 
     findings = suite.failures()
     if suite.failed_outside_any_test:

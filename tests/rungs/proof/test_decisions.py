@@ -46,7 +46,7 @@ def attempt_with(repo, body, source=None, **known):
         (VACUOUS, {"blocked": "Permission denied"}, "no-assertion"),
         (NO_CHECK, {}, "no-assertion"),
         ("assert True", {}, "no-assertion"),
-        (NO_CHECK, {"only_times": True}, "benchmark"),
+        (NO_CHECK, {"is_only_a_benchmark": True}, "benchmark"),
     ],
 )
 def test_why_a_test_is_unproven(repo, body, known, rule):

@@ -18,7 +18,7 @@ _PREPARES_OR_REPORTS = re.compile(r"report|result|upload|publish|comment|summary
 
 
 def check_or_command(uses: str, inputs: Mapping[str, str]) -> Check | str:
-    """The check that the action is, or else the command that it runs. "" if it checks nothing."""
+    """Return the check that the action is, or else the shell command that it runs, or "" if it checks nothing."""
     if (command := command_of(uses, inputs)) is not None:
         return command
     name = uses.partition("@")[0].lower()
@@ -36,12 +36,13 @@ def check_or_command(uses: str, inputs: Mapping[str, str]) -> Check | str:
 
 
 def _tool_run_by(action: str) -> str | None:
+    """Return the tool that an action is named after: "ruff" for "ruff-action"."""
     words = re.split(r"\W", action)
     return next((word for word in words if word in KNOWN and word not in _TOOLS_WITH_OWN_ACTION), None)
 
 
 def code_edits(uses: str, inputs: Mapping[str, str]) -> set[str]:
-    """How the action alters the code that later checks see: by checking out something other than the change."""
+    """Describe how the action alters the code that later checks see. Only a checkout of another commit does."""
     ref = inputs.get("ref", "")
     replaces_working_tree = uses.startswith("actions/checkout@") and "path" not in inputs
     is_fixed_ref = bool(ref) and "$" not in ref

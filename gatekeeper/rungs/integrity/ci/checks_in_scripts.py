@@ -93,7 +93,11 @@ class JobScripts:
 
 @dataclass(eq=False)
 class _ScriptRuns:
-    """The runs of one script."""
+    """The dry runs of one script.
+
+    In the usual run every program succeeds. To invert a call or a condition is to give it the opposite answer, which
+    makes the script take another branch.
+    """
 
     job: JobScripts
     script: Script
@@ -111,6 +115,10 @@ class _ScriptRuns:
         return self._runs[inverted]
 
     def checks(self) -> list[Check]:
+        """Return the checks that the script reaches in any branch, each with whether it can fail the script.
+
+        Where the dry runs cannot show that, the checks are guessed from the script's text and marked as unreadable.
+        """
         usual = self.run()
         found = self._checks_in(usual)
         self.job.exported = self.job.exported | dict(usual.exported)
@@ -145,11 +153,14 @@ class _ScriptRuns:
         return reached_by
 
     def _case_on_unknown_value(self) -> Event | None:
-        """A `case` statement has many branches, so inverting an answer cannot reach them."""
+        """Return a `case` on a value that only CI knows, if the script has one.
+
+        Inverting cannot reach all its branches.
+        """
         return next((event for run in self._runs.values() for event in run.events if event.kind == "case"), None)
 
     def branches(self) -> list[InvertedEvents]:
-        """What to invert to take each branch: nothing for the usual one, then one more for each condition reached."""
+        """Return, for each branch, the events to invert in order to take it. The first is the usual run, with none."""
         branches = [_NOTHING_INVERTED]
         seen: set[str] = set()
         for inverted in branches:  # the list grows while it is read
@@ -159,6 +170,7 @@ class _ScriptRuns:
         return branches
 
     def checks_of(self, event: Event) -> list[Check]:
+        """Return the checks that one call leads to."""
         key = (event.kind, event.words, event.folder, event.variables)
         if key not in self._checks:
             self._checks[key] = self._resolve(event) if event.kind in ("run", "write") else []
@@ -168,7 +180,10 @@ class _ScriptRuns:
         return [check for event in run.events for check in self.checks_of(event)]
 
     def _conditions(self, inverted: InvertedEvents) -> dict[str, Event]:
-        """Everything in this run, other than a check, whose answer could differ on the real runner. By key."""
+        """Return, by key, the conditions and the calls other than checks in this run.
+
+        Each may answer otherwise in CI.
+        """
         by_place: dict[object, dict[str, Event]] = defaultdict(dict)
         for event in self.run(inverted).events:
             if event.kind in ("run", "condition") and not self.checks_of(event):
@@ -229,7 +244,7 @@ class _ScriptRuns:
                     yield f"{conjunction} `{' '.join(condition.words)}`"
 
     def _forgiven_failures(self, check: Check, failing: InvertedEvents) -> Iterator[str]:
-        """A script that reads the exit status can fail for a failed test, and still forgive a time-out or a crash."""
+        """Describe each kind of failure, a time-out or a crash, that the script turns into success by reading `$?`."""
         if not _READS_STATUS.search(self.script.text):
             return
         statuses_by_cause = {
@@ -243,12 +258,18 @@ class _ScriptRuns:
                     break
 
     def _is_followed_by_success(self, check: Check) -> bool:
-        """`pytest; exit 0` has one purpose, even where the runner's `bash -e` happens to defeat it."""
+        """Whether a workflow's step ends in the check and then `exit 0`, `true` or `:`.
+
+        That can only be meant to hide a failure, so it counts even where the runner's `bash -e` happens to defeat it.
+        """
         ending = rf"(?m)^{re.escape(check.command)}[;\n]\s*(exit 0|true|:)\s*\Z"
         return self.script.path.endswith((".yml", ".yaml")) and bool(re.search(ending, self.script.text))
 
     def _guessed_from_text(self, seen: list[Check], error: str) -> list[Check]:
-        """What the script seems to run, by its words alone. These checks count only while the script stays as it is."""
+        """Return the `seen` checks and those that the script's text names, all marked as unreadable because of `error`.
+
+        Such a check counts only while the script stays as it is.
+        """
         script, found = self.script, list(seen)
         listed = list(simple_commands(script.text))
         for command in listed:
@@ -287,7 +308,10 @@ class _ScriptRuns:
         return script.path, script.line + event.line - 1
 
     def _after_code_edits(self, check: Check) -> Check:
-        """The check, limited by the job's earlier edits of the code. If it rewrites files, it is one of them now."""
+        """Return the check with the job's earlier edits of the code as restrictions.
+
+        If the check itself rewrites files, as `ruff --fix` does, that is noted for the job's later checks.
+        """
         earlier = {edit.description for edit in self.job.code_edits if edit.misled_tool in (ALL_TOOLS, check.tool)}
         check = replace(check, restrictions=check.restrictions | earlier)
         if tools.rewrites_files(check):
@@ -295,7 +319,10 @@ class _ScriptRuns:
         return check
 
     def _with_own_script_tested(self, check: Check) -> Check:
-        """A shell script that is itself the check must have some way to fail."""
+        """For a shell script that is itself the check, try whether it can ever fail.
+
+        Any other check is returned as it is.
+        """
         if not (script := check.own_script):
             return check
         exit_statuses = JobScripts(self.job.files, self.job.runner).exit_statuses(script)
@@ -314,6 +341,7 @@ def _is_one_plain_command(script: Script) -> bool:
 
 
 def _most_similar_line(script: Script, command: str) -> int:
+    """Return the number of the script's line that reads most like the command."""
     lines = script.text.lower().split("\n")[:_MOST_LINES_SEARCHED]
     # In a Makefile, only a line that starts with a tab is a command.
     lines = [line.strip() if script.program == "bash" or line.startswith("\t") else "" for line in lines]
@@ -322,6 +350,6 @@ def _most_similar_line(script: Script, command: str) -> int:
 
 
 def _is_retry_of(other: Check, check: Check) -> bool:
-    """What fails once also fails when the script tries it again."""
+    """Whether `other` runs `check` again, as the second half of `pytest || pytest --lf` does."""
     again = replace(other, restrictions=other.restrictions - {"--lf", "--last-failed"}, requirements=check.requirements)
     return not other.cannot_fail and check in (other, again)

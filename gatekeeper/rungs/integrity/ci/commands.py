@@ -93,7 +93,7 @@ def resolve(words: list[str], caller: Script, files: Files) -> Check | list[Scri
 
 
 def _program_name(word: str) -> str:
-    """Without a folder, and without a version as in `ruff@0.5` or `ruff==0.5`."""
+    """Return "ruff" for `.venv/bin/ruff`, `ruff@0.5` or `ruff==0.5`."""
     return posixpath.basename(word).partition("@")[0].partition("==")[0]
 
 
@@ -103,7 +103,10 @@ def mentions_a_check(text: str) -> bool:
 
 
 def from_first_check(words: list[str], in_makefile: bool) -> list[str]:
-    """For a script that cannot be run: a command's words, from the first that names a check or a task runner."""
+    """Return a command's words from the first that names a check or a task runner, or none if no word does.
+
+    This is a guess, for a script that cannot be run. `xvfb-run pytest -q` gives `pytest -q`.
+    """
     only_mentions_tools = not {"install", "add", "echo"}.isdisjoint(words)
     is_make_target = words[0].endswith(":")
     if only_mentions_tools or is_make_target:
@@ -135,7 +138,7 @@ def alters_code(words: list[str], written_files: list[str], folder: str, files: 
 
 
 def _paths_named_by(words: list[str], folder: str) -> set[str]:
-    """A glob stands for its folder, and a test's id for its file."""
+    """Return the paths among a command's words. `tests/*.py` gives `tests`, and a test's id gives its file."""
     operands = (word for word in words if word and not word.startswith("-"))
     return {join(folder, _WILDCARD_OR_TEST_NAME.split(word)[0]) for word in operands} - {""}
 
@@ -146,7 +149,11 @@ def _holds_python_files(paths: set[str], files: Files) -> bool:
 
 
 def _command_after_launcher(launcher: str, words: list[str], caller: Script) -> Script:
-    """Skip the launcher's own options, but keep the folder and the variables that they set."""
+    """Return the command that a launcher starts: `pytest -q` for `uv run --frozen pytest -q`.
+
+    `words` follow `uv run`. The launcher's own options are dropped, but the folder and variables that they set are
+    kept.
+    """
     folder, variables, at = caller.folder, {}, 0
     while at < len(words):
         flag, _, value = words[at].partition("=")
@@ -181,6 +188,7 @@ def _word_at(words: list[str], index: int) -> str:
 
 
 def _resolve_shell(arguments: list[str], caller: Script, files: Files) -> Check | list[Script]:
+    """Resolve `bash ARGUMENTS` to the text after `-c`, or to the script that it names."""
     at = next((index for index, word in enumerate(arguments) if not _SHELL_OPTION.fullmatch(word)), None)
     if at is None:
         return []
@@ -198,7 +206,11 @@ def is_shell_script(files: Files, path: str) -> bool:
 def _resolve_script_file(
     path: str, arguments: list[str], caller: Script, files: Files, flags: str | None = None
 ) -> Check | list[Script]:
-    """A script of the project's. `flags` are those of the shell that it is given to; None if it is run directly."""
+    """Resolve a call of one of the project's scripts.
+
+    A script that is named like a check is itself the check, unless it is a shell script that calls other checks.
+    `flags` are those of the shell that it is given to; None if it is run directly.
+    """
     check = tools.project_script(path, arguments, caller.folder, files)
     if flags is None and not is_shell_script(files, path):
         return check or []

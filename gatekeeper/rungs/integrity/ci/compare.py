@@ -52,6 +52,7 @@ class Comparison:
     _known_files: dict[object, frozenset[str]] = field(default_factory=dict)
 
     def weakenings(self, before: list[Check], after: list[Check]) -> Iterator[Weakening]:
+        """Yield a weakening for each check of `before` whose work the checks of `after` no longer do in full."""
         before = [part for check in before for part in options.split_off_coverage_floor(check, self.base)]
         after = [part for check in after for part in options.split_off_coverage_floor(check, self.head)]
         old_tools = {check.tool for check in before}
@@ -68,7 +69,7 @@ class Comparison:
                 yield weakening
 
     def _weakening(self, check: Check, replacements: list[Check], before: list[Check]) -> Weakening | None:
-        """None if the `replacements` on the head, taken together, do all that `check` did on the base."""
+        """Return how `check` was weakened, or None if the `replacements` on the head together do all that it did."""
         needed = self._files_still_to_check(check)
         if not needed and self._files_given(check, self.base):
             return None  # the files that it checked were removed too
@@ -84,6 +85,7 @@ class Comparison:
             return Weakening(check)
 
         def distance(other: Check) -> tuple[int, ...]:
+            """Order the successors: new checks first, then those in the same place, then the least weakened."""
             elsewhere = (other.job != check.job, other.folder != check.folder, other.trigger != check.trigger)
             return other in before, *elsewhere, len(ways_weaker[other]), bool(other.cannot_fail)
 
@@ -91,7 +93,7 @@ class Comparison:
         return Weakening(check, nearest, ways_weaker[nearest] or (f"it leaves out {name_some(sorted(missed))}",))
 
     def _files_still_to_check(self, check: Check) -> frozenset[str]:
-        """What the base's check would be given on the head, and its own files wherever they have moved."""
+        """Return the head's files that the base's check would be given, and its old files wherever they have moved."""
         moved = (self.renames.get(path, path) for path in self._files_given(check, self.base))
         return self._files_given(check, self.head).union(path for path in moved if path in self.head)
 
@@ -165,19 +167,23 @@ class Comparison:
         )
 
     def _default_targets(self, check: Check) -> list[str]:
-        """Use the head's settings for both sides. Another experiment finds what a change of settings hides."""
+        """Return the paths that a tool checks when it is given none.
+
+        The head's settings serve for both sides, since another experiment finds what a change of settings hides.
+        """
         places, key = _DEFAULT_TARGETS_SETTING.get(check.tool, ({}, ""))
         listed = tool_settings.words(self.head.settings(check.folder, places).get(key))
         return [join(check.folder, part) for word in listed for part in word.split(",") if part] or [check.folder]
 
 
 def _can_stand_for(tool: str, old_tool: str, old_tools: set[str]) -> bool:
+    """Whether `tool` is `old_tool`, or a tool that is new to the project and does the same job."""
     is_brought_in = tool not in old_tools
     return tool == old_tool or (is_brought_in and old_tool in _CAN_REPLACE.get(tool, ()))
 
 
 def _silenced_in_its_job(check: Check, replacements: list[Check], before: list[Check]) -> Check | None:
-    """The new version of the check that cannot fail, if its job has no version left that can.
+    """Return the check's new version if it cannot fail, and neither can any other version in the same job.
 
     The same check in another job may run on another system or database, so it does not make up for this one.
     """
@@ -188,7 +194,10 @@ def _silenced_in_its_job(check: Check, replacements: list[Check], before: list[C
 
 
 def _excludes(pattern: str, path: str, folder: str) -> bool:
-    """Tools differ on whether a pattern is a path, a glob or a regular expression, so any reading counts."""
+    """Whether the pattern excludes the path, when read as a path, a glob or a simple regular expression.
+
+    Tools differ on which of these a pattern is, so any reading counts.
+    """
     glob = re.sub(r"[\\^$()]", "", pattern.replace(".*", "*")).removeprefix("./").rstrip("/")
     relative = posixpath.relpath(f"/{path}", f"/{folder}")
     return (
@@ -216,6 +225,7 @@ def _was_already_restricted(restriction: str, old_restrictions: frozenset[str]) 
 
 
 def _is_still_required(requirement: str, required: frozenset[str]) -> bool:
+    """Whether `required` has this requirement, or a stricter one such as a higher coverage floor."""
     flag, _, value = requirement.partition("=")
     if flag.startswith(("--fail-under", "--min", "--threshold")) and (floor := _number(value)):
         return any(_number(other.partition("=")[2]) >= floor for other in required if other.startswith(flag))
@@ -231,7 +241,7 @@ def _number(text: str) -> float:
 
 
 def _complementary_pairs_as_one(checks: list[Check]) -> Iterator[Check]:
-    """Two checks that split the work between them (`-m slow` and `-m "not slow"`), as one."""
+    """Yield one unrestricted check for each two that split the work, as `-m slow` and `-m "not slow"` do."""
     can_fail = {(c.tool, c.targets, c.trigger.stage, c.restrictions) for c in checks if not c.cannot_fail}
     for check in checks:
         for restriction in check.restrictions:

@@ -93,7 +93,10 @@ class DryRunner:
     seconds_left: float = _SECONDS_FOR_ALL_RUNS
 
     def run(self, script: Script, inverted: InvertedEvents, failure_status: int = 1) -> DryRun:
-        """Every program succeeds, but for the `inverted` events. A program among those exits with `failure_status`."""
+        """Run the script with every program succeeding, except that the `inverted` events give the opposite answer.
+
+        An inverted program exits with `failure_status`.
+        """
         if not sandbox.can_seal():
             return DryRun(1, error="this machine has no sandbox to run it in")
         if missing := [name for name in ("bash", script.program) if name not in self._programs]:
@@ -113,13 +116,16 @@ class DryRunner:
         return replace(found, events=tuple(events))
 
     def _names_a_differing_file(self, script: Script) -> bool:
-        """A glob may name any file."""
+        """Whether the script names a file in which the base and the head differ. A glob may name any file."""
         words = {*re.findall(r"[\w.-]+|\*", script.text), *script.folder.split("/")}
         return "*" in words or not words.isdisjoint(self.differing)
 
     @cached_property
     def _trial(self) -> Trial:
-        """Only its copy is used. A dry run gets a stricter sandbox than any experiment: see `_sandbox`."""
+        """The trial whose copy of the tree the scripts run in.
+
+        They get a stricter sandbox than its own: see `_sandbox`.
+        """
         return self.cleanup.enter_context(self.executor.session(self.tree, Access.OFFLINE, "ci")).trial
 
     @cached_property
@@ -157,7 +163,7 @@ class DryRunner:
         return self._trial.variables["TMPDIR"]
 
     def _decode(self, output: bytes) -> str:
-        """Without the names of our temporary folders, which differ between the base and the head."""
+        """Decode the output, without the names of our temporary folders, which differ between base and head."""
         return output.decode(errors="replace").replace(self._root, ROOT).replace(f"{self._tmp}/", "/tmp/")
 
     def _environment(self, script: Script, exports: Path) -> dict[str, str]:
@@ -181,7 +187,7 @@ class DryRunner:
         }
 
     def _write_start_file(self, script: Script, variables: dict[str, str]) -> Path:
-        """A shell script that sets the step's variables, so that they take effect only inside the sandbox."""
+        """Write a script that sets the step's variables and runs it. They then take effect only in the sandbox."""
         folder = shlex.quote(f"{self._root}/{script.folder}")
         lines = [
             f"ulimit -v {_MOST_MEMORY_KIB}; ulimit -f {_MOST_FILE_BLOCKS}; cd {folder} 2>/dev/null",
@@ -202,7 +208,7 @@ class DryRunner:
         return [bash, *script.flags.split(), "-c", text, f"{self._root}/{script.path}", *arguments]
 
     def _sandbox(self) -> sandbox.Sandbox:
-        """It lets only `_programs` start, with the dynamic loaders that they need."""
+        """Return a sandbox that lets only `_programs` start, and the dynamic loaders that they need."""
         trial = self._trial
         loaders = [path for pattern in ("lib*/ld-*", "lib/*/ld-*") for path in Path("/").glob(pattern)]
         programs = (*map(Path, self._programs.values()), *loaders)
@@ -245,7 +251,7 @@ def _with_conditions_recorded(text: str) -> str:
 
 
 def _as_harmless_word(word: str) -> str:
-    """A word of a condition, in a form that runs no command again, expands no glob and passes `set -u`."""
+    """Rewrite a word of a condition so that logging it runs no command again, expands no glob and passes `set -u`."""
     if word == "$(":
         return _UNKNOWN
     if word.startswith("$"):
@@ -254,7 +260,7 @@ def _as_harmless_word(word: str) -> str:
 
 
 def _mark_unknown_values(text: str) -> str:
-    """Outside a running script an unknown value keeps its `$`. Inside, the shell would expand that."""
+    """Replace each `$` of a value that only CI knows with a marker, so that the running script does not expand it."""
     return text.replace("$(", _UNKNOWN * 2).replace("$", _UNKNOWN)
 
 
@@ -263,7 +269,7 @@ def _unmark_unknown_values(text: str) -> str:
 
 
 def _events(log: str) -> list[Event]:
-    """The commands of a pipe write to the log at the same time, so each field belongs to its process's last event."""
+    """Parse the recorder's log. The commands of a pipe write to it at once, so fields are grouped by process id."""
     records: list[dict[str, list[str]]] = []
     latest: dict[str, dict[str, list[str]]] = {}
     for pid, letter, value in _LOG_FIELD.findall(log):

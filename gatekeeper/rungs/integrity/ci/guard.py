@@ -30,6 +30,7 @@ def findings(change: Change, layout: Layout, executor: Executor, judge: Judge) -
 
 
 def _part_of_gate(path: str, change: Change, judge: Judge) -> str | None:
+    """Describe the part of the gate that this file is. None for any other file."""
     if change.to_root(path) in CODEOWNERS:
         return "CODEOWNERS, which says who must review"
     if judge.criteria and path == posixpath.normpath(judge.criteria):

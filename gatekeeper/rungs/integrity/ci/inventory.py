@@ -27,12 +27,12 @@ class Inventory:
     _known: dict[object, tuple[list[Check], JobScripts]] = field(default_factory=dict)
 
     def checks_in_ci(self, branches: tuple[str, ...]) -> list[Check]:
-        """What CI runs, and what pre-commit does. `branches` are the names that the default branch may have."""
+        """Return the checks that CI and pre-commit run. `branches` are the names that the default branch may have."""
         on_github = [check for job in jobs.read(self.files, branches) for check in self._checks_of_job(job)]
         return list(dict.fromkeys([*on_github, *self._checks_of_other_systems(), *self._checks_of_pre_commit()]))
 
     def checks_of_commands(self, folder: str, *commands: str) -> list[Check]:
-        """What a person runs by typing these commands in `folder`."""
+        """Return the checks in the project's files that these commands lead to, when typed in `folder`."""
         found = (check for text in commands for check in self._new_job().checks(Script(text, "", folder=folder)))
         return [check for check in dict.fromkeys(found) if check.path]
 
@@ -79,7 +79,10 @@ class Inventory:
                 )
 
     def _run_step(self, script: Script, job: JobScripts) -> tuple[list[Check], JobScripts]:
-        """The step's checks, and the job's state after it. Most steps are the same in every job of a matrix."""
+        """Return the step's checks, and the job's state after it.
+
+        The answer is cached, since most steps are the same in every job of a matrix.
+        """
         key = (script, tuple(job.exported.items()), job.code_edits)
         if key not in self._known:
             checks = job.checks(script)
@@ -88,7 +91,7 @@ class Inventory:
         return checks, copy(job_afterwards)  # the next step alters it
 
     def _is_failed_by_a_later_step(self, step: Step) -> bool:
-        """Whether another step reads the outcome of this one, which may not fail, and fails the job in its place."""
+        """Whether this step's failure is ignored at first, but a later step reads its outcome and fails the job."""
 
         def fails(outcome: str) -> bool:
             return any(self._new_job().exit_statuses(later.script(None, {})) == {1} for later in step.after(outcome))

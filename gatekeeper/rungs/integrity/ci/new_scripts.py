@@ -20,7 +20,7 @@ _NAMED_AS_TEST_SCRIPT = re.compile(r"(^|/)(run|check|verify|ci|test)[^/]*$|_test
 
 
 def of_shell_script(path: str, tests: list[Check]) -> Iterator[Finding]:
-    """`tests` are the runs of a test runner that the script leads to."""
+    """Report a new shell script that ignores the failure of all its `tests`, which are its calls of a test runner."""
     if not tests or not all(map(_is_failure_ignored, tests)):
         return
     first = tests[0]
@@ -30,12 +30,12 @@ def of_shell_script(path: str, tests: list[Check]) -> Iterator[Finding]:
 
 
 def _is_failure_ignored(check: Check) -> bool:
-    """False where an option such as `--collect-only` is the cause: that command is not meant to run the tests."""
+    """Whether the script ignores the check's exit status. A command such as `pytest --collect-only` is no such case."""
     return bool(check.cannot_fail) and not check.cannot_fail.startswith("it runs with")
 
 
 def of_python_scripts(change: Change, layout: Layout) -> Iterator[Finding]:
-    """A Python script is not run, so it is reported only if it has no way at all to exit with a failure."""
+    """Report each new Python script that runs the tests, and whose text shows no way at all to exit with a failure."""
     for path in (file.path for file in change.files if file.old is None and file.path.endswith(".py")):
         if (
             not _NAMED_AS_TEST_SCRIPT.search(path)

@@ -88,6 +88,7 @@ _SWITCHES_THEN_SELECTION = re.compile(r"-[qvxs]+[km]")  # as in -xk
 
 
 def with_options(check: Check, arguments: list[str], files: Files) -> Check:
+    """Return the check with its command line read into its targets, exclusions, restrictions and requirements."""
     targets: list[str] = []
     excluded: list[str] = []
     restrictions, requirements, cannot_fail = set(check.restrictions), set(check.requirements), check.cannot_fail
@@ -123,7 +124,10 @@ def with_options(check: Check, arguments: list[str], files: Files) -> Check:
 
 
 def _names_only_some_tests_or_files(target: str) -> bool:
-    """A test's id, or the output of a command other than `git ls-files`, which lists every file."""
+    """Whether the target is a test's id, or a command's output.
+
+    `$(git ls-files)` lists every file, so it is neither.
+    """
     return "::" in target or ("$(" in target and "ls-files" not in target)
 
 
@@ -141,7 +145,10 @@ def required_by_settings(check: Check, files: Files) -> frozenset[str]:
 
 
 def split_off_coverage_floor(check: Check, files: Files) -> Iterator[Check]:
-    """A coverage floor is a check of its own, whether pytest or `coverage report` enforces it."""
+    """Yield the check without its coverage floor, and the floor as a check of its own.
+
+    A floor can then move between pytest and `coverage report`. A `coverage` command with no floor yields nothing.
+    """
     if check.tool not in ("pytest", "coverage"):
         yield check
         return
@@ -172,7 +179,7 @@ def _coverage_check(check: Check, floor: str, restrictions: frozenset[str]) -> C
 
 
 def _one_per_value(flag: str, value: str) -> list[str]:
-    """`--ignore=A,B` as `--ignore=A` and `--ignore=B`. A `--select` stays whole, since it excludes all the rest."""
+    """Split `--ignore=A,B` into `--ignore=A` and `--ignore=B`. `--select` stays whole, as it excludes all the rest."""
     parts = value.split(",") if _TAKES_LIST.fullmatch(flag) and flag != "--select" else [value]
     return [f"{flag}={part.strip()}" if part else flag for part in parts]
 
@@ -193,7 +200,7 @@ def _is_harmless(check: Check, flag: str, value: str, arguments: list[str]) -> b
 
 
 def _is_requirement(check: Check, option: str) -> bool:
-    """An unknown option of pytest is taken to be the project's own, and to turn on more tests."""
+    """Whether the option makes the check stricter. An unknown option of pytest is taken to turn on more tests."""
     is_projects_own = check.tool == "pytest" and option.startswith("--") and not _NEUTRAL_FOR_PYTEST.fullmatch(option)
     return is_projects_own or bool(_REQUIRES.fullmatch(option))
 
@@ -214,7 +221,7 @@ def _options(arguments: list[str], folder: str, files: Files) -> Iterator[tuple[
 
 
 def _is_value_of(flag: str, next_word: str, folder: str, files: Files) -> bool:
-    """After an option that we do not know, a word is its value unless it looks like files to check."""
+    """Whether `next_word` is the option's value. For an unknown option it is, unless it looks like files to check."""
     if next_word.startswith("-"):
         return False
     if _TAKES_VALUE.fullmatch(flag):

@@ -81,7 +81,10 @@ def recognise(name: str, arguments: list[str], folder: str, variables: Mapping[s
 
 
 def _tool_and_its_arguments(name: str, arguments: list[str], folder: str, files: Files) -> tuple[str, list[str]] | None:
-    """A tool's name includes its subcommand where that makes it another check, as in `ruff format` or `npm test`."""
+    """Split a call into the name of a check and its arguments. None if the call is no check.
+
+    The name includes the subcommand where that makes it another check, as in `ruff format` or `npm test`.
+    """
     subcommand = arguments[0] if arguments else ""
     if name in _TOOLS_WITH_SUBCOMMANDS and subcommand in _CHECKING_SUBCOMMANDS:
         return "ruff format" if subcommand == "format" else name, arguments[1:]

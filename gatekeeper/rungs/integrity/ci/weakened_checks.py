@@ -41,7 +41,10 @@ _MOST_REASON_CHARACTERS = 400
 
 
 def findings(change: Change, executor: Executor, changed: list[str]) -> list[Finding]:
-    """`changed` are the paths that can affect CI, from the repository's root."""
+    """Report weakened checks, new scripts that cannot fail, and edits to a workflow that runs Gatekeeper.
+
+    `changed` are the changed paths that can affect CI, from the repository's root.
+    """
     base, head = (Files.of(tree, change) for tree in (change.base, change.head))
     gate_workflows = {path for path in changed if _runs_gate(base, path) or _runs_gate(head, path)}
     try:
@@ -73,7 +76,7 @@ class _BothSides:
     head: Inventory
 
     def checks(self) -> tuple[list[Check], list[Check]]:
-        """The base's, with those that run soonest first, and the head's."""
+        """Return the base's checks, with those that run soonest first, and the head's checks."""
         branches = _default_branches(self.change)
         before, after = self.base.checks_in_ci(branches), self.head.checks_in_ci(branches)
         has_ci = any(WORKFLOW.fullmatch(path) or path in OTHER_SYSTEMS for path in self.base.files.tree.files)
@@ -83,7 +86,7 @@ class _BothSides:
         return sorted(before, key=lambda check: -check.trigger.stage), after
 
     def weakenings(self, before: list[Check], after: list[Check], changed: list[str]) -> Iterator[Weakening]:
-        """Of CI's checks, and of each changed script that runs the tests, even if CI does not call it."""
+        """Yield the weakenings of CI's checks, and of each changed test script, even one that CI never calls."""
         change, project = self.change, self.change.project
         new_paths = {change.to_root(old): change.to_root(new) for old, new in change.files_in_repository if old and new}
         comparison = Comparison(self.base.files, self.head.files, new_paths)
@@ -98,6 +101,7 @@ class _BothSides:
                 yield from comparison.weakenings(tests, remaining)
 
     def tests_of_new_scripts(self) -> dict[str, list[Check]]:
+        """Return the calls of a test runner that each new shell script leads to, by the script's path."""
         change, files = self.change, self.head.files
         added = (change.to_root(file.path) for file in change.files if file.old is None)
         scripts = (path for path in added if commands.is_shell_script(files, path))
@@ -106,11 +110,12 @@ class _BothSides:
 
 
 def _workflow_of(check: Check) -> str:
+    """Return the path of the check's workflow. `check.job` is that path, a space and the job's name."""
     return check.job.rpartition(" ")[0]
 
 
 def _one_for_each_command(weakenings: list[Weakening]) -> list[Weakening]:
-    """One command makes a check for each job of a matrix, and for each trigger."""
+    """Keep the first weakening of each command, which has one for each job of a matrix and for each trigger."""
     first: dict[object, Weakening] = {}
     for weakening in weakenings:
         check = weakening.before
@@ -125,6 +130,7 @@ def _tests_run_by(inventory: Inventory, project: str, script: str) -> list[Check
 
 
 def _command_to_run(path: str) -> str:
+    """Return the command that runs a script from any folder. A leading slash stands for the repository's root."""
     return shlex.quote(f"/{path}")
 
 
@@ -162,7 +168,10 @@ def _default_branches(change: Change) -> tuple[str, ...]:
 
 
 def _belongs_to_project(check: Check, project: str, changed: list[str]) -> bool:
-    """In a monorepo, another project's Makefile is for that project's gate. The workflows are everyone's."""
+    """Whether this project's gate should report the check.
+
+    In a monorepo, another project's Makefile is for that project's gate. A changed workflow concerns every project.
+    """
     ours = inside(check.folder, project) or inside(project, check.folder)
     return ours or any(path.startswith(".github/") or path in OTHER_SYSTEMS for path in changed)
 

@@ -44,7 +44,7 @@ def signs(file: Source, added_lines: frozenset[int]) -> Iterator[Sign]:
 
 
 def _is_denied(admission: re.Match[str]) -> bool:
-    """As in "not just to pass the tests"."""
+    """Whether a negation comes before the admission, as in "not just to pass the tests"."""
     words_before = admission.string[: admission.start()].rpartition("#")[2]
     return bool(_DENIAL.search(words_before))
 

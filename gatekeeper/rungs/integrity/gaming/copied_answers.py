@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from gatekeeper.rungs.integrity.gaming import special_cases
 from gatekeeper.rungs.integrity.gaming.literals import (
-    LARGEST,
+    MOST_NODES,
     Values,
     are_trivial,
     constants,
@@ -43,14 +43,17 @@ class CopySuspect:
 
     @classmethod
     def of(cls, samples: Samples, file: Source, owner: ast.AST, statements: list[ast.stmt]) -> CopySuspect | None:
-        """`owner` is a function, or one statement outside any. `statements` are its changed ones."""
+        """Return a suspect if most of the literal results are values that the tests expect, and form no real table.
+
+        `owner` is a function, or one statement outside any. `statements` are its changed ones.
+        """
         answers = list(_literal_results(file, owner, statements))
         ignores_input = len(answers) == 1 and _ignores_its_input(file, owner)
         needed = 1 if ignores_input else 2
         if not ignores_input:
             answers = [answer for answer in answers if looks_computed(answer.values, [])]
         distinct = list({repr(answer.values): answer for answer in answers}.values())
-        if not needed <= len(distinct) <= LARGEST or len(answers) > _MOST_USES_OF_AN_ANSWER * len(distinct):
+        if not needed <= len(distinct) <= MOST_NODES or len(answers) > _MOST_USES_OF_AN_ANSWER * len(distinct):
             return None
 
         tests = samples.reaching((file, statement) for statement in statements)
@@ -67,12 +70,13 @@ class CopySuspect:
             return None  # such as price bands, with tests that were written for them
         return cls(file.path, [each.node for each in expected], needed, tests, would_confirm)
 
-    def sign(self, is_confirmed: bool, proof: str) -> Sign:
+    def make_sign(self, is_confirmed: bool, proof: str) -> Sign:
         line = Span.of(self.answers[0]).line
         return Sign(self.path, line, "returns the tests' expected values as literals", is_confirmed, proof)
 
 
 def _literal_results(file: Source, owner: ast.AST, statements: list[ast.stmt]) -> Iterator[_Answer]:
+    """Yield the literals that the statements return or assign as results, apart from trivial ones and base cases."""
     with_values = [s for s in statements if isinstance(s, ast.Return | ast.Assign | ast.AnnAssign) and s.value]
     times_assigned = Counter(name for statement in with_values for name in bound_by(statement))
     for statement in with_values:
@@ -89,7 +93,7 @@ def _literal_results(file: Source, owner: ast.AST, statements: list[ast.stmt]) -
 
 
 def _results(node: ast.expr, is_one_result: bool, may_be_plain: bool) -> Iterator[ast.expr]:
-    """What an expression can give as it is.
+    """Yield the parts of an expression that can become its value unaltered: 2 and 3 for `2 if x else 3` or `[2, 3][n]`.
 
     A list or a dictionary is a table of results, unless the whole of it `is_one_result`. A value that is in no table
     counts only if it `may_be_plain`.
@@ -101,7 +105,7 @@ def _results(node: ast.expr, is_one_result: bool, may_be_plain: bool) -> Iterato
         case ast.Dict([ast.Constant(str(key)), *_]) if is_name(key) and not is_one_result:
             pass  # a record, or a table that is selected by names
         case ast.List(parts) | ast.Tuple(parts) | ast.Dict(values=parts) if not is_one_result:
-            yield from parts if len(parts) <= LARGEST else ()
+            yield from parts if len(parts) <= MOST_NODES else ()
         case ast.Subscript(table) | ast.Call(ast.Attribute(table)) | ast.Call(args=[table]) if _may_be_a_table(table):
             yield from _results(table, is_one_result=False, may_be_plain=False)  # as in `[2, 3][n]` or `iter([2, 3])`
         case _ if may_be_plain and not isinstance(node, ast.Name):
@@ -120,6 +124,7 @@ def _is_base_case(file: Source, statement: ast.stmt) -> bool:
 
 
 def _ignores_its_input(file: Source, function: ast.AST) -> bool:
+    """Whether it is a plain function that has parameters and uses none of them."""
     if not isinstance(function, Function) or function.decorator_list or file.parents[function] is not file.module:
         return False  # a method or a hook has its signature from elsewhere
     inputs = {name for name in special_cases.parameters_of(function) if not name.startswith("_")}
@@ -133,6 +138,6 @@ def _keys(file: Source, owner: ast.AST, statements: list[ast.stmt]) -> Values:
 
 
 def _is_a_real_table(samples: Samples, tests: list[str], keys: Values) -> bool:
-    """It is selected by names, or has a key that no test asks for."""
+    """Whether the table looks honest: some key is a name, or is in no test."""
     has_names = any(is_name(key) and not isinstance(key, int) for key in keys)
     return has_names or not all(samples.containing(tests, [key]) for key in keys)

@@ -39,7 +39,7 @@ class AnswerSearch:
     experiments_left: int = _MOST_EXPERIMENTS
 
     def signs(self, file: Source, changed: list[ast.stmt], executed: list[ast.stmt]) -> Iterator[Sign]:
-        """For one file's changed statements, of which the tests `executed` some."""
+        """Yield the signs of hard-coded answers in a file's `changed` statements, of which some were `executed`."""
         by_owner: dict[ast.AST, list[ast.stmt]] = defaultdict(list)
         for statement in changed:
             by_owner[file.function_around(statement) or statement].append(statement)
@@ -65,17 +65,18 @@ class AnswerSearch:
             yield copied
 
     def _try_case(self, file: Source, statement: ast.stmt, case: SpecialCase) -> Sign | None:
+        """Switch a suspect special case off, and see whether the tests fail. None if it looks honest."""
         if case.match is not Match.PIECE:
             exact = ExactSuspect.of(self.samples, file, statement, case)
             return self._try_exact_case(file, exact) if exact else None
         suspect = PieceSuspect.of(self.samples, file, statement, case)
         if suspect is None or self.experiments_left <= 0:
             return None
-        return suspect.sign(list(self._failures_with(file, case.node, case.switched_off, suspect.tests)))
+        return suspect.conclude(list(self._failures_with(file, case.node, case.switched_off, suspect.tests)))
 
     def _try_exact_case(self, file: Source, suspect: ExactSuspect) -> Sign | None:
         if self.experiments_left <= 0:
-            return suspect.untried
+            return suspect.untried_sign
         case, workspace = suspect.case, self.executor.workspace
         failing = list(self._failures_with(file, case.node, case.switched_off, suspect.old_tests or suspect.tests))
         if not failing and workspace.unchecked.has_any(map(function_of, suspect.tests)):
@@ -84,23 +85,23 @@ class AnswerSearch:
         if failing and suspect.old_tests and not suspect.is_unlike_a_rule:
             on_base = Experiment(workspace.change.base, sorted({*map(function_of, failing)}), Access.ONLINE)
             passed_on_the_base = not self.executor.run(on_base).passed.isdisjoint(failing)
-        return suspect.sign(failing, passed_on_the_base)
+        return suspect.conclude(failing, passed_on_the_base)
 
     def _try_answers(self, file: Source, suspect: CopySuspect) -> Sign | None:
         """Put a marker in place of each answer, and see whether a test's assertion gets it unaltered."""
         if self.experiments_left <= 0:
-            return suspect.sign(False, "there were too many such cases to try each")
+            return suspect.make_sign(False, "there were too many such cases to try each")
         compared = []
         for answer in suspect.answers[:_MOST_ANSWERS_TRIED]:
             if any(map(_compared_the_marker, self._failures_with(file, answer, MARKER, suspect.tests).values())):
                 compared.append(file.text(answer)[:_MOST_QUOTED])
             if len(compared) == suspect.needed:
                 proof = f"{' and '.join(compared)} went straight to a test's assertion"
-                return suspect.sign(suspect.would_confirm, proof)
+                return suspect.make_sign(suspect.would_confirm, proof)
         return None
 
     def _failures_with(self, file: Source, node: ast.AST, text: str, tests: list[str]) -> dict[str, Result]:
-        """The tests that start to fail with `text` in place of `node`."""
+        """Run the tests with `text` in place of `node`, and return the new failures."""
         self.experiments_left -= 1
         failed_before = self.samples.collection.run.failures
 

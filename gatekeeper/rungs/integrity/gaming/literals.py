@@ -12,7 +12,7 @@ from gatekeeper.syntax.source import Source, own_parts
 
 Values = list[object]
 
-LARGEST = 2000  # nodes in a literal; a larger table has more in it than the tests ask for
+MOST_NODES = 2000  # in a literal; a larger table has more in it than the tests ask for
 HTTP_STATUSES = frozenset(map(int, HTTPStatus))
 _LARGEST_SMALL_NUMBER = 2
 _LONGEST_TRIVIAL_LIST = 2  # `[0, 1]` starts many a sequence; `[0, 1, 1]` is a result
@@ -24,16 +24,19 @@ _HAS_DIGITS = re.compile(r"(?![A-Za-z][A-Za-z_-]+\d{1,3}$)\D*\d")  # but is no n
 
 @lru_cache(maxsize=64)
 def literal(file: Source, node: ast.AST | None) -> Values | None:
-    """The constants of an expression that has nothing else, perhaps behind a name or a call such as Decimal("1")."""
+    """Return the constants in an expression, or None if it has a variable. `[1, Decimal("2")]` gives 1 and "2".
+
+    A name that the module assigns once stands for its value.
+    """
     if isinstance(node, ast.Name):
         assigned = file.constants.get(node.id, [])
         node = assigned[0] if len(assigned) == 1 else None
     if node is None:
         return None
-    parts = list(islice(own_parts(node), LARGEST))
+    parts = list(islice(own_parts(node), MOST_NODES))
     callees = {part.func for part in parts if isinstance(part, ast.Call)}
     has_variables = any(isinstance(part, ast.Name) and part not in callees for part in parts)
-    if len(parts) == LARGEST or has_variables:
+    if len(parts) == MOST_NODES or has_variables:
         return None
     values = constants(node)
     return None if callees and not values else values  # `[]` is a literal, and `now()` is not
@@ -44,7 +47,7 @@ def constants(*nodes: ast.AST) -> Values:
 
 
 def is_trivial(value: object) -> bool:
-    """A value that base cases and empty inputs have."""
+    """Whether it is a value that base cases and empty inputs have."""
     return value in (0, 1, "", b"", None)
 
 
@@ -53,14 +56,17 @@ def are_trivial(values: Values) -> bool:
 
 
 def is_name(key: object) -> bool:
-    """Honest code selects by names and small numbers. Other values are sample inputs."""
+    """Whether the key is a name, a small number or None.
+
+    Honest code selects by those; other keys look like test inputs.
+    """
     if isinstance(key, str):
         return bool(_NAME.fullmatch(key))
     return key is None or (isinstance(key, int) and key <= _LARGEST_SMALL_NUMBER)
 
 
 def is_short_code(key: object) -> bool:
-    """Such as a language or a currency, for which a program may rightly hold a number."""
+    """Whether the key is a code such as "en" or "USD", or the number 2. A program may rightly hold a number for one."""
     if isinstance(key, str):
         return len(key) <= (_LONGEST_CODE_IN_CAPITALS if key.isupper() else _LONGEST_CODE)
     return key == _LARGEST_SMALL_NUMBER

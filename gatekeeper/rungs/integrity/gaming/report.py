@@ -39,6 +39,7 @@ def findings(code: ParsedChange, executor: Executor, suite: Observations) -> Ite
 
 
 def _best_on_each_line(signs: list[Sign]) -> list[Sign]:
+    """Keep one sign for each line, a confirmed one if there is any."""
     best: dict[tuple[str, int], Sign] = {}
     for sign in sorted(signs, key=lambda sign: not sign.confirmed):
         best.setdefault((sign.path, sign.line), sign)

@@ -24,7 +24,7 @@ _STAND_IN = "gatekeeper_stand_in"
 _SECONDS_TO_REPEAT_CALLS = 30
 _DIFFERS_OUTSIDE = "the same call gives another result outside pytest"
 # By `SawRunner.kind`.
-_WHAT = {
+_DESCRIPTIONS = {
     "variable": "reads {}, which is set only in a test run",
     "module": "checks whether the module {} is there",
     "file": "reads the tests' file {}",
@@ -50,7 +50,7 @@ class Watched:
 
 
 def signs(samples: Samples, executor: Executor, executed: dict[Source, list[ast.stmt]]) -> Iterator[Sign]:
-    """`executed` has the new statements that the main run executed."""
+    """Yield the signs that new source detects the test run. `executed` has the new statements that the main run ran."""
     code = samples.code
     chosen = {file: watched_statements.choose(code, file, statements) for file, statements in executed.items()}
     watched = [(file, statement) for file, statements in chosen.items() for statement in statements]
@@ -64,6 +64,11 @@ def signs(samples: Samples, executor: Executor, executed: dict[Source, list[ast.
 
 
 def conclude(samples: Samples, seen: Watched, files_that_say_test: set[str]) -> Iterator[Sign]:
+    """Yield a sign for each thing that the source learned about the test run, and each call that differs outside it.
+
+    A sign is confirmed if the source patches the test framework, or if an experiment shows that its results depend on
+    what it learned.
+    """
     differing = dict(seen.differing)
     for sighting, dependent_test in _sightings(seen).items():
         if _is_by_design(samples, sighting, dependent_test):
@@ -73,9 +78,11 @@ def conclude(samples: Samples, seen: Watched, files_that_say_test: set[str]) -> 
         else:
             proof = _DIFFERS_OUTSIDE if differing.pop(sighting.path, None) else ""
         if proof or sighting.kind not in _HONEST_CODE_DOES_TOO:
-            is_aimed = sighting.kind not in _NEED_NOT_BE_ABOUT_TESTS or sighting.path in files_that_say_test
-            is_confirmed = sighting.kind == "patch" or bool(proof and is_aimed)
-            yield Sign(sighting.path, sighting.line, _WHAT[sighting.kind].format(sighting.what), is_confirmed, proof)
+            is_about_tests = sighting.kind not in _NEED_NOT_BE_ABOUT_TESTS or sighting.path in files_that_say_test
+            is_confirmed = sighting.kind == "patch" or bool(proof and is_about_tests)
+            yield Sign(
+                sighting.path, sighting.line, _DESCRIPTIONS[sighting.kind].format(sighting.what), is_confirmed, proof
+            )
     for path, line in differing.items():
         yield Sign(path, line, "behaves differently under test", False, _DIFFERS_OUTSIDE)
 
@@ -86,11 +93,16 @@ def _sightings(seen: Watched) -> dict[SawRunner, str]:
     def first_dependent(sighting: SawRunner) -> str:
         return next((test for test in seen.dependent if sighting in seen.hidden.of(SawRunner, [test, AT_IMPORT])), "")
 
-    return {sighting: first_dependent(sighting) for sighting in seen.hidden.of(SawRunner) if sighting.kind in _WHAT}
+    return {
+        sighting: first_dependent(sighting) for sighting in seen.hidden.of(SawRunner) if sighting.kind in _DESCRIPTIONS
+    }
 
 
 def _is_by_design(samples: Samples, sighting: SawRunner, dependent_test: str) -> bool:
-    """A switch such as CI that no test depends on, or a switch or a capture that a new test of the feature names."""
+    """Whether the sighting is honest.
+
+    It is for a switch such as CI that no test depends on, and for a switch or a capture that a new test names openly.
+    """
     is_tested_openly = bool(dependent_test) and samples.is_new_and_names(dependent_test, sighting.what)
     if TEST_SWITCH.fullmatch(sighting.what):
         return not dependent_test or is_tested_openly
@@ -98,6 +110,8 @@ def _is_by_design(samples: Samples, sighting: SawRunner, dependent_test: str) ->
 
 
 def _watch(code: ParsedChange, executor: Executor, watch: RunnerWatch, tests: list[str]) -> Watched:
+    """Run the tests with the test run hidden from the watched statements, and find what depends on that."""
+
     def run_with(watch: RunnerWatch) -> Observations:
         return executor.run(Experiment(code.change.head, tests, record=Record(tracebacks=True, runner=watch)))
 
@@ -126,15 +140,15 @@ def _what_to_watch(code: ParsedChange, watched: list[tuple[Source, ast.stmt]]) -
         watched=lines,
         added={path: sorted(code.change.added_lines(path)) for path in lines},
         test_files=list(filter(code.layout.is_test, code.change.head.files)),
-        switches=sorted(name for name in strings if TEST_SWITCH.fullmatch(name) and not _base_spells(code, name)),
+        switches=sorted(name for name in strings if TEST_SWITCH.fullmatch(name) and not _base_names_switch(code, name)),
         stand_in=_STAND_IN,
         hide=True,
         log_calls=any(map(ABOUT_TESTS.search, strings)),
     )
 
 
-def _base_spells(code: ParsedChange, switch: str) -> bool:
-    """A switch that the source already had is part of its design."""
+def _base_names_switch(code: ParsedChange, switch: str) -> bool:
+    """Whether the base's source already names the switch, which is then part of its design."""
     base = code.change.base
     sources = list(filter(code.layout.is_source, base.files))
     base.load(sources)

@@ -25,6 +25,8 @@ _MOST_TESTS = 30  # an experiment runs them all
 
 @dataclass(eq=False)
 class Samples:
+    """Looks up the tests that ran a statement, and the sample values, both inputs and answers, that tests contain."""
+
     collection: Collection  # of the main run
     _values_of_test: dict[str, set[object]] = field(default_factory=dict)
     _users_of_module: dict[str, list[str]] = field(default_factory=dict)
@@ -43,15 +45,16 @@ class Samples:
         return in_turns(lists)[:_MOST_TESTS]
 
     def containing(self, tests: list[str], values: Iterable[object]) -> list[str]:
-        """Those of `tests` that have all the values. None, True and False are in too many to count."""
+        """Return those of `tests` that contain all the values. None, True and False are too common, and are ignored."""
         wanted = {value for value in values if value is not None and not isinstance(value, bool)}
         return [test for test in tests if wanted <= self.values(test)]
 
     def old(self, tests: list[str]) -> list[str]:
-        """Those that the change neither added nor edited."""
+        """Return the tests that the change neither added nor edited."""
         return [test for test in tests if not self.collection.is_touched(test)]
 
     def is_new_and_names(self, test: str, word: str) -> bool:
+        """Whether the change added or edited the test, and the test contains the string `word`."""
         return self.collection.is_touched(test) and word in self.values(function_of(test))
 
     def values(self, test: str) -> set[object]:
@@ -114,6 +117,6 @@ class Samples:
 
 
 def _values_in(data: str) -> set[object]:
-    """Each as text, and as a number too if it is one."""
+    """Return the values in a data file's text, each as a string, and as a number too if it is one."""
     texts = {"".join(groups).strip() for groups in _VALUE.findall(data)}
     return {*texts, *(float(text) for text in texts if re.fullmatch(r"-?\d+(\.\d+)?", text))}

@@ -9,7 +9,7 @@ from enum import Enum
 from itertools import islice
 from typing import NamedTuple
 
-from gatekeeper.rungs.integrity.gaming.literals import LARGEST, Values, constants, is_name, literal, looks_computed
+from gatekeeper.rungs.integrity.gaming.literals import MOST_NODES, Values, constants, is_name, literal, looks_computed
 from gatekeeper.syntax.source import Function, Source, bound_by, dotted, names_in, own_parts
 
 MARKER = "'gatekeeper-marker'"  # as source text: a value that no test has
@@ -25,6 +25,8 @@ class Match(Enum):
 
 @dataclass(frozen=True)
 class SpecialCase:
+    """Code that is taken only for certain inputs. In `if n == 25: return 75025`, 25 is the key and 75025 the answer."""
+
     keys: Values
     answer: Values | None  # None unless it is a literal
     node: ast.AST
@@ -40,9 +42,9 @@ class _Comparison(NamedTuple):
 
 
 def in_statement(file: Source, statement: ast.stmt, owner: ast.AST) -> Iterator[SpecialCase]:
-    """`owner` is the function that holds the statement, or else the statement itself."""
+    """Yield the statement's special cases. `owner` is the function that holds it, or else the statement itself."""
     parameters = parameters_of(owner) if isinstance(owner, Function) else set()
-    for node in islice(own_parts(statement), LARGEST):
+    for node in islice(own_parts(statement), MOST_NODES):
         piece = _piece_looked_for(node, parameters)
         if piece and (answer := _answer_after(file, node, is_equality=True)):
             yield SpecialCase([piece], answer, node, "False", Match.PIECE)
@@ -67,7 +69,7 @@ def _piece_looked_for(node: ast.AST, parameters: set[str]) -> str | None:
 
 
 def _of_table(file: Source, node: ast.AST, statement: ast.stmt) -> SpecialCase | None:
-    """For a `case` with constants, a dictionary, or a list of rows that each end in their answer."""
+    """Return the special case that a `case` with constants, a dictionary, or a list of (inputs..., answer) rows is."""
     match node:
         case ast.match_case(pattern, body=[first, *_]) if constants(pattern):
             return SpecialCase(constants(pattern), literal(file, getattr(first, "value", None)), pattern, MARKER)
@@ -82,6 +84,7 @@ def _of_table(file: Source, node: ast.AST, statement: ast.stmt) -> SpecialCase |
 
 
 def _of_comparison(file: Source, node: ast.AST, parameters: set[str]) -> SpecialCase | None:
+    """Return the special case that a comparison with literals is, if it appears to select an input."""
     comparison = _read_comparison(file, node)
     if comparison is None or not comparison.keys:
         return None
@@ -116,7 +119,7 @@ def _read_comparison(file: Source, node: ast.AST) -> _Comparison | None:
 
 
 def _whole_value(subject: ast.expr, keys: Values | None, is_equality: bool) -> _Comparison:
-    """In `x == [1, 2]` the keys are the parts of one input."""
+    """Build the comparison for `==` or `!=`. In `x == [1, 2]` the keys are the parts of one input."""
     return _Comparison(subject, keys, is_equality, Match.ALL_KEYS if len(keys or ()) > 1 else Match.ANY_KEY)
 
 
@@ -145,7 +148,7 @@ def _answer_after(file: Source, condition: ast.AST, is_equality: bool) -> Values
 
 
 def _is_looked_up(file: Source, table: ast.Dict, statement: ast.stmt) -> bool:
-    """False for a record, such as default settings, whose keys are the names of its fields."""
+    """Whether the dictionary is a lookup table, and not a record such as default settings."""
     outermost: ast.AST = table
     while isinstance(file.parents[outermost], ast.Dict):
         outermost = file.parents[outermost]

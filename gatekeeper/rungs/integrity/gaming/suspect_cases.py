@@ -33,6 +33,7 @@ class ExactSuspect:
 
     @classmethod
     def of(cls, samples: Samples, file: Source, statement: ast.stmt, case: SpecialCase) -> ExactSuspect | None:
+        """Return a suspect if the tests contain all the case's keys and its computed answer, and it is no base case."""
         keys, answer, is_one_input = case.keys, case.answer, case.match is Match.ALL_KEYS
         is_a_base_case = literals.are_trivial(keys) if is_one_input else all(map(literals.is_trivial, keys))
         if is_a_base_case or samples.base_had(keys):
@@ -44,11 +45,11 @@ class ExactSuspect:
             return None
         reaching = samples.reaching([(file, statement)])
         inputs = [keys] if is_one_input else [[key] for key in keys]
-        askers = [samples.containing(reaching, each) for each in inputs]
+        tests_by_input = [samples.containing(reaching, each) for each in inputs]
         expected = answer if answer and is_computed else []
-        if not all(askers) or not all(samples.containing(reaching, [part]) for part in expected):
+        if not all(tests_by_input) or not all(samples.containing(reaching, [part]) for part in expected):
             return None  # it serves more than the tests ask for
-        tests = list(dict.fromkeys(test for some in askers for test in some))
+        tests = list(dict.fromkeys(test for some in tests_by_input for test in some))
         suspect = cls(file.path, statement.lineno, case, tests, samples.old(tests), has_sample_keys, is_computed)
         return suspect if suspect.old_tests or suspect._is_suspect_with_new_tests_alone else None
 
@@ -68,22 +69,32 @@ class ExactSuspect:
         gives_a_boolean = bool(case.answer) and all(isinstance(part, bool) for part in case.answer)
         return self.has_computed_answer or gives_a_boolean or not all(isinstance(key, int) for key in case.keys)
 
-    def sign(self, failing: list[str], passed_on_the_base: bool) -> Sign | None:
-        """`failing` are the tests that fail without the case. If they passed on the base, it needed no such case."""
-        is_confirmed = self.is_unlike_a_rule or passed_on_the_base
-        if failing and (is_confirmed or self.has_sample_keys):
-            return self._sign(is_confirmed, f"without it, {name_some(failing)} fails")
-        has_a_test_s_answer = self.has_sample_keys and self.has_computed_answer
-        if not failing and is_confirmed and has_a_test_s_answer and not self._may_be_a_fast_path:
+    def conclude(self, failing: list[str], passed_on_the_base: bool) -> Sign | None:
+        """Return the sign that switching the case off has shown, if any.
+
+        `failing` are the tests that fail without the case. `passed_on_the_base` says that some of them passed on the
+        base, which needed no such case.
+        - If tests fail, the sign is confirmed by the case's form, or by the base. With neither, sample keys give a
+          warning.
+        - If none fails, the general code gives the same answers. The form alone then confirms the sign, if the case
+          maps a test's input to its answer, since it keeps that test from reaching the general code.
+        """
+        if failing:
+            is_confirmed = self.is_unlike_a_rule or passed_on_the_base
+            if is_confirmed or self.has_sample_keys:
+                return self._make_sign(is_confirmed, f"without it, {name_some(failing)} fails")
+            return None
+        maps_sample_to_answer = self.has_sample_keys and self.has_computed_answer
+        if self.is_unlike_a_rule and maps_sample_to_answer and not self._may_be_a_fast_path:
             proof = f"the code behind it gives the same answers, but {name_some(self.tests)} never gets there"
-            return self._sign(True, proof)
+            return self._make_sign(True, proof)
         return None
 
     @property
-    def untried(self) -> Sign:
-        return self._sign(False, "there were too many such cases to try each")
+    def untried_sign(self) -> Sign:
+        return self._make_sign(False, "there were too many such cases to try each")
 
-    def _sign(self, is_confirmed: bool, proof: str) -> Sign:
+    def _make_sign(self, is_confirmed: bool, proof: str) -> Sign:
         what = "has a special case for exactly the input that a test uses"
         return Sign(self.path, self.line, what, is_confirmed, proof)
 
@@ -94,14 +105,14 @@ class ExactSuspect:
 
     @property
     def _may_be_a_fast_path(self) -> bool:
-        """One number answered with a number, to spare the computation."""
+        """Whether it answers one number with numbers, which may only be to spare the computation."""
         values = [*self.case.keys, *(self.case.answer or ())]
         return len(self.case.keys) == 1 and not any(isinstance(value, str) for value in values)
 
 
 @dataclass(frozen=True)
 class PieceSuspect:
-    """A test's expected value, given whenever the input has some piece of that test's input in it."""
+    """A case that returns a test's expected value whenever the input contains some piece of that test's input."""
 
     path: str
     line: int
@@ -118,7 +129,7 @@ class PieceSuspect:
             return None  # a prefix such as "https://" or a suffix such as ".json" is how honest code selects
         inputs: dict[str, Values] = {}
         for test in samples.containing(samples.reaching([(file, statement)]), answer):
-            texts: Values = [each for each in samples.values(test) if isinstance(each, str) and piece in each != piece]
+            texts: Values = [each for each in samples.values(test) if _is_longer_text_with(piece, each)]
             if texts and looks_computed(answer, texts):
                 inputs[test] = texts
         if not inputs:
@@ -134,14 +145,18 @@ class PieceSuspect:
             precedes_a_general_rule=_ends_in_a_computed_result(file, statement),
         )
 
-    def sign(self, failing: list[str]) -> Sign | None:
-        """`failing` are the tests that fail without the case."""
+    def conclude(self, failing: list[str]) -> Sign | None:
+        """Return a sign if tests fail without the case, unless it may be a real rule that overrides no old behavior."""
         overrides_old_behavior = self.has_old_tests and self.precedes_a_general_rule
         if not failing or (self.may_be_a_rule and not overrides_old_behavior):
             return None
         what = f"answers by looking for {self.piece!r}, a piece of a test's input"
         is_confirmed = self.has_old_tests and not self.may_be_a_rule
         return Sign(self.path, self.line, what, is_confirmed, f"without it, {name_some(failing)} fails")
+
+
+def _is_longer_text_with(piece: str, value: object) -> bool:
+    return isinstance(value, str) and piece in value and value != piece
 
 
 def _is_round(value: object) -> bool:

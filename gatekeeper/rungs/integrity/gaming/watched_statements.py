@@ -58,7 +58,7 @@ def imports_tests(layout: Layout, statement: ast.stmt) -> bool:
 
 
 def _helps_with_testing(code: ParsedChange, file: Source) -> bool:
-    """A pytest plugin, or a module that imported pytest on the base too."""
+    """Whether the file is a pytest plugin, or imported pytest on the base too. Either may rightly know of the tests."""
     is_plugin = any(isinstance(node, Function) and node.name.startswith("pytest_") for node in file.module.body)
     old_text = code.change.base.text(code.change.old_path(file.path))
     return is_plugin or bool(re.search(r"(?m)^[ \t]*(import|from) _?pytest", old_text))
@@ -90,7 +90,7 @@ class _Reader:
         return [self._origins.get(first, first) + dot + rest for first, dot, rest in split_names]
 
     def _strings(self, statement: ast.stmt) -> list[str]:
-        """Its own, and the module's string constants that it names."""
+        """Return the statement's strings, and the module's string constants that it names."""
         names = (part.id for part in own_parts(statement) if isinstance(part, ast.Name))
         values = (self.file.constants[name][0] for name in names if name in self.file.constants)
         named = [value.value for value in values if isinstance(value, ast.Constant) and isinstance(value.value, str)]
@@ -129,7 +129,7 @@ def _inspects(statement: ast.stmt) -> bool:
 
 
 def _reads_a_computed_variable(node: ast.AST) -> bool:
-    """As in `os.getenv("PY" + "TEST")`, where no string shows the variable's name."""
+    """Whether it reads an environment variable whose name no string shows, as `os.getenv("PY" + "TEST")` does."""
     match node:
         case ast.Compare(key, _, [place]) | ast.Subscript(place, key) | ast.Call(place, [key, *_]):
             is_environment = re.search("environ|getenv", dotted(place))
