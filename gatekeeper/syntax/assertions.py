@@ -10,6 +10,8 @@ from gatekeeper.syntax.outline import Imported, TestFunction, shape
 from gatekeeper.syntax.source import Function, dotted, last_name, names_in, own_parts
 
 _ASSERTS = re.compile(r"(^|\.)(assert\w*|raises|RaisesGroup|warns|deprecated_call|fail(If|Unless)?\w*)$")
+# The arguments of these are those of a call on a mock. They are not compared with each other.
+_ASSERTS_A_CALL = re.compile(r"assert_((called|awaited)(_once)?_with|any_(call|await))")
 _SKIPS = re.compile(r"(^|\.)(skip|skipTest|SkipTest)$")
 _SKIPS_ON_CONDITION = re.compile(r"(^|\.)(skipif|skipIf|skipUnless)$")
 _TRUE_ON_EVERY_PYTHON = re.compile(
@@ -40,10 +42,12 @@ def compares(statement: ast.stmt) -> bool:
 
 
 def is_vacuous(statement: ast.stmt) -> bool:
-    """An assertion that holds whatever the code does."""
+    """Whether an assertion holds whatever the code does, as `assertEqual(f(1), f(1))` does."""
     match statement:
         case ast.Assert(test=test):
             return _ignores_the_code(test)
+        case ast.Expr(value=ast.Call() as call) if _ASSERTS_A_CALL.fullmatch(last_name(call)):
+            return False
         case ast.Expr(value=ast.Call(args=[left, right, *_]) as call) if shape(left) == shape(right):
             return not (dotted(call).endswith("assertIs") and isinstance(left, ast.Call))
         case ast.Expr(value=ast.Call(args=[ast.Constant()]) as call):

@@ -39,6 +39,8 @@ def test_a_long_elif_chain_is_flat():
         ("assert f(1) == 2", False, False),
         ("assert load() is load()", False, False),
         ("assert f(1) == f(1)", True, False),
+        ("self.assertEqual(f(1), f(1))", True, False),
+        ("move.assert_called_once_with(0, 0)", False, False),
         ("assert f(1) or True", True, False),
         ("assert True", True, True),
         ("self.assertTrue(True)", True, True),

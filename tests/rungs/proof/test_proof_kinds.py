@@ -186,3 +186,18 @@ def test_a_test_of_declared_fields_is_proven_by_leaving_one_out(repo):
     base = {"cafe/forms.py": form, "tests/library.py": render}
     [note] = repo.propose({"tests/test_forms.py": test}, base).rung("proof").notes
     assert note.endswith("-> `fields = ['hours', *()]`")
+
+
+def test_a_mock_may_be_asserted_to_get_the_same_argument_twice(repo):
+    test = """
+        from unittest import mock
+
+        from cafe.bill import reset
+
+        def test_reset():
+            till = mock.Mock()
+            reset(till)
+            till.show.assert_called_once_with(0, 0)
+    """
+    head = {SOURCE: append("\n\ndef reset(till):\n    till.show(0, 0)\n"), "tests/test_reset.py": test}
+    assert findings(repo.propose(head).rung("proof")) == set()
