@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from gatekeeper.runtime.site.gatekeeper_runtime.causes import of_notebook_cell
 from gatekeeper.runtime.site.gatekeeper_runtime.selection import functions_of_shard
 from gatekeeper.testing.observations import Observations
 from gatekeeper.testing.results import function_of
@@ -54,3 +55,23 @@ def test_a_run_survives_the_cache():
 def test_a_notebooks_cells_stay_in_one_shard():
     functions = [function_of(test) for test in ("a.ipynb::Cell 0", "a.ipynb::Cell 1", "t.py::test_a[1]")]
     assert [functions_of_shard(functions, {}, index, 2) for index in (1, 2)] == [{"a.ipynb"}, {"t.py::test_a"}]
+
+
+def cell_traceback(name, source):
+    return f"\x1b[31m{name}\x1b[39m        Traceback (most recent call last)\n----> 1 {source}\n\n{name}: \n"
+
+
+@pytest.mark.parametrize(
+    ("report", "cause"),
+    [
+        (cell_traceback("AssertionError", "assert fetch(timeout=5) != ValueError"), "assertion"),
+        (cell_traceback("Failed", "with pytest.raises(KeyError): pass"), "assertion"),
+        ("Notebook cell execution failed\nCell 5: Cell outputs differ\n\nInput:\nprint(timeout)", "assertion"),
+        (cell_traceback("Exception", "raise Exception('boom')"), "crash"),
+        (cell_traceback("StopIteration", "assert next(iter([]))"), "crash"),
+        (cell_traceback("AssertionError", "assert 0") + cell_traceback("KeyError", "{}[1]"), "crash"),
+        ("Notebook cell execution failed\nCell 0: Timeout of 5 seconds exceeded executing cell", "crash"),
+    ],
+)
+def test_why_a_notebooks_cell_failed(report, cause):
+    assert of_notebook_cell(report) == cause

@@ -19,7 +19,10 @@ _NAME_OR_PARAMETER_IS_MISSING = re.compile(
 _SANDBOXED = "GATEKEEPER_SANDBOX" in os.environ
 # Exceptions that say no on a test's behalf: a doctest's output differs, a command or a validation that it ran fails.
 _CHECKS_OF_A_TEST = ("DocTestFailure", "CalledProcessError")
-_WRAPPERS_OF_A_CELL = {"NbCellError", "CellExecutionError", "NotebookFailedException"}
+# IPython starts the traceback of each exception in a chain with a line that names its class.
+_TRACEBACK_HEADER = re.compile(r"^(\w+) +Traceback \(most recent call last\)", re.MULTILINE)
+# A failed check that has no such line: nbval's comparison with the stored output, or an assertion under `%xmode`.
+_CHECK_WITHOUT_HEADER = re.compile(r"^(Cell \d+: Cell outputs differ|AssertionError\b)", re.MULTILINE)
 _COLOUR_CODE = re.compile(r"\x1b\[[\d;]*m")
 _TIMEOUT_WITHIN = 20  # characters: pytest-timeout's message starts "Failed: Timeout"
 _MOST_CHAINED_ERRORS = 20  # a chain may be a circle
@@ -91,10 +94,13 @@ def _kind_of(error: BaseException, message: str, function: str, in_source: bool)
 
 
 def of_notebook_cell(report: str) -> str:
-    """A cell runs in another process, so only the text of its failure is known."""
-    errors = set(re.findall(r"\b([A-Z]\w*(?:Error|Exception))\b", _COLOUR_CODE.sub("", report))) - _WRAPPERS_OF_A_CELL
-    timed_out = "Timeout" in report or "timeout" in report
-    return "assertion" if errors <= {"AssertionError"} and not timed_out else "crash"
+    """Return "assertion" or "crash", from the text of a cell's failure. The cell ran in another process."""
+    text = _COLOUR_CODE.sub("", report)
+    if raised := _TRACEBACK_HEADER.findall(text):
+        is_a_check = raised[-1] in ("AssertionError", "Failed")  # `pytest.raises` and `pytest.fail` raise the second
+    else:
+        is_a_check = bool(_CHECK_WITHOUT_HEADER.search(text))
+    return "assertion" if is_a_check else "crash"
 
 
 def chained_messages(error: BaseException | None) -> str:
