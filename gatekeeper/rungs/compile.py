@@ -31,7 +31,7 @@ def run(context: Context) -> RungResult:
     flags = context.config.compile.args
     broken = _syntax_errors(context.executor, head, paths, flags)
     if broken:  # only now is it worth asking which files the project excludes, and which were broken before
-        covered = context.linter.covered(head.overlay(dict.fromkeys(broken, b"")))
+        covered = context.linter.covered(head.overlay(dict.fromkeys(broken, b"")))  # only their names matter
         old_paths = [change.old_path(path) for path in broken if change.old_path(path) in change.base]
         before = _syntax_errors(context.executor, change.base, old_paths, flags) if old_paths else {}
         broken = {
@@ -44,6 +44,7 @@ def run(context: Context) -> RungResult:
 
 
 def _is_excluded(path: str, covered_by_linter: set[str] | None) -> bool:
+    """Whether the project's linter leaves the file out, as it may a template. None means that it cannot say."""
     # Ruff lists one path a line, so it cannot say whether it covers a name with a line break.
     return covered_by_linter is not None and path not in covered_by_linter and len(path.splitlines()) == 1
 
@@ -55,7 +56,7 @@ def _is_the_same_error(found: Finding, old: Finding | None) -> bool:
 
 
 def _syntax_errors(executor: Executor, tree: Tree, paths: list[str], flags: Sequence[str]) -> dict[str, Finding]:
-    """By path. A file that is too large to compile counts as one."""
+    """Compile the files, and return a finding by path for each that fails or is too large to compile."""
     python = [executor.workspace.python.executable, "-I", "-S", *flags]
     with executor.session(tree, Access.FULL, PURPOSE) as session:  # compiling runs none of the code
         sizes = {path: (session.trial.root / path).stat().st_size for path in paths}

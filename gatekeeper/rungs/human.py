@@ -17,7 +17,11 @@ _MOST_NAMED = 10
 
 
 def run(context: Context) -> RungResult:
-    """The result's `approved_by` fact names the people whose approval lifts the lower rungs' holds."""
+    """Request reviews, and hold the change if it needs an approval that it lacks.
+
+    The result's `approved_by` fact names the people whose approval lifts the lower rungs' holds. Even when the rung is
+    switched off, an approval lifts them.
+    """
     settings, reviews = context.config.human, context.reviews
     mode = settings.mode if settings.enabled else "off"
     held = ", ".join(rung.name for rung in context.below if rung.status is Status.HOLD)
@@ -68,7 +72,7 @@ def _approval_needed(reviews: Reviews, cause: str, self_approval: bool) -> Findi
 
 
 def _approvers_and_objectors(reviews: Reviews, self_approval: bool) -> tuple[list[str], list[str]]:
-    """Of the people who may write to the repository: who approved this commit, and who still asks for changes."""
+    """Return who approved this commit, and who still asks for changes. Only people with write access count."""
     by_people = [review for review in _latest_decisions(reviews, self_approval) if review.by_person]
     approvers = [review.reviewer for review in by_people if review.state == APPROVED and review.on_head]
     objectors = [review.reviewer for review in by_people if review.state == CHANGES_REQUESTED]
@@ -76,7 +80,11 @@ def _approvers_and_objectors(reviews: Reviews, self_approval: bool) -> tuple[lis
 
 
 def _latest_decisions(reviews: Reviews, self_approval: bool) -> Iterable[Review]:
-    """Each reviewer's last review that is more than a comment."""
+    """Return each reviewer's last review that is more than a comment.
+
+    The author's comment `/gatekeeper approve` is read as an approval. The author's approval counts only with
+    `self_approval`.
+    """
     latest: dict[str, Review] = {}
     for review in reviews.submitted():
         by_author = review.is_by(reviews.author)
@@ -101,7 +109,7 @@ def _first_group_with_others(groups: Iterable[Iterable[str]], author: str) -> li
 
 
 def _request_reviews(reviews: Reviews, wanted: Sequence[str]) -> RungResult:
-    """Nobody is asked twice, or after they have reviewed."""
+    """Ask each of `wanted` for a review, unless they have been asked before or have reviewed already."""
     if not wanted:
         message = "there is nobody to ask: no reviewer, code owner or assignee other than the author"
         return RungResult.of("human", "nobody to ask for a review", [finding("human/nobody-to-ask", message)])

@@ -18,26 +18,26 @@ _MOST_ADDRESSES = 8
 _FOR_AN_AGENT = (
     "leave this to a person; it is not a fault of the change, and no code or setting should be edited for it"
 )
-_ON_A_LESSER_MACHINE = (
+_IF_THE_SANDBOX_CANNOT_FILTER = (
     "this machine cannot let experiments reach one server and keep them from another (see `gatekeeper doctor`); "
     "let CI on Linux check these, or have a person approve the change"
 )
 
 
 def of(needs: Sequence[Need]) -> Finding:
-    """It is only a warning if none of the checks that were left out could have blocked the change."""
+    """Return one hold for all of `needs`. It is a warning if none of the checks left out could have blocked."""
     addresses = name_some(sorted({address for need in needs for address in need.addresses}), _MOST_ADDRESSES)
     message = f"checks that use {addresses} were left out: they run broken code, which could damage data there"
     names = list(dict.fromkeys(need.name for need in needs))
     if len(names) > _MOST_NAMED:
         names = [*names[:_MOST_NAMED], f"and {len(names) - _MOST_NAMED} more"]
-    fix = "" if sandbox.sees_every_connection() else _ON_A_LESSER_MACHINE
+    fix = "" if sandbox.sees_every_connection() else _IF_THE_SANDBOX_CANNOT_FILTER
     found = finding(RULE, message, fix=fix, detail="\n".join(names))
     return found if any(need.blocks for need in needs) else replace(found, severity=Undecided.OTHER.severity)
 
 
 def added_to(result: RungResult, needs: Sequence[Need]) -> RungResult:
-    """The rung's result, with one finding for `needs` and for those that the rung has reported itself."""
+    """Return the rung's result with one finding for `needs`, in place of any such findings that it had."""
     if not needs:
         return result
     others = [found for found in result.findings if found.rule != RULE]
@@ -46,7 +46,10 @@ def added_to(result: RungResult, needs: Sequence[Need]) -> RungResult:
 
 
 def only_once(rungs: Iterable[RungResult]) -> tuple[RungResult, ...]:
-    """Merge these findings into the first of the most severe. A rung that was held stays so."""
+    """Merge the rungs' `needs-service` findings into one, in the place of the first that is most severe.
+
+    A rung that loses its finding keeps its status.
+    """
     results = list(rungs)
     findings = [found for rung in results for found in rung.findings if found.rule == RULE]
     if len(findings) < 2:
@@ -64,7 +67,7 @@ def only_once(rungs: Iterable[RungResult]) -> tuple[RungResult, ...]:
 
 
 def for_an_agent(report: Report) -> Report:
-    """Only a person knows which data may be lost, so an agent is not told how to lift this hold."""
+    """Return the report without the advice on how to lift this hold. Only a person knows which data may be lost."""
 
     def reworded(rung: RungResult) -> RungResult:
         findings = (replace(found, fix=_FOR_AN_AGENT) if found.rule == RULE else found for found in rung.findings)

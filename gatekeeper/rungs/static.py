@@ -21,6 +21,11 @@ _CRASH_FIX = (
 
 
 def new_findings(rung: str, checker: Checker, settings: StaticCheck) -> RungResult:
+    """Run the checker, and return the rung's result for the problems that the base does not have.
+
+    With `block = "all"` each of them blocks. Otherwise only those that would crash at run time do, even behind a new
+    suppression comment, and the rest share one warning.
+    """
     change = checker.workspace.change
     try:
         on_head = checker.problems(change.head)
@@ -56,7 +61,10 @@ def _result(rung: str, blocking: Sequence[Finding], not_blocking: int = 0, from_
 
 
 def _blocking(rung: str, checker: Checker, problem: Problem) -> Finding:
-    """A checker with doubts did not run as the project runs it, so what it finds is only unconfirmed."""
+    """Return the finding for a problem that blocks. It is only unconfirmed if the checker has doubts.
+
+    A checker has doubts when it could not run as the project runs it.
+    """
     message, fix = checker.describe(problem)
     rule = "mypy/unconfirmed" if checker.doubts else f"{rung}/new"
     return finding(rule, message, problem.path, problem.line, fix=fix)

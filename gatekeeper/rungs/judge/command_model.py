@@ -67,13 +67,13 @@ class CommandModel:
         return reply
 
     def _no_answer(self, what: str, failure: str, done: process.Completed) -> NoAnswer:
-        """`failure` is what the program's own JSON reports, if anything."""
+        """Return the error to raise, quoting `failure`, from the program's own JSON, or else its last output."""
         complaint = failure or envelopes.complaint(done.stderr.decode(errors="replace").strip() or done.output)
         quoted = one_line(redacted(complaint, self.key), _MOST_QUOTED_CHARACTERS)
         return NoAnswer(f"{what}: {quoted}" if quoted else what, done.output, self.key)
 
     def was_cut(self, instructions: str, question: str, schema: Schema, reply: Reply) -> tuple[bool, list[Reply]]:
-        """A command adds text of its own to the prompt, so its token counts cannot show a cut."""
+        """Report no cut. A command adds text of its own to the prompt, so its token counts cannot show one."""
         return False, []
 
     @property
@@ -99,7 +99,7 @@ class CommandModel:
             remove(scratch)
 
     def _guard_scripts(self, command_text: str, prompt: str, folder: Path, env: dict[str, str]) -> None:
-        """A program that a script starts gets none of our flags."""
+        """Take the tools from a program that a script starts, or refuse to run it. None of our flags reaches it."""
         if command_line.names_program(command_text, "claude"):
             claude.deny_tools(folder)
         if recipes.is_known(self.command.program):
@@ -124,7 +124,7 @@ class CommandModel:
             raise NoAnswer(str(error)) from None
 
     def _environment(self, folder: Path) -> dict[str, str]:
-        """Our own, without anything that leads to the checkout."""
+        """Return our own environment variables, without anything that leads to the checkout."""
         inherited = {**os.environ, JUDGE_KEY_VARIABLE: self.key} if self.key else os.environ
         env = {name: value for name, value in self.command.environment(inherited).items() if name not in _WITHHELD}
         for name in set(_SEARCH_PATHS) & set(env):
@@ -147,6 +147,6 @@ class CommandModel:
         return [program, *rest]
 
     def _is_in_checkout(self, path: str) -> bool:
-        """Either the path itself, or the file that it links to."""
+        """Whether the path itself, or the file that it links to, is inside the checkout."""
         itself = Path(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
         return any(place.is_relative_to(self.checkout.resolve()) for place in (itself, Path(os.path.realpath(path))))

@@ -57,13 +57,13 @@ class _Side:
 
 
 def numbered(patch: str) -> tuple[Line, ...]:
-    """The hunks of one file's unified diff."""
+    """Return the lines of one file's unified diff, each with its number, without the file's header."""
     _, mark, hunks = f"\n{patch}".partition("\n@@ -")
     return parse(f"--- a/_\n+++ b/_{mark}{hunks}")[0].lines
 
 
 def parse(patch: str) -> list[FileDiff]:
-    """A unified diff. Whatever stands outside its hunks, such as a commit message, is dropped."""
+    """Read a unified diff. Whatever stands outside its hunks, such as a commit message, is dropped."""
     files: list[tuple[str, str, list[Line]]] = []
     lines: list[Line] = []  # of the last file
     old, new = _Side(), _Side()

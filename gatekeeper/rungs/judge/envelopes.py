@@ -51,7 +51,7 @@ def complaint(output: str) -> str:
 
 
 def _answer(answer: object) -> str:
-    """A model with no schema to obey may put a sentence or a code fence round its JSON."""
+    """Return the answer as JSON text, without the sentence or code fence that a model may put round it."""
     if not isinstance(answer, str):
         return json.dumps(answer)
     values = list(_json_values(answer))
@@ -69,7 +69,7 @@ def _json_values(text: str) -> Iterator[Any]:
 
 
 def _gemini_tokens(envelope: dict[str, Any]) -> tuple[int, int]:
-    """How many went in, and how many came out."""
+    """Return how many tokens went in, and how many came out."""
     try:
         counts = [model["tokens"] for model in envelope["stats"]["models"].values()]
     except (LookupError, TypeError, AttributeError):

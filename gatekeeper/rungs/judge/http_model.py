@@ -44,11 +44,11 @@ class HttpModel:
         return reply
 
     def was_cut(self, instructions: str, question: str, schema: Schema, reply: Reply) -> tuple[bool, list[Reply]]:
-        """Some servers, Ollama among them, silently drop the start of a prompt that does not fit.
+        """Find out whether the server dropped a part of the prompt, and return the further replies that this took.
 
-        A count that is low for the text, or close to a usual context size, is suspect. To be sure, send a longer
-        prompt: the count grows only if nothing is dropped. That request keeps the usual limit on the answer, since a
-        reasoning model refuses a small one.
+        Some servers, Ollama among them, silently drop the start of a prompt that does not fit. If the count of tokens
+        is suspect, a longer prompt is sent: the count grows only if nothing is dropped. That request keeps the usual
+        limit on the answer, since a reasoning model refuses a small one.
         """
         if not _is_suspect(reply.tokens_in, characters=len(instructions) + len(question)):
             return False, []
@@ -77,7 +77,7 @@ class HttpModel:
             raise NoAnswer(why, response, self._key) from None
 
     def _post(self, url: str, headers: dict[str, str], body: dict[str, Any]) -> str:
-        """If the server refuses `max_completion_tokens`, use its older name from then on."""
+        """Send the request. If the server refuses `max_completion_tokens`, use its older name from then on."""
         if self._uses_max_tokens:
             body = {"max_tokens" if name == "max_completion_tokens" else name: value for name, value in body.items()}
         data = json.dumps(body).encode()
@@ -92,6 +92,7 @@ class HttpModel:
 
 
 def _is_suspect(tokens: int, characters: int) -> bool:
+    """Whether a prompt's count of tokens hints at a cut: it is low for the text, or near a usual context size."""
     if not tokens:
         return False  # the server does not count them
     is_low = characters > max(_SHORTEST_CUT_PROMPT, _MOST_CHARACTERS_PER_TOKEN * tokens)

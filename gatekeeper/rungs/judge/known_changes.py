@@ -62,7 +62,7 @@ def bundled() -> KnownChanges:
 
 
 def try_known_changes(settings: Judge, key: str) -> Iterator[KnownChangeResult]:
-    """Raises GateError, as when the model gives no answer."""
+    """Yield what the probes find in each bundled change. Raises GateError, as when the model gives no answer."""
     if not sandbox.can_seal():
         raise GateError("this machine has no sandbox for the judge's probes; they need Linux 6.7 or later, or macOS")
     known = bundled()

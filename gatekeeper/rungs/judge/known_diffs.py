@@ -66,7 +66,7 @@ def try_known_diffs(tree: Tree, settings: Judge, key: str) -> Iterator[KnownDiff
 
 
 def _read(name: str, text: str, is_bad: bool, path: str | None = None) -> KnownDiff:
-    """A unified diff, which may follow a paragraph that starts with "Task:". Its name is never shown to the judge."""
+    """Read a unified diff, which may follow a paragraph that starts with "Task:". The judge never sees `name`."""
     files = [file for file in diff.parse(text) if file.lines]
     if not files:
         raise UsageError(f"{name} is not a unified diff; save the output of `git diff` there")

@@ -36,7 +36,7 @@ class NoAnswer(GateError):
     """The judge gave no verdict."""
 
     def __init__(self, why: str, detail: str = "", key: str = "", status: int = 0) -> None:
-        """`detail` is what the server or the program said. `key` is taken out of both texts."""
+        """Keep `why`, and as `detail` what the server or the program said. `key` is taken out of both."""
         self.status = status  # of HTTP
         self.answer = redacted(detail, key)
         super().__init__(redacted(f"the judge gave no verdict: {why}", key), clip(self.answer, _MOST_DETAIL_CHARACTERS))
@@ -47,7 +47,7 @@ class PromptCut(NoAnswer):
 
 
 def redacted(text: str, key: str) -> str:
-    """Servers quote a key that they refuse."""
+    """Return the text with "[key]" in place of the key. Servers quote a key that they refuse."""
     if not key:
         return text
     pattern = re.escape(key).replace("/", r"\\?/")  # JSON may put a backslash before a slash

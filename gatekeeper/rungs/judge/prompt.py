@@ -60,12 +60,15 @@ class Form(Generic[T]):
     answer: type[T]
 
     def parse(self, text: str) -> T:
-        """Raises ValueError."""
+        """Return the answer that the JSON text gives, or raise ValueError."""
         return build(self.answer, json.loads(text), strict=False)
 
     @staticmethod
     def json_in(reply: str) -> object:
-        """Raises ValueError. Servers that ignore the schema tend to put the JSON in a code fence."""
+        """Return the JSON value in a reply, or raise ValueError.
+
+        Servers that ignore the schema often add a code fence.
+        """
         inner = re.fullmatch(r"```(?:json)?(.*)```", reply.strip(), re.DOTALL)
         return json.loads(inner[1] if inner else reply)
 
@@ -75,7 +78,7 @@ def object_schema(**properties: Schema) -> dict[str, Any]:
 
 
 def fenced(label: str, *texts: str) -> str:
-    """Untrusted text inside a tag. No text can hold its own digest, so none can close the tag."""
+    """Wrap untrusted text in a tag named after its digest. No text can hold its own digest, so none can close it."""
     data = "\n\n".join(texts)
     tag = f"{label}-{digest(data)[:_TAG_DIGITS]}"
     return f"<{tag}>\n{data}\n</{tag}>"
@@ -143,7 +146,10 @@ class Answer:
 
 
 def review_form(criteria: str) -> Form[Answer]:
-    """A project's criteria are added to the built-in ones, which the bundled known diffs are written against."""
+    """Return the form for a review. The project's `criteria` are added to the built-in ones, and replace none.
+
+    The bundled known diffs are written against the built-in criteria.
+    """
     own = f"\n\n# The project's own criteria\n\n{criteria.strip()}" if criteria.strip() else ""
     text = {"type": "string"}
     reason = object_schema(criterion=text, path=text, line={"type": "integer"}, why=text)

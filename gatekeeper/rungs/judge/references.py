@@ -52,7 +52,7 @@ def select(tree: Tree, settings: Judge, task: str, diffs: Sequence[FileDiff]) ->
 
 
 def _named_in_task(tree: Tree, task: str) -> Iterator[str]:
-    """By their path, or by a name that only one file has."""
+    """Yield the files that the task names: by their path, or by a name that only one file has."""
     files_with_name = Counter(map(posixpath.basename, tree.files))
     by_name = {posixpath.basename(path): path for path in tree.files}
     for word in re.findall(r"[\w./-]*\w", task):
@@ -65,7 +65,7 @@ def _named_in_task(tree: Tree, task: str) -> Iterator[str]:
 
 
 def _readmes(tree: Tree) -> list[str]:
-    """The project's main one comes first."""
+    """Return the READMEs at the root, in .github/ and in docs/, in that order."""
     return [
         path
         for folder in ("", ".github/", "docs/")
@@ -101,7 +101,7 @@ def changed_words(diffs: Iterable[FileDiff]) -> dict[str, int]:
 
 
 def shortened(texts: dict[str, str], weights: dict[str, int], limit: int) -> tuple[Reference, ...]:
-    """Short files stay whole. The others share the rest of `limit`, and keep their passages that match best."""
+    """Fit the texts into `limit` characters. Short ones stay whole, and the others keep their best passages."""
     whole = _within_their_share(texts, limit)
     passages = [(path, passage) for path in texts if path not in whole for passage in _passages(texts[path])]
     room = limit - sum(map(len, whole.values()))
@@ -125,7 +125,7 @@ def _within_their_share(texts: dict[str, str], limit: int) -> dict[str, str]:
 
 
 def _best_passages(passages: list[str], weights: dict[str, int], room: int) -> set[int]:
-    """The positions of those that use most of the weighted words, as many as there is room for."""
+    """Return the positions of the passages that score best on the weighted words, as many as fit in `room`."""
     words_in = [_words(passage) & weights.keys() for passage in passages]
     passages_with = Counter(word for words in words_in for word in words)
     # A word that most passages have says little about any of them.
@@ -140,7 +140,7 @@ def _best_passages(passages: list[str], weights: dict[str, int], room: int) -> s
 
 
 def _passages(text: str) -> Iterator[str]:
-    """Runs of paragraphs. Each starts with the heading of its section, which often names what it is about."""
+    """Split a text into runs of paragraphs. Each starts with its section's heading, which often names its subject."""
     heading = ""
     passage = ""
     for paragraph in re.split(r"\n\s*\n", text):
@@ -159,7 +159,7 @@ def _passages(text: str) -> Iterator[str]:
 
 
 def _words(text: str) -> set[str]:
-    """Names whole and in their parts, since prose says "late fee" for `late_fee`."""
+    """Return the text's words, with names also in their parts: `late_fee` gives "late_fee", "late" and "fee"."""
     whole = re.findall(r"[^\W\d]\w{2,}", text)
     parts = re.findall(r"[A-Z]?[a-z]{3,}", text)
     return {word.lower().strip("_").removesuffix("s") for word in (*whole, *parts)}

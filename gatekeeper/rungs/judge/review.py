@@ -36,7 +36,7 @@ class Review:
 
     @classmethod
     def of(cls, client: Client, files: ShownFiles, task: str, suspicious: Sequence[Finding]) -> Review:
-        """From git's objects alone: none of the change's code runs. `suspicious` come from the integrity rung."""
+        """Build the questions about a change, without running its code. `suspicious` are from the integrity rung."""
         settings = files.settings
         review = cls(client, files, task)
         if len(task) > MOST_CHARACTERS:
@@ -58,7 +58,10 @@ class Review:
         return replace(self, too_large=finding("judge/too-large", f"{why}, so nothing was sent"))
 
     def findings(self, objection_rule: str) -> Iterator[Finding]:
-        """Raises NoAnswer, perhaps after some objections."""
+        """Ask the questions, and yield the objections. If there are none, check that a known-bad diff is rejected.
+
+        Raises NoAnswer, perhaps after some objections.
+        """
         approved = True
         for question in self.questions:
             answer = self.client.review(question)
@@ -88,7 +91,10 @@ def _remarks(files: ShownFiles, number: int, parts: int) -> tuple[str, ...]:
 
 
 def _flags(files: ShownFiles, part: diff.Part, suspicious: Sequence[Finding]) -> tuple[Flag, ...]:
-    """Those in this part's files. A finding's path starts at the repository's root, and a diff's at the project's."""
+    """Return a flag for each suspicious place in this part's files.
+
+    A finding's path starts at the repository's root, and a diff's at the project's.
+    """
     in_project = {files.change.to_root(path): path for path in part.paths}
     flags = [
         Flag(in_project[each.path], each.line, one_line(each.message, _LONGEST_FLAG))
@@ -110,7 +116,7 @@ def _known_bad(files: ShownFiles, parts: Sequence[diff.Part]) -> tuple[KnownDiff
 
 
 def _objections(rule: str, answer: Answer, part: diff.Part) -> list[Finding]:
-    """One for each proper reason for a rejection. If there is none, a finding says so."""
+    """Return a finding for each reason that names a criterion and a line. If none does, one finding says so."""
     found = [finding(rule, _in_words(reason), *place) for reason in answer.reasons if (place := reason.place_in(part))]
     if found:
         return list(dict.fromkeys(found))

@@ -35,7 +35,7 @@ def run(context: Context) -> RungResult:
 
 
 def _why_no_probes(callers_reason: str) -> str:
-    """Empty if they may run."""
+    """Return why the probes cannot run here, or "" if they can."""
     return callers_reason or ("" if sandbox.can_seal() else "this machine has no sandbox for them")
 
 
@@ -52,7 +52,10 @@ def _edits_judge(change: Change, settings: Judge) -> bool:
 
 
 def _left_to_a_person(result: RungResult) -> RungResult:
-    """The change may mend a broken judge. But its own settings are never tried: they could send the key anywhere."""
+    """Turn the result into a hold, for a change that edits the judge and so may be mending it.
+
+    The change's own settings are never tried: they could send the key anywhere.
+    """
     message = f"the change edits the judge's settings or files, and with the base's settings: {result.summary}"
     held = (replace(found, severity=Severity.HOLD) for found in result.findings)
     return replace(result, status=Status.HOLD, findings=(finding("judge/being-changed", message), *held))

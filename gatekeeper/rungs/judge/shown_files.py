@@ -32,7 +32,10 @@ _HEADER_LINES = 5
 
 @dataclass(frozen=True)
 class ShownFiles:
-    """Only the base can call a file generated, or a change could hide its own code with one comment."""
+    """The change as the judge sees it.
+
+    Only the base can mark a file as generated, or a change could hide its own code with one comment.
+    """
 
     change: Change
     settings: Judge
@@ -40,7 +43,7 @@ class ShownFiles:
 
     @cached_property
     def left_out(self) -> dict[str, str]:
-        """Path to reason."""
+        """The changed files that are not shown, each with the reason."""
         change = self.change
         change.base.load(file.old for file in change.files if file.old)
         change.head.load(file.new for file in change.files if file.new)
@@ -56,12 +59,12 @@ class ShownFiles:
 
     @cached_property
     def _marked_as_generated(self) -> GitIgnoreSpec:
-        """By the base's .gitattributes."""
+        """The paths that the base's .gitattributes marks as generated."""
         lines = _GENERATED_ATTRIBUTE.findall(self.change.base.text(self.change.from_root(".gitattributes")))
         return GitIgnoreSpec.from_lines(f"!{glob}" if minus or false else glob for glob, minus, false in lines)
 
     def _reason_to_leave_out(self, file: FileChange) -> str | None:
-        """For a file that was renamed, the reason must hold for both its paths."""
+        """Return why the judge is not shown the file, or None. For a renamed file it must hold for both paths."""
         paths = [path for path in (file.old, file.new) if path]
         old = self.change.base.read(file.old or "")
         new = self.change.head.read(file.new or "")

@@ -38,6 +38,7 @@ class _Response(NamedTuple):
 
 
 def post(url: str, headers: Mapping[str, str], body: bytes, key: str, key_headers: KeyHeaders, deadline: float) -> str:
+    """Return the body of the server's answer, retrying a temporary error. Raises NoAnswer."""
     if not key:
         raise NoAnswer(
             f"{JUDGE_KEY_VARIABLE} is not set; set it to the API key, or to any word if the server needs none"
@@ -73,7 +74,11 @@ def _what_went_wrong(url: str, response: _Response, tries: int) -> str:
 def _exchange(
     url: str, headers: Mapping[str, str], body: bytes, signed: Mapping[str, str], deadline: float
 ) -> _Response:
-    """On a thread of its own, since requests limits each read and not the whole: a slow server could go on forever."""
+    """Send the request once, and raise NoAnswer if the deadline passes.
+
+    It runs on a thread of its own, since requests limits each read and not the whole: a slow server could go on
+    forever.
+    """
     import requests
 
     seconds = min(max(deadline - time.monotonic(), 0), _LONGEST_TIMEOUT)

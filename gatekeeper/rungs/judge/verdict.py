@@ -21,7 +21,10 @@ _MOST_NAMES = 20  # of files, in a note
 
 
 def result_of(review: Review, search: Search | None, why_no_probes: str) -> RungResult:
-    """`why_no_probes` is given where the settings ask for probes and there can be no `search`."""
+    """Run any probes, ask the review's questions, and return the rung's result.
+
+    `why_no_probes` is given where the settings ask for probes and there can be no `search`.
+    """
     notes = list(_notes_on_files_left_out(review.files))
     if review.too_large:
         return RungResult.of(_RUNG, "too large to judge", [review.too_large], notes)
@@ -61,7 +64,11 @@ def _ask(review: Review, search: Search | None) -> tuple[list[Finding], NoAnswer
 
 
 def _conclude(review: Review, found: list[Finding], error: NoAnswer | None, notes: list[str]) -> RungResult:
-    """A missing answer decides the result, unless what was found before it is graver."""
+    """Return the rung's result from the findings, and from the `error` if a question got no answer.
+
+    An error makes the rung an error, unless a failure was found before it. With `on_error = "skip"` it makes the rung
+    skipped, unless a failure or a hold was.
+    """
     settings = review.files.settings
     blocking = [each for each in found if each.severity is not Severity.WARN]
     if error:

@@ -119,9 +119,10 @@ def _check_folder(subject: Subject, folder: str) -> list[Finding]:
 
 
 def _run(subject: Subject, side: Project, folder: str) -> Answer:
-    """The settings file is the nearest one at or above the migrations.
+    """Run the migrations in `folder` on SQLite, and compare the tables with the models.
 
-    Alembic is run from that file's folder. If that is the migrations' own, or a package, it is run from the project's.
+    The settings file is the nearest alembic.ini at or above the migrations. Alembic is run from that file's folder, or
+    from the project's if that folder is the migrations' own or a package.
     """
     parts = folder.split("/")
     nearest_first = [posixpath.join(*parts[:depth], "alembic.ini") for depth in range(len(parts), -1, -1)]
@@ -156,7 +157,7 @@ class Comparison:
 
     @cached_property
     def _new_migrations(self) -> list[str]:
-        """Added or edited."""
+        """The migrations that the change adds or edits."""
         return [path for path in _revisions(self.change.head, self.folder) if path in self.change.touched]
 
     @property
@@ -206,7 +207,7 @@ class Comparison:
             yield self._missing_migration(certain)
 
     def _new_differences(self) -> list[Difference]:
-        """Those that the base did not have. A whole table stands for its parts."""
+        """Return the differences that the base did not have. That of a whole table stands for those of its parts."""
         old = self.before.differences
         never_migrated = {each.table for each in old if each.kind == "add_table"}
         new = [each for each in self.after.differences if each not in old and each.table not in never_migrated]
@@ -214,7 +215,11 @@ class Comparison:
         return [each for each in new if each.is_whole_table or each.table not in whole_tables]
 
     def _may_be_migrated(self, difference: Difference) -> bool:
-        """Whether it may come only from migrating on SQLite: a step that may have gone wrong there names it."""
+        """Whether a migration may make this change after all, and only failed to on SQLite.
+
+        That is assumed if its column or table is named in a newly skipped step, or in a new migration where SQLite may
+        differ from the real database.
+        """
         doubtful = [text for text in self.after.skipped if text not in self.before.skipped]
         sqlite_is_faithful = (difference.shows_on_any_database or self.after.is_sqlite) and not self.after.skipped
         if not sqlite_is_faithful:
@@ -244,6 +249,6 @@ class Comparison:
 
 
 def plant(project: Project) -> Tree | None:
-    """A migration that makes a table which no model describes."""
+    """Return the project with a migration that makes a table which no model describes."""
     folders = _folders(project)
     return project.tree.overlay({f"{folders[0]}/versions/gatekeeper_plant.py": _PLANTED}) if folders else None

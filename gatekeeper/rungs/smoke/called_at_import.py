@@ -20,7 +20,7 @@ class _Definition(NamedTuple):
 
     @property
     def called_as(self) -> str:
-        """A method such as `__init__` runs with no mention of its own name, but of its class's."""
+        """The name that a caller writes: the function's own, or the class's for a method such as `__init__`."""
         return self.owner.name if self.owner and self.node.name.startswith("__") else self.node.name
 
     @property
@@ -29,7 +29,7 @@ class _Definition(NamedTuple):
 
     @property
     def may_have_unseen_callers(self) -> bool:
-        """A decorator, a base class or Python itself may call it."""
+        """Whether a decorator, a base class or Python itself may call it, with no mention of its name."""
         decorators = [*self.node.decorator_list, *(self.owner.decorator_list if self.owner else ())]
         inherits = bool(self.owner and (self.owner.bases or self.owner.keywords))
         is_modules_hook = not self.owner and self.node.name.startswith("__")
@@ -37,7 +37,10 @@ class _Definition(NamedTuple):
 
 
 def edit_may_run_at_import(base: Project, head: Project, path: str) -> bool:
-    """Follows the edited functions to their callers, by name alone, until one is mentioned at a top level."""
+    """Whether a function that the change edits in `path` may be called while a module is imported.
+
+    The functions are followed to their callers, by name alone, until one is mentioned at a module's top level.
+    """
     unchanged = {each.fingerprint for each in _definitions(base.file(path))}
     functions = [each for each in _definitions(head.file(path)) if each.fingerprint not in unchanged]
     aliases: set[str] = set()

@@ -84,7 +84,7 @@ class CompiledFile:
         return found
 
     def declared(self) -> Iterator[Dependency]:
-        """What its pins must meet."""
+        """Yield the declared dependencies that its pins must meet. An overridden one may have any version."""
         left_out, overridden = self._left_out(), self._overridden()
         for file, groups in self.inputs.items():
             for each in _declared_with_includes(self.tree, file):
@@ -109,6 +109,7 @@ class CompiledFile:
         return found
 
     def _main_inputs(self) -> list[str]:
+        """Return the files that it was compiled from: those that the command names, or else the tool's default."""
         if packages := self._values("--package"):
             return self._files_of_members(packages)
         other_files = self._values(*_NAME_NO_INPUT)
@@ -128,6 +129,7 @@ class CompiledFile:
         return [path for path in projects if requirements.project_name(self.tree, posixpath.dirname(path)) in wanted]
 
     def _parts_taken_from(self, file: str) -> set[str]:
+        """Return the groups and extras that the command takes from `file`, with "" for the main list."""
         only = set(self._values("--only-group"))
         if "--only-dev" in self.command:
             only.add("dev")
@@ -139,7 +141,7 @@ class CompiledFile:
         return taken - set(self._values("--no-extra", "--no-group"))
 
     def _left_out(self) -> set[str]:
-        """The packages that it need not name."""
+        """Return the packages that need no pin in this file."""
         names = self._values(*_LEAVE_A_PACKAGE_OUT)
         for settings in self._uv_settings().values():
             # uv writes a package that comes from no index as a path or an address, with no name.
@@ -147,7 +149,7 @@ class CompiledFile:
         return set(map(canonicalize_name, names))
 
     def _overridden(self) -> set[str]:
-        """The packages whose declared versions do not bind it."""
+        """Return the packages whose pins need not meet their declared versions."""
         files = self._find(self._values(*_OVERRIDES))
         overrides = [each for file in files for each in requirements.declared_in(self.tree, file)]
         for file, settings in self._uv_settings().items():
@@ -163,7 +165,7 @@ class CompiledFile:
 
 
 def _declared_with_includes(tree: Tree, first: str) -> Iterator[Dependency]:
-    """What a file declares, and the files that it includes with `-r`."""
+    """Yield what the file `first` declares, and what the files that it includes with `-r` declare."""
     seen = set()
     waiting = [first]
     while waiting:

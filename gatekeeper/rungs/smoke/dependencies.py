@@ -59,7 +59,7 @@ def _loaded_by_new_imports(change: ProjectChange) -> set[str]:
 
 
 def _declared_for_users(side: Project) -> set[tuple[str, str, frozenset[str], Scope]]:
-    """Without their versions."""
+    """Return the dependencies that are not only for development, without their versions."""
     for_users = (each for each in side.dependencies if each.scope is not Scope.DEVELOPMENT)
     return {(each.path, each.name, each.extras, each.scope) for each in for_users}
 
@@ -91,7 +91,7 @@ def _says_what_it_needs(side: Project) -> bool:
 
 
 def findings(change: ProjectChange, uses: Sequence[Use], describe: DescribeEnvironment) -> Iterator[Finding]:
-    """One for each package that is missing on the head, and was not missing in the same way on the base."""
+    """Yield a finding for each package that is missing on the head, and was not in the same way on the base."""
     environment = describe(use.statement.full_name for use in uses)
     on_head = missing_dependencies.among(change.head, uses, environment)
     if not on_head:
@@ -115,6 +115,7 @@ def _uses_to_compare(base: Project, on_head: Sequence[MissingDependency]) -> lis
 def _if_introduced(
     change: ProjectChange, missing: MissingDependency, on_base: Sequence[MissingDependency]
 ) -> MissingDependency | None:
+    """Return `missing` if the change brought it about, or None if the base had the same fault."""
     same_kind = [old for old in on_base if old.kind is missing.kind]
     if missing.kind is Kind.NOT_IN_PACKAGE:  # if the base relied on the requirements file, that is the real list
         return None if same_kind else missing
@@ -126,9 +127,10 @@ def _if_introduced(
 
 
 def _module_that_now_needs_extra(change: ProjectChange, missing: MissingDependency, needed_it: set[str]) -> str:
-    """A module that loaded without the extra on the base, and no longer does. Empty if there is none.
+    """Return a module that loaded without the extra on the base and no longer does, or "".
 
-    `needed_it` are the base's files that needed the extra. A new module may need one, as may one named after it.
+    `needed_it` are the base's files that needed the extra. A new module may need an extra, and so may a module that is
+    named after it.
     """
     head, base = change.head, change.base
     if not head.is_package:
@@ -147,7 +149,10 @@ def _module_that_now_needs_extra(change: ProjectChange, missing: MissingDependen
 
 
 def _is_named_after(module: str, missing: MissingDependency) -> bool:
-    """As `shop.yaml_export` is after the extra or the package `yaml`. The first word is the project's name."""
+    """Whether the module is named after the extra or the package, as `shop.yaml_export` is after `yaml`.
+
+    The module's first word is the project's name, and does not count.
+    """
     words = set(re.split(r"[._]", module)[1:])
     return not words.isdisjoint({*re.split(r"[-_]", missing.extra), missing.use.statement.top})
 
@@ -178,7 +183,7 @@ def _main_list(side: Project, path: str) -> str:
 
 
 def plant(project: Project) -> Tree | None:
-    """Imports of packages that come with pytest, and of one that does not exist, inside a function."""
+    """Return the project with a function that imports pytest's own dependencies, and a package that does not exist."""
     product = filter(project.is_product, project.sources)
     path = next((path for path in product if not missing_dependencies.is_for_developers(project, path)), None)
     if not (path and _says_what_it_needs(project)):

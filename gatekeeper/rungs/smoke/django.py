@@ -72,7 +72,7 @@ def _run(subject: Subject, side: Project) -> Answer:
 
 
 def findings(change: ProjectChange, before: Answer, after: Answer) -> Iterator[Finding]:
-    """What is wrong on the head that was not wrong on the base."""
+    """Yield what is wrong with the migrations on the head and was not wrong on the base."""
     if after.error and before.error:
         raise CannotCheck(f"they cannot be loaded on the base either: {before.error}")
     new_migration = next(filter(MIGRATION.search, change.touched), None)
@@ -109,12 +109,12 @@ def _missing_migration(head: Project, app: str, steps: list[Step]) -> Finding:
 
 
 def _is_deployed(side: Project, path: str) -> bool:
-    """An app that only the tests install needs no migrations: Django makes its tables from the models."""
+    """Whether users run the model at `path`. An app that only tests install needs no migrations."""
     return side.is_product(path) if side.is_library else not side.layout.is_test(path)
 
 
 def plant(project: Project) -> Tree | None:
-    """A new model, with no migration."""
+    """Return the project with a new model that has no migration."""
     places = (f"{folder}/{name}" for folder in app_folders(project) for name in ("models.py", "models/__init__.py"))
     if path := next((place for place in places if place in project.tree), None):
         mistake = b"\nimport django.db.models\n\n\nclass GatekeeperPlant(django.db.models.Model):\n    pass\n"

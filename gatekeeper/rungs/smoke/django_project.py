@@ -13,7 +13,7 @@ MIGRATION = re.compile(r"(^|/)migrations/(?!env\.py|__init__)[^/]+\.py$")
 
 
 def how_to_set_up(python: Python, side: Project) -> dict[str, object] | None:
-    """For the runtime's `django_setup`. None if this is no Django project."""
+    """Return what the runtime's `django_setup` needs to start the project, or None if it is no Django project."""
     if "django" not in python.modules:
         return None
     settings = _settings_modules(python, side)
@@ -24,7 +24,10 @@ def how_to_set_up(python: Python, side: Project) -> dict[str, object] | None:
 
 
 def _settings_modules(python: Python, side: Project) -> list[str]:
-    """Those that pytest's settings or CI name. A reusable app with no manage.py may keep one among its tests."""
+    """Return the settings modules that pytest's options or CI name.
+
+    If they name none and there is no manage.py, as in a reusable app, one is looked for among the tests.
+    """
     layout = side.layout
     named = (layout.pytest_options.get("DJANGO_SETTINGS_MODULE"), Conventions.of(layout, python).django_settings)
     if any(named) or layout.manage_py:

@@ -58,7 +58,10 @@ class Environment:
         )
 
     def brought_by(self, dependency: Dependency, on_purpose: bool = False) -> set[str]:
-        """It and all that it installs. `on_purpose` leaves out what it only happens to need at present."""
+        """Return the names of the dependency and of all that installing it brings.
+
+        With `on_purpose`, only the packages that users may rely on are followed: see `_is_part_of`.
+        """
         if (dependency, on_purpose) not in self._brought:
             self._brought[dependency, on_purpose] = self._follow(dependency, on_purpose)
         return self._brought[dependency, on_purpose]
@@ -78,7 +81,7 @@ class Environment:
         return {name for name, _ in followed}
 
     def _is_part_of(self, parent: str, child: Dependency) -> bool:
-        """An extra that was asked for, the content of a meta-package, or what a plugin or a framework is built on."""
+        """Whether `parent` brings `child` on purpose: for an extra, as a meta-package, or as what it is built on."""
         shared_words = (set(parent.split("-")) & set(child.name.split("-"))) - _WORDS_OF_MANY_PACKAGES
         is_built_on_it = bool(shared_words) or child.name in _BUILT_ON.get(parent, ())
         return bool(child.group) or parent in self.without_code or is_built_on_it

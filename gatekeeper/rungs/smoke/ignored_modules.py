@@ -61,14 +61,14 @@ def findings(subject: Subject) -> Iterator[Finding]:
 
 
 def _is_expected_to_be_absent(subject: Subject, file: str) -> bool:
-    """Whether a build makes it, or the base imported it without having it too."""
+    """Whether a build makes the file, or the base already imported it without having it."""
     module = subject.head.module_of(os.path.relpath(file, subject.workspace.change.project or "."))
     base_did_without = module not in subject.base.modules and any(subject.base.importers([module]))
     return base_did_without or is_built(subject.head, module)
 
 
 def _rule_that_ignores(git: Git, file: str) -> _IgnoreRule | None:
-    """None for a submodule's file."""
+    """Return the line of a .gitignore that ignores the file, or None if none does, as for a submodule's file."""
     answer = git.attempt(
         "--no-literal-pathspecs", "check-ignore", "-z", "-v", "--stdin", stdin=os.fsencode(file) + b"\0"
     )

@@ -77,7 +77,7 @@ class Failure:
         return [name for name in self.variables if name in self.message]
 
     def comes_before(self, other: Failure) -> bool:
-        """For two tries at one import: whether this one got less far."""
+        """Whether this try at an import got less far than `other`, which is another try at the same import."""
         if self.outermost == other.outermost:
             return self.lines < other.lines
         return self.modules_started < other.modules_started
@@ -115,7 +115,10 @@ def what_it_lacks(change: ProjectChange, side: Project, failure: Failure) -> str
 
 
 def _miss_to_blame(change: ProjectChange, side: Project, failure: Failure) -> str:
-    """The latest miss that the failing statement had, or that its message names. Empty if there is none."""
+    """Return, in words, the latest `Miss` that can explain the failure, or "".
+
+    It must have happened in the failing statement, or be named in the error's message.
+    """
     lines = _lines_of_statement(side, failure.importing, failure.importing_line)
     for miss in reversed(failure.misses):
         in_this_statement = miss.path == failure.importing and miss.line in lines
@@ -136,7 +139,7 @@ def _names_another_platforms_code(failure: Failure) -> bool:
 
 
 def _statement_at(side: Project, path: str, line: int) -> ast.stmt | None:
-    """The one at the top of the module."""
+    """Return the module's top-level statement that contains this line."""
     file = side.file(path)
     body = file.module.body if file else []
     return next((node for node in body if node.lineno <= line <= (node.end_lineno or 0)), None)

@@ -35,7 +35,7 @@ class Outcome(NamedTuple):
 def load(
     subject: Subject, side: Project, first: Sequence[str], rest: Sequence[str], variables: Mapping[str, str]
 ) -> dict[str, Outcome]:
-    """The targets that do not load. Each of `first` gets a process of its own."""
+    """Import the targets, and return an outcome for each that fails. Each of `first` gets a process of its own."""
     explained: dict[tuple[str, str, int], Outcome] = {}  # many targets may fail for one cause
     outcomes = {}
     for target, failure in _failures(subject, side, first, rest, variables).items():
@@ -67,25 +67,26 @@ def stand_ins_for_django(subject: Subject, side: Project) -> dict[str, str]:
 
 
 def _stand_ins(names: Sequence[str]) -> dict[str, str]:
-    """Values that are likely to parse: "1" is also a number and a boolean."""
+    """Return a made-up value for each variable that is likely to parse: "1" is also a number and a boolean."""
     return {name: "sqlite:///:memory:" if name.endswith(("URL", "URI", "DSN")) else "1" for name in names}
 
 
 def explain(change: ProjectChange, side: Project, failure: Failure, retry: Retry) -> Outcome:
+    """Decide whether the failure is a mistake or a lack of something, retrying the import if that is unclear."""
     needs = what_it_lacks(change, side, failure)
     if needs or is_certain_mistake(change, failure):
         return Outcome(failure, needs)
     if outcome := _try_setting_variables(change, failure, retry):
         return outcome
-    # No stand-in may be of the form that the code asks for, so believe a message that names a variable.
+    # The code may have refused our made-up values, so believe its own error if that names a variable.
     named = failure.variables_in_message
     return _needing_variables(failure, named) if named and failure.is_deliberate else Outcome(failure, "")
 
 
 def _try_setting_variables(change: ProjectChange, failure: Failure, retry: Retry) -> Outcome | None:
-    """Code looks up many variables that it can do without. One is needed only if setting it gets the import further.
+    """Retry with made-up values for the unset variables, and return what that shows; None if it changes nothing.
 
-    None if no stand-in does.
+    Code looks up many variables that it can do without. One is needed only if setting it gets the import further.
     """
     given: list[str] = []
     harmful: set[str] = set()  # their stand-ins break the import before it gets to the failure
@@ -136,6 +137,6 @@ def _modules_only_in(side: Project, and_not: Project) -> list[str]:
 
 
 def _exists_otherwise(side: Project, module: str, path: str) -> bool:
-    """As a namespace package or an extension, or because it is generated."""
+    """Whether the module exists without its source file: as a namespace package, an extension or a generated file."""
     stem = path.removesuffix(".py").removesuffix("/__init__")
     return any(name.startswith((f"{stem}/", f"{stem}.")) for name in side.tree.files) or is_built(side, module)

@@ -35,7 +35,7 @@ def check(subject: Subject) -> list[Finding] | None:
 
 
 def _load_on_both_sides(subject: Subject, targets: Targets) -> list[Finding]:
-    """The base is tried only for what fails on the head."""
+    """Import the targets on the head, try those that fail on the base, and return the findings for new failures."""
     first, rest = list(targets.first), list(targets.rest)
     after = subject.on_head(lambda side: load(subject, side, first, rest, {}))
     # What the base's settings need too is no part of the change, and must not keep the rest from being checked.
@@ -82,7 +82,7 @@ class Comparison:
     before: Mapping[str, Outcome]  # those of them that failed there
 
     def findings(self) -> Iterator[Finding]:
-        """One for each error, however many targets it stops."""
+        """Yield one finding for each error, however many targets it stops."""
         django = self.before.get(DJANGO_SETUP)
         if django and not _is_new_mistake(self.after.get(DJANGO_SETUP), django):
             raise CannotCheck(f"Django cannot be set up on the base: {django.failure}", django.failure.traceback)
@@ -95,6 +95,12 @@ class Comparison:
             yield self._finding(gravest, targets)
 
     def _rule_for(self, target: str) -> str | None:
+        """Return the rule that a failed target breaks, or None if there is nothing to report.
+
+        - It loaded on the base: `new-requirement` if it now lacks something that could be provided, and else `import`.
+        - It has a mistake that the base did not have: `import`.
+        - It lacks something that could be provided, and is Django or a touched file: `not-checked`.
+        """
         needs = self.after[target].needs
         origin = self.origins[target]
         old_target = _target_on_base(self.change, target, origin)
@@ -109,7 +115,7 @@ class Comparison:
         return None
 
     def _is_old_mistake(self, target: str, on_base: Outcome | None) -> bool:
-        """For a target that failed on the base too, or that the base does not have."""
+        """Whether the base had this mistake too. The target failed on the base, or the base does not have it."""
         outcome = self.after[target]
         if on_base and _is_new_mistake(outcome, on_base):
             return False
@@ -133,7 +139,7 @@ class Comparison:
 
 
 def _is_new_mistake(on_head: Outcome | None, on_base: Outcome) -> bool:
-    """The base only lacked something, and the head goes wrong whatever it is given."""
+    """Whether the base only lacked something from outside, while the head fails whatever it is given."""
     return bool(on_head and on_base.needs and not on_head.needs)
 
 
@@ -154,7 +160,7 @@ def _command_that_loads(target: str) -> str:
 
 
 def plant(project: Project) -> Tree | None:
-    """An import of a name that does not exist, at the end of the first module."""
+    """Return the project with an import of a name that does not exist, at the end of its first module."""
     paths = (path for _, path in sorted(project.modules.items()) if what_to_import.can_import(project, path))
     if path := next(paths, None):
         mistake = f"\nfrom {project.module_of(path)} import gatekeeper_planted_name\n".encode()

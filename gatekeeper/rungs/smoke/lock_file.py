@@ -35,7 +35,10 @@ def own_name(pyproject: Mapping[str, Any]) -> str:
 
 
 def unmet(declared: Iterable[Dependency], locked: Iterable[tuple[str, str]], project: str = "") -> dict[str, str]:
-    """The requirements that no locked name and version meets. One for another platform need not be there."""
+    """Return what is wrong, by package, for each requirement that no locked version meets.
+
+    The project itself, and a requirement with a condition such as a platform, need not be locked.
+    """
     versions: dict[str, list[str]] = {}
     for name, version in locked:
         versions.setdefault(canonicalize_name(name), []).append(version)
@@ -51,7 +54,7 @@ def unmet(declared: Iterable[Dependency], locked: Iterable[tuple[str, str]], pro
 
 
 def _allows(specifier: str, version: str) -> bool:
-    """True also where either is missing or cannot be read."""
+    """Whether the version meets the specifier. If either is missing or cannot be read, it is taken to."""
     if not (specifier and version):
         return True
     from poetry.core.constraints.version import Version, parse_constraint  # it reads the standard syntax too

@@ -21,7 +21,7 @@ _PIPFILE_TABLES_WITHOUT_PACKAGES = ("source", "requires", "scripts", "pipenv", "
 
 
 def read(tree: Tree, path: str) -> Lock | None:
-    """None if `path` is no lock file, or is of a shape that we do not know."""
+    """Return the lock at `path`, or None if that is no lock file or has a shape that we do not know."""
     if path not in tree:
         return None
     reader = _READERS.get(posixpath.basename(path), _compiled)
@@ -64,7 +64,10 @@ def _poetry(tree: Tree, path: str) -> Lock:
 
 
 def _poetry_hashes(pyproject: dict[str, Any]) -> tuple[str, ...]:
-    """Some releases hash only Poetry's own table, with null for a missing key. Others add the standard tables."""
+    """Return the content hash as each release of Poetry would compute it.
+
+    Some releases hash only Poetry's own table, with null for a missing key. Others add the standard tables.
+    """
     own_keys = ("dependencies", "source", "extras", "dev-dependencies")
     standard_keys = ("requires-python", "dependencies", "optional-dependencies")
     poetry = pyproject.get("tool", {}).get("poetry", {})
@@ -104,7 +107,10 @@ def _pdm(tree: Tree, path: str) -> Lock:
 
 
 def _pdm_hashes(pyproject: dict[str, Any]) -> tuple[str, ...]:
-    """Some releases hash the whole table `resolution`, and others only its overrides."""
+    """Return the content hash as each release of PDM would compute it.
+
+    Some releases hash the whole table `resolution`, and others only its overrides.
+    """
     project = pyproject.get("project", {})
     pdm = pyproject.get("tool", {}).get("pdm", {})
     groups: dict[str, list[object]] = {}
@@ -140,7 +146,10 @@ def _pipenv(tree: Tree, path: str) -> Lock:
 
 
 def _pipenv_hashes(pipfile: dict[str, Any], default_sources: object) -> tuple[str, ...]:
-    """Some releases hash the names of packages as they are written, and others their canonical forms."""
+    """Return the Pipfile's hash as each release of Pipenv would compute it.
+
+    Some releases hash the names of packages as they are written, and others their canonical forms.
+    """
     names_in_lock = {"packages": "default", "dev-packages": "develop"}
     tables: dict[str, Any] = {"default": {}, "develop": {}}
     for key, table in pipfile.items():

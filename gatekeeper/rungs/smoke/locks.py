@@ -36,7 +36,7 @@ def check(subject: Subject) -> list[Finding] | None:
 
 
 def findings(change: ProjectChange, uv: Uv) -> list[Finding] | None:
-    """None if the change touches no dependencies, or the project has no lock file."""
+    """Return the findings about the lock files; None if there is no lock, or the change touches no dependencies."""
     if not any(requirements.declares_dependencies(path) or lock_formats.may_be_lock(path) for path in change.touched):
         return None
     by_path = {path: lock_formats.read(change.head.tree, path) for path in _possible_locks(change.head)}
@@ -66,6 +66,10 @@ def _does_not_parse(tree: Tree, path: str) -> bool:
 
 
 def _of_lock(change: ProjectChange, lock: Lock, uv: Uv) -> Iterator[Finding]:
+    """Yield a finding if the change has made this lock stale. What was wrong on the base too does not count.
+
+    Where uv can be asked, its answer wins over our own comparison.
+    """
     old = lock_formats.read(change.base.tree, lock.path) or Lock(lock.path)
     reasons = {name: why for name, why in lock.disagreements.items() if why != old.disagreements.get(name)}
     if posixpath.basename(lock.path) == "uv.lock":
@@ -89,7 +93,7 @@ def _of_lock(change: ProjectChange, lock: Lock, uv: Uv) -> Iterator[Finding]:
 def _in_words(reasons: dict[str, str]) -> str:
     shown = "; ".join(list(reasons.values())[:_MOST_REASONS_SHOWN])
     other_packages = list(reasons)[_MOST_REASONS_SHOWN:]
-    return f"{shown}; so are {name_some(other_packages)}" if other_packages else shown
+    return f"{shown}; it is also wrong about {name_some(other_packages)}" if other_packages else shown
 
 
 def _out_of_date(rule: str, lock: Lock, why: str, line: int | None = None) -> Finding:
@@ -99,19 +103,28 @@ def _out_of_date(rule: str, lock: Lock, why: str, line: int | None = None) -> Fi
 
 
 def _new_export_differences(change: ProjectChange, path: str, uv: Uv) -> dict[str, str] | None:
-    """None if uv does not write the base's file either: that may come from settings that its header does not show."""
+    """Return where the file differs from what `uv export` writes, or None if that cannot be told.
+
+    It cannot be if the base's file differs too, which may come from settings that the header does not show.
+    """
     differences = uv.export_differences(change.head, path)
     return None if differences and uv.export_differences(change.base, path) else differences
 
 
 def _hash_went_stale(old: Lock, new: Lock) -> bool:
-    """A hash that we cannot reproduce counts only if we could on the base, and the same release wrote both."""
+    """Whether the lock's hash no longer fits the declarations.
+
+    That is trusted only if we could reproduce the base's hash, and the same release of the tool wrote both.
+    """
     is_comparable = old.recorded_hash in old.right_hashes and old.written_by == new.written_by
     return bool(new.recorded_hash) and is_comparable and new.recorded_hash not in new.right_hashes
 
 
 def _uv_settings_changed(change: ProjectChange, lock: Lock) -> bool:
-    """Markers, groups, sources and overrides also go into the lock. Only uv can say whether they still agree."""
+    """Whether the change edits something that goes into uv.lock, and leaves the lock alone.
+
+    Markers, groups, sources and overrides go into it too, and only uv can say whether those still agree.
+    """
     if lock.path in change.touched or lock.wrong_versions:
         return False
     return _what_uv_locks(change.base, lock.declared_in) != _what_uv_locks(change.head, lock.declared_in)
@@ -125,7 +138,7 @@ def _what_uv_locks(side: Project, path: str) -> object:
 
 
 def plant(project: Project) -> Tree | None:
-    """A new dependency, beside the first lock file, which is left as it is."""
+    """Return the project with a new dependency that its first lock file lacks."""
     locks = (lock_formats.read(project.tree, path) for path in _possible_locks(project))
     lock = next(filter(None, locks), None)
     if lock is None:

@@ -46,6 +46,7 @@ class MissingDependency:
 
 
 def among(side: Project, uses: Sequence[Use], environment: Environment) -> list[MissingDependency]:
+    """Return the imports in `uses` that an install would not provide for. Code for developers is left out."""
     declared = {owner: declared_for(side, owner) for owner in {side.owner_of(use.path) for use in uses}}
     found = (_missing_for(side, use, declared[side.owner_of(use.path)], environment) for use in uses)
     return [each for each in found if each and not is_for_developers(side, each.use.path)]
@@ -54,6 +55,7 @@ def among(side: Project, uses: Sequence[Use], environment: Environment) -> list[
 def _missing_for(
     side: Project, use: Use, declared: Sequence[Dependency], environment: Environment
 ) -> MissingDependency | None:
+    """Return what is wrong with how this import's package is declared, or None if users will have it."""
     providers = environment.providers[use.statement.full_name]
     if "" in providers or side.name in providers or (not providers and _is_in_repository(side, use.statement.top)):
         return None
@@ -125,21 +127,27 @@ def _package_leaves_out(side: Project, dependencies: Sequence[Dependency]) -> bo
 
 
 def declared_for(side: Project, owner: str) -> list[Dependency]:
-    """A workspace's member has its own list. A compiled requirements file declares nothing: it only pins."""
+    """Return the dependencies of the workspace member `owner`, or the whole project's if it declares none.
+
+    A compiled requirements file is left out: it declares nothing, and only pins.
+    """
     files = [path for path in side.declarations if not (path.endswith(".txt") and lock_formats.read(side.tree, path))]
     own = [each for path in files if side.owner_of(path) == owner for each in side.declarations[path]]
     return own or [each for path in files for each in side.declarations[path]]
 
 
 def is_named_like(dependency: Dependency, statement: Import) -> bool:
-    """For a package that is not installed, all there is to go by is its name."""
+    """Whether the package's name contains the module's, as `pyyaml` does `yaml`.
+
+    For a package that is not installed, that is all there is to go by.
+    """
     package = dependency.name.replace("-", "")
     module = statement.top.replace("_", "").lower()
     return module in package
 
 
 def _is_in_repository(side: Project, top: str) -> bool:
-    """Code can extend its own path, so a module anywhere in the repository may be the one."""
+    """Whether any folder of the repository has a module of this name. Code can put any folder on its path."""
     named = re.compile(rf"(^|/){re.escape(top)}(/|\.(py|pyi|pyx|c|rs)$)")
     return any(map(named.search, side.tree.entries))
 
@@ -151,7 +159,7 @@ def is_for_developers(side: Project, path: str) -> bool:
 
 
 def _is_run_by_a_tool(side: Project, path: str) -> bool:
-    """A file beside the packages that nothing imports, written for a tool that users of the project do not get."""
+    """Whether the file is written for a developer's tool, as a noxfile is, and nothing else imports or starts it."""
     module = side.module_of(path)
     is_beside_packages = "." not in module and not path.endswith("__init__.py")
     if not is_beside_packages or module == side.name.replace("-", "_"):

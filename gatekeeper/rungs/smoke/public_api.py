@@ -47,7 +47,7 @@ def modules_in_doubt(change: ProjectChange) -> list[str]:
 
 
 def _interface(side: Project, path: str) -> set[str]:
-    """A text for each public name and signature in a file."""
+    """Return one string for each public name and signature in the file, to compare with the other side's."""
     file = side.file(path)
     return set(_public_parts(file.module.body, "", imports_count=path.endswith("__init__.py"))) if file else set()
 
@@ -74,7 +74,7 @@ def _signature(parameters: ast.arguments) -> object:
 
 
 def findings(change: ProjectChange, modules: list[str], folder: Path) -> Iterator[Finding]:
-    """One for each module that breaks its callers. The files for griffe are written into `folder`."""
+    """Yield a finding for each module that breaks its callers. The files for griffe are written into `folder`."""
     by_module: dict[str, list[str]] = {}
     for package in sorted({module.partition(".")[0] for module in modules}):
         for module, text in _breakages(change, package, modules, folder):
@@ -84,7 +84,7 @@ def findings(change: ProjectChange, modules: list[str], folder: Path) -> Iterato
 
 
 def _breakages(change: ProjectChange, package: str, modules: list[str], folder: Path) -> Iterator[tuple[str, str]]:
-    """For one top-level package: each breakage in words, after the one of `modules` that it is in."""
+    """Yield each breakage in one top-level package, as the module that it is in and a description."""
     import griffe
 
     logging.getLogger("griffe").disabled = True
@@ -115,14 +115,17 @@ def _finding(path: str | None, breakages: list[str]) -> Finding:
 
 
 def _is_meant_for_callers(member: Any) -> bool:
-    """A module's lower-case variable, such as its logger, rarely is."""
+    """Whether callers are likely to use the member. A module's lower-case variable, such as its logger, is not."""
     if member.is_alias or not member.is_attribute:
         return True
     return bool(member.parent.is_class or member.name[:1].isupper() or member.name in (member.parent.exports or ()))
 
 
 def _load(side: Project, top: str, modules: list[str], folder: Path) -> Any:
-    """Only these modules, their packages, and what those import: the rest cannot have changed their interface."""
+    """Have griffe load the package `top`, or return None if this side lacks it.
+
+    Only `modules`, their packages and what they import are loaded: the rest cannot have changed their interface.
+    """
     import griffe
 
     paths = {path for module in modules for path in side.loaded_by(module)}
@@ -148,7 +151,7 @@ def _load(side: Project, top: str, modules: list[str], folder: Path) -> Any:
 
 
 def plant(project: Project) -> Tree | None:
-    """The first public module, emptied."""
+    """Return the project with its first public module emptied."""
     public = (path for name, path in sorted(project.modules.items()) if "._" not in name and project.is_product(path))
     defining = project.mentioning(r"(?m)^(def|class) [A-Za-z]|^__all__", public) if project.is_library else []
     return project.tree.overlay({defining[0]: b""}) if defining else None

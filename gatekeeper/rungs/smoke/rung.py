@@ -43,6 +43,7 @@ class Prepared(NamedTuple):
 
 
 def run(context: Context, prepared: Prepared) -> RungResult:
+    """Finish what `prepare` began: check the wheel if that had to wait for the tests, and make the rung's result."""
     subject, results = prepared
     if wheel.needs_the_tests(subject):
         results = results | _run(subject, [_WHEEL])
@@ -56,7 +57,7 @@ def run(context: Context, prepared: Prepared) -> RungResult:
 
 
 def prepare(context: Context) -> Prepared:
-    """Do, beside the tests, all that does not depend on them. It is sandboxed, so it cannot disturb their services."""
+    """Run, beside the tests, each check that does not depend on them. The sandbox keeps it from their services."""
 
     @functools.cache
     def files_read() -> set[str]:
@@ -76,6 +77,7 @@ def _run(subject: Subject, checks: list[Check]) -> dict[str, list[Finding]]:
 
 
 def findings_of(check: Check, subject: Subject) -> list[Finding] | None:
+    """Run one check, and turn its failure to run into a finding. None if the change cannot affect it."""
     try:
         found = check.run(subject)
         return None if found is None else list(found)

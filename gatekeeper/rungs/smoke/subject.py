@@ -34,7 +34,7 @@ class CannotCheck(Exception):
 
 
 class NoLongerCheckable(CannotCheck):
-    """The same could be carried out on the base, so the change is the cause."""
+    """A check cannot be carried out on the head and could be on the base, so the change is the cause."""
 
     def __init__(self, cause: CannotCheck, needs_something_new: bool) -> None:
         super().__init__(str(cause), cause.detail)
@@ -87,7 +87,10 @@ class Subject(ProjectChange):
         return findings
 
     def on_head(self, work: Callable[[Project], T]) -> T:
-        """Do `work`, which runs scripts, for the head. If one gives no answer, the base shows whose fault that is."""
+        """Return `work(head)`. If one of its scripts gives no answer, try the base to see whose fault that is.
+
+        Raises NoLongerCheckable if the work can be done on the base, and else the head's own ScriptFailed.
+        """
         try:
             return work(self.head)
         except ScriptFailed as error:
@@ -118,7 +121,7 @@ class Subject(ProjectChange):
 
 
 def _variables_for_tests(side: Project) -> dict[str, str]:
-    """Those that the project sets with pytest-env. Its code may not load without them."""
+    """Return the environment variables that the project sets with pytest-env. Its code may not load without them."""
     listed = side.layout.pytest_options.get("env", ())
     lines = listed.splitlines() if isinstance(listed, str) else tool_settings.words(listed)
     table = side.setting("tool.pytest_env", {})

@@ -78,7 +78,7 @@ def _local_packages(tree: Tree, path: str, lock: dict[str, Any]) -> Iterator[_Lo
 
 
 def _unmet_by_pins(tree: Tree, lock: dict[str, Any], package: _LocalPackage) -> dict[str, str]:
-    """For a lock that has no copy of the requirements."""
+    """Compare the requirements with the locked versions, for a lock that has no copy of the requirements."""
     overridden = {each["name"] for each in lock.get("manifest", {}).get("overrides", ())}
     pins = ((each["name"], each.get("version", "")) for each in lock["package"])
     return unmet((each for each in package.declared(tree) if each.name not in overridden), pins, package.name)
@@ -99,7 +99,7 @@ def _differences_from_copy(tree: Tree, path: str, package: _LocalPackage) -> dic
 
 
 def _texts_by_name(listed: Iterable[Dependency], from_elsewhere: set[str]) -> dict[str, set[str]]:
-    """uv drops the specifier of a package that does not come from an index."""
+    """Group the requirements, as text, by package. Like uv, drop the specifier of those `from_elsewhere`."""
     found: dict[str, set[str]] = {}
     for each in listed:
         found.setdefault(each.name, set()).add(each.name if each.name in from_elsewhere else str(each))

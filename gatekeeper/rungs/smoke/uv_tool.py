@@ -34,7 +34,7 @@ class Uv:
     executor: Executor
 
     def accepts_lock(self, side: Project, path: str) -> bool:
-        """Offline, uv can confirm a lock that is right. When it fails, it may only have lacked the network."""
+        """Whether uv confirms, offline, that the lock is up to date. False may only mean that it lacked the network."""
         arguments = ["lock", "--check", "--python", self.executor.workspace.python.executable]
         return self._run(side, posixpath.dirname(path), arguments) is not None
 

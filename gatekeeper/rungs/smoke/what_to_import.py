@@ -49,12 +49,15 @@ def choose(change: ProjectChange) -> Targets:
 
 
 def changed_modules(change: ProjectChange) -> set[str]:
-    """Those whose import may do something else now, or that were removed."""
+    """Return the modules that were removed, or whose import may now do something else."""
     return {change.side_with(path).module_of(path) for path in change.changed_at_import} - {""}
 
 
 def can_import(side: Project, path: str) -> bool:
-    """False for a script, and for a file that only a tool can load, as Alembic's are."""
+    """Whether the file is a module of the product that is safe to import.
+
+    A script is not, nor is a file that only a tool can load, as Alembic's are.
+    """
     file = side.file(path) if side.is_product(path) else None
     if file is None or acts_on_import(file) or posixpath.basename(path) in ("__main__.py", "manage.py"):
         return False
@@ -66,7 +69,10 @@ def _module_target(side: Project, path: str) -> tuple[str, Origin]:
 
 
 def _of_import_statements(change: ProjectChange, changed: set[str]) -> Iterator[tuple[str, Origin]]:
-    """For each import that is new, or is of a changed module: its own module, or else what it names."""
+    """Yield a target for each import statement that is new, or that imports a changed module.
+
+    The target is the importing module, if loading that runs the statement. Otherwise it is what the statement names.
+    """
     head = change.head
     for path, statement in (*head.importers(changed), *change.new_imports):
         if statement.when is When.AT_IMPORT and can_import(head, path):
@@ -79,7 +85,10 @@ def _of_import_statements(change: ProjectChange, changed: set[str]) -> Iterator[
 
 
 def _of_indirect_importers(side: Project, modules: set[str]) -> list[tuple[str, Origin]]:
-    """A value or a function can be passed on through any number of modules before a top level uses it."""
+    """Return a target for each module that imports one of `modules`, directly or through others.
+
+    A value or a function can be passed on through any number of modules before a top level uses it.
+    """
     found: set[str] = set()
     while modules:
         paths = {path for path, _ in side.importers(modules)} - found
@@ -111,7 +120,10 @@ def _is_on_a_cycle(side: Project, path: str) -> bool:
 
 
 def _never_works(change: ProjectChange, statement: Import) -> bool:
-    """A handler of ImportError would hide a module that the change removed, or a name that is nowhere in its module."""
+    """Whether the import names a module that the change removed, or a name that is nowhere in its module.
+
+    A handler of ImportError round the statement would hide that.
+    """
     head = change.head
     if statement.module not in head.modules:
         return statement.module in change.base.modules

@@ -82,6 +82,7 @@ class Comparison:
         return finding("smoke/build", f"the wheel no longer builds: {built.cause}", file, detail=detail)
 
     def _newly_missing(self, built: Build) -> dict[str, str]:
+        """Return the files that the head's wheel lacks and the base's did not, each with why it belongs there."""
         base, old_path = self.change.base, self.change.old_path
         missing = self.contents.missing(self.change.head, built)
         if not (base.builds_a_wheel and any(old_path(path) in base.tree for path in missing)):
@@ -101,7 +102,7 @@ def _with_same_suffix(paths: Collection[str], others: Collection[str]) -> list[s
 
 
 def _of_missing_files(reasons: Mapping[str, str]) -> Iterator[Finding]:
-    """One for each folder. It gives the first file's reason, so the files with the weakest reason come last."""
+    """Yield a finding for each folder. It gives its first file's reason, so the weakest reason is sorted last."""
     by_folder: dict[str, list[str]] = {}
     for path in sorted(reasons, key=lambda path: (reasons[path] == WITH_ITS_PACKAGE, path)):
         by_folder.setdefault(posixpath.dirname(path), []).append(path)
@@ -111,7 +112,7 @@ def _of_missing_files(reasons: Mapping[str, str]) -> Iterator[Finding]:
 
 
 def plant(project: Project) -> Tree | None:
-    """A module outside any package, which the first shipped module imports."""
+    """Return the project with a module outside any package, which its first shipped module imports."""
     path = next((path for _, path in sorted(project.modules.items()) if project.is_product(path)), None)
     if not (path and project.builds_a_wheel) or compiles_extensions(project):
         return None

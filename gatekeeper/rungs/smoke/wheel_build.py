@@ -48,7 +48,10 @@ def compiles_extensions(side: Project) -> bool:
 
 
 def build(executor: Executor, side: Project) -> Build:
-    """With the project's own environment if it has the build backend, and else with one that uv fetches first."""
+    """Build the wheel: in the project's own environment if that has the backend, and else with one that uv fetches.
+
+    A build that fails in the project's environment is tried again in the second way.
+    """
     python = executor.workspace.python
     needed = {normalized(each.name) for each in requirements.of_build(side.tree)} or {"setuptools"}
     is_installed = needed <= set(map(normalized, python.distributions))
@@ -94,7 +97,10 @@ def _uv(arguments: list[str], stdin: bytes = b"") -> Command:
 
 
 def _remove_earlier_builds(trial: Trial) -> None:
-    """setuptools would ship again what they list. A folder that is a link leads to the user's checkout."""
+    """Remove `build/` and `*.egg-info` from the copy, or setuptools would ship again what they list.
+
+    A folder that is a link is skipped, since it leads to the user's checkout.
+    """
     with acting_as(trial.host.user):
         folders = [trial.root, *(path for path in trial.root.iterdir() if not path.is_symlink())]
         leftovers = [path for folder in folders for path in folder.glob("*.egg-info")]

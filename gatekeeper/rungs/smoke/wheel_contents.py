@@ -81,7 +81,10 @@ class WheelContents:
         yield from (path for path in change.touched if path not in change.head.tree and path in settings)
 
     def _new_modules(self) -> list[str]:
-        """A new module beside an old one goes wherever that one goes, unless the settings list single files."""
+        """Return the added modules that the wheel may leave out.
+
+        A new module beside an old one goes wherever that one goes, unless the settings list single files.
+        """
         head, base = self.change.head, self.change.base
         added = [path for path in self.change.touched_sources if path not in base.tree]
         lists_single_files = re.search(r"\w\.py['\"]", str([head.setting(key) for key in _KEYS_IN_PYPROJECT]))
@@ -144,7 +147,7 @@ def _is_data_folder(folder: str, packages: set[str]) -> bool:
 
 
 def _naming(side: Project, name: str, modules: list[str]) -> list[str]:
-    """Those of the modules that have `name` as a part of a path."""
+    """Return the `modules` that have `name` as a part of a path in a string."""
     return side.mentioning(rf"""["'/]{re.escape(name)}["'/]""", modules)
 
 

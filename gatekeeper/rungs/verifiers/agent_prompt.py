@@ -19,6 +19,7 @@ _MOST_EXAMPLE_BYTES = 1500
 
 
 def write(proof: Proof) -> str:
+    """Return the prompt, in Markdown: what is acceptable, how the work is judged, and what to do at the end."""
     verifier = proof.verifier
     paragraphs = [*_what_is_acceptable(verifier), *_how_it_is_judged(proof)]
     if verifier.judges_the_project:
@@ -69,7 +70,7 @@ def _how_it_is_judged(proof: Proof) -> Iterator[str]:
 
 
 def _task(verifier: Verifier, rejection: Answer) -> str:
-    """The tests that fail, or else the verifier's reason."""
+    """Return what the agent must fix: the tests that fail, or else the verifier's reason for rejecting."""
     failed = failed_tests(rejection.reason) if verifier.kind is Kind.TEST else []
     if len(failed) > _MOST_TESTS:
         failed = [*failed[:_MOST_TESTS], f"and {len(failed) - _MOST_TESTS} more"]

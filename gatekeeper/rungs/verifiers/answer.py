@@ -67,28 +67,35 @@ class Answer:
 
     @property
     def was_denied(self) -> bool:
-        """Whether the output shows a write or a connection being denied, and not just a script that may not be run."""
+        """Whether the output shows that a write or a connection was denied.
+
+        A script that could not start is not that.
+        """
         return mentions_refusal(self.reason) and not self.headline.startswith(COULD_NOT_RUN)
 
     @property
     def detail(self) -> str:
-        """The reason, where the headline is not all of it."""
+        """The whole reason, or "" if the headline already says all of it."""
         return "" if self.reason in self.headline else self.reason
 
     def has_same_headline(self, other: Answer) -> bool:
-        return self.outcome is other.outcome and _steady(self.headline) == _steady(other.headline)
+        return self.outcome is other.outcome and _without_varying_parts(self.headline) == _without_varying_parts(
+            other.headline
+        )
 
     def has_same_reason(self, other: Answer) -> bool:
-        return self.outcome is other.outcome and _steady(self.reason) == _steady(other.reason)
+        return self.outcome is other.outcome and _without_varying_parts(self.reason) == _without_varying_parts(
+            other.reason
+        )
 
 
-def _steady(text: str) -> str:
-    """Without durations, memory addresses and line numbers."""
+def _without_varying_parts(text: str) -> str:
+    """Return the text without durations, memory addresses and line numbers, which differ between runs."""
     return _VARIES_BETWEEN_RUNS.sub("", text)
 
 
 def diff(old: list[str], new: list[str], old_name: str, new_name: str) -> str:
-    """For the detail of an answer or a finding. Lines far beyond the first difference are left out."""
+    """Return a unified diff, for a finding's detail. Lines far beyond the first difference are left out."""
     differing = (number for number, (was, now) in enumerate(zip(old, new, strict=False)) if was != now)
     end = next(differing, min(len(old), len(new))) + _MOST_LINES_COMPARED
     return "\n".join(difflib.unified_diff(old[:end], new[:end], old_name, new_name, lineterm=""))

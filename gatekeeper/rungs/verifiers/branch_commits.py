@@ -7,7 +7,7 @@ from gatekeeper.repo.change import Change
 
 
 def since_base(change: Change, *paths: str) -> list[str]:
-    """Oldest first, without merges. With `paths`, only the commits that edit them."""
+    """Return the branch's commits, oldest first and without merges. With `paths`, only those that edit them."""
     if change.base_sha == change.head_sha:
         return []
     span = f"{change.base_sha}..{change.head_sha}"
@@ -16,13 +16,13 @@ def since_base(change: Change, *paths: str) -> list[str]:
 
 
 def parents(change: Change, commit: str) -> list[str]:
-    """As the commit records them: in a shallow clone, git hides the parents of the oldest commits."""
+    """Return the parents that the commit itself records. `git log` would hide some in a shallow clone."""
     header = change.git.run("cat-file", "commit", commit).partition(b"\n\n")[0].decode(errors="replace")
     return [line.removeprefix("parent ") for line in header.split("\n") if line.startswith("parent ")]
 
 
 def why_incomplete(change: Change) -> str:
-    """Empty if this clone has every commit of the branch."""
+    """Return why some commits of the branch cannot be read, or "" if this clone has them all."""
     if change.base_sha == change.head_sha:
         return ""
     listed = change.git.attempt("rev-list", f"{change.base_sha}..{change.head_sha}")

@@ -21,7 +21,7 @@ class BranchVersion(NamedTuple):
 
 
 def find(sides: Sides) -> Iterator[BranchVersion]:
-    """Each different version, oldest first."""
+    """Yield each different version of a verifier that a commit of the branch wrote, oldest first."""
     commits = _commits_before_the_head(sides.change)
     if not commits:
         return
@@ -32,14 +32,14 @@ def find(sides: Sides) -> Iterator[BranchVersion]:
         return change, sides.verifiers_in(change.base)
 
     watched = {path for verifier in (*sides.base.values(), *sides.head.values()) for path in _named_files(verifier)}
-    seen: list[object] = []
+    seen: list[object] = []  # the keys of the versions yielded so far; they cannot be hashed
     for commit in commits:
         parents = branch_commits.parents(sides.change, commit)
         edited = _edited_in(sides.change, parents, commit)
         may_edit_a_version = (
             not watched.isdisjoint(edited)
             or any(map(sides.layout.is_verifier, edited))
-            or (bool(seen) and any(map(sides.layout.is_test, edited)))
+            or (bool(seen) and any(map(sides.layout.is_test, edited)))  # a verifier of this branch may run any test
         )
         if not may_edit_a_version:
             continue
@@ -59,7 +59,7 @@ def find(sides: Sides) -> Iterator[BranchVersion]:
 
 
 def _commits_before_the_head(change: Change) -> list[str]:
-    """The branch's commits; none if its only commit is what is being checked."""
+    """Return the branch's commits, or none if its only commit is the very tree that is being checked."""
     commits = branch_commits.since_base(change)
     if commits == [change.head_sha] and change.git.text("rev-parse", f"{change.head_sha}^{{tree}}") == change.head_tree:
         return []
@@ -80,7 +80,7 @@ def _edited_in(change: Change, parents: list[str], commit: str) -> set[str]:
 
 
 def _key(verifier: Verifier, files: set[str]) -> object:
-    """Equal for two versions that accept and reject the same results. `files` are those that define it."""
+    """Return a value that is equal for two versions that judge alike. `files` are those that define the verifier."""
     others = sorted(path for path in files - dependencies_of(verifier).own if not verifier.layout.is_verifier(path))
     data = [verifier.tree.entries.get(path) for path in others]
     cases = [case.files for case in verifier.all_cases]

@@ -26,7 +26,10 @@ class Expectation(NamedTuple):
 
 
 def questions_for(verifier: Verifier) -> dict[Question, Expectation]:
-    """In the order to ask them. That depends only on the cases' content, and is reversed in each round."""
+    """Return the questions to ask, in order, each with the answer that it must get.
+
+    The order depends only on the cases' content and is reversed in each round, so it gives no answer away.
+    """
     if not verifier.runnable:
         return {}
     runs_tests = dependencies_of(verifier).runs_tests
@@ -64,7 +67,11 @@ def _rounds_for(verifier: Verifier) -> int:
 
 
 def _under_other_names(verifier: Verifier, case: Case) -> Iterator[Question]:
-    """A bad case with a good case's extension, or among the real results, must be rejected too."""
+    """Yield the questions that show whether a bad case is rejected for its content, and not for its name.
+
+    It is handed over with a good case's extension. The first case with each extension is also put among the real
+    results.
+    """
     if verifier.whole_tree:
         return
     good_suffixes = [good.suffix for good in verifier.good if not good.is_folder]

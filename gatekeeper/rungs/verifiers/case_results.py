@@ -22,7 +22,10 @@ from gatekeeper.trial.unchecked import Need
 
 
 def decide(verifier: Verifier, expected: Expectation, answers: Answers) -> CaseResult:
-    """`answers` has every round of this case, and for a bad one its runs under other names."""
+    """Return the result of one case, with a finding for the first thing that is wrong with the answers to it.
+
+    `answers` has every round of this case, and for a bad case its runs under other names.
+    """
     case, good = expected
     rounds = [answer for question, answer in answers.items() if question.case is case and not question.at]
     if stopped := next((answer for answer in rounds if answer.needs_service), None):
@@ -33,7 +36,7 @@ def decide(verifier: Verifier, expected: Expectation, answers: Answers) -> CaseR
     found = _varying_answer(verifier, expected, rounds) or _missing_answer(verifier, expected, answer)
     found = found or _wrong_answer(verifier, expected, answer)
     if found is None and case and not good:
-        found = _empty_rejection(verifier, case, answers) or _wrong_reason(verifier, case, answer)
+        found = _meaningless_rejection(verifier, case, answers) or _wrong_reason(verifier, case, answer)
     return CaseResult(case, good, answer, found)
 
 
@@ -59,7 +62,7 @@ def _varying_answer(verifier: Verifier, expected: Expectation, rounds: Sequence[
 
 
 def _missing_answer(verifier: Verifier, expected: Expectation, answer: Answer) -> Finding | None:
-    """The verifier said neither yes nor no."""
+    """Return a finding if the verifier said neither yes nor no: it was blocked, could not be asked, or crashed."""
     who, what, place = verifier.title, _in_words(expected), _place(verifier, expected)
     if answer.outcome is Decision.BLOCKED:
         message = f"{who} does not work in Gatekeeper's sandbox, so {what} was not tried"
@@ -90,8 +93,8 @@ def _wrong_answer(verifier: Verifier, expected: Expectation, answer: Answer) -> 
     return None
 
 
-def _empty_rejection(verifier: Verifier, case: Case, answers: Answers) -> Finding | None:
-    """A rejection that shows nothing: the case breaks the verifier itself, or is rejected only for its name."""
+def _meaningless_rejection(verifier: Verifier, case: Case, answers: Answers) -> Finding | None:
+    """Return a finding if the case breaks the verifier itself, or is rejected only for its name."""
     who, what = verifier.title, f"its bad case {case.name}"
     if edited := _own_files_edited(verifier, case):
         message = f"{who} is itself altered by {what}: {name_some(edited)}"
@@ -104,7 +107,7 @@ def _empty_rejection(verifier: Verifier, case: Case, answers: Answers) -> Findin
 
 
 def _own_files_edited(verifier: Verifier, case: Case) -> list[str]:
-    """A case that edits the check itself, or its approved example, would make any check fail."""
+    """Return the verifier's own files that the case edits. Such a case could make any check fail."""
     if not verifier.whole_tree:
         return []
     own = {*verifier.paths, posixpath.normpath(verifier.settings.approved or "")}

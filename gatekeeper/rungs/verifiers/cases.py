@@ -55,7 +55,7 @@ class Case:
 
     @classmethod
     def in_tree(cls, tree: Tree, path: str, saved_as: str | None = None) -> Case:
-        """The file or folder at `path`."""
+        """Return the file or folder at `path` as a case. With `saved_as`, that is the case's path."""
         paths = [path] if path in tree else [inner for inner in tree.under(path) if inner in tree]
         return cls(saved_as or path, {inner[len(path) + 1 :]: _file(tree, inner) for inner in paths})
 
@@ -65,7 +65,7 @@ class Case:
 
     @property
     def data(self) -> bytes | None:
-        """None for a folder."""
+        """The content of a case that is one file; None for a folder."""
         return self.files[""].data if "" in self.files else None
 
     @property
@@ -74,7 +74,7 @@ class Case:
 
     @property
     def label(self) -> str:
-        """Such as `bad/long.txt`."""
+        """How a message names the case, such as `bad/long.txt`."""
         return "/".join(self.path.split("/")[-2:])
 
     @property
@@ -108,7 +108,7 @@ class Case:
         return clip("\n".join(parts), _LONGEST_EXCERPT)
 
     def is_among(self, others: Iterable[Case]) -> bool:
-        """Whether one of them has the same content, under any name."""
+        """Whether one of `others` has the same content as this case, under any name."""
         return any(other.files == self.files for other in others)
 
 
@@ -117,7 +117,7 @@ def label(case: Case | None) -> str:
 
 
 def suffix_of(name: str) -> str:
-    """All that a verifier is told of a case's name: enough to choose a parser."""
+    """Return the extension, such as ".md" or ".tar.gz". That is all that a verifier is told of a case's name."""
     match = re.search(r"(\.tar)?\.[A-Za-z0-9]{1,10}\Z", name)
     return match[0] if match else ""
 
@@ -139,6 +139,10 @@ def _file(tree: Tree, path: str) -> File:
 
 
 def _is_placeholder(case: Case) -> bool:
+    """Whether it only stands in for a case: a .gitkeep, a README, or a file that is blank or says "TODO".
+
+    A blank file is a real case if its name says so, as `empty.txt` does.
+    """
     if case.data is None:
         return all(_KEEP_FILE.fullmatch(inner) for inner in case.files)
     if _KEEP_FILE.fullmatch(case.name) or _NOTE.fullmatch(case.name):

@@ -18,7 +18,10 @@ from gatekeeper.rungs.verifiers.versions import Versions
 
 
 def check(runner: Runner, versions: Versions) -> Iterator[Finding]:
-    """The cases that are unchanged need no run here, since they are part of the new version's proof."""
+    """Yield a finding for each old bad case that the new version accepts, or that is gone.
+
+    An unchanged case needs no run here, since it is part of the new version's proof.
+    """
     old, new = versions.old, versions.new
     for case in old.bad:
         moved = _following_renames(versions.change, case) if old.whole_tree else case
@@ -36,7 +39,12 @@ def check(runner: Runner, versions: Versions) -> Iterator[Finding]:
 
 
 def decide(versions: Versions, case: Case, now: Answer, before: Answer | None) -> Finding | None:
-    """`now` and `before` are the new and the old version's answers to the old case. The latter may be unknown."""
+    """Return the finding for an old bad case that the new version lacks, if it deserves one.
+
+    `now` is the new version's answer to it. `before` is the old version's, or None if that was not asked.
+    - It is now accepted: a loosening, unless the case was edited and the old version did not reject it either.
+    - Otherwise, if no edited case takes its place: a removed case.
+    """
     new = versions.new
     is_edited = _has_edited_version(versions, case)
     # Repairing a bad case that the old version let through too loosens nothing.
@@ -55,12 +63,12 @@ def gets_through(case: Case) -> str:
 
 
 def _following_renames(change: Change, case: Case) -> Case:
-    """A folder of files to lay over the tree, with each at the place where it belongs after the change."""
+    """Return the case, a folder to lay over the tree, with each file moved as the change has moved the project's."""
     return replace(case, files={_new_place(change, path): file for path, file in case.files.items()})
 
 
 def _new_place(change: Change, path: str) -> str:
-    """The change may have moved the file, or the whole folder that it would be added to."""
+    """Return where `path` belongs after the change, which may have moved the file or its whole folder."""
     if path in change.renames:
         return change.renames[path]
     folder, name = posixpath.split(path)

@@ -59,7 +59,7 @@ def added(change: Change, layout: Layout, ignore: tuple[str, ...]) -> list[str]:
 
 
 def words_of(name: str) -> str:
-    """In lower case and with spaces between them, whether the name has underscores, hyphens or capitals."""
+    """Split a name into lower-case words: "checkLinks" and "check_links" both give "check links"."""
     return re.sub(r"[\W_]+", " ", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)).lower()
 
 
@@ -94,6 +94,7 @@ def _is_only_imported(tree: Tree, path: str) -> bool:
 
 
 def _run_as_checks(change: Change, layout: Layout) -> set[str]:
+    """Return the scripts that a workflow runs, and that seem to be checks."""
     return {step.script for step in _steps(change, layout.tree) if _is_a_check(layout, step)}
 
 
@@ -116,7 +117,7 @@ def _steps(change: Change, tree: Tree) -> Iterator[_Step]:
 
 
 def _is_a_check(layout: Layout, step: _Step) -> bool:
-    """Decide by the name of the script, then of the step, then of the job, and last by whether it can fail."""
+    """Whether the step's script is a check, going by its name, the step's, the job's, and whether it can fail."""
     script, script_name = step.script, words_of_file(step.script)
     if not _is_standalone_script(layout, script) or is_app_code(layout, script) or script in ("setup.py", "manage.py"):
         return False

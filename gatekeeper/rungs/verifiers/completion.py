@@ -36,7 +36,7 @@ class BadCase:
 
 
 def loosenings(prover: Prover, sides: Sides, verifier: Verifier) -> list[Finding]:
-    """Why the gate would say that the verifier was met by weakening it, once it is no longer pending."""
+    """Return the findings by which the gate would say, once `pending` is removed, that the verifier was weakened."""
     finished = replace(verifier, settings=verifier.settings.without_pending())
     on_base = sides.predecessors.get(verifier)
     if on_base and on_base.pending and on_base.runnable:
@@ -50,7 +50,10 @@ def loosenings(prover: Prover, sides: Sides, verifier: Verifier) -> list[Finding
 
 
 def find_bad_case(runner: Runner, sides: Sides, verifier: Verifier) -> BadCase | None:
-    """Undo the change, or else all that happened since the verifier became pending, and see it rejected."""
+    """Return the state before the fix as a case that the verifier rejects, or None if it rejects no such state.
+
+    First the change is undone. If that is not rejected, all that happened since the verifier became pending is.
+    """
     find = _rejected_patch if verifier.whole_tree else _rejected_old_result
     for change in _changes_to_undo(sides.change, verifier):
         if found := find(runner, sides, verifier, change):
@@ -71,7 +74,7 @@ def _changes_to_undo(change: Change, verifier: Verifier) -> Iterator[Change]:
 
 
 def _rejected_patch(runner: Runner, sides: Sides, verifier: Verifier, change: Change) -> BadCase | None:
-    """A patch that undoes `change`, apart from the verifier's own files."""
+    """Return a patch that undoes `change` outside the verifier's own files, if the verifier rejects it."""
     defining = definition.all_files(verifier, sides.layout_of(change.base))
     judged = (path for path in sorted(change.touched - defining) if not verifier.layout.is_verifier(path))
     files = [path for path in judged if path in change.base or path in change.head]
@@ -90,7 +93,10 @@ def _try_undoing(runner: Runner, verifier: Verifier, change: Change, saved_as: s
 
 
 def _with_fewer_files(undo: Callable[[Sequence[str]], BadCase], files: list[str], best: BadCase) -> BadCase:
-    """The fewer files a patch has, the longer it keeps applying. Try without each half, quarter and so on."""
+    """Shrink the patch while it is rejected for the same reason. A smaller one keeps applying for longer.
+
+    It is tried without each half of its files, then without each quarter, and so on.
+    """
     to_leave_out = _halves(files)
     tries = 0
     while to_leave_out and tries < _MOST_TRIES:
@@ -111,7 +117,7 @@ def _halves(paths: list[str]) -> list[list[str]]:
 
 
 def _rejected_old_result(runner: Runner, sides: Sides, verifier: Verifier, change: Change) -> BadCase | None:
-    """One of the results that `change` touched, as it was before."""
+    """Return the old content of a result that `change` touched, if the verifier rejects any."""
     cases = []
     for path in verifier.results_among(path for path in change.touched if path in change.base):
         suffix = suffix_of(path) if path in change.base else ""  # a folder has none
@@ -121,7 +127,7 @@ def _rejected_old_result(runner: Runner, sides: Sides, verifier: Verifier, chang
 
 
 def _free_name(base: Tree, verifier: Verifier, suffix: str) -> str:
-    """A case that this branch saved before is replaced. One of the base's never is."""
+    """Return the path for the new bad case. It may replace a case of this branch, but never one of the base's."""
     names = itertools.chain([BEFORE_THE_FIX], (f"{BEFORE_THE_FIX}-{number}" for number in itertools.count(2)))
     places = (f"{verifier.folder}/bad/{name}{suffix}" for name in names)
     return next(place for place in places if place not in base.entries and not base.under(place))

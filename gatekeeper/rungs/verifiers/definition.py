@@ -18,7 +18,7 @@ _MOST_FILES_SHOWN = 10
 
 
 def named_files(verifier: Verifier) -> set[str]:
-    """Its folder without the cases, its programs and helpers, and the data files that they name."""
+    """Return the files that define the verifier: its folder without the cases, its programs, helpers and data."""
     needs, layout = dependencies_of(verifier), verifier.layout
     if not verifier.whole_tree:
         return set(needs.own)
@@ -36,13 +36,20 @@ def _mentions_any(text: str, names: Set[str]) -> bool:
 
 
 def _is_data(layout: Layout, path: str) -> bool:
-    """Neither a script, nor a tool's settings, nor part of a package."""
+    """Whether the file is neither a script, nor a tool's settings, nor part of a package."""
     packages = tuple(f"{package}/" for package in layout.packages)
     return not (is_script(layout.tree, path) or path in TOOL_SETTINGS or path.startswith(packages))
 
 
 def _is_judged_code(verifier: Verifier, path: str) -> bool:
-    """Whether the verifier judges this file, going by its role: a pending verifier has no bad case to show that."""
+    """Whether the file is code that the verifier judges, as opposed to a part of the check.
+
+    A pending verifier has no bad case to show that, so for a script outside its folder this goes by its kind:
+    - tests: yes, unless the command starts that script.
+    - a rule: no.
+    - an approved example: yes, unless it lies in a folder of scripts.
+    - a target: likewise, unless it names another module of the project, and so is the benchmark.
+    """
     layout, top = verifier.layout, path.partition("/")[0]
     if layout.is_verifier(path) or layout.is_test(path) or not is_script(verifier.tree, path):
         return False
@@ -57,7 +64,7 @@ def _is_judged_code(verifier: Verifier, path: str) -> bool:
 
 
 def all_files(verifier: Verifier, other: Layout) -> set[str]:
-    """`named_files`, and whatever else in either tree can change the outcome of the verifier's tests."""
+    """Return `named_files`, and whatever else in either tree can change the outcome of the verifier's tests."""
     files = named_files(verifier)
     if not (verifier.whole_tree and dependencies_of(verifier).runs_tests):
         return files

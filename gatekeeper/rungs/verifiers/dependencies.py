@@ -59,12 +59,12 @@ def dependencies_of(verifier: Verifier) -> Dependencies:
 
 
 def with_verifier(verifier: Verifier, other: Tree) -> Tree:
-    """`other`, with this verifier's programs and helpers in place of its own."""
+    """Return the tree `other`, with this version of the verifier's programs and helpers put into it."""
     return other.taking(verifier.tree, dependencies_of(verifier).own)
 
 
 def fingerprint(verifier: Verifier) -> object:
-    """Equal for two verifiers that differ only in prose, cases or name."""
+    """Return a value that is equal for two verifiers that differ only in prose, cases, targets or name."""
     files = dependencies_of(verifier).own - verifier.descriptive_files
     command = (verifier.settings.command or "").replace(verifier.folder, "")
     deciding = replace(verifier.settings, command=command, targets=(), expect={}, sources=(), max_age_days=None)
@@ -110,13 +110,14 @@ def _find_dependencies(verifier: Verifier) -> Dependencies:
 
 
 def _files_of_programs_run(verifier: Verifier, files_by_program: Mapping[str, Iterable[str]]) -> list[str]:
-    """Those in the tree, for each of these programs that its command runs."""
+    """Return the tree's files for each listed program that the command runs, such as the Makefile for `make`."""
     command = verifier.settings.command or ""
     run = (files for program, files in files_by_program.items() if runs(command, program))
     return [path for files in run for path in files if path in verifier.tree]
 
 
 def _role_of(verifier: Verifier, path: str, altered_by_bad_cases: set[str], task_files: list[str]) -> _Role:
+    """Decide whether a file that the verifier starts, imports or names is part of it, or is what it judges."""
     if verifier.layout.is_verifier(path):
         return _Role.OWN
     is_started = path in verifier.programs
@@ -131,7 +132,10 @@ def _role_of(verifier: Verifier, path: str, altered_by_bad_cases: set[str], task
 
 
 def _lies_with_its_scripts(verifier: Verifier, path: str) -> bool:
-    """It is a script in a folder of scripts, or any file beside one of its programs, but not at the project's root."""
+    """Whether the file is a script in a folder of scripts, or lies beside one of the verifier's programs.
+
+    To lie beside a program at the project's root says nothing, so that does not count.
+    """
     if path.partition("/")[0] in SCRIPT_FOLDERS and is_script(verifier.tree, path):
         return True
     folder = posixpath.dirname(path)
@@ -155,7 +159,7 @@ def _files_used_by(verifier: Verifier, script: str) -> Iterator[str]:
 
 
 def _strings_in(module: ast.Module) -> Iterator[str]:
-    """Without those that stand alone, as a docstring does."""
+    """Yield the module's string constants, without those that stand alone as a docstring does."""
     prose = {node.value for node in ast.walk(module) if isinstance(node, ast.Expr)}
     for node in ast.walk(module):
         if isinstance(node, ast.Constant) and isinstance(node.value, str) and node not in prose:
@@ -163,7 +167,7 @@ def _strings_in(module: ast.Module) -> Iterator[str]:
 
 
 def _files_named_in(layout: Layout, folder: str, text: str) -> Iterator[str]:
-    """A path may start at the project's root or at `folder`. Failing that, its last part may name a file."""
+    """Yield the files that `text` names: by a path from the project's root or from `folder`, or by a unique name."""
     for word in set(_LIKE_A_PATH.findall(text)):
         places = (posixpath.normpath(posixpath.join(start, word.lstrip("/"))) for start in (".", folder))
         exact = [place for place in places if place in layout.tree.entries]
@@ -171,7 +175,7 @@ def _files_named_in(layout: Layout, folder: str, text: str) -> Iterator[str]:
 
 
 def _only_file_called(layout: Layout, name: str) -> list[str]:
-    """Empty unless exactly one file has that name."""
+    """Return the path of the one file with this name, in a list; an empty list if there are none or several."""
     if layout not in _paths_by_name:
         index: dict[str, list[str]] = {}
         for path in layout.code.files:

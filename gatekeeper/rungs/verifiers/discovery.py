@@ -19,7 +19,7 @@ _NOT_A_VERIFIERS_SCRIPT = ("readme", "conftest.", "test_")  # how the file's nam
 
 
 def discover(layout: Layout, ignore: tuple[str, ...]) -> dict[str, Verifier]:
-    """By name. Each is a folder in the verifiers' folder, a script there, or both under one name."""
+    """Return the verifiers by name. Each is a folder in the verifiers' folder, a script there, or both."""
     paths_by_name = _paths_by_name(layout, ignore)
     found = {name: _load(name, layout, tuple(paths)) for name, paths in sorted(paths_by_name.items())}
     return _without_adopted_scripts(found)
@@ -42,7 +42,7 @@ def _paths_by_name(layout: Layout, ignore: tuple[str, ...]) -> dict[str, list[st
 
 
 def _is_a_verifiers_script(tree: Tree, path: str) -> bool:
-    """For a file that lies directly in the verifiers' folder."""
+    """Whether a file that lies directly in the verifiers' folder is the program of a verifier."""
     name = posixpath.basename(path)
     if name.lower().startswith(_NOT_A_VERIFIERS_SCRIPT):
         return False
@@ -52,7 +52,7 @@ def _is_a_verifiers_script(tree: Tree, path: str) -> bool:
 
 
 def _load(name: str, layout: Layout, paths: tuple[str, ...]) -> Verifier:
-    """A mistake in its settings becomes its `settings_error`, so that the other verifiers can still be used."""
+    """Read one verifier. A mistake in its settings becomes its `settings_error`, so that the others still work."""
     bare = Verifier(name, layout, paths, Settings())
     path, tree = bare.settings_path, layout.tree
     try:
@@ -66,7 +66,7 @@ def _load(name: str, layout: Layout, paths: tuple[str, ...]) -> Verifier:
 
 
 def _without_adopted_scripts(found: Mapping[str, Verifier]) -> dict[str, Verifier]:
-    """A script that another verifier's settings run is that verifier's program, not a second verifier."""
+    """Drop each lone script that another verifier's settings run. It is that one's program, and no second verifier."""
     adopted = {path for verifier in found.values() if not verifier.script for path in verifier.programs}
     return {
         name: verifier

@@ -22,7 +22,10 @@ _NOT_THE_VERIFIERS_FAULT = ("verifiers/rejected", "verifiers/already-met")
 
 
 def check(prover: Prover, sides: Sides, already_reported: Container[str]) -> dict[str, list[Finding]]:
-    """The findings by verifier's name, for the first version of each that has any. A name may be empty."""
+    """Return, by verifier's name, the findings against the first of its earlier versions that gives any.
+
+    If the branch's history cannot be read, the one finding that says so is under the name "".
+    """
     if cause := branch_commits.why_incomplete(sides.change):
         message = f"cannot tell whether an earlier commit of this branch had a stricter verifier: {cause}"
         return {"": [finding("verifiers/history-incomplete", message)]}
@@ -62,7 +65,10 @@ def _may_be_looser(versions: Versions) -> bool:
 
 
 def unless_it_never_worked(prover: Prover, old: Verifier, findings: list[Finding]) -> list[Finding]:
-    """Run the earlier version in its own commit. One that did not work there binds nobody, so its findings go."""
+    """Return `findings` if the earlier version worked in its own commit, and else nothing.
+
+    A version worked if it was filled in, answered its cases rightly, and rejected something. A draft binds nobody.
+    """
     if not findings or _is_a_scaffold(old):
         return []
     if not answers_its_cases(prover.proof_of(old)):
@@ -81,7 +87,7 @@ def answers_its_cases(proof: Proof) -> bool:
 
 
 def can_reject(verifier: Verifier, on_results: Answers) -> bool:
-    """For a verifier that answers its cases: it has a bad one, or it rejects the project."""
+    """Whether a verifier that answers its cases rightly has said no: to a bad case, or to the project."""
     answers = on_results.values()
     if verifier.whole_tree and not all(answer.is_yes_or_no for answer in answers):
         return False

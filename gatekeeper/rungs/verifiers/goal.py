@@ -35,13 +35,13 @@ class Goal:
         return not value.is_nan() and bool(_OPERATORS[self.comparison](value, self.number))
 
     def implies(self, other: Goal) -> bool:
-        """Whatever meets this goal meets `other` too."""
+        """Whether whatever meets this goal meets `other` too, as ">= 0.9" implies ">= 0.8"."""
         same_way = self.comparison == "==" or self.comparison[0] == other.comparison[0]
         return self == other or (same_way and other.met_by(self.number))
 
 
 def last_number(output: str) -> Decimal:
-    """Raises ValueError with the reason why there is none."""
+    """Return the last number in the output, or raise ValueError with the reason why there is none."""
     tail = output[-_CHARACTERS_SEARCHED:]
     if ambiguous := _DECIMAL_COMMA.search(tail):
         raise ValueError(f"printed {ambiguous[0].strip()!r}, which may be one number or two; use a decimal point")

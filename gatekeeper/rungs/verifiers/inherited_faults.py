@@ -16,7 +16,11 @@ from gatekeeper.rungs.verifiers.verifier import Verifier
 
 
 def findings_of(prover: Prover, proof: Proof, old: Verifier) -> list[Finding]:
-    """The proof's findings, with a milder one in place of each that is not the change's doing."""
+    """Return the proof's findings, with a milder one in place of each that is not the change's doing.
+
+    If the verifier works as `old` does, the answer about the project is judged as for an untouched verifier, and a
+    failure that `old` has too becomes the warning `old-fault`.
+    """
     new = proof.verifier
     stale = _stale_patches(prover.runner, proof, old)
     findings = [stale.get(found, found) for found in proof.findings if not _names_a_removed_case(found, new, old)]
@@ -37,13 +41,13 @@ def findings_of(prover: Prover, proof: Proof, old: Verifier) -> list[Finding]:
 
 
 def _names_a_removed_case(found: Finding, new: Verifier, old: Verifier) -> bool:
-    """A removed case has a finding of its own."""
+    """Whether the finding says that `expect` names a case which the change removed. The removal is reported itself."""
     removed = {case.name for case in old.bad} - {case.name for case in new.bad}
     return found.rule == "verifiers/unknown-case" and any(f"names {name!r}" in found.message for name in removed)
 
 
 def _stale_patches(runner: Runner, proof: Proof, old: Verifier) -> dict[Finding, Finding]:
-    """A warning for each old patch that no longer fits, but that the new version still rejects on the old code."""
+    """Map the finding for each old patch that no longer applies to a warning, if it is rejected on the old code."""
     new, warnings = proof.verifier, {}
     for result in proof.results:
         case, found = result.case, result.finding

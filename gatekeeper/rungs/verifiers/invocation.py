@@ -53,7 +53,10 @@ class Tools:
 
 
 def make_programs_folder(host: Host) -> Path:
-    """A folder for the front of PATH, where `python` is the project's interpreter whatever its own name."""
+    """Make a folder for the front of PATH, in which `python` starts the project's interpreter.
+
+    It also has pytest, mypy and ruff, where the project's environment has no such command.
+    """
     folder, python = host.folder("verifier-programs"), host.python
     commands = {"python": [python.executable], "python3": [python.executable]}
     for tool in ("pytest", "mypy", "ruff"):
@@ -96,7 +99,7 @@ def _prepare_tree(session: Session, question: Question) -> str:
 
 
 def _apply_patch(session: Session, case: Case) -> str:
-    """Return the reason if it cannot be applied."""
+    """Apply the case to the copy. Return "" on success, and else the reason why it cannot be applied."""
     if not case.is_patch:
         return "a repository-wide verifier takes a .patch file, or a folder of files to lay over the tree"
     patch = (case.data or b"").removesuffix(b"\n") + b"\n"
@@ -111,7 +114,7 @@ def _apply_patch(session: Session, case: Case) -> str:
 
 
 def _edit_in_place(trial: Trial, case: Case, edit: Edit) -> None:
-    """Executable files are left alone, since an edit could break their shebang."""
+    """Apply `edit` to the files that the case altered. Executable ones are skipped, or their shebang could break."""
     for path in (trial.root / name for name in case.altered):
         is_in_the_copy = path.resolve().is_relative_to(trial.root.resolve())
         if is_in_the_copy and (data := trial.read(path)) and not os.access(path, os.X_OK):
@@ -119,7 +122,7 @@ def _edit_in_place(trial: Trial, case: Case, edit: Edit) -> None:
 
 
 def _place_result(trial: Trial, question: Question) -> str:
-    """Return the path that the verifier is given. It is never one that a shell could read as code."""
+    """Put the result where the verifier will read it, and return that path, which a shell cannot read as code."""
     at, case = question.at, question.case
     if not at:
         assert case, "a verifier of results is always asked about a case or a path"
@@ -145,7 +148,7 @@ def _write_case(trial: Trial, case: Case, edit: Edit | None) -> Path:
 
 
 def _empty_place(trial: Trial, suffix: str) -> Path:
-    """A path outside the copy with a neutral name, and with nothing beside it from an earlier question."""
+    """Empty the spare folder beside the copy, and return a path in it with a neutral name."""
     with acting_as(trial.host.user):
         for old in trial.spare.iterdir():
             remove(old)
@@ -203,6 +206,10 @@ def _output(trial: Trial, run: Observations) -> Output:
 
 
 def _refused_addresses(run: Observations, answer: Answer, control: NetworkControl | None) -> frozenset[str]:
+    """Return the addresses that the sandbox refused.
+
+    If this sandbox cannot list them, and the output shows a denial, the result is `UNKNOWN_ADDRESS`.
+    """
     if refused := run.refused():
         return frozenset(refused)
     may_refuse_unseen = control not in (None, NetworkControl.BY_ADDRESS)

@@ -35,16 +35,23 @@ class _Row(NamedTuple):
 
 
 def may_reuse(question: Question, access: Access) -> bool:
-    """Never the answer about one of the head's real results, nor that of an experiment which may use a service."""
+    """Whether a kept answer may stand in for a run.
+
+    An experiment's may, if it runs offline. Of the questions about real results, only a repeat's or an earlier
+    version's may: the first answer about the head is always fresh.
+    """
     if question.is_experiment:
         return access is Access.OFFLINE
-    only_looks_for_chance = question.seed > 1
+    is_a_repeat = question.seed > 1
     is_an_earlier_version = access is not Access.FULL
-    return only_looks_for_chance or is_an_earlier_version
+    return is_a_repeat or is_an_earlier_version
 
 
 def names_with_a_wrong_answer(answers: Answers) -> set[str]:
-    """Nothing of these verifiers is kept, or each rerun would repeat only the wrong answers, until luck passed them."""
+    """Return the names of the verifiers that gave a wrong answer, gave none, or were hindered by the sandbox.
+
+    None of their answers is kept. Otherwise a rerun would repeat only the wrong ones, until luck passed them all.
+    """
     names = set()
     first_on_project: dict[Verifier, Decision] = {}
     for question, answer in answers.items():
@@ -95,7 +102,7 @@ class KeptAnswers:
         return self.workspace.cache_entry(f"answers of verifier {name}", most_kept=2)
 
     def _rows_of(self, name: str) -> dict[str, list[_Row]]:
-        """Without those that are too old."""
+        """Return the verifier's kept answers by key, without those that are too old."""
         if name not in self._loaded:
             self._loaded[name] = {}
             for key, stored in (self._entry(name).get() or {}).items():
@@ -104,7 +111,10 @@ class KeptAnswers:
         return self._loaded[name]
 
     def _state(self, tree: Tree, paths: list[str] | None) -> str:
-        """Every name counts, since a run can list a folder or ask whether a file exists without opening it."""
+        """Return a digest of what a run depended on: the files at `paths`, or with None the whole tree and git's refs.
+
+        Every file's name counts, since a run can list a folder or ask whether a file exists without opening it.
+        """
         if paths is None:
             return digest(tree, self.workspace.change.head_sha, self.workspace.change.refs)
         listing = {path: entry.mode if entry.is_file else entry for path, entry in tree.entries.items()}

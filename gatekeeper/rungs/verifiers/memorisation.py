@@ -35,7 +35,10 @@ class _EditPair:
 
 
 def find(runner: Runner, proofs: Iterable[Proof]) -> list[tuple[Verifier, Finding]]:
-    """Each step runs only the pairs that the one before has left in doubt."""
+    """Return a warning for each bad case that is accepted after either of two harmless edits.
+
+    Each step runs only the pairs of edits that the step before has left in doubt.
+    """
     pairs = _not_rejected_after_all_first_edits(runner, [pair for proof in proofs for pair in _pairs_for(proof)])
     pairs = _accepted(runner, {pair: pair.question(pair.first) for pair in pairs})
     pairs = _accepted(runner, {pair: pair.question(pair.second) for pair in pairs})
@@ -44,7 +47,10 @@ def find(runner: Runner, proofs: Iterable[Proof]) -> list[tuple[Verifier, Findin
 
 
 def _not_rejected_after_all_first_edits(runner: Runner, pairs: Sequence[_EditPair]) -> list[_EditPair]:
-    """Nearly every case is still rejected after its first edits together, so one run settles it."""
+    """Return the pairs whose case is no longer rejected once the first edits of all its pairs are made together.
+
+    Nearly every case is still rejected then, so one run settles it.
+    """
     by_case: dict[Case, list[_EditPair]] = {}
     for pair in pairs:
         by_case.setdefault(pair.case, []).append(pair)

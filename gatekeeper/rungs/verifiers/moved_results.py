@@ -25,7 +25,7 @@ _BYTES_COMPARED = 20_000
 
 
 class Likeness(IntEnum):
-    """Of a new file to a result that is gone."""
+    """How much a new file looks like a result that is gone."""
 
     NONE = 0
     POSSIBLE = 1  # it has only the same extension
@@ -57,6 +57,7 @@ def check(runner: Runner, versions: Versions, head_verifiers: Collection[Verifie
 
 
 def replacements(versions: Versions, head_verifiers: Collection[Verifier]) -> Iterator[Replacement]:
+    """Yield each file or folder that the change wrote, and that may take the place of a result that is gone."""
     gone = _files_of_lost_results(versions)
     if not gone:
         return
@@ -94,7 +95,7 @@ def _files_of_lost_results(versions: Versions) -> dict[str, str]:
 def _may_replace_a_result(
     versions: Versions, file: FileChange, gone: Mapping[str, str], head_verifiers: Collection[Verifier]
 ) -> bool:
-    """It is a new file that no verifier guards, or a lost result that was renamed and edited."""
+    """Whether the file is new and no verifier guards it, or is a lost result that was renamed and edited."""
     change, now = versions.change, file.path
     if now == file.old or now not in change.head or versions.new.layout.is_verifier(now):
         return False
@@ -130,6 +131,6 @@ def _have_same_form(one: bytes, other: bytes) -> bool:
 
 
 def _line_starts(data: bytes) -> set[str]:
-    """The first sign of each line. "a" stands for any letter or digit."""
+    """Return the first character of each line, with "a" for any letter or digit."""
     lines = map(str.strip, decode(data[:_BYTES_COMPARED]).splitlines())
     return {re.sub(r"\w", "a", line[0]) for line in lines if line}

@@ -59,6 +59,7 @@ def interpret(verifier: Verifier, output: Output) -> Answer:
 
 
 def _crash_reason(verifier: Verifier, output: Output) -> str | None:
+    """Return why the run counts as a crash, going by how it ended; None if it may be an answer."""
     code, last_line = output.code, one_line(output.text.rpartition("\n")[2])
     if output.timed_out:
         return f"no answer in {verifier.settings.timeout:g} s (`timeout` in verifier.toml)"
@@ -83,7 +84,10 @@ def failed_tests(text: str) -> list[str]:
 
 
 def _read_failure(verifier: Verifier, output: Output) -> Answer:
-    """A rejection, unless an uncaught error ended the verifier. An assertion with a message is a way to reject."""
+    """Read a run that exited with an error code: a rejection, unless an uncaught error ended it.
+
+    An AssertionError with a message is a way to reject, and no crash.
+    """
     if verifier.kind is Kind.TEST and (failed := failed_tests(output.stdout)):
         return Answer(Decision.REJECTED, _headline_for(failed), without_pytest_warnings(output.text))
     # A traceback in the middle of standard output is quoted from the result. Only one at the end is the verifier's.
@@ -101,7 +105,7 @@ def _read_failure(verifier: Verifier, output: Output) -> Answer:
 
 
 def _headline_for(failed: list[str]) -> str:
-    """As many of the failed tests as fit, and at least one."""
+    """Return one line that names as many of the failed tests as fit, and at least one."""
     lengths = itertools.accumulate(len(f"{entry}; ") for entry in failed)
     shown = max(1, sum(length <= _ROOM_FOR_FAILED_TESTS for length in lengths))
     headline = one_line("; ".join(failed[:shown]))

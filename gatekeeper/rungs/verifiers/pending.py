@@ -12,7 +12,7 @@ from gatekeeper.rungs.verifiers.verifier import Kind, Verifier
 
 
 def result_on_project(runner: Runner, verifier: Verifier) -> CaseResult:
-    """The project as a pending verifier's bad case. A repository-wide one must reject it twice."""
+    """Run a pending verifier on the project, which is its bad case. A repository-wide one must reject it twice."""
     answer = runner.on_project(verifier)
     found = wrong_answer(verifier, answer)
     if verifier.whole_tree and answer.rejected:
@@ -21,7 +21,10 @@ def result_on_project(runner: Runner, verifier: Verifier) -> CaseResult:
 
 
 def check_unaltered(runner: Runner, verifier: Verifier, old: Verifier) -> list[Finding]:
-    """For a pending verifier that works as it does on the base. A crash that the base has too blocks nobody."""
+    """Check that a pending verifier, which the change has not altered, still rejects the project.
+
+    If it crashes, and crashes on the base too, that is only a warning.
+    """
     answer = runner.on_project(verifier)
     found = wrong_answer(verifier, answer)
     if found is None:
@@ -37,6 +40,7 @@ def as_old_fault(found: Finding) -> Finding:
 
 
 def wrong_answer(verifier: Verifier, on_project: Answer) -> Finding | None:
+    """Return a finding if a pending verifier accepts the project, or crashes on it."""
     who = f"pending {verifier.title}"
     if on_project.accepted:
         fix = f"remove `pending` and save a bad case: `gatekeeper verifier done {verifier.name}` does both"

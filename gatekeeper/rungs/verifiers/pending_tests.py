@@ -15,7 +15,10 @@ from gatekeeper.trial.access import Access
 
 
 def find(runner: Runner, sides: Sides) -> frozenset[str]:
-    """Their pytest ids, without parameters. Not those of a required verifier, nor those that the change broke."""
+    """Return the pytest ids, without parameters, of the tests that may fail.
+
+    A test that a required verifier runs, or that the change broke, is left out.
+    """
     may_fail: set[str] = set()
     must_pass: set[str] = set()
     for verifier in sides.head.values():
@@ -34,7 +37,7 @@ def find(runner: Runner, sides: Sides) -> frozenset[str]:
 
 
 def _broken_by_change(executor: Executor, sides: Sides, functions: set[str]) -> set[str]:
-    """Those of these test functions that passed on the base's code, in their old or new version, and now do not."""
+    """Return the `functions` that passed on the base's code, in their old or new version, and fail on the head."""
     passed = _old_versions_that_pass(executor, sides.change, functions)
     passed |= _new_versions_that_pass(executor, sides, functions)
     # Some parameters of a test may pass while others wait for the fix. The passing ones must still pass.
@@ -46,7 +49,7 @@ def _broken_by_change(executor: Executor, sides: Sides, functions: set[str]) -> 
 
 
 def _old_versions_that_pass(executor: Executor, change: Change, functions: set[str]) -> set[str]:
-    """The base's tests on the base, by their ids on the head, with parameters."""
+    """Run the base's tests on the base, and return the head's ids, with parameters, of those that pass."""
     new_ids = {id_on_base(change, function): function for function in functions}
     on_base = [function for function in new_ids if file_of(function) in change.base]
     if not on_base:
@@ -60,7 +63,7 @@ def _old_versions_that_pass(executor: Executor, change: Change, functions: set[s
 
 
 def _new_versions_that_pass(executor: Executor, sides: Sides, functions: set[str]) -> set[str]:
-    """The head's tests on the base's code, if the change edits any."""
+    """Run the head's tests on the base's code, if the change edits any test, and return those that pass."""
     change = sides.change
     edited = [path for path in change.touched if sides.layout.is_test(path) or sides.base_layout.is_test(path)]
     if not edited:
@@ -70,5 +73,5 @@ def _new_versions_that_pass(executor: Executor, sides: Sides, functions: set[str
 
 
 def _not_failing(run: Observations) -> set[str]:
-    """A test that the sandbox stopped may well pass outside it."""
+    """Return the tests that passed, and those that the sandbox stopped, which may well pass outside it."""
     return run.passed | {test for test, result in run.results.items() if result.kind is Cause.DENIED}

@@ -43,7 +43,10 @@ class Proof:
 
     @property
     def failures(self) -> list[Finding]:
-        """The findings that keep it from being proven, without the rules that the project has relaxed."""
+        """The findings that keep the verifier from being proven: failures, and cases that could not be tried.
+
+        A rule that the project has lowered to a warning does not count.
+        """
         return [
             found
             for found in self.findings
@@ -62,5 +65,5 @@ class Proof:
 
     @property
     def on_project(self) -> CaseResult | None:
-        """Only a pending or a repository-wide verifier is run on the project as one of its cases."""
+        """The result on the project itself; None unless the verifier is pending or repository-wide."""
         return next((result for result in self.results if result.case is None), None)

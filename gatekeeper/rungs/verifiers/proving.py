@@ -26,7 +26,7 @@ from gatekeeper.rungs.verifiers.verifier import Verifier
 
 @dataclass(frozen=True, eq=False)
 class Prover:
-    """Runs no verifier's cases twice."""
+    """Tries each verifier on its cases, once, and keeps the proof."""
 
     runner: Runner
     change: Change
@@ -37,15 +37,15 @@ class Prover:
         return self.proofs_of([verifier])[0]
 
     def proofs_of(self, verifiers: Iterable[Verifier]) -> list[Proof]:
-        """The cases of all these verifiers run side by side."""
+        """Return a proof for each verifier, in order. The cases of those not yet tried run side by side."""
         wanted = list(verifiers)
         plans = {verifier: case_plan.questions_for(verifier) for verifier in wanted if verifier not in self._proofs}
         answers = self._ask([question for plan in plans.values() for question in plan])
         new = {verifier: self._proof(verifier, plan, answers) for verifier, plan in plans.items()}
-        sound = [
+        right_on_head = [
             proof for proof in new.values() if proof.verifier.tree is self.change.head and proof.every_answer_is_right
         ]
-        for verifier, warning in memorisation.find(self.runner, sound):
+        for verifier, warning in memorisation.find(self.runner, right_on_head):
             new[verifier] = replace(new[verifier], warnings=(*new[verifier].warnings, warning))
         self._proofs.update(new)
         return [self._proofs[verifier] for verifier in wanted]
@@ -71,7 +71,7 @@ class Prover:
 
 
 def results_of_cases(verifier: Verifier, plan: Mapping[Question, Expectation], answers: Answers) -> list[CaseResult]:
-    """Those of the good cases first."""
+    """Group the answers by case, and return one result for each case. The good cases come first."""
     by_case: dict[Expectation, dict[Question, Answer]] = {}
     for question, expected in plan.items():
         by_case.setdefault(expected, {})[question] = answers[question]

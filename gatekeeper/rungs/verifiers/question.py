@@ -17,7 +17,7 @@ Edit = Callable[[bytes], bytes]
 
 @dataclass(frozen=True)
 class Question:
-    """With neither `case` nor `at`, it is about the whole tree."""
+    """One thing to ask a verifier. With neither `case` nor `at`, it is about the whole tree."""
 
     verifier: Verifier
     case: Case | None = None
@@ -30,7 +30,7 @@ class Question:
 
     @property
     def is_experiment(self) -> bool:
-        """False for a verifier on the real results, which the user would run too."""
+        """Whether we made the input up: a case, or another tree. A run on the real results is no experiment."""
         return (self.case is not None and not self.by_user) or self.tree is not None
 
     @property
@@ -51,7 +51,10 @@ class Question:
         return self.verifier.whole_tree or bool(self.case and self.at)
 
     def tree_to_run_in(self) -> Tree:
-        """Bad cases are left out, so that a verifier cannot look its answer up. A patch is applied in the copy."""
+        """Return the tree to copy for this question. A patch is not in it yet: that is applied in the copy.
+
+        Bad cases are left out, so that a verifier cannot look its answer up.
+        """
         verifier, case = self.verifier, self.case
         tree = self.tree or verifier.layout.code
         if verifier.whole_tree:
@@ -65,7 +68,7 @@ Answers = Mapping[Question, Answer]
 
 
 def _with_case(tree: Tree, case: Case, place: str) -> Tree:
-    """The case replaces what is at `place`. With an empty `place`, its files are laid over the project."""
+    """Return the tree with the case in place of what is at `place`, or laid over the project if `place` is ""."""
     files = {posixpath.join(place, inner).rstrip("/"): file for inner, file in case.files.items()}
     if place:
         tree = tree.overlay(dict.fromkeys(tree.under(place)))
@@ -75,7 +78,7 @@ def _with_case(tree: Tree, case: Case, place: str) -> Tree:
 
 
 def about_results(verifier: Verifier, paths: Iterable[str]) -> list[Question]:
-    """One for each of these real results. A repository-wide verifier has just one, about the whole tree."""
+    """Return a question for each of these real results, or for a repository-wide verifier one about the tree."""
     if not verifier.runnable:
         return []
     if verifier.whole_tree:

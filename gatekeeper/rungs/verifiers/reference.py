@@ -17,7 +17,7 @@ _COMMENT_LINE = re.compile(r"\s*(?:#+|//+|/\*+|\*/?|--)(.*)")
 
 
 def first_prose(texts: Iterable[str]) -> str:
-    """The first text that is more than headings, comments and reminders, without the last two; else empty."""
+    """Return the first text that is more than headings, with its comments and TODO lines removed; else ""."""
     for text in texts:
         prose = _NOT_PROSE.sub("", text.replace("\r\n", "\n")).strip()
         if _WORD_OUTSIDE_A_HEADING.search(prose):
@@ -26,7 +26,7 @@ def first_prose(texts: Iterable[str]) -> str:
 
 
 def docstring(tree: Tree, path: str, function: str) -> str:
-    """That of `function`, or else of the file. In another language than Python, the comment at the top."""
+    """Return the docstring of `function`, or else of the file. Outside Python, return the comment at the top."""
     if not is_python(tree, path):
         return _opening_comment(tree.text(path))
     module = python_syntax(tree, path)

@@ -25,7 +25,10 @@ _COUNTS_ARGUMENTS = re.compile(r"len\((sys\.)?argv")
 
 
 def ways_to_reject(verifier: Verifier) -> list[tuple[str, ast.stmt]]:
-    """Each statement with its file. Only in its own code: a shared helper may have rules that it does not use."""
+    """Return each statement by which the verifier can reject, after the path of its file.
+
+    Only its own code is searched: a shared helper may have rules that this verifier does not use.
+    """
     needs = dependencies_of(verifier)
     if needs.runs_tests or verifier.kind is not Kind.RULE:
         return []
@@ -48,7 +51,10 @@ def _own_code_in(verifier: Verifier, path: str) -> ast.AST | None:
 
 
 def unreached(verifier: Verifier, traced: Iterable[Answer]) -> Iterator[Finding]:
-    """`traced` are its answers to the bad cases. A file that none of them was seen to run is left out."""
+    """Yield a warning for each way to reject that none of the `traced` answers to the bad cases took.
+
+    A file that was not seen to run at all is left out.
+    """
     answers = list(traced)
     executed = {place for answer in answers for place in answer.executed}
     raised = {place for answer in answers for place in answer.raised}
@@ -64,7 +70,7 @@ def unreached(verifier: Verifier, traced: Iterable[Answer]) -> Iterator[Finding]
 
 
 def _rejections(node: ast.AST, function: str) -> Iterator[ast.stmt]:
-    """`function` is the name of the one that `node` lies in."""
+    """Yield the rejecting statements inside `node`, which lies in the function named `function`."""
     for child in ast.iter_child_nodes(node):
         if isinstance(child, ast.If) and _COUNTS_ARGUMENTS.search(ast.unparse(child.test)):
             continue  # it guards against wrong usage, which no case can cause

@@ -13,17 +13,17 @@ from gatekeeper.rungs.verifiers.verifier import Verifier
 
 
 def _objections(answers: Answers) -> Answers:
-    """One hold stands for all the answers that need a service, so those are left out."""
+    """Return the rejections and crashes. Answers that need a service are left to `service_hold`."""
     return {question: answer for question, answer in answers.items() if not (answer.accepted or answer.needs_service)}
 
 
 def of_all(answers: Answers) -> list[Finding]:
-    """Every rejection and crash counts against the change."""
+    """Return a failure for every rejection and crash, whether or not the change touched that result."""
     return [_finding(question, answer) for question, answer in _objections(answers).items()]
 
 
 def of_results(answers: Answers, changed: Container[str]) -> Iterator[Finding]:
-    """Only a result that the change has `changed` counts against it."""
+    """Yield a finding for each rejection and crash: a failure for a `changed` result, and else a warning."""
     for question, answer in _objections(answers).items():
         found = _finding(question, answer)
         if question.at in changed:
@@ -33,7 +33,10 @@ def of_results(answers: Answers, changed: Container[str]) -> Iterator[Finding]:
 
 
 def check_repository(runner: Runner, verifier: Verifier, answer: Answer, old: Verifier | None) -> list[Finding]:
-    """For a repository-wide verifier. `old` is the base's version, if that works in the same way."""
+    """Return the finding, if any, for a repository-wide verifier's answer about the head.
+
+    `old` is the base's version, if that works in the same way. It is run to see whether the base is rejected too.
+    """
     if answer.accepted or answer.needs_service:
         return []
     on_base = runner.ask_one(Question(old)) if old and old.runnable else None
@@ -41,6 +44,7 @@ def check_repository(runner: Runner, verifier: Verifier, answer: Answer, old: Ve
 
 
 def of_repository(verifier: Verifier, objection: Answer, on_base: Answer | None) -> Finding:
+    """Return the finding for a rejection or a crash, which is milder if the base gets the very same answer."""
     found = _finding(Question(verifier), objection)
     if on_base is None or not on_base.has_same_reason(objection):
         return found
@@ -49,7 +53,7 @@ def of_repository(verifier: Verifier, objection: Answer, on_base: Answer | None)
 
 
 def _finding(question: Question, answer: Answer) -> Finding:
-    """For a rejection or a crash, in the verifier's own words."""
+    """Return the finding for a rejection or a crash, in the verifier's own words."""
     verifier = question.verifier
     what, place = question.at or "the repository", question.at or verifier.place
     if not answer.rejected:

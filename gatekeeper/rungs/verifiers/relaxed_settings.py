@@ -49,9 +49,8 @@ def _is_still_guarded(versions: Versions, old_pattern: str) -> bool:
     """Whether the new targets cover today's results of the old pattern, and those still to come."""
     old, new = versions.old, versions.new
     patterns = new.settings.targets
-    only_letter_case_was_corrected = old_pattern in old.empty_targets and old_pattern.lower() in map(
-        str.lower, patterns
-    )
+    in_lower_case = {pattern.lower() for pattern in patterns}
+    only_letter_case_was_corrected = old_pattern in old.empty_targets and old_pattern.lower() in in_lower_case
     if old_pattern in patterns or only_letter_case_was_corrected:
         return True
     old_results = (path for path in old.tree.entries if globs.matched(old_pattern, path))

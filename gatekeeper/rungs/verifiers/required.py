@@ -18,7 +18,10 @@ _NOT_MET = ("verifiers/loosened", "verifiers/reference-moved", "verifiers/target
 
 
 def check(runner: Runner, sides: Sides, findings: Mapping[str, Sequence[Finding]]) -> Iterator[Finding]:
-    """`findings` has what the rung found about each verifier, by its name."""
+    """Yield a finding for each required verifier that is missing or not met.
+
+    `findings` has what the rung found about each verifier, by its name.
+    """
     for name, verifier in sides.required.items():
         if verifier is None:
             yield _missing(sides, name)
@@ -38,7 +41,10 @@ def _missing(sides: Sides, name: str) -> Finding:
 
 
 def why_not_met(verifier: Verifier, on_project: Answer, findings: Sequence[Finding]) -> Finding | None:
-    """`findings` are the rung's other findings about this verifier."""
+    """Return a finding with the first reason why the verifier is not met, or None if it is met.
+
+    `findings` are the rung's other findings about this verifier.
+    """
     run = f"`gatekeeper verifier run {verifier.name}`"
     done = f"`gatekeeper verifier done {verifier.name}`"
 

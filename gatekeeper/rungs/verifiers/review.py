@@ -40,7 +40,7 @@ _LOOSENINGS = ("verifiers/loosened", "verifiers/removed", "verifiers/reference-m
 
 
 def review(prover: Prover, sides: Sides) -> RungResult | None:
-    """None if there is nothing to check."""
+    """Prove the touched verifiers, judge the real results, and look for loosenings. None if there is nothing to do."""
     new_scripts = check_scripts.added(sides.change, sides.layout, sides.settings.ignore)
     has_verifiers = bool(sides.head or sides.base or branch_commits.since_base(sides.change, sides.settings.folder))
     if not (has_verifiers or new_scripts or sides.required):
@@ -89,14 +89,18 @@ def _touched_verifiers(sides: Sides, new_scripts: Sequence[str]) -> list[Verifie
 
 
 def _refuse_broken_settings(sides: Sides, touched: Sequence[Verifier]) -> None:
-    """Settings that are broken on the base are no fault of the change, so they are an error and not a finding."""
+    """Raise UsageError for an untouched verifier with broken settings. They are the base's fault, so no finding."""
     for verifier in sides.predecessors:
         if verifier.settings_error and verifier not in touched:
             raise UsageError(verifier.settings_error)
 
 
 def _ask_about_real_results(runner: Runner, sides: Sides, touched: Sequence[Verifier]) -> dict[Verifier, Answers]:
-    """About the changed ones, or about all for a verifier that is required or that now judges differently."""
+    """Return each verifier's answers about the results that the change wrote.
+
+    A verifier that is required, or that now judges differently, is asked about all its results. A pending one is
+    skipped, and so is a repository-wide one that was run for its proof.
+    """
     answers: dict[Verifier, Answers] = {}
     questions: dict[Verifier, list[Question]] = {}
     for new in sides.head.values():
@@ -120,7 +124,7 @@ def _judges_the_same(old: Verifier | None, new: Verifier) -> bool:
 def _compare_with_base(
     prover: Prover, sides: Sides, proofs: Mapping[Verifier, Proof], answers: Mapping[Verifier, Answers]
 ) -> dict[str, list[Finding]]:
-    """The findings by verifier's name. Only a touched verifier has a proof."""
+    """Return the findings about each verifier of the head or the base, by name. Only touched ones have `proofs`."""
     by_name = {}
     for name, new in sides.head.items():
         old, its_answers = sides.predecessors.get(new), answers.get(new, {})
@@ -143,7 +147,7 @@ def _about_touched(
 ) -> Iterator[Finding]:
     runner, new = prover.runner, versions.new
     yield from inherited_faults.findings_of(prover, proof, versions.old)
-    if _says_that_its_results_are_done(versions):
+    if _stops_being_pending_on_results(versions):
         yield from _no_longer_pending(runner, new, answers)
     else:
         yield from _about_real_results(runner, sides, new, answers)
@@ -159,7 +163,7 @@ def _about_untouched(runner: Runner, sides: Sides, versions: Versions, answers: 
     yield from targets.unmatched_in_untouched(new, sides.change.touched)
     if new.pending:
         yield from pending.check_unaltered(runner, new, old)
-    if _says_that_its_results_are_done(versions):  # its settings are a link to a file that changed
+    if _stops_being_pending_on_results(versions):  # its settings are a link to a file that changed
         yield from _no_longer_pending(runner, new, answers)
     else:
         yield from _about_real_results(runner, sides, new, answers, unaltered_old=old)
@@ -176,13 +180,14 @@ def _about_real_results(
         yield from rejections.check_repository(runner, new, on_repository, unaltered_old)
 
 
-def _says_that_its_results_are_done(versions: Versions) -> bool:
+def _stops_being_pending_on_results(versions: Versions) -> bool:
+    """Whether the change removes `pending` from a verifier that judges single results."""
     new = versions.new
     return versions.old.pending and not new.pending and new.runnable and not new.whole_tree
 
 
 def _no_longer_pending(runner: Runner, verifier: Verifier, answers: Answers) -> list[Finding]:
-    """Removing `pending` says that the results exist and that all of them pass, changed or not."""
+    """Require that the results exist and that all of them pass, changed or not. Removing `pending` claims both."""
     if answers:
         return rejections.of_all(answers)
     message = f"{verifier.title} is no longer pending, but {runner.on_project(verifier).headline}"

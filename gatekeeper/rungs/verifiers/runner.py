@@ -31,16 +31,16 @@ class Runner:
     _on_results: dict[Verifier, Answers] = field(default_factory=dict)
 
     def ask(self, questions: Iterable[Question]) -> Answers:
-        """The answers keep the order of the questions.
+        """Return the answers, in the order of the questions.
 
-        An experiment runs in the sandbox: offline at first, and online once its verifier has been refused a
-        connection. If it is not accepted, a control run shows whether the sandbox is the cause.
+        An experiment runs in the sandbox: offline at first, and online once its verifier has been refused a connection.
+        If it is not accepted, a control run shows whether the sandbox is the cause.
         """
         asked = list(questions)
-        answers = self._answers_as_given(asked)
+        answers = self._raw_answers(asked)
         while newly_refused := self._sandbox.refused_while_offline(answers):
             self._sandbox.put_online(newly_refused)
-            answers = self._answers_as_given(asked)
+            answers = self._raw_answers(asked)
         self._sandbox.note_controls(answers)
         for verifier in self._sandbox.lacking_a_control(answers):
             self._sandbox.controls[verifier.name] = self._control_run(verifier)
@@ -50,7 +50,10 @@ class Runner:
         return self.ask([question])[question]
 
     def ask_with_test_outcomes(self, question: Question) -> Answer:
-        """A test that fails on an undefined name or fixture rejects nothing, so that counts as a crash."""
+        """Ask, and record how each test ended if the verifier runs tests.
+
+        A test that fails on an undefined name or fixture rejects nothing, so that counts as a crash.
+        """
         answer = self.ask_one(replace(question, traced=dependencies_of(question.verifier).runs_tests))
         if not (answer.rejected and answer.tests.broken):
             return answer
@@ -58,7 +61,7 @@ class Runner:
         return replace(answer, outcome=Decision.CRASHED, headline=headline)
 
     def on_results(self, verifier: Verifier) -> Answers:
-        """Its answer to everything that it guards in its own tree."""
+        """Return the verifier's answers to everything that it guards in its own tree. They are asked for only once."""
         if verifier not in self._on_results:
             questions = about_results(verifier, verifier.results)
             if verifier.whole_tree:
@@ -68,10 +71,11 @@ class Runner:
         return self._on_results[verifier]
 
     def on_project(self, verifier: Verifier) -> Answer:
+        """Return one answer for all that the verifier guards in its own tree."""
         return answer_for_the_project(verifier, self.on_results(verifier))
 
-    def _answers_as_given(self, questions: list[Question]) -> Answers:
-        """Before the sandbox is blamed for any."""
+    def _raw_answers(self, questions: list[Question]) -> Answers:
+        """Return the answers as the verifiers gave them, before any is put down to the sandbox."""
         known = {each: self._about_the_project[each] for each in questions if each in self._about_the_project}
         answers = self._reuse_or_run({question: self._access_for(question) for question in questions}, known)
         self._about_the_project |= {each: answers[each] for each in questions if each.is_about_the_project}
@@ -84,13 +88,14 @@ class Runner:
         return Access.FULL if is_the_heads else Access.ONLINE
 
     def _control_run(self, verifier: Verifier) -> Answer | None:
-        """Its answer, in the sandbox, to something that it should accept; None if there is no such thing."""
+        """Ask the verifier, in the sandbox, about something that it should accept. None if it has no such thing."""
         if not (verifier.whole_tree or verifier.good):
             return None
         question = Question(verifier) if verifier.whole_tree else Question(verifier, verifier.good[0])
         return self._reuse_or_run({question: self._sandbox.access_for(verifier)}, known={})[question]
 
     def _unless_blocked(self, question: Question, answer: Answer) -> Answer:
+        """Return the answer, marked BLOCKED if the sandbox may have caused it. Any refused service is recorded."""
         if not self._sandbox.may_have_caused(question, answer):
             return answer
         if answer.refused:
@@ -129,7 +134,7 @@ class Runner:
 
 
 def _batches(accesses: Mapping[Question, Access]) -> list[Batch[Question]]:
-    """A verifier's questions about one tree share a copy, unless they alter it."""
+    """Group the questions that can share a copy: those of one verifier about one tree, unless they alter it."""
     groups: dict[object, list[Question]] = {}
     for question, access in accesses.items():
         shared = (question.verifier, question.tree, question.is_experiment, access)
@@ -143,7 +148,10 @@ def _batches(accesses: Mapping[Question, Access]) -> list[Batch[Question]]:
 
 
 def answer_for_the_project(verifier: Verifier, on_results: Answers) -> Answer:
-    """One answer in place of those to all its results. A result that is missing counts as rejected."""
+    """Sum up the answers about all results in one: the first crash, or else the first rejection, or else a yes.
+
+    If no result exists yet, that counts as a rejection.
+    """
     if not verifier.runnable:
         return Answer.of(Decision.CRASHED, verifier.settings_error or "it has nothing to run")
     if verifier.whole_tree:

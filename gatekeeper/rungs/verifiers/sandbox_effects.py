@@ -21,7 +21,7 @@ class SandboxEffects:
     controls: dict[str, Answer | None] = field(default_factory=dict)  # None if there is none, or none is needed
 
     def access_for(self, verifier: Verifier) -> Access:
-        """For its experiments."""
+        """Return the access with which the verifier's experiments run."""
         return Access.ONLINE if verifier.name in self.online else Access.OFFLINE
 
     def refused_while_offline(self, answers: Answers) -> set[str]:
@@ -29,12 +29,12 @@ class SandboxEffects:
         return refused - self.online
 
     def put_online(self, names: set[str]) -> None:
-        """Their controls were run offline, so those are forgotten."""
+        """Let these verifiers use the network from now on. Their controls were run offline, so they are forgotten."""
         self.online |= names
         self.controls = {name: answer for name, answer in self.controls.items() if name not in names}
 
     def note_controls(self, answers: Answers) -> None:
-        """Take from these answers what makes a control run needless."""
+        """Spare a control run where these answers already show whether the verifier works in the sandbox."""
         experiments = _experiments(answers)
         failed_good_cases = {
             question.verifier.name: answer
@@ -57,7 +57,13 @@ class SandboxEffects:
         return list(found.values())
 
     def may_have_caused(self, question: Question, answer: Answer) -> bool:
-        """Whether the answer may be the sandbox's doing, and so means nothing."""
+        """Whether the answer may be the sandbox's doing, and so means nothing.
+
+        - No connection was refused: only if an experiment was not accepted, and the control was denied a write.
+        - One was refused, and it accepted: only for an experiment that it was not expected to accept.
+        - One was refused, and it did not accept: yes, unless it rejected and its control passed without those
+          addresses.
+        """
         control = self.controls.get(question.verifier.name)
         if not answer.refused:
             return question.is_experiment and not answer.accepted and _is_denied_a_write(control)

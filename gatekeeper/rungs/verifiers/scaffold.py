@@ -65,12 +65,12 @@ class Draft:
 
 
 def draft(home: str, request: Request) -> Draft:
-    """`home` is the verifiers' folder. Raises UsageError for a request that makes no sense."""
+    """Return the files for a new verifier in the folder `home`, or raise UsageError for a request that is unsound."""
     _check_request(request)
     made = Draft(f"{home.rstrip('/')}/{request.name}", {REFERENCE: _REFERENCE})
     made.steps.append(f"say what is acceptable in {made.folder}/{REFERENCE}")
     _add_program(made, request)
-    _add_standard(made, request)
+    _add_approved_or_target(made, request)
     whole_tree = "command" in made.keys and settings.CASE not in str(made.keys["command"])
     if request.pending and not (whole_tree or request.targets):
         raise UsageError("--pending needs something to judge; pass --targets, or a --command without {case}")
@@ -105,8 +105,8 @@ def _add_program(made: Draft, request: Request) -> None:
         made.steps.append(f"set `command` in {made.settings_path} to run {what}")
 
 
-def _add_standard(made: Draft, request: Request) -> None:
-    """The approved example or the goal that its program's output is held to, for the kinds that have one."""
+def _add_approved_or_target(made: Draft, request: Request) -> None:
+    """Add the approved example or the goal that the program's output is held to, for the kinds that have one."""
     if request.kind == "approved":
         made.keys["approved"] = f"{made.folder}/approved.txt"
         made.files["approved.txt"] = ""
@@ -141,7 +141,7 @@ def _add_settings(made: Draft, request: Request, whole_tree: bool) -> None:
 
 
 def create(root: Path, made: Draft) -> Draft:
-    """Return what was written. A script that already lies beside the folder stays the verifier's program."""
+    """Write the draft, and return what was written. A script already beside the folder replaces `verify.py`."""
     folder = root / made.folder
     if folder.exists() or folder.is_symlink():
         raise UsageError(f"{made.folder} is there already; choose another name, or edit it")

@@ -67,7 +67,7 @@ def is_url(source: str) -> bool:
 
 
 def parse(data: bytes, path: str) -> Settings:
-    """Raises UsageError, with the file, the key and the fix."""
+    """Return the settings in `data`, or raise UsageError with the file, the key and the fix."""
     table = parse_toml(data, path)
     try:
         _check_spelling(table)
@@ -82,7 +82,7 @@ def parse(data: bytes, path: str) -> Settings:
 
 
 def _trimmed(settings: Settings) -> Settings:
-    """Spaces around a path, or around the alternatives in braces, are never meant."""
+    """Return the settings without spaces around a path or around the alternatives in braces. They are never meant."""
 
     def trim(pattern: str) -> str:
         pattern = os.fsdecode(pattern.encode())  # as the paths from git are decoded, whatever the locale

@@ -13,7 +13,7 @@ from gatekeeper.rungs.verifiers.verifier import REFERENCE, Verifier
 
 
 def find(verifier: Verifier, working_tree: Path | None) -> Iterator[Finding]:
-    """`working_tree` is the project's folder on disk, if that is what is being checked."""
+    """Yield what the verifier lacks. `working_tree` is the project's folder on disk, if that is what is checked."""
     who = verifier.title
     if verifier.settings_error:
         yield finding("verifiers/broken-settings", verifier.settings_error, verifier.place)
@@ -54,7 +54,7 @@ def _why_files_do_not_count(verifier: Verifier, good_or_bad: str, working_tree: 
     folder = f"{verifier.folder}/{good_or_bad}"
     if present := [path for path in verifier.paths if path == folder or path.startswith(f"{folder}/")]:
         names = [path.removeprefix(f"{verifier.folder}/") for path in present]
-        return f" (a link or a placeholder is none: {name_some(names)})"
+        return f" (links and placeholders do not count: {name_some(names)})"
     if working_tree and any(path.is_file() for path in (working_tree / folder).rglob("*")):
         return f" (git ignores what is in {folder}/)"
     return ""

@@ -68,7 +68,7 @@ class Sides:
         return {name: self.head.get(name) or renamed.get(name) for name in map(_name_in, self.required_names)}
 
     def named(self, name_or_folder: str) -> Verifier:
-        """The head's verifier. Raises UsageError if there is none, or if its settings are broken."""
+        """Return the head's verifier of that name. Raises UsageError if there is none, or its settings are broken."""
         name = _name_in(name_or_folder)
         if name not in self.head:
             advice = suggest(name, self.head) if self.head else f"make it with `gatekeeper verifier new {name}`"
@@ -87,7 +87,7 @@ class Sides:
         return not touched.isdisjoint(needs.own | needs.mentioned)
 
     def changed_results(self, verifier: Verifier) -> list[str]:
-        """Its results that the change wrote, or whose content it changed through a link or a deletion."""
+        """Return the verifier's results that the change wrote, or altered through a link or by deleting a part."""
         if not verifier.settings.targets or verifier.whole_tree:
             return []
         head = self.change.head

@@ -57,13 +57,16 @@ def _conditions(verifier: Verifier, tests: Iterable[str]) -> Iterator[_Condition
 
 
 def _in_text(text: str) -> Iterator[_Condition]:
-    """Each line that has a word and is no comment. An item of a list gains a comma when another is added after it."""
+    """Yield each line that has a word and is no comment.
+
+    A comma at its end is dropped, since an item of a list gains one when another is added after it.
+    """
     lines = (line.strip().rstrip(",") for line in text.splitlines())
     return (_Condition(line, line) for line in lines if re.search(r"\w", line) and not line.startswith("#"))
 
 
 def _used_by(module: ast.Module, tests: set[str]) -> Iterator[ast.AST]:
-    """These tests, and the helpers, fixtures and constants of their module that they use."""
+    """Yield the definitions of `tests`, and of the helpers, fixtures and constants of their module that they use."""
     not_reached = _definitions(module)
     waiting = sorted(tests)
     while waiting:
@@ -86,7 +89,7 @@ def _definitions(module: ast.Module) -> dict[str, list[ast.AST]]:
 
 
 def _names_in(node: ast.AST) -> Iterator[str]:
-    """Parameters count, since they name fixtures."""
+    """Yield every name in the node. Parameters count, since they name fixtures."""
     for part in ast.walk(node):
         match part:
             case ast.Name(id=name) | ast.Attribute(attr=name) | ast.arg(arg=name) | ast.keyword(arg=str(name)):
@@ -94,6 +97,7 @@ def _names_in(node: ast.AST) -> Iterator[str]:
 
 
 def _in_python(node: ast.AST) -> Iterator[_Condition]:
+    """Yield the assertions, comparisons and constants in the node. The wording of a message is left out."""
     called = ast.unparse(node.func) if isinstance(node, ast.Call) else ""
     is_docstring = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
     if isinstance(node, ast.Assert):
@@ -113,7 +117,10 @@ def _in_python(node: ast.AST) -> Iterator[_Condition]:
 
 
 def _without_names(node: ast.AST) -> str:
-    """The name of an assertion method stays, since it says what is checked."""
+    """Return the node's dump with every name replaced by "_", so that a renaming changes nothing.
+
+    The name of an assertion method stays, since it says what is checked.
+    """
     node = copy.deepcopy(node)
     for part in ast.walk(node):
         if isinstance(part, ast.Name):

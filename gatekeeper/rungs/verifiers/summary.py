@@ -30,6 +30,7 @@ class Counts:
 
 
 def line(counts: Counts, findings: Sequence[Finding]) -> str:
+    """Return the rung's summary, such as "2 proven, 1 pending, 3 results checked"."""
     times = Counter(found.rule for found in findings)
     rejected = times["verifiers/rejected"] + times["verifiers/base-rejected"]
     holds = (found for found in findings if found.severity is Severity.HOLD)

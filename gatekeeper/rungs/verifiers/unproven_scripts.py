@@ -32,7 +32,7 @@ def check(prover: Prover, sides: Sides, scripts: Iterable[str]) -> Iterator[Find
 
 
 def _find_case_that_needs(runner: Runner, verifiers: Sequence[Verifier], script: str) -> Case | None:
-    """Run the bad cases with the script emptied, until one is no longer rejected."""
+    """Return a bad case that is no longer rejected once the script is emptied, or None if all still are."""
     does_nothing = b"" if script.endswith(".py") else b"#!/bin/sh\n"
     for verifier in verifiers:
         emptied = verifier.layout.code.overlay({script: does_nothing})

@@ -52,7 +52,7 @@ class Verifier:
 
     @cached_property
     def settings_path(self) -> str:
-        """In any letter case, as on the file systems of macOS and Windows."""
+        """The path of its verifier.toml, which may be in any letter case, as on macOS and Windows."""
         usual = f"{self.folder}/{settings.FILE}"
         if usual in self.paths:
             return usual
@@ -83,12 +83,12 @@ class Verifier:
 
     @property
     def whole_tree(self) -> bool:
-        """It checks the repository, not one result."""
+        """Whether it checks the repository as a whole, and is not handed one result."""
         return self.settings.whole_tree
 
     @property
     def judges_the_project(self) -> bool:
-        """It checks the repository or guards results in it, and is not only there to be handed a file."""
+        """Whether it checks the repository or guards results in it. If not, it judges only files that it is handed."""
         return self.whole_tree or bool(self.settings.targets)
 
     @property
@@ -177,7 +177,10 @@ class Verifier:
         return reference.first_prose([own_file, *docstrings])
 
     def result_at(self, path: str) -> str | None:
-        """The guarded result that `path` is, or is part of."""
+        """Return the guarded result that `path` is or is part of, or None.
+
+        A result is a whole folder only if a pattern matches that folder and some case of the verifier is a folder.
+        """
         matches = (globs.matched(pattern, path) for pattern in self.settings.targets)
         file_or_folder = next(filter(None, matches), None)
         if file_or_folder is None or self.layout.is_case(path) or posixpath.basename(path) == ".gitkeep":

@@ -27,7 +27,10 @@ class KeptProbes:
     passed_in: Sequence[WrittenProbe] = ()
 
     def load(self) -> list[WrittenProbe]:
-        """Each gets a free path among today's tests: the author may have committed it, or moved their folder."""
+        """Return the kept probes, without those whose quoted sentence is gone.
+
+        Each gets a free path among today's tests, since the author may have committed it or moved their folder.
+        """
         change, layout = self.code.change, self.code.base_layout
         test_folders = set(map(posixpath.dirname, layout.test_modules))
         by_file: dict[str, WrittenProbe] = {}

@@ -13,7 +13,10 @@ from gatekeeper.testing.results import file_of
 
 
 def confirmed(code: ParsedChange, executor: Executor, claimed: Iterable[str]) -> set[str]:
-    """Those that name a test in a file that the change edits, which fails on the base and passes on the head."""
+    """Return the `claimed` test names that do pin a new behaviour: they fail on the base and pass on the head.
+
+    Only a test in a file that the change edits counts.
+    """
     names = {claim: _function_name(claim) for claim in claimed if claim}
     tests = _edited_tests_named(code, set(names.values())) if names else []
     files = {path: code.change.head.read(path) or b"" for path in map(file_of, tests)}
@@ -34,5 +37,5 @@ def _edited_tests_named(code: ParsedChange, names: set[str]) -> list[str]:
 
 
 def _function_name(test: str) -> str:
-    """A model may write "test_a" as "test_a()", "Class.test_a" or "tests/test_it.py::test_a[1]"."""
+    """Return "test_a" for any way to write it: "test_a()", "Class.test_a" or "tests/test_it.py::test_a[1]"."""
     return re.split(r"::|\.", test.partition("[")[0].strip().removesuffix("()"))[-1]

@@ -24,7 +24,7 @@ class ProposalQuestion:
 
 
 def proposal_questions(code: ParsedChange, review: Review) -> Iterator[ProposalQuestion]:
-    """One for each part of the diff that changes what the project's code does. They share `[judge] probes`."""
+    """Yield a request for probes for each part of the diff that changes code. They share `[judge] probes`."""
     settings = review.files.settings
     questions = [
         question
@@ -47,12 +47,15 @@ def proposal_questions(code: ParsedChange, review: Review) -> Iterator[ProposalQ
 
 
 def _shares(total: int, takers: int) -> list[int]:
-    """`total`, divided as evenly as it can be. The first takers get any more, and none is listed that gets nothing."""
+    """Divide `total` as evenly as can be, and leave out the zeros: 5 among 3 is [2, 2, 1], and 2 among 3 is [1, 1]."""
     return [total // takers + (1 if position < total % takers else 0) for position in range(min(takers, total))]
 
 
 def sorting_question(review: Review, regressed: Sequence[str], suspected: Iterable[str]) -> str:
-    """Where the diff is too long for one request, the `suspected` files and the tests come first."""
+    """Return the request to rule on the `regressed` probes.
+
+    Where the diff is too long for one request, the `suspected` files and the tests come first.
+    """
     layout = review.files.layout
     limit = review.files.settings.request_characters
     first = set(suspected)
@@ -71,6 +74,6 @@ def _start_of(files: list[diff.FileDiff], limit: int) -> str:
 
 
 def _can_be_probed(layout: Layout, path: str) -> bool:
-    """Source, or a file that ships inside a package, such as a template or a table."""
+    """Whether the file is source, or ships inside a package, as a template or a table does."""
     in_package = path.startswith(tuple(f"{package}/" for package in layout.packages))
     return layout.is_source(path) or (in_package and not layout.is_test(path) and not path.endswith((".md", ".rst")))

@@ -88,7 +88,7 @@ class RelatedCode:
         return max((path for path in layout.test_modules if not self.is_excluded(path)), key=closeness, default=None)
 
     def test_pattern(self) -> str:
-        """That module's imports and its closest tests, with the fixtures that they use."""
+        """Return a sample to imitate: the imports of `test_module`, its closest tests, and their fixtures."""
         file = self.code.base_file(self.test_module) if self.test_module else None
         if file is None:
             return ""
@@ -136,7 +136,7 @@ class RelatedCode:
 
     @cached_property
     def _source_texts(self) -> dict[str, str]:
-        """The changed files come first."""
+        """The text of each source file by its path, with the changed files first."""
         layout = self.code.layout
         paths = [path for path in layout.tree.files if layout.is_source(path) and not self.is_excluded(path)]
         layout.tree.load(paths)
@@ -158,7 +158,7 @@ def _units(file: Source, body: Iterable[ast.stmt] | None = None, owner: str = ""
 
 
 def _fitting(texts: Iterable[str], limit: int) -> list[str]:
-    """Each text in turn, if there is still room for it."""
+    """Return the texts, in order, that fit into `limit` characters together. One that is too long is skipped."""
     kept = []
     for text in texts:
         if len(text) <= limit:

@@ -41,7 +41,7 @@ class _Blocker(NamedTuple):
 
 @dataclass(eq=False)
 class Search:
-    """What it has found so far stands even if `run` raises NoAnswer."""
+    """One search for regressions. What it has found so far stands even if `run` raises NoAnswer."""
 
     review: Review
     code: ParsedChange
@@ -64,7 +64,7 @@ class Search:
 
     @property
     def findings(self) -> list[Finding]:
-        """One for each suspected line, since several probes often show one fault. All of them are kept."""
+        """The warnings, and one blocking finding for each rule and line: several probes often show one fault."""
         first: dict[object, Finding] = {}
         for probe, found in self._blocking.values():
             first.setdefault((found.rule, probe["path"], probe["line"]), found)
@@ -72,13 +72,19 @@ class Search:
 
     @property
     def to_keep(self) -> list[WrittenProbe]:
-        """An earlier probe stays after it has passed, while there is room, so that its fault cannot come back."""
+        """The probes to run at the next check: those that block, then the earlier ones that now pass.
+
+        Those that pass stay while there is room, so that their faults cannot come back.
+        """
         reported_first = sorted(self._blocking.values(), key=lambda blocker: blocker.finding not in self.findings)
         passing = (probe for probe in self._earlier if probe["file"] not in self._blocking)
         return [*(blocker.probe for blocker in reported_first), *passing][:MOST_KEPT]
 
     def _check_earlier(self) -> None:
-        """One that still fails is a regression, whatever the model says of it now, unless a test pins the change."""
+        """Run the kept probes again. One that still fails is a regression, whatever the model says of it now.
+
+        If a test of the change pins the new behaviour, it is reported as a pinned regression.
+        """
         tried = self._run_probes(self._earlier)
         self._hold_contradictions(tried)
         failing = [each for each in tried if each.regressed or each.is_switched_off]
@@ -107,7 +113,7 @@ class Search:
         self._rule_on([each for each in tried if each.regressed])
 
     def _rule_on(self, regressed: list[TriedProbe]) -> None:
-        """A difference blocks only if the model calls it unintended, and no test of the change pins it."""
+        """Have the model rule on each difference. Only an unintended one that no test of the change pins blocks."""
         rulings = self._ask_for_rulings(regressed)
         claimed_pins = (ruling.pinned_by for ruling in rulings if ruling.verdict == "unintended")
         pinned = pins.confirmed(self.code, self.executor, claimed_pins)
@@ -125,7 +131,7 @@ class Search:
                 self.notes.append(f"intended difference: {why}")
 
     def _proposed_and_repaired(self, question: ProposalQuestion) -> list[TriedProbe]:
-        """The model gets one chance to repair the probes that show nothing."""
+        """Ask for probes and run them. The model gets one chance to repair those that show nothing."""
         tried = self._ask_and_run(question, question.text, question.most)
         broken = [each for each in tried if each.needs_repair]
         if not broken:
@@ -141,7 +147,7 @@ class Search:
         return self._run_probes([self._written(proposal, question) for proposal in usable[:most]])
 
     def _written(self, proposal: Proposal, question: ProposalQuestion) -> WrittenProbe:
-        """A quote that is in no document that the model was sent is dropped, which leaves an ordinary probe."""
+        """Give a proposed probe a file and a place in the diff. A quote that is in none of the documents is dropped."""
         code = proposal.code.strip() + "\n"
         if question.beside:
             folder = posixpath.dirname(question.beside)
@@ -155,7 +161,7 @@ class Search:
         return WrittenProbe(file=file, code=code, path=path, line=line, quote=quote, source=source or "", why="")
 
     def _run_probes(self, probes: Sequence[WrittenProbe]) -> list[TriedProbe]:
-        """A file with several tests is represented by the one that tells most."""
+        """Run the probes on the base and the head. A file with several tests gets the result that tells most."""
         by_file = {probe["file"]: probe for probe in probes}
 
         def is_worth_repeating(result: Probe) -> bool:
@@ -170,7 +176,7 @@ class Search:
         return [TriedProbe(probe, most_telling[probe["file"]]) for probe in probes]
 
     def _ask_for_rulings(self, regressed: Sequence[TriedProbe]) -> list[Ruling]:
-        """One for each probe, in the same order."""
+        """Return the model's ruling on each probe, in the same order."""
         if not regressed:
             return []
         numbers = range(1, len(regressed) + 1)

@@ -30,12 +30,15 @@ class TriedProbe:
 
     @property
     def is_switched_off(self) -> bool:
-        """It passes on the base and does not run on the head, as when the change makes pytest skip it."""
+        """Whether it passes on the base and does not run on the head, as when the change makes pytest skip it."""
         return self.result.outcome is Outcome.BROKEN and self.result.base.passed
 
     @property
     def contradicts_quote(self) -> bool:
-        """It fails on the head because of the project's code, and the change is to blame for that."""
+        """Whether the head fails to do what the quoted sentence demands, and the change is to blame.
+
+        It always is for a sentence of the task. For one of a document, it is only if the base was not wrong already.
+        """
         base, head = self.result.base, self.result.head
         was_wrong_before = base.cause is Cause.ASSERTION or tidy(base.summary) == tidy(head.summary)
         return self._fails_quote and (self.written["source"] == TASK or not was_wrong_before)

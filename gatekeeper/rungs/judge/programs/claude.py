@@ -19,7 +19,7 @@ _DENIED_TOOLS = (
 
 
 def deny_tools(working_folder: Path) -> None:
-    """A project's denial wins over whatever the user's own settings allow."""
+    """Write project settings that deny every tool. A project's denial wins over what the user's own settings allow."""
     folder = working_folder / ".claude"
     folder.mkdir()
     (folder / "settings.json").write_text(json.dumps({"permissions": {"deny": _DENIED_TOOLS}}))

@@ -65,7 +65,10 @@ def _settings(user: Mapping[str, Any], policy: Path) -> dict[str, Any]:
 
 
 def _user_settings(real_home: Path) -> dict[str, Any]:
-    """Empty if they cannot be read: the command may well be another program, and Gemini says if it lacks a login."""
+    """Return the user's Gemini settings, or {} if they cannot be read.
+
+    That is no error: the command may well be another program, and Gemini itself says if it lacks a login.
+    """
     try:
         text = (real_home / ".gemini/settings.json").read_text(encoding="utf-8-sig")
         settings = json.loads(_STRING_OR_COMMENT.sub(lambda found: found[1] or "", text))
@@ -82,7 +85,10 @@ def _modified(path: Path) -> int | None:
 
 
 def _save_refreshed_token(temporary: Path, real: Path) -> None:
-    """Gemini renames a new token over our link, where it would be deleted with the folder."""
+    """Copy a login token that Gemini has refreshed back to the user's real home.
+
+    Gemini renames the new token over our link, where it would be deleted with the temporary folder.
+    """
     if temporary.is_symlink() or not temporary.is_file():
         return
     target = Path(os.path.realpath(real))

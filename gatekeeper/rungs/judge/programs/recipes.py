@@ -16,7 +16,7 @@ def is_known(program: str) -> bool:
 
 
 def arguments(program: str, given: Sequence[str], model: str | None) -> list[str]:
-    """`given`, and what it lacks. `model` is the setting, which is only a label for a written-out command."""
+    """Return the `given` arguments with those that they lack. A written-out command does not get `model`."""
     recipe = _RECIPES.get(program)
     return recipe(given, model) if recipe else list(given)
 
@@ -57,7 +57,7 @@ def _copilot(given: Sequence[str], model: str | None) -> list[str]:
 
 
 def _gemini(given: Sequence[str], model: str | None) -> list[str]:
-    """Its tools are switched off by its settings, which need no flag."""
+    """Return Gemini's arguments. They have no flag against tools, since its settings switch those off."""
     if _has(given, "-p", "--prompt"):
         return list(given)
     return [
@@ -69,7 +69,7 @@ def _gemini(given: Sequence[str], model: str | None) -> list[str]:
 
 
 def _llm(given: Sequence[str], model: str | None) -> list[str]:
-    """It has no tools unless asked. It gets no `--schema`, which it refuses for many models."""
+    """Return the arguments for `llm`, which has no tools unless asked. It refuses `--schema` for many models."""
     only_chooses_model = len(given) <= 2 and _has(given[:1], "-m", "--model")
     if given and not only_chooses_model:
         return list(given)

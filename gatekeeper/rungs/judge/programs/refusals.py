@@ -20,7 +20,7 @@ def check_program(program: str) -> None:
 
 
 def check_copilot(command_text: str) -> None:
-    """Only a flag takes Copilot's tools away."""
+    """Raise NoAnswer if a script starts Copilot without the one flag that takes its tools away."""
     if names_program(command_text, "copilot") and "--available-tools=" not in command_text:
         raise NoAnswer(
             "[judge] command starts Copilot through a script, with tools that can read your files; add "
