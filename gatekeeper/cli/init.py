@@ -104,10 +104,14 @@ def command(
     if agents_md:
         click.echo(add_agents_notes(root / project))
 
-    steps = [f"Replace {uses} in the workflows with Gatekeeper's repository and a commit."] * (uses == Origin().action)
+    steps = []
+    placeholder = Origin().action
+    if any(placeholder in decode((root / name).read_bytes()) for name in workflows.files() if (root / name).is_file()):
+        steps.append(f"Replace {placeholder} in the workflows with Gatekeeper's repository and a commit.")
+    when = "When you want it to block, remove `report_only`. Then in" if report_only else "In"
     steps += [
         "Commit these files to the default branch.",
-        f"In the branch's ruleset, require the status check `{context_of(project)}`: the status, not the job.",
+        f"{when} the branch's ruleset, require the status check `{context_of(project)}`: the status, not the job.",
         "Require a code owner's review of /.github/, since a pull request can edit its own workflow.",
         *(adapter.last_step for adapter in adapters if adapter.last_step),
     ]
@@ -123,7 +127,7 @@ def command(
     ]
     if open_offers := [f"  {text}" for is_open, text in offers if is_open]:
         click.echo("\nMore options of `gatekeeper init`:\n" + "\n".join(open_offers))
-    click.echo("\nRun `gatekeeper doctor` now to see that each rung can reject a bad change in this project.")
+    click.echo("\n`gatekeeper doctor` shows whether each rung can reject a bad change in this project.")
 
 
 def _offer(chosen: bool | None, question: str) -> bool | None:

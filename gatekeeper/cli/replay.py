@@ -64,7 +64,8 @@ def command(
     wanted = (commit for commit in found if not agents_only or _is_by_an_agent(git, commit))
     commits = list(islice(wanted, last or (None if names else _DEFAULT_LAST)))
     if not commits:
-        raise UsageError("there is no commit to replay" + ("; none carries an agent's mark" if agents_only else ""))
+        why = "none carries an agent's mark" if agents_only else "the first commit has no parent to be compared with"
+        raise UsageError(f"there is no commit to replay; {why}")
     # To know what a relaxed rung would let through, the rungs above it must run too.
     try_relaxing = form == "text"
     chosen = Options(
