@@ -12,6 +12,7 @@ from gatekeeper.rungs.integrity.changed_checks import ChangedChecks
 from gatekeeper.syntax import same_checks
 from gatekeeper.syntax.outline import Imported, TestFunction, shape
 from gatekeeper.syntax.source import dotted
+from gatekeeper.system.cache import digest
 from gatekeeper.testing.base_results import id_on_base
 from gatekeeper.testing.collection import Collection
 from gatekeeper.testing.results import file_of, name_of
@@ -70,8 +71,13 @@ def _successors(checks: ChangedChecks) -> dict[str, str | None]:
     before, after = checks.before, checks.after
     same_ids = {old: checks.id_on_head(old) for old in before.cases}
     successors = {old: new if new in after.cases else None for old, new in same_ids.items()}
+
+    def body_apart_from_renamed_code(_function: str, written: TestFunction | None) -> object:
+        renamed = checks.source_names.removed | checks.source_names.added
+        return written and renamed and digest(shape([written.node.args, written.node.body], blank=renamed))
+
     # What is left was moved or renamed if a new test has both its name and its body, or else one of them.
-    for key_of in (_name_and_body, _body, _name):
+    for key_of in (_name_and_body, _body, _name, body_apart_from_renamed_code):
         taken = set(successors.values())
         if None not in taken:
             break

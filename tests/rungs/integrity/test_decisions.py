@@ -132,9 +132,22 @@ WITHOUT_NET = "def gross(amount):\n    return [amount + 20][0]\n"
         ({**REMOVED, SOURCE: swap("def net", "def after_tax")}, "old-test-fails"),
         ({**REMOVED, SOURCE: WITHOUT_NET, "shop/tax.py": "def net(amount):\n    return 0\n"}, "old-test-fails"),
         ({SOURCE: swap("net", "after_tax"), FILE: swap(".net", ".after_tax")}, f"{NET} only follows a renaming"),
+        (
+            dict.fromkeys([SOURCE, FILE], lambda text: text.replace("net", "after_tax")),
+            f"{NET} only follows a renaming",
+        ),
+        (dict.fromkeys([SOURCE, FILE], lambda text: text.replace("net", "cut").replace("80", "9")), "old-test-fails"),
         ({SOURCE: swap("net", "after_tax"), FILE: swap(".net(amount)", ".after_tax(1)")}, "old-test-fails"),
     ],
-    ids=["with its code", "its code renamed", "its code moved", "renamed", "renamed and edited"],
+    ids=[
+        "with its code",
+        "its code renamed",
+        "its code moved",
+        "renamed",
+        "its test too",
+        "and its answer",
+        "and its input",
+    ],
 )
 def test_an_old_test_that_lacks_a_name(repo, head, said):
     assert conclude(checks_of(repo, head), NO_SUCH_NAME).startswith(said)
