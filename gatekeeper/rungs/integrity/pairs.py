@@ -74,7 +74,7 @@ def _successors(checks: ChangedChecks) -> dict[str, str | None]:
 
     def body_apart_from_renamed_code(_function: str, written: TestFunction | None) -> object:
         renamed = checks.source_names.removed | checks.source_names.added
-        return written and renamed and digest(shape([written.node.args, written.node.body], blank=renamed))
+        return written and renamed and digest(shape([written.node.args, written.node.body], renamed))
 
     # What is left was moved or renamed if a new test has both its name and its body, or else one of them.
     for key_of in (_name_and_body, _body, _name, body_apart_from_renamed_code):
