@@ -55,7 +55,7 @@ def run(context: Context) -> RungResult:
 
 def _without_pull_request(mode: str) -> RungResult:
     if mode == "request":
-        return RungResult.skipped("human", "a review is requested on the pull request")
+        return RungResult.skipped("human", "there is no pull request here to request a review on")
     message = "the settings require an approval, which is given on the pull request"
     fix = "open a pull request and have it approved; `gatekeeper check --up-to judge` leaves this rung out"
     return RungResult.of("human", "an approval is required", [finding("human/approval-needed", message, fix=fix)])

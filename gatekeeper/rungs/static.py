@@ -16,7 +16,7 @@ from gatekeeper.rules import finding
 
 _CRASH_FIX = (
     "correct it, since it raises when it is reached and no suppression comment clears it; "
-    "if the error is expected there, catch it by name"
+    "catch the error by name only if the code is meant to go on without it"
 )
 
 

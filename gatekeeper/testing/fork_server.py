@@ -15,7 +15,7 @@ from typing import Any
 from gatekeeper.core.text import clip
 from gatekeeper.errors import GateError
 from gatekeeper.repo.tree import Tree
-from gatekeeper.runtime.site.gatekeeper_runtime.events import Connection, Denied, NeedsNewProcess, Overwrote
+from gatekeeper.runtime.site.gatekeeper_runtime.events import Connection, Created, Denied, NeedsNewProcess, Overwrote
 from gatekeeper.system import cancellation, process
 from gatekeeper.testing import recording
 from gatekeeper.testing.experiment import Alteration, Database, Experiment, Record
@@ -68,6 +68,9 @@ class ForkServer:
         self._launcher = launcher
         self._pool = pool
         self.is_closed = False
+        # What experiments have made in the copy. Each starts without it, or a test that writes its own expected output
+        # when there is none would seem to catch every mutant.
+        self._leftovers: set[str] = set()
         record = Record(tracebacks=True, reads=True)
         self._experiment = only_for or Experiment(
             pool.tree, sorted(pool.files), access, record, tolerate_missing_imports=pool.tolerate_missing_imports
@@ -99,6 +102,8 @@ class ForkServer:
             with self._trial.altered(mutant.path, mutant.data) if mutant else contextlib.nullcontext():
                 run = self._in_a_fork(experiment) or self._in_a_new_process(experiment)
         run.collection, run.compiled_names = self._collection, self._compiled_names
+        created = {event.path for event in run.of(Created)} - {event.path for event in self._collection.of(Created)}
+        self._leftovers.update(path for path in created if not self._was_provided(path))
         overwritten = {event.path for event in run.of(Overwrote) if self._was_provided(event.path)}
         if mutant is None:
             self._pool.always_overwritten |= overwritten
@@ -175,6 +180,7 @@ class ForkServer:
             "tracebacks": experiment.record.tracebacks,
             "stop_at": sorted(experiment.until.value),
             "limit_resources": experiment.mutant is not None or experiment.access is Access.SEALED,
+            "leftovers": sorted(self._leftovers),
             "mutate_after_setup": experiment.mutate_after_setup,
             "timeout": experiment.timeout or self._launcher.settings.timeout,
         }

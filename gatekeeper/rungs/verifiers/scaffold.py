@@ -135,7 +135,8 @@ def _add_settings(made: Draft, request: Request, whole_tree: bool) -> None:
     lines = [f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in made.keys.items()]
     if not (request.targets or whole_tree):
         lines.append('# targets = ["results/*.md"]  # the real results that it guards')
-    text = "\n".join([*lines, "", "[expect]", '# "a-bad-case.md" = "words that its reason must contain"', ""])
+    example = "a-bad-case.patch" if whole_tree else "a-bad-case.md"
+    text = "\n".join([*lines, "", "[expect]", f'# "{example}" = "words that its reason must contain"', ""])
     settings.parse(text.encode(), made.settings_path)  # raises for a target or a pattern that is not valid
     made.files[settings.FILE] = text
 

@@ -402,3 +402,19 @@ def test_a_project_that_replaces_the_process_functions_as_gevent_does_is_proven(
     base = {**MORE, "tests/conftest.py": "import os, signal\n\nos.waitpid = lambda *_: signal.pause()\n"}
     result = repo.propose(module({"real": "assert bill.tip(200, 5) == 10"}), base).rung("proof")
     assert result.summary == "1 of 1 new test proven"
+
+
+@pytest.mark.parametrize(("committed", "expected"), [({}, ["proof/unproven"]), ({"tests/golden/tip.txt": "51"}, [])])
+def test_a_test_that_writes_its_own_expected_file_cannot_fail(repo, committed, expected):
+    test = """
+        from pathlib import Path
+        from cafe.bill import tip
+
+        def test_golden():
+            path, got = Path("tests/golden/tip.txt"), str(tip(340, 15))
+            if not path.exists():
+                path.parent.mkdir()
+                path.write_text(got)
+            assert got == path.read_text()
+    """
+    assert rules(repo.propose({"tests/test_golden.py": test, **committed}).rung("proof")) == expected

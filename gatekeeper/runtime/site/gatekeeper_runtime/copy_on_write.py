@@ -96,6 +96,8 @@ def _prepare_write(record: Record, event: str, args: tuple[Any, ...], argument: 
             _replace_links(root, path if argument.follows_link else folder)
             if exists:
                 record("Overwrote", path[len(root) + 1 :] if root == COPY else f"~{path[len(root) :]}")
+            elif root == COPY:
+                record("Created", path[len(root) + 1 :])
     real_path = os.path.realpath(path) if argument.follows_link else os.path.join(os.path.realpath(folder), name)
     if _is_writable(real_path):
         return False

@@ -83,6 +83,12 @@ class Overwrote(NamedTuple):
     path: str
 
 
+class Created(NamedTuple):
+    """A file or a folder was made in the copy."""
+
+    path: str
+
+
 class StartedProcess(NamedTuple):
     isolated: bool  # it is Python with -I, -E or -S, which does not import from the copy
 

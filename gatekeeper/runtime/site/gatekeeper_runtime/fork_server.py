@@ -61,7 +61,7 @@ def _processor_seconds_of_children() -> float:
 def run_alone(items: dict[str, Any], test: str, log: str) -> None:
     """Run one test in this process, with no mutant and no tracing."""
     plain = dict.fromkeys(("limit_resources", "every_line", "tracebacks"), False)
-    _run(items, {**plain, "tests": [test], "log": log, "patches": [], "stop_at": []})
+    _run(items, {**plain, "tests": [test], "log": log, "patches": [], "stop_at": [], "leftovers": []})
 
 
 def _compiled_names() -> list[str]:
@@ -149,6 +149,7 @@ def _seconds_queued(pid: int) -> float:
 
 
 def _run(items: dict[str, Any], job: dict[str, Any], before_first_call: Callable[[], object] | None = None) -> None:
+    _remove(job["leftovers"])
     if job["limit_resources"]:
         _limit_resources()
     for name in job["patches"]:
@@ -162,6 +163,17 @@ def _run(items: dict[str, Any], job: dict[str, Any], before_first_call: Callable
     _run_in_turn(chosen, job["stop_at"])
     sys.settrace(None)
     recorder.write(events.Finished())
+
+
+def _remove(leftovers: list[str]) -> None:
+    """Remove these files of the copy, and these folders if they are then empty. Here the sandbox limits the harm."""
+    for name in sorted(leftovers, reverse=True):
+        path = os.path.join(os.environ["GATEKEEPER_COPY"], name)
+        with contextlib.suppress(OSError):
+            if os.path.isdir(path) and not os.path.islink(path):
+                os.rmdir(path)
+            else:
+                os.unlink(path)
 
 
 def _run_in_turn(items: list[Any], stop_at: list[str]) -> None:
