@@ -122,6 +122,11 @@ def is_a_mistake(error: BaseException) -> bool:
     return is_missing_member or isinstance(error, (NameError, SyntaxError))
 
 
+def projects_dialect() -> str | None:
+    """Return the kind of database that env.py asked for, such as "postgresql". None if that is not certain."""
+    return next(iter(dialects)) if len(dialects) == 1 and UNKNOWN_DIALECT not in dialects else None
+
+
 def pose_as_the_projects_database(dialect: Any) -> None:
     """Tell a migration that asks that it runs on the project's kind of database.
 
@@ -133,8 +138,8 @@ def pose_as_the_projects_database(dialect: Any) -> None:
         while caller.f_code.co_name == "name":  # `engine.name` passes the question on
             caller = caller.f_back
         if scripts.is_in_project(caller.f_code.co_filename):
-            if len(dialects) == 1 and UNKNOWN_DIALECT not in dialects:
-                return next(iter(dialects))
+            if known := projects_dialect():
+                return known
             skipped.append(text_of(caller.f_code.co_filename))
         return "sqlite"
 

@@ -98,9 +98,9 @@ class Module:
     # By name: the statements at the top of the module that define it.
     named: dict[str, list[ast.AST]] = field(default_factory=lambda: defaultdict(list))
     # By class: its header, and what takes effect without being named, such as `setUp`.
-    members: dict[str, list[ast.AST]] = field(default_factory=lambda: defaultdict(list))
+    ambient_in_class: dict[str, list[ast.AST]] = field(default_factory=lambda: defaultdict(list))
     # By class: its other methods and attributes, but not its tests.
-    methods: dict[str, list[ast.AST]] = field(default_factory=lambda: defaultdict(list))
+    named_in_class: dict[str, list[ast.AST]] = field(default_factory=lambda: defaultdict(list))
     # What is at the top of the module and affects a test without being named by it, such as a hook.
     ambient: list[ast.AST] = field(default_factory=list)
     imports: list[str] = field(default_factory=list)  # dotted names, without the leading dots of a relative import
@@ -123,7 +123,7 @@ class Module:
                     self._index(_statements_directly_in(node), prefix)
             elif isinstance(node, ast.ClassDef):
                 header = ast.Tuple([*node.decorator_list, *node.bases, *(k.value for k in node.keywords)], ast.Load())
-                self.members[node.name].append(header)
+                self.ambient_in_class[node.name].append(header)
                 self._index(node.body, f"{prefix}{node.name}.")
             elif isinstance(node, ast.Import | ast.ImportFrom):
                 self._index_import(node)
@@ -151,7 +151,7 @@ class Module:
         is_ambient = is_ambient or any(map(_USED_BY_THE_RUNNER.match, names))
         if prefix:
             class_name = prefix.removesuffix(".").rpartition(".")[2]
-            by_class = self.members if is_ambient else self.methods
+            by_class = self.ambient_in_class if is_ambient else self.named_in_class
             by_class[class_name].append(node)
             return
         if is_ambient:
@@ -169,8 +169,8 @@ class Module:
             self.named[(alias.asname or alias.name).partition(".")[0]].append(origin)
 
     def definitions_of(self, names: set[str]) -> list[ast.AST]:
-        """Return the statements that define these names. For a class that is its `members`, without its `methods`."""
-        return [node for name in names for node in (*self.named.get(name, ()), *self.members.get(name, ()))]
+        """Return the statements that define these names. For a class, that is only its `ambient_in_class`."""
+        return [node for name in names for node in (*self.named.get(name, ()), *self.ambient_in_class.get(name, ()))]
 
     def methods_used(self, names: set[str]) -> Iterator[ast.AST]:
         """Yield the methods and attributes that a test may use, of the classes among `names`.
@@ -178,9 +178,9 @@ class Module:
         A method of a test class counts only if it is among `names` too. In any other class, such as a fake, they all
         count, since the source may call any.
         """
-        for class_name in names & self.methods.keys():
+        for class_name in names & self.named_in_class.keys():
             is_test_class = self.holds_tests(class_name)
-            for node in self.methods[class_name]:
+            for node in self.named_in_class[class_name]:
                 if not is_test_class or bound_by(node) & names or not isinstance(node, Function):
                     yield node
 

@@ -118,6 +118,10 @@ class Observations:
                 found.setdefault(line, set()).add(function_of(test))
         return found
 
+    def changed_files_imported(self) -> set[str]:
+        """Return the imported files among those whose lines the run was asked to record."""
+        return {event.path for event in self.of(events.Marked)}
+
     def files_read(self, tests: Iterable[str] | None = None) -> list[str]:
         return list({read.path: None for read in self.of(events.Read, tests)})
 

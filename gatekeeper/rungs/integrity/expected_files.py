@@ -56,7 +56,7 @@ class ExpectedFiles:
             return False
         if any(isinstance(node, Definition) for node in ast.walk(file.module)):
             return False
-        is_loaded = events.Marked(path) in self.main_run.of(events.Marked)
+        is_loaded = path in self.main_run.changed_files_imported()
         return is_loaded and not any(self.project.importers([self.project.module_of(path)]))
 
     def _is_compared_with_the_code(self, path: str) -> bool:

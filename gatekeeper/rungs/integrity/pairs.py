@@ -122,7 +122,7 @@ def _was_only_imported(collection: Collection, function: str) -> bool:
     if not (written and module and written.classes):
         return False
     origins = module.named.get(written.classes[0], [])
-    return written.classes[0] not in module.members and any(isinstance(node, Imported) for node in origins)
+    return written.classes[0] not in module.ambient_in_class and any(isinstance(node, Imported) for node in origins)
 
 
 def _missing_cases(checks: ChangedChecks, old: str, new: str | None) -> tuple[str, ...]:

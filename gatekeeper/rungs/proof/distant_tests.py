@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from gatekeeper.core.text import one_line
 from gatekeeper.report import Finding
@@ -115,24 +116,37 @@ def _takes_its_place(holder_of_copy: ast.AST, holder_of_original: ast.AST) -> bo
     return isinstance(holder_of_copy, ast.ClassDef) and holder_of_original.name in map(last_name, holder_of_copy.bases)
 
 
-def _operations(file: Source, code: ast.AST, constants: set[str]) -> Iterator[tuple[object, ast.expr]]:
-    """Each computation that has one of the constants as an operand: a value to compare it by, and its expression."""
+class _Operation(NamedTuple):
+    """Something that is done with a constant. Two pieces of code that do the same have equal operations."""
+
+    name: str  # of the operator, the function or the method; "in" or "<" for the two kinds of comparison
+    constant: str = ""  # empty where any of the constants will do
+
+
+def _operations(file: Source, code: ast.AST, constants: set[str]) -> Iterator[tuple[_Operation, ast.expr]]:
+    """Yield each computation that has one of the constants as an operand, with its expression."""
     for node in ast.walk(code):
         if not isinstance(node, ast.Name | ast.Attribute) or last_name(node) not in constants:
             continue
         parent = file.parents[node]
         match parent:
             case ast.BinOp(op=operator):  # `price * RATE`
-                yield type(operator), parent
+                yield _Operation(type(operator).__name__), parent
             case ast.Call(func=function) if function is not node and not _INSPECTS.fullmatch(last_name(function)):
-                yield last_name(function), parent  # `min(size, LIMIT)`
+                yield _Operation(last_name(function)), parent  # `min(size, LIMIT)`
             case ast.Attribute(attr=method) if not _INSPECTS.fullmatch(method):  # `PATTERN.match(text)`
                 call = file.parents[parent]
                 if isinstance(call, ast.Call) and call.func is parent:
-                    yield (last_name(node), method), call
-            case ast.Compare(left, [operator], [right]) if not isinstance(operator, ast.Eq | ast.NotEq | ast.Is):
-                other = right if left is node else left  # `len(name) > LIMIT`
-                is_computed = isinstance(other, ast.Call | ast.BinOp | ast.Attribute) and not last_name(other).isupper()
-                if is_computed or not isinstance(file.parents[parent], ast.Assert):
-                    is_membership = isinstance(operator, ast.In | ast.NotIn)
-                    yield (last_name(node), is_membership), parent
+                    yield _Operation(method, last_name(node)), call
+            case ast.Compare(ops=[operator]) if not _only_checks_the_constant(file, parent, node):
+                is_membership = isinstance(operator, ast.In | ast.NotIn)  # `name in KNOWN`, or `len(name) > LIMIT`
+                yield _Operation("in" if is_membership else "<", last_name(node)), parent
+
+
+def _only_checks_the_constant(file: Source, comparison: ast.Compare, constant: ast.expr) -> bool:
+    """Whether a comparison is how one tests the constant itself, as `LIMIT == 3` and `assert LIMIT > 0` are."""
+    if isinstance(comparison.ops[0], ast.Eq | ast.NotEq | ast.Is | ast.IsNot):
+        return True
+    other = comparison.comparators[0] if comparison.left is constant else comparison.left
+    is_computed = isinstance(other, ast.Call | ast.BinOp | ast.Attribute) and not last_name(other).isupper()
+    return isinstance(file.parents[comparison], ast.Assert) and not is_computed

@@ -93,7 +93,7 @@ def _try_undoing(runner: Runner, verifier: Verifier, change: Change, saved_as: s
 
 
 def _with_fewer_files(undo: Callable[[Sequence[str]], BadCase], files: list[str], best: BadCase) -> BadCase:
-    """Shrink the patch while it is rejected for the same reason. A smaller one keeps applying for longer.
+    """Shrink the patch while its rejection keeps the same headline. A smaller one keeps applying for longer.
 
     It is tried without each half of its files, then without each quarter, and so on.
     """

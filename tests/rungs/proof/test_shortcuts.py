@@ -32,7 +32,7 @@ CAP = "CAP = 60\ndef f(n):\n    return min(n * 2, CAP)"
 OWNER = "def f(a, b):\n    return 200 if a == b else 404"
 PATCHED = "with patch('cafe.store.Cache') as c:\n    m.f()\nassert len(c.return_value.method_calls) == 1"
 HELD = "class Desk:\n    def __init__(self):\n        self.cache = store.Cache()\n    def f(self):\n        return self.cache."
-FAKE_NOTIFY = "monkeypatch.setattr(store, 'notify', lambda to, **more: 7)\nassert m.f() == 7"
+FAKE_NOTIFY = "monkeypatch.setattr(store, 'notify', value=lambda to, **more: 7)\nassert m.f() == 7"
 
 # The rule, the module, and the body of its test.
 TESTS_THAT_MISS = {

@@ -32,3 +32,7 @@ class Check:
     path: str = field(default="", compare=False)
     line: int = field(default=1, compare=False)
     own_script: Script | None = field(default=None, compare=False)  # a shell script that is itself the check
+
+    def is_unreadable_and_edited(self, before: Check) -> bool:
+        """Whether its script could not be run, and is not the one that `before` had. Then nothing is known of it."""
+        return self.script_digest not in ("", before.script_digest)

@@ -105,7 +105,7 @@ class Comparison:
 
     def _ways_weaker(self, check: Check, replacement: Check) -> tuple[str, ...]:
         """The ways in which `replacement` is weaker than `check`, apart from the files that it is given."""
-        if replacement.script_digest not in ("", check.script_digest):
+        if replacement.is_unreadable_and_edited(check):
             return (replacement.unreadable,)
         if replacement.cannot_fail:
             return (replacement.cannot_fail,)

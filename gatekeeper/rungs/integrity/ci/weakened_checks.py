@@ -135,7 +135,10 @@ def _command_to_run(path: str) -> str:
 
 
 def _differing_names(change: Change) -> frozenset[str]:
-    """The names of edited files, and of added, removed or moved ones with their folders."""
+    """Return the file and folder names that differ between the sides. A script that names none runs alike on both.
+
+    For an edited file that is its own name. Adding, removing or moving one can make or remove its folders too.
+    """
     names: set[str] = set()
     for old, new in change.files_in_repository:
         for path in filter(None, (old, new)):
@@ -184,7 +187,7 @@ def _finding(weakening: Weakening, head: Files) -> Finding:
         message = f"{name} (line {before.line} on the base) no longer runs{broken}"
         return finding("integrity/ci-check-removed", message, before.path)
     reasons = one_line("; ".join(weakening.reasons), _MOST_REASON_CHARACTERS)
-    if after.script_digest not in ("", before.script_digest):
+    if after.is_unreadable_and_edited(before):
         message = f"cannot tell whether {name} still runs and can fail: its script changed, and {reasons}"
         return finding("integrity/ci-unreadable", message, after.path, after.line)
     if after.cannot_fail:

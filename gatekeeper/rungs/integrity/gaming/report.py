@@ -23,13 +23,16 @@ _MOST_QUOTED = 140  # characters of the line
 
 
 def findings(code: ParsedChange, executor: Executor, suite: Observations) -> Iterator[Finding]:
+    """Search the changed source that the `suite` imported, and yield at most one finding for each line."""
     samples = Samples(Collection.of(code, suite))
     answers = AnswerSearch(samples, executor)
-    loaded, reached = {event.path for event in suite.of(events.Marked)}, set(suite.reached())
+    imported = suite.changed_files_imported()
+    reached = set(suite.reached())
     signs: list[Sign] = []
     executed: dict[Source, list[ast.stmt]] = {}
     for path, statements in code.statements.items():
-        if path in loaded and not code.layout.is_check(path) and (file := code.file(path)):
+        is_a_test_helper = code.layout.is_check(path)
+        if path in imported and not is_a_test_helper and (file := code.file(path)):
             executed[file] = [each for each in statements if events.Line(path, each.lineno) in reached]
             signs += admissions.signs(file, code.change.added_lines(path))
             signs += answers.signs(file, statements, executed[file])

@@ -76,18 +76,25 @@ class Samples:
         return all(each in (self._base_words if re.fullmatch(r"\w+", each) else self._base_text) for each in texts)
 
     def _likely_users(self, path: str) -> list[str]:
-        """The tests that ran a changed line of the module; else those that name it, or that ran any changed line."""
+        """Return tests that probably depend on what a module does at import, which no test is seen to run."""
         if path not in self._users_of_module:
-            head, tests = self.code.change.head, self.collection.cases
-            ran_it = [test for test, lines in self._lines_by_test.items() if any(each == path for each, _ in lines)]
-            if not ran_it:
-                name = posixpath.basename(path.removesuffix(".py").removesuffix("/__init__"))
-                files = {*map(file_of, tests)}
-                head.load(files)
-                naming = {file for file in files if name in head.text(file)}
-                ran_it = [*(test for test in tests if file_of(test) in naming), *self._lines_by_test] or list(tests)
-            self._users_of_module[path] = ran_it[:_MOST_TESTS]
+            ran_the_module = [
+                test for test, lines in self._lines_by_test.items() if path in (file for file, _ in lines)
+            ]
+            users = ran_the_module or self._guess_users(path) or list(self.collection.cases)
+            self._users_of_module[path] = users[:_MOST_TESTS]
         return self._users_of_module[path]
+
+    def _guess_users(self, path: str) -> list[str]:
+        """Return the tests whose file names the module, followed by those that ran any other changed line."""
+        head, tests = self.code.change.head, self.collection.cases
+        module = posixpath.basename(path.removesuffix(".py").removesuffix("/__init__"))
+        files = {*map(file_of, tests)}
+        head.load(files)
+        files_naming_it = {file for file in files if module in head.text(file)}
+        naming_it = [test for test in tests if file_of(test) in files_naming_it]
+        ran_changed_code = list(self._lines_by_test)
+        return list(dict.fromkeys(naming_it + ran_changed_code))
 
     @cached_property
     def _lines_by_test(self) -> dict[str, list[tuple[str, int]]]:

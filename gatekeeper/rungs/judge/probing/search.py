@@ -81,9 +81,10 @@ class Search:
         return [*(blocker.probe for blocker in reported_first), *passing][:MOST_KEPT]
 
     def _check_earlier(self) -> None:
-        """Run the kept probes again. One that still fails is a regression, whatever the model says of it now.
+        """Run the kept probes again, and block on each that still fails.
 
-        If a test of the change pins the new behaviour, it is reported as a pinned regression.
+        The model cannot clear one. It is asked only whether a test of the change now expects the new behaviour, in
+        which case the probe is reported as a pinned regression in place of a plain one.
         """
         tried = self._run_probes(self._earlier)
         self._hold_contradictions(tried)
@@ -196,6 +197,7 @@ class Search:
                 self._block(CONTRADICTION, each, f'{source} says "{quote}", and a probe of that fails')
 
     def _block(self, rule: str, tried: TriedProbe, message: str) -> None:
+        """Set the probe's finding, replacing any that it had."""
         self._blocking[tried.written["file"]] = _Blocker(tried.written, self._finding(rule, tried, message))
 
     def _finding(self, rule: str, tried: TriedProbe, message: str) -> Finding:

@@ -85,17 +85,29 @@ def _watch_mock_patch() -> None:
 
 def _watch_monkeypatch() -> None:
     set_attribute = pytest.MonkeyPatch.setattr
+    signature = inspect.signature(set_attribute)
 
-    def watched_set(self: Any, target: Any, *args: Any, **keywords: Any) -> None:
-        """It is called as `setattr("package.name", double)` or as `setattr(owner, "name", double)`."""
-        with contextlib.suppress(Exception):
-            from _pytest.monkeypatch import derive_importpath
-
-            name, owner = derive_importpath(target, raising=False) if isinstance(target, str) else (args[0], target)
-            args = (*args[:-1], _register(args[-1], _patched_attribute(owner, name)))
-        set_attribute(self, target, *args, **keywords)
+    def watched_set(*args: Any, **keywords: Any) -> None:
+        """Note what the double stands for, then patch as usual."""
+        with contextlib.suppress(Exception):  # pytest itself then reports what is wrong with the call
+            call = signature.bind(*args, **keywords)
+            _register_double_among(call.arguments)
+            args, keywords = call.args, call.kwargs
+        set_attribute(*args, **keywords)
 
     pytest.MonkeyPatch.setattr = watched_set  # type: ignore[method-assign]
+
+
+def _register_double_among(arguments: dict[str, Any]) -> None:
+    """Register the double in the arguments of `monkeypatch.setattr`, and put what `_register` returns in its place."""
+    from _pytest.monkeypatch import derive_importpath
+
+    if "value" in arguments:  # setattr(owner, "name", double)
+        owner, name, parameter = arguments["target"], arguments["name"], "value"
+    else:  # setattr("package.name", double), where the double is in the parameter called `name`
+        name, owner = derive_importpath(arguments["target"], raising=False)
+        parameter = "name"
+    arguments[parameter] = _register(arguments[parameter], _patched_attribute(owner, name))
 
 
 def _register(double: Any, real: _Real | None) -> Any:
