@@ -14,7 +14,8 @@ UNCONFINED = """
 import contextlib
 from gatekeeper.cli import main
 from gatekeeper.system.sandbox import Sandbox
-Sandbox.prepare = lambda self, args: contextlib.nullcontext((args, None))
+assert Sandbox.start
+Sandbox.start = lambda self, create, args, user: contextlib.nullcontext(create(args, None))
 main()
 """
 

@@ -115,7 +115,7 @@ def options_with_stand_ins(config: Any, script: Any) -> dict[str, Any]:
 
 def is_a_mistake(error: BaseException) -> bool:
     """Whether the code names what does not exist, so that nothing from outside could make it work."""
-    if isinstance(error, ImportError):
+    if isinstance(error, ImportError):  # a mistake if it is from one of the project's own packages, which has loaded
         package = sys.modules.get((error.name or "").partition(".")[0])
         return bool(scripts.is_in_project(str(getattr(package, "__file__", ""))))
     is_missing_member = isinstance(getattr(error, "obj", None), (type, ModuleType))  # an AttributeError has `obj`

@@ -96,16 +96,21 @@ class _Sets:
         return self._is_exposed(node)
 
     def _is_exposed(self, node: ast.AST) -> bool:
-        """Whether the order of the set `node` can show: the code around it iterates over it, or hands it on."""
+        """Whether the order of `node` can show. It is a set, or a comprehension that runs through one."""
         match parent := self.file.parents[node]:
-            case ast.Call(func=function) if function is not node:
-                return last_name(function) not in _IGNORE_ORDER
-            case ast.Attribute(attr=method):
+            case ast.Call(func=function, keywords=keywords) if function is not node:  # it is an argument
+                keeps_order_of_ties = last_name(function) == "sorted" and any(each.arg == "key" for each in keywords)
+                return keeps_order_of_ties or last_name(function) not in _IGNORE_ORDER
+            case ast.Attribute(attr=method):  # `.pop()` shows it, and `.add(x)` does not
                 return method not in _IGNORE_ORDER
-            case ast.comprehension():
+            case ast.comprehension():  # what is built has the same order, unless it is a set again
                 built = self.file.parents[parent]
                 return not isinstance(built, ast.SetComp) and self._is_exposed(built)
-            case ast.Compare() | ast.BinOp() | ast.UnaryOp() | ast.If() | ast.While() | ast.AugAssign() | ast.Call():
+            case ast.BinOp(op=operator) | ast.AugAssign(op=operator):  # `items += a_set`, or `"%s" % a_set`
+                return isinstance(operator, ast.Add | ast.Mod)
+            case ast.Compare() | ast.UnaryOp() | ast.If() | ast.While():  # only a yes or no comes of it
+                return False
+            case ast.Call():  # it is the name of a function that returns a set, and the call is judged by itself
                 return False
         return True
 

@@ -23,12 +23,18 @@ class _Run:
 
     command: Command
     arguments: tuple[str, ...]
-    exclusions: tuple[tuple[str, str], ...]  # each option with its value, as pytest spells them
+    filters: tuple[tuple[str, str], ...]  # such as ("--ignore", "e2e"), ("-m", "not slow") or ("-m", "slow")
     paths: tuple[str, ...]
 
     @property
     def selects_by_mark(self) -> bool:
-        return any(option == "-m" and not value.startswith("not ") for option, value in self.exclusions)
+        """Whether it runs only the tests that have some mark, as `-m slow` does."""
+        return any(map(_selects, self.filters))
+
+    @property
+    def names_left_out(self) -> set[str]:
+        """The marks and paths whose tests it does not run."""
+        return _names([value for option, value in self.filters if not _selects((option, value))])
 
     @property
     def doctest_options(self) -> list[str]:
@@ -39,19 +45,24 @@ class _Run:
     def includes(self, ordinary: _Run, exclusion: tuple[str, str]) -> bool:
         """Whether this command runs the tests that the `ordinary` one leaves out with `exclusion`.
 
-        It does if it names their mark or path, or if it covers the same folders with no filter that could drop them.
+        It does in two cases:
+        - it asks for them by name: `pytest -m slow` for `-m "not slow"`, or `pytest e2e/` for `--ignore e2e`;
+        - it covers the same folders, with no filter that could drop them, as a plain `pytest` does.
         """
-        if exclusion in self.exclusions:
+        if exclusion in self.filters:
             return False
-        left_out = _names([exclusion[1]]) - {"not", "and", "or"}
-        also_left_out = _names([value for _, value in self.exclusions]) if not self.selects_by_mark else set()
-        asks_for_them_by_name = left_out & (_names(self.arguments) - also_left_out)
-        if asks_for_them_by_name:
+        wanted = _names([exclusion[1]]) - self.names_left_out
+        if wanted & _names(self.arguments):
             return True
         # A value that only the runner knows may select anything.
         is_narrowed = self.selects_by_mark or any(word == "-k" or "$" in word for word in self.arguments)
         has_the_same_folders = not self.paths or bool(ordinary.paths and {*self.paths} >= {*ordinary.paths})
-        return has_the_same_folders and not is_narrowed and not left_out <= also_left_out
+        return bool(wanted) and has_the_same_folders and not is_narrowed
+
+
+def _selects(test_filter: tuple[str, str]) -> bool:
+    option, value = test_filter
+    return option == "-m" and not value.startswith("not ")
 
 
 def exclusions_of_ci(base: Tree) -> tuple[str, ...]:
@@ -64,7 +75,7 @@ def exclusions_of_ci(base: Tree) -> tuple[str, ...]:
     if (ordinary := next(candidates, None)) is None:
         return ()
     in_ci = [run for run in runs if run.command.is_in_ci]
-    kept = (each for each in ordinary.exclusions if not any(run.includes(ordinary, each) for run in in_ci))
+    kept = (each for each in ordinary.filters if not any(run.includes(ordinary, each) for run in in_ci))
     return tuple(word for exclusion in kept for word in exclusion)
 
 
@@ -85,7 +96,7 @@ def additions_of_ci(base: Tree) -> tuple[str, ...]:
 def _runs(base: Tree) -> list[_Run]:
     commands = (command for listed in commands_by_file(base, r"pytest|manage\.py") for command in listed)
     found = ((command, _test_arguments(command)) for command in commands)
-    return [_Run(each, words, _exclusions(words), _paths(base, words)) for each, words in found if words is not None]
+    return [_Run(each, words, _filters(words), _paths(base, words)) for each, words in found if words is not None]
 
 
 def _test_arguments(command: Command) -> tuple[str, ...] | None:
@@ -94,8 +105,8 @@ def _test_arguments(command: Command) -> tuple[str, ...] | None:
     return django[1:] if django[:1] == ("test",) else command.arguments_of("pytest")
 
 
-def _exclusions(arguments: Sequence[str]) -> tuple[tuple[str, str], ...]:
-    """Return each option that leaves tests out, with its value. One whose value holds a variable is skipped."""
+def _filters(arguments: Sequence[str]) -> tuple[tuple[str, str], ...]:
+    """Return each option that filters tests, with its value, in pytest's spelling. One with a variable is skipped."""
     found = []
     for word, following in _with_following(arguments):
         option, attached, value = word.partition("=")
@@ -118,5 +129,6 @@ def _with_following(words: Sequence[str]) -> list[tuple[str, str]]:
 
 
 def _names(words: Sequence[str]) -> set[str]:
-    """The marks and paths in some arguments."""
-    return set(re.findall(r"[\w./-]+", " ".join(words)))
+    """Return the marks and paths in some arguments, with `./e2e/` as `e2e`."""
+    names = re.findall(r"[\w./-]+", " ".join(words))
+    return set(map(posixpath.normpath, names)) - {"not", "and", "or"}

@@ -129,6 +129,8 @@ def test_a_failure_that_only_our_markers_cause_is_not_the_authors(repo):
         (["pytest tests -m 'not slow'", "pytest tests/ -m 'not db'"], ()),
         (["pytest -m 'not slow'", "pytest -m 'not slow and not db'"], ("-m", "not slow")),
         (["pytest -m 'not slow'", "pytest tests/unit", "pytest -m db"], ("-m", "not slow")),
+        (["pytest --ignore tests/unit", "pytest ./tests/unit/"], ()),
+        (["pytest --ignore tests/unit", "pytest -m db --ignore=tests/unit/"], ("--ignore", "tests/unit")),
         (["python -m pytest"], ()),
     ],
 )

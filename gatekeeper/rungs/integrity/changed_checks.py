@@ -109,10 +109,13 @@ class ChangedChecks:
         """The experiment that runs these tests of the base, or all, on the new code."""
         return Experiment(self.old_on_new, tests, control=self.change.base, tolerate_missing_imports=True)
 
-    def only_moved(self, old: str, new: str) -> bool:
+    def moved_with_its_helpers(self, old: str, new: str) -> bool:
         """Whether a test file, and all the test code that it can see, did nothing but move."""
         change, moves = self.change, self.code.moves
-        if not change.renames or self.suite_wide or (old in change.touched and not moves.only_moved(old)):
+        if not change.renames or self.suite_wide:
+            return False
+        was_edited = old in change.touched and not moves.only_moved(old)  # which takes a file's old or new path
+        if was_edited:
             return False
         before = {module.file.path for module in self.before.outline.visible_from(old)}
         after = {module.file.path for module in self.after.outline.visible_from(new)}

@@ -30,7 +30,7 @@ class Evidence:
 
 
 def with_unloadable_files_listed(checks: ChangedChecks, executor: Executor) -> ChangedChecks:
-    """Return `checks` with the tests added of each changed test file that fails to load on the base.
+    """Complete the base's list of tests, where a changed test file fails to load there.
 
     The environment is the head's, so the base's own code may need a package that the change has dropped. Such a file is
     collected on the new code instead, where its old tests will run.
@@ -40,7 +40,8 @@ def with_unloadable_files_listed(checks: ChangedChecks, executor: Executor) -> C
     broken -= base.needs_service.keys()
     if not broken:
         return checks
-    listing = executor.run(replace(checks.old_tests(()), access=Access.OFFLINE, record=Record(all_tests=True)))
+    list_all_and_run_none = replace(checks.old_tests(()), access=Access.OFFLINE, record=Record(all_tests=True))
+    listing = executor.run(list_all_and_run_none)
     found = {test: definitions for test, definitions in listing.tests.items() if file_of(test) in broken}
     listed = {*map(file_of, found)}
     completed = replace(

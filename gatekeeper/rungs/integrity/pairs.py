@@ -156,7 +156,7 @@ def _is_edited(checks: ChangedChecks, old: str, new: str) -> bool:
         return file_of(old) in checks.files or file_of(old) in checks.doctests
     if not _may_use_a_changed_check(checks, old, new):
         return False
-    if id_on_base(checks.change, new) == old and checks.only_moved(file_of(old), file_of(new)):
+    if id_on_base(checks.change, new) == old and checks.moved_with_its_helpers(file_of(old), file_of(new)):
         return False
     was, now = checks.before.written(old), checks.after.written(new)
     if was is None or now is None:  # generated from its module, with the help of any code that the module can see

@@ -98,7 +98,8 @@ class StrengthComparison:
             self.executor.warm(self.checks.change.head, new_tests),
             self.executor.warm(self.checks.old_on_new, [pair.old for pair in sample], tolerate_missing_imports=True),
         ):
-            self._trace(sample, new_tests)
+            self._trace_old_and_choose_mutants(sample)
+            self._trace_new(new_tests)
             # Three sieves, the cheapest first. Most mutants are caught by a test's own new version.
             tried, suspects = self._try_on_new_versions(sample)
             caught = set(tried) - set(suspects)
@@ -120,17 +121,20 @@ class StrengthComparison:
             )
         return strengths
 
-    def _trace(self, sample: list[Pair], new_tests: list[str]) -> None:
-        """Run both versions with no mutant, to learn which lines they execute."""
+    def _trace_old_and_choose_mutants(self, sample: list[Pair]) -> None:
+        """Run each old version with no mutant, and choose its mutants from the lines that it executed."""
+
+        def trace(pair: Pair) -> Observations:
+            return self.executor.run(replace(self.checks.old_tests(_old_version(pair)), record=EVERY_LINE))
+
+        for pair, run in zip(sample, self.executor.map(trace, sample), strict=True):
+            likeliest_mutants = self.finder.against(self.checks.before.describe(pair.old), run)
+            self._old_runs[pair] = run
+            self._mutants_of[pair] = budget.of_one_test(likeliest_mutants, left_alone=self.checks.files)
+
+    def _trace_new(self, new_tests: list[str]) -> None:
+        """Run each new test with no mutant. One that fails even so is dropped, since it would catch every mutant."""
         head = self.checks.change.head
-
-        def trace_old(pair: Pair) -> tuple[Observations, list[Mutant]]:
-            run = self.executor.run(replace(self.checks.old_tests(_old_version(pair)), record=EVERY_LINE))
-            likeliest = self.finder.against(self.checks.before.describe(pair.old), run)
-            return run, budget.of_one_test(likeliest, left_alone=self.checks.files)
-
-        for pair, (run, mutants) in zip(sample, self.executor.map(trace_old, sample), strict=True):
-            self._old_runs[pair], self._mutants_of[pair] = run, mutants
         runs = self.executor.map(lambda test: self.executor.run(Experiment(head, [test], record=EVERY_LINE)), new_tests)
         self._new_runs = {test: run for test, run in zip(new_tests, runs, strict=True) if not run.failures}
 

@@ -215,9 +215,10 @@ class ProofSearch:
             *(attempt.test.path for attempt in attempts),
             *tool_settings.differing(change.base, change.head, tool_settings.PYTEST),
         }
-        if not attempts or change.touched <= new_checks:
+        only_tests_changed = change.touched <= new_checks  # then the old code is the new code
+        if not attempts or only_tests_changed:
             return
-        tree = change.base.taking(change.head, new_checks)
+        tree = change.base.taking(change.head, new_checks)  # the base, with these files as on the head
 
         def run_there(attempt: Attempt) -> None:
             timeout = _MORE_SECONDS_ON_THE_BASE + time_limit(attempt.traced.seconds)

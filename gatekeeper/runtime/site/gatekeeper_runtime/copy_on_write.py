@@ -1,7 +1,8 @@
 """Lets an experiment write to paths that are only linked into its copy or its scratch home folder.
 
 Just before Python writes through such a link, the link is replaced by a copy. This module also logs the writes that
-the sandbox is about to deny. The protection itself is the kernel's, not this module's.
+the sandbox is about to deny. Denying them is the kernel's job; this module does it only where the kernel cannot, as for
+`chmod`, or on a machine with no sandbox.
 """
 
 from __future__ import annotations
@@ -60,6 +61,8 @@ _busy: set[int] = set()  # the threads that are inside the hook, whose own write
 
 
 def start(record: Record, log_suffix: str | None) -> None:
+    """Install the hook that sees each write. Writes to our own logs, whose names end in `log_suffix`, pass unseen."""
+
     def on_event(event: str, args: tuple[Any, ...]) -> None:
         if event not in _WRITTEN_PATHS or get_ident() in _busy:
             return
@@ -69,27 +72,27 @@ def start(record: Record, log_suffix: str | None) -> None:
                 return
         _busy.add(get_ident())
         try:
-            refusals = [_prepare_write(record, event, args, argument) for argument in _WRITTEN_PATHS[event]]
+            denied = [not _make_writable(record, event, args, argument) for argument in _WRITTEN_PATHS[event]]
         except Exception:  # a test may have replaced any function that is used here
             return
         finally:
             _busy.discard(get_ident())
-        if any(refusals):
+        if any(denied) and (not _KERNEL_DENIES_WRITES or event in _NOT_COVERED_BY_LANDLOCK):
             raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), args[0])
 
     sys.addaudithook(on_event)
 
 
-def _prepare_write(record: Record, event: str, args: tuple[Any, ...], argument: _PathArgument) -> bool:
-    """Make a path writable if it is a link of ours. Return True if it is forbidden and the kernel would allow it."""
+def _make_writable(record: Record, event: str, args: tuple[Any, ...], argument: _PathArgument) -> bool:
+    """Replace our links on the way to a path by copies, and log the write. Return whether the write may go ahead."""
     path = _absolute_path(event, args, argument)
     if not path or "__pycache__" in path or path.startswith(("/dev/", "/proc/")):
-        return False
+        return True
     if event == "shutil.rmtree":  # the functions that it calls will each go to the private copy
         path = fixed_paths.private(path, writes=True)
     exists = os.path.lexists(path)
     if (exists and event == "os.mkdir") or (not exists and event in _NEEDS_AN_EXISTING_PATH):
-        return False  # it fails by itself, and changes nothing
+        return True  # it fails by itself, and changes nothing
     folder, name = os.path.split(path)
     for root in _FOLDERS_WITH_LINKS:
         if inside(path, root):
@@ -100,10 +103,10 @@ def _prepare_write(record: Record, event: str, args: tuple[Any, ...], argument: 
                 record("Created", path[len(root) + 1 :])
     real_path = os.path.realpath(path) if argument.follows_link else os.path.join(os.path.realpath(folder), name)
     if _is_writable(real_path):
-        return False
+        return True
     if event != "sqlite3.connect":  # which may only be going to read
         record("Denied", path)
-    return not _KERNEL_DENIES_WRITES or event in _NOT_COVERED_BY_LANDLOCK
+    return False
 
 
 def _absolute_path(event: str, args: tuple[Any, ...], argument: _PathArgument) -> str:
