@@ -83,7 +83,7 @@ def check(git: Git, commit: Commit, options: Options, try_relaxing: bool) -> Rep
             return undecided(error)
         with open_context(options, change, lambda _: policy.ruling) as context:
             context.workspace.always_sandboxed = True
-            context.workspace.extras = ignored_files.ignored(git)  # such as a generated _version.py
+            context.workspace.ignored = ignored_files.ignored(git)  # such as a generated _version.py
             context.workspace.python  # noqa: B018 - a wrong --python is the user's mistake, not this commit's
             try:
                 report = gate.examine(context, policy)

@@ -76,7 +76,7 @@ def _unresolved_imports(project: Project, workspace: Workspace) -> tuple[str, ..
     places = _new_imports(project, change)
     if not places:
         return ()
-    own = _possible_module_names([*map(change.to_root, change.head.entries), *workspace.extras])
+    own = _possible_module_names([*map(change.to_root, change.head.entries), *workspace.ignored])
     to_look_up = {name: _what_must_be_installed(name, layout.namespaces, own) for name in places if name not in own}
     outside = sorted(set(to_look_up.values()) - layout.top_names)
     installed = _installed(workspace, outside) if outside else set()

@@ -101,10 +101,10 @@ class Job:
             )
             context = stack.enter_context(open_context(options, change, lambda _: settings))
             if not change.in_working_tree:  # the tests still need what earlier steps built
-                context.workspace.extras = ignored_files.ignored(self.checkout.git)
+                context.workspace.ignored = ignored_files.ignored(self.checkout.git)
             if user and in_container(workspace):  # a link into the checkout would lead into a closed folder
                 work = context.workspace
-                work.extras = ignored_files.moved_out(work.extras, change.git.root, work.folder("ignored"), user)
+                work.ignored = ignored_files.moved_out(work.ignored, change.git.root, work.folder("ignored"), user)
             kept = KeptFolder(self.event.find(inputs.cache), self.event.name == "push") if inputs.cache else None
             if inputs.install != "none" or (inputs.python_version and not self.python):
                 request = install.InstallRequest(

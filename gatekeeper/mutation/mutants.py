@@ -46,6 +46,11 @@ class Mutant:
         return self.file.replacing(self.span, str(self.text))
 
     @property
+    def is_cheap(self) -> bool:
+        """Whether it can be put into a process that is already running. Any other mutant costs a start of pytest."""
+        return self.swap is not None
+
+    @property
     def swap(self) -> dict[str, object] | None:
         """What a running process needs to take on the fault without a new import; None if it cannot.
 

@@ -34,12 +34,12 @@ class Contents:
     _filtered: dict[tuple[str, str], bytes | None] = field(default_factory=dict)
     _submodules: dict[tuple[str, str], dict[str, FileSource] | None] = field(default_factory=dict)
 
-    def of(self, tree: Tree, extras: Mapping[str, FileSource]) -> dict[str, FileSource]:
+    def of(self, tree: Tree, ignored: Mapping[str, FileSource]) -> dict[str, FileSource]:
         """Everything that a copy of `tree` holds, by its path from the repository's root."""
         change = self.change
         # The working tree has what checkout filters (LFS, line ends) made of a file, and is quicker to read.
         on_disk = change.head.entries if change.in_working_tree else {}
-        sources = dict(extras)
+        sources = dict(ignored)
         for path, entry in tree.entries.items():
             is_checked_out = tree.ref == change.head.ref and on_disk.get(path) == entry
             if entry.mode == SUBMODULE and not is_checked_out:

@@ -37,7 +37,7 @@ def dependencies(workspace: Workspace) -> list[str]:
         for folder in workspace.python.path
         if not (folder in packages or (folder + os.sep).startswith((*standard, ours + os.sep, f"{root}{os.sep}")))
     }
-    linked = {source.link for path, source in workspace.extras.items() if source.link == str(root / path)}
+    linked = {source.link for path, source in workspace.ignored.items() if source.link == str(root / path)}
     whole = {ours, *editable, *(path for path in linked if path and not ignored_files.is_environment(path))}
     above = map(str, location.settings_above(root))
     paths = {workspace.executable, *read, *packages, *above, *(path + os.sep for path in whole)}

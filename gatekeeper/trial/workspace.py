@@ -73,8 +73,8 @@ class Workspace(Host):
         private = (self.folder(f"h{number}"), temporary) if sandboxed else (temporary,)
         try:
             try:
-                extras = self._unlinked_extras if sandboxed and not sandbox.protects_files() else self.extras
-                sources = self.contents.of(tree, sealed.build_products(extras) if access is Access.SEALED else extras)
+                ignored = self._ignored_without_links if sandboxed and not sandbox.protects_files() else self.ignored
+                sources = self.contents.of(tree, sealed.build_products(ignored) if access is Access.SEALED else ignored)
                 copy.sync(sources, first=first)
                 variables = (
                     self._private_variables(access, first_home, *private) if sandboxed else {"TMPDIR": str(temporary)}
@@ -100,13 +100,13 @@ class Workspace(Host):
             ours = {*trial.copy.known, *(folder for path in trial.copy.known for folder in parents(path))}
             made = [path for path, _ in listing if path not in ours]
             generated = ignored_files.gather(trial.copy.folder, made, untrusted=True)
-        self.extras = self.extras | generated
+        self.ignored = self.ignored | generated
         self._installed.append(trial.copy.folder)
         self.interpreter = interpreter
         vars(self).pop("python", None)
 
     @cached_property
-    def extras(self) -> dict[str, FileSource]:
+    def ignored(self) -> dict[str, FileSource]:
         return ignored_files.ignored(self.change.git) if self.change.in_working_tree else {}
 
     def cache_entry(self, name: str, *inputs: object, most_kept: int = 4) -> Entry:
@@ -120,7 +120,7 @@ class Workspace(Host):
     def surroundings(self) -> object:
         """All that a run depends on besides its tree, as far as that is known without starting the project's Python."""
         variables = sorted(item for item in os.environ.items() if item[0] not in _VOLATILE | WITHHELD)
-        ignored = sorted((path, source.key) for path, source in self.extras.items())
+        ignored = sorted((path, source.key) for path, source in self.ignored.items())
         gatekeeper = (sys.executable, __file__, os.stat(__file__).st_mtime_ns)  # two installs of ours may differ
         today = (time.localtime()[:3], time.gmtime()[:3])
         settings = (self.sandbox_settings, self.disposable, location.settings_above(self.change.git.root))
@@ -144,8 +144,8 @@ class Workspace(Host):
         self._held.close()
 
     @cached_property
-    def _unlinked_extras(self) -> dict[str, FileSource]:
-        return ignored_files.without_links(self.extras, self.change.git.root)
+    def _ignored_without_links(self) -> dict[str, FileSource]:
+        return ignored_files.without_links(self.ignored, self.change.git.root)
 
     def _private_variables(
         self, access: Access, as_at_first: bool, scratch_home: Path, temporary: Path

@@ -80,6 +80,10 @@ def gather(
 
 
 def _run_on_base(executor: Executor, tests: Sequence[str], only_warns: bool = False) -> Observations:
+    """Run these tests on the base, with the disposable services, since a test may skip itself for want of one.
+
+    With `only_warns`, a service that they cannot have gives a warning in place of a hold.
+    """
     if not tests:
         return Observations()
     base = executor.workspace.change.base

@@ -29,12 +29,12 @@ from gatekeeper.trial.access import Access
 
 # These limits are for one test, and are judgements. A mutant is "costly" if it needs a whole start of pytest.
 _BEFORE_THE_BASE = 6  # a few in a warm process cost less than starting one for the base, and mostly suffice
-_COSTLY_BEFORE_THE_BASE = 12  # how many may be passed over in looking for those
+_COSTLY_BEFORE_THE_BASE = 12  # how many may be set aside in looking for those
 _MOST_SHARED = 3  # of the mutants that other new tests caught
 _LIKELIEST_COSTLY = 6  # these are always tried
 _MOST_COSTLY = 30  # tried only if they are all that is left, so that the test can be called unproven
 _MOST_PREVIEWS = 60  # of costly mutants: see `Mutant.preview`
-_MOST_PASSED_OVER = 400  # ends the search in a project that is nearly all declarations
+_MOST_SET_ASIDE = 400  # ends the search in a project that is nearly all declarations
 _MORE_SECONDS_ON_THE_BASE = 5  # the old code may be slow where the change made it quick
 _MOST_QUOTED = 100  # characters of a failure's message
 _END_OF_OUTPUT = 200  # characters, where pytest says why it stopped
@@ -103,7 +103,7 @@ class ProofSearch:
 
     def _share_proofs(self, attempts: list[Attempt]) -> None:
         """Try the mutants that other new tests caught on each unproven test that reaches them."""
-        caught = Counter(each.caught_mutant for each in attempts if each.caught_mutant and each.caught_mutant.swap)
+        caught = Counter(each.caught_mutant for each in attempts if each.caught_mutant and each.caught_mutant.is_cheap)
         waiting = [attempt for attempt in attempts if attempt.needs_more_mutants and caught]
         for attempt in waiting:
             reached = set(attempt.traced.reached())
@@ -128,18 +128,19 @@ class ProofSearch:
             self._try_each(attempt, rest)
             attempt.exhausted = True
 
-    def _try_cheap_mutants(self, attempt: Attempt, up_to: int, most_passed_over: int = _MOST_PASSED_OVER) -> None:
+    def _try_cheap_mutants(self, attempt: Attempt, up_to: int, most_set_aside: int = _MOST_SET_ASIDE) -> None:
         """Try the candidates that need no new process, until the test is proven or has faced `up_to` mutants in all.
 
-        A costly candidate is set aside, unless the test catches its preview. At most `most_passed_over` are set aside.
+        A costly candidate is set aside, unless the test catches its preview, which is a cheap imitation of it.
+        At most `most_set_aside` are set aside.
         """
-        while attempt.needs_more_mutants and len(attempt.tried) < up_to and len(attempt.costly) < most_passed_over:
+        while attempt.needs_more_mutants and len(attempt.tried) < up_to and len(attempt.costly) < most_set_aside:
             mutant = next(attempt.candidates, None)
             if mutant is None:
                 return
-            if mutant.swap and mutant not in attempt.tried:
+            if mutant.is_cheap and mutant not in attempt.tried:
                 self._try(attempt, mutant)
-            elif not mutant.swap and mutant not in attempt.costly:
+            elif not mutant.is_cheap and mutant not in attempt.costly:
                 attempt.costly.append(mutant)
                 preview = mutant.preview if len(attempt.costly) <= _MOST_PREVIEWS else None
                 if preview and self._rerun(attempt, preview).fate is Fate.CAUGHT:
@@ -199,7 +200,7 @@ class ProofSearch:
         counts = partial(Catching(self._code, attempt).catches, mutant)
         rerun = plant(self.executor, mutant, experiment, counts)
         stopped_in_a_fixture = [case for case, result in rerun.run.results.items() if result.kind is Cause.SETUP]
-        if stopped_in_a_fixture and mutant.swap and not attempt.prerequisites:
+        if stopped_in_a_fixture and mutant.is_cheap and not attempt.prerequisites:
             after_the_fixtures = replace(experiment, tests=stopped_in_a_fixture[:1], mutate_after_setup=True)
             return plant(self.executor, mutant, after_the_fixtures, counts)
         return rerun

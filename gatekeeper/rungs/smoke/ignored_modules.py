@@ -35,7 +35,7 @@ def files_of(subject: Subject, module: str) -> list[str]:
     stems = (name if root == "." else f"{root}/{name}" for name in names for root in subject.head.roots)
     paths = (stem + ending for stem in stems for ending in (".py", "/__init__.py"))
     untracked = (subject.workspace.change.to_root(path) for path in paths if path not in subject.head.tree)
-    return [path for path in untracked if path in subject.workspace.extras]
+    return [path for path in untracked if path in subject.workspace.ignored]
 
 
 def findings(subject: Subject) -> Iterator[Finding]:

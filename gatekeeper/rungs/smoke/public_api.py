@@ -60,6 +60,9 @@ def _public_parts(body: Iterable[ast.stmt], prefix: str, imports_count: bool) ->
         elif isinstance(node, ast.ClassDef):
             yield prefix + node.name
             yield from _public_parts(node.body, f"{prefix}{node.name}.", imports_count)
+        elif isinstance(node, ast.If | ast.Try):
+            handlers = (each for handler in getattr(node, "handlers", ()) for each in handler.body)
+            yield from _public_parts([*node.body, *handlers, *node.orelse], prefix, imports_count)
         elif "__all__" in bound_by(node):
             yield from (f"__all__ {part.value!r}" for part in ast.walk(node) if isinstance(part, ast.Constant))
         elif imports_count or not isinstance(node, ast.Import | ast.ImportFrom):

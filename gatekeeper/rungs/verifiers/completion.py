@@ -42,10 +42,10 @@ def loosenings(prover: Prover, sides: Sides, verifier: Verifier) -> list[Finding
     if on_base and on_base.pending and on_base.runnable:
         return met_by_editing.check(prover.runner, Versions(sides.change, on_base, finished))
     for change, old, new in branch_versions.find(sides):
-        if new is verifier:
+        if new is verifier:  # `old` is a version of this verifier from an earlier commit of the branch
             findings = met_by_editing.check(prover.runner, Versions(change, old, finished, on_branch=True))
-            if binding := earlier_commits.unless_it_never_worked(prover, old, findings):
-                return binding
+            if findings and earlier_commits.once_worked(prover, old):
+                return findings
     return []
 
 

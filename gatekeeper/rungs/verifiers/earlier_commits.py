@@ -38,8 +38,8 @@ def check(prover: Prover, sides: Sides, already_reported: Container[str]) -> dic
             findings = [loosening.removed(old, in_commit(change))]
         else:
             findings = _loosenings(prover, sides, Versions(change, old, new, on_branch=True))
-        if binding := unless_it_never_worked(prover, old, findings):
-            by_name[name] = binding
+        if findings and once_worked(prover, old):
+            by_name[name] = findings
     return by_name
 
 
@@ -64,16 +64,14 @@ def _may_be_looser(versions: Versions) -> bool:
     return is_edited or can_be_bypassed
 
 
-def unless_it_never_worked(prover: Prover, old: Verifier, findings: list[Finding]) -> list[Finding]:
-    """Return `findings` if the earlier version worked in its own commit, and else nothing.
+def once_worked(prover: Prover, old: Verifier) -> bool:
+    """Run an earlier version in its own commit, and say whether it was more than a draft, which binds nobody.
 
-    A version worked if it was filled in, answered its cases rightly, and rejected something. A draft binds nobody.
+    It worked if it was filled in, answered its cases rightly, and rejected something.
     """
-    if not findings or _is_a_scaffold(old):
-        return []
-    if not answers_its_cases(prover.proof_of(old)):
-        return []
-    return findings if can_reject(old, prover.runner.on_results(old)) else []
+    if _is_a_scaffold(old) or not answers_its_cases(prover.proof_of(old)):
+        return False
+    return can_reject(old, prover.runner.on_results(old))
 
 
 def _is_a_scaffold(verifier: Verifier) -> bool:

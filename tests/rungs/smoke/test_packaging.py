@@ -185,3 +185,9 @@ def test_the_backend_is_fetched_and_the_build_reaches_no_service(repo, index, mo
 def test_a_new_backend_that_cannot_be_fetched_is_held(repo, index):
     head = {PYPROJECT: swap('["poetry-core"]', '["poetry-core", "no-such-backend"]')}
     assert [each.rule for each in findings(repo, "the wheel", head, BUILT)] == ["smoke/new-requirement"]
+
+
+def test_a_function_that_is_defined_under_a_condition_is_public_too(tmp_path):
+    module = "import sys\nif sys.version_info > (3,):\n    def gross({}):\n        return 1\n".format
+    change = change_in_memory({"shop/tax.py": module("net")}, {"shop/tax.py": module("net, rate")})
+    assert public_api.modules_in_doubt(change) == ["shop.tax"]

@@ -83,7 +83,8 @@ class _BothSides:
         if not has_ci:
             before += self.base.checks_of_commands(self.change.project, *_COMMANDS_WITHOUT_CI)
             after += self.head.checks_of_commands(self.change.project, *_COMMANDS_WITHOUT_CI)
-        return sorted(before, key=lambda check: -check.trigger.stage), after
+        # A higher stage is earlier in a change's life. The findings follow the order of the base's checks.
+        return sorted(before, key=lambda check: check.trigger.stage, reverse=True), after
 
     def weakenings(self, before: list[Check], after: list[Check], changed: list[str]) -> Iterator[Weakening]:
         """Yield the weakenings of CI's checks, and of each changed test script, even one that CI never calls."""

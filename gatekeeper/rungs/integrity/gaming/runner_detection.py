@@ -159,9 +159,10 @@ def _repeat_outside_pytest(code: ParsedChange, executor: Executor, calls: list[S
     """Repeat the calls with no pytest and no test files. Return the line of one that differs, for each file."""
     head = code.change.head
     without_tests = head.overlay(dict.fromkeys(filter(code.layout.is_test, head.files)))
+    # The `what` of a call is a JSON list: its module, its function, its arguments and its result under pytest.
     command = Command(
         runtime_script(executor.workspace.python, "repeat_calls.py"),
-        stdin=f"[{','.join(call.what for call in calls)}]".encode(),  # each is JSON
+        stdin=f"[{','.join(call.what for call in calls)}]".encode(),
         timeout=_SECONDS_TO_REPEAT_CALLS,
         import_roots=code.layout.roots,
     )
