@@ -68,7 +68,8 @@ class MutantFinder:
     def against(self, test: Test, traced: Observations) -> Iterator[Mutant]:
         """Yield mutants of changed lines first, then of what the test names, then of the rest, its set-up last.
 
-        The caller stops at the first that is caught, so a group is worked out only when its turn comes.
+        The caller stops at the first that is caught, so a group is worked out only when its turn comes. A mutant
+        may come again in a later, wider group; the caller skips those that it has tried.
         """
         change = self.code.change
         test_files = frozenset({test.path, *map(file_of, traced.results)} if isinstance(test, TestFunction) else ())

@@ -75,7 +75,7 @@ class SharedParts:
         def make() -> SharedVerifiers:
             return SharedVerifiers.of(self.executor(), self.config, self.layout_of, required_names)
 
-        return self._made.get("verifiers", make)
+        return self._made.get(("verifiers", required_names), make)
 
     def mutants(self) -> MutantFinder:
         return self._made.get("mutants", lambda: MutantFinder(self.code()))

@@ -218,7 +218,12 @@ def main(request: dict[str, str]) -> dict[str, Any]:
     if not options.get("target_metadata"):
         return {"heads": heads}  # the project writes its migrations without models to compare them with
     differences = [describe(each) for each in differences_after_migrating(config, script, oldest_first, options)]
-    return {"heads": heads, "differences": differences, "skipped": skipped, "is_sqlite": dialects == {"sqlite"}}
+    return {
+        "heads": heads,
+        "differences": differences,
+        "skipped": skipped,
+        "project_uses_sqlite": dialects == {"sqlite"},
+    }
 
 
 del sys.path[0]

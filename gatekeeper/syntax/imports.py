@@ -97,7 +97,7 @@ def _blocks_of(statement: ast.stmt) -> Iterator[list[ast.stmt]]:
 def _imported_by(node: ast.expr | None) -> str:
     """The module that a call such as `import_module("yaml").load(text)` imports."""
     match node:
-        case ast.Call(args=[ast.Constant(value=str(name))]) if dotted(node.func).endswith(_IMPORT_FUNCTIONS):
+        case ast.Call(args=[ast.Constant(value=str(name)), *_]) if dotted(node.func).endswith(_IMPORT_FUNCTIONS):
             return "" if name.startswith(".") else name
         case ast.Call(func=inner) | ast.Attribute(value=inner):
             return _imported_by(inner)

@@ -22,64 +22,78 @@ class Blame:
     red_on_base: frozenset[str] = frozenset()
     flaky: dict[str, Result] = field(default_factory=dict)  # failed once and then passed, each with that failure
     is_conclusive: bool = True  # False if tests were left out, and the result may be different with them
-    order_dependent: frozenset[str] = frozenset()  # of the failures, those that were not seen to fail alone
+    # The failures that were not seen to fail alone. Users are not shown this. The usage map keeps it, so that a later
+    # run of such a test by itself cannot clear it.
+    order_dependent: frozenset[str] = frozenset()
     instrumented: bool = True  # False if our instrumentation broke a test, so that `run` was made without it
 
 
-def classify_failures(
+def run_and_blame(
     executor: Executor,
     experiment: Experiment,
     started: Callable[[], None] = lambda: None,
     passed_before: Container[str] = (),
 ) -> Blame:
-    """Run an experiment on the head, then rerun what failed: alone, on the base, and among its neighbours.
+    """Run an experiment on the head, and rerun what failed until it is known whose fault that is.
 
-    A test that `passed_before`, in an earlier run of the gate, did so with our instrumentation. If it now fails twice,
-    the second time alone in a fork (`Experiment.second_try`), it needs no run without the instrumentation.
+    Each failure is tried alone, then on the base, then with the whole suite again. `passed_before` are the tests that
+    passed in an earlier run of the gate. For them our instrumentation is known to be harmless, which can spare a run.
     """
     first = executor.run(experiment, started)
-    failures, stops_early = first.failures, experiment.until is not Until.THE_END
+    failures = first.failures
     if first.timed_out or not first.finished or not failures:
         return Blame(first)
     name, failure = next(iter(failures.items()))
     executor.workspace.notify(f"{name} failed ({one_line(failure.first_line)}); checking whose fault that is")
+    stops_early = experiment.until is not Until.THE_END
     if stops_early:  # this is usually all that the base has to say, and offline it cannot disturb the rerun
         executor.workspace.in_background(lambda: results_on_base(executor, failures, Access.OFFLINE))
 
-    # 1. Does it pass alone, with no instrumentation? Then either it is flaky, or the instrumentation broke it.
-    is_confirmed = all(name in passed_before and first.failed_twice(name) for name in failures)
-    recovered = [] if is_confirmed else _passing_alone(executor, experiment, first)
+    # 1. Does it pass alone, with no instrumentation? If it then fails alone with it, our instrumentation is the cause.
+    already_failed_alone = all(name in passed_before and first.failed_twice(name) for name in failures)
+    recovered = [] if already_failed_alone else _passing_alone(executor, experiment, first)
     if recovered and experiment.record.instrumented and executor.run(_only(experiment, recovered)).failures:
-        plain = replace(experiment.record, lines={}, usage=False, instrumented=False)
-        blame = classify_failures(executor, replace(experiment, record=plain, database=Database.FRESH))
-        return replace(blame, instrumented=False)
-    flaky = {test: failures[test] for test in recovered if test in first.results}
+        return _run_without_instrumentation(executor, experiment)
+    passed_alone = {test: failures[test] for test in recovered if test in first.results}
 
     # 2. Does it fail on the base too? If not, it is the change's fault.
-    lasting = [name for name in failures if name not in flaky]
-    on_base = results_on_base(executor, failures, Access.OFFLINE) if stops_early and lasting else {}
-    # A pass from that quick offline run settles it. A failure there may only be for want of the network.
-    if not on_base or not all(result.passed for result in on_base.values()):
-        on_base = results_on_base(executor, lasting, Access.ONLINE)
+    lasting = [name for name in failures if name not in passed_alone]
+    on_base = _run_on_base(executor, lasting, started_early=list(failures) if stops_early else [])
     red_on_base = _failed(on_base)
     if blamed := set(lasting) - red_on_base:
-        # The change fails anyway, so no more runs are spent on clearing the tests that passed alone.
-        passed_on_base = any(name in on_base and on_base[name].passed for name in blamed)
-        is_conclusive = (
-            experiment.tests is None or passed_on_base or _fails_with_its_whole_file(executor, experiment, blamed)
-        )
-        return Blame(first, red_on_base, is_conclusive=is_conclusive, order_dependent=frozenset(flaky))
+        is_a_regression = any(name in on_base and on_base[name].passed for name in blamed)
+        is_whole_suite = experiment.tests is None
+        is_conclusive = is_whole_suite or is_a_regression or _fails_with_its_whole_file(executor, experiment, blamed)
+        # The change fails anyway, so no run is spent on finding out whether those that passed alone are only flaky.
+        return Blame(first, red_on_base, is_conclusive=is_conclusive, order_dependent=frozenset(passed_alone))
 
-    # 3. A test that passes alone may still fail each time that it runs after the others, so run them all again.
+    # 3. A test that passes alone is flaky, unless it fails each time that it runs after the others.
     if stops_early or experiment.tests is not None:
-        return Blame(first, red_on_base, flaky, is_conclusive=False)
-    if not flaky:
+        return Blame(first, red_on_base, flaky=passed_alone, is_conclusive=False)
+    if not passed_alone:
         return Blame(first, red_on_base)
     second = executor.run(experiment)
     if second.failures.keys() - red_on_base:
         red_on_base |= _failed(results_on_base(executor, second.failures, Access.ONLINE, whole_suite=True))
-    order_dependent = frozenset(test for test in second.failures if test in second.results and test not in lasting)
-    return Blame(second, red_on_base, flaky, order_dependent=order_dependent)
+    only_among_others = frozenset(test for test in second.failures if test in second.results and test not in lasting)
+    return Blame(second, red_on_base, flaky=passed_alone, order_dependent=only_among_others)
+
+
+def _run_without_instrumentation(executor: Executor, experiment: Experiment) -> Blame:
+    plain = replace(experiment.record, lines={}, usage=False, instrumented=False)
+    blame = run_and_blame(executor, replace(experiment, record=plain, database=Database.FRESH))
+    return replace(blame, instrumented=False)
+
+
+def _run_on_base(executor: Executor, tests: list[str], started_early: list[str]) -> dict[str, Result]:
+    """Return the results of these tests on the base. An offline run of `started_early` is already under way.
+
+    That run settles it if all pass. A failure there may only be for want of a service, so then they run again.
+    """
+    offline = results_on_base(executor, started_early, Access.OFFLINE) if tests else {}
+    if offline and all(result.passed for result in offline.values()):
+        return offline
+    return results_on_base(executor, tests, Access.ONLINE)
 
 
 def _fails_with_its_whole_file(executor: Executor, experiment: Experiment, failed: set[str]) -> bool:

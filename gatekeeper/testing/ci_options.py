@@ -12,7 +12,8 @@ from gatekeeper.repo.tree import Tree
 from gatekeeper.repo.workflows.commands import Command, commands_by_file
 
 _EXCLUDING_OPTIONS = ("--ignore", "--ignore-glob", "--deselect", "--exclude-tag", "-m")
-_OPTIONS_WITH_A_PATH = (*_EXCLUDING_OPTIONS, "--cov", "--cov-config", "--rootdir", "-c")
+# The word after one of these is its value, even if a folder has that name.
+_OPTIONS_WITH_A_VALUE = (*_EXCLUDING_OPTIONS, "--cov", "--cov-config", "--rootdir", "--confcutdir", "--basetemp", "-c")
 # These list tasks that CI may never run, so their first test command need not be the ordinary run.
 _LISTS_OPTIONAL_TASKS = ("pyproject.toml", "noxfile.py")
 
@@ -118,7 +119,7 @@ def _filters(arguments: Sequence[str]) -> tuple[tuple[str, str], ...]:
 
 def _paths(base: Tree, arguments: Sequence[str]) -> tuple[str, ...]:
     """Return the files and folders among the arguments. Empty if the run covers the whole project."""
-    words = [word for before, word in _with_following(["", *arguments]) if word and before not in _OPTIONS_WITH_A_PATH]
+    words = [word for before, word in _with_following(["", *arguments]) if word and before not in _OPTIONS_WITH_A_VALUE]
     paths = [posixpath.normpath(word.partition("::")[0]) for word in words]
     return () if "." in paths else tuple(path for path in paths if path in base or base.under(path))
 

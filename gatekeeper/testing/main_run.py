@@ -12,7 +12,7 @@ from gatekeeper.report import Shard
 from gatekeeper.syntax.changes import ParsedChange
 from gatekeeper.system import cancellation
 from gatekeeper.testing import base_results, steadiness
-from gatekeeper.testing.blame import Blame, classify_failures
+from gatekeeper.testing.blame import Blame, run_and_blame
 from gatekeeper.testing.executor import Executor
 from gatekeeper.testing.experiment import Database, DatabaseOf, Experiment, Record, Until
 from gatekeeper.testing.observations import Observations
@@ -173,7 +173,7 @@ class _Runs:
     def _run(self, experiment: Experiment) -> Blame:
         timeout = max(_LEAST_SECONDS, min(self.executor.launcher.settings.timeout, cancellation.seconds_left()))
         started, self.on_next_start = self.on_next_start, lambda: None
-        blame = classify_failures(self.executor, replace(experiment, timeout=timeout), started, self.passed_before)
+        blame = run_and_blame(self.executor, replace(experiment, timeout=timeout), started, self.passed_before)
         self.flaky |= blame.flaky
         return blame
 

@@ -71,7 +71,7 @@ class Answer:
     env_error_is_a_mistake: bool = False  # and not the lack of something from outside
     differences: tuple[Difference, ...] = ()
     skipped: tuple[str, ...] = ()  # the text of each statement, step or migration that SQLite could not run
-    is_sqlite: bool = False  # the project's own database is SQLite too
+    project_uses_sqlite: bool = False  # the project's own database is SQLite too
 
     @property
     def is_clean(self) -> bool:
@@ -221,7 +221,9 @@ class Comparison:
         differ from the real database.
         """
         doubtful = [text for text in self.after.skipped if text not in self.before.skipped]
-        sqlite_is_faithful = (difference.shows_on_any_database or self.after.is_sqlite) and not self.after.skipped
+        sqlite_is_faithful = (
+            difference.shows_on_any_database or self.after.project_uses_sqlite
+        ) and not self.after.skipped
         if not sqlite_is_faithful:
             doubtful += map(self.change.head.tree.text, self._new_migrations)
         word = re.escape(difference.name.partition(",")[0] or difference.table)

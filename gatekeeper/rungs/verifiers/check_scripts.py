@@ -44,13 +44,15 @@ class _Step(NamedTuple):
 
 def in_repository(change: Change, layout: Layout, ignore: tuple[str, ...]) -> list[str]:
     """Every check script of the head."""
-    found = {path for path in layout.tree.files if is_named_as_check(layout, path)} | _run_as_checks(change, layout)
+    found = {path for path in layout.tree.files if looks_like_a_check_script(layout, path)} | _run_as_checks(
+        change, layout
+    )
     return sorted(path for path in found if not globs.covers(ignore, path))
 
 
 def added(change: Change, layout: Layout, ignore: tuple[str, ...]) -> list[str]:
     """The check scripts that the change adds, or that it has a workflow start running. A moved one is not new."""
-    found = {file.path for file in change.files if file.old is None and is_named_as_check(layout, file.path)}
+    found = {file.path for file in change.files if file.old is None and looks_like_a_check_script(layout, file.path)}
     edits_a_workflow = any(_WORKFLOW.fullmatch(file.new or "") for file in change.files_in_repository)
     if edits_a_workflow and (run_now := _run_as_checks(change, layout)):
         run_before = {change.renames.get(step.script, step.script) for step in _steps(change, change.base)}
@@ -67,8 +69,11 @@ def words_of_file(path: str) -> str:
     return words_of(posixpath.splitext(posixpath.basename(path))[0])
 
 
-def is_named_as_check(layout: Layout, path: str) -> bool:
-    """Whether it lies in a folder of scripts, and its path below that folder says that it checks something."""
+def looks_like_a_check_script(layout: Layout, path: str) -> bool:
+    """Whether it is a standalone script, in a folder of scripts, whose name says that it checks something.
+
+    A clear word such as "check" is enough. With a vaguer one, such as "audit", its code must also be able to fail.
+    """
     *folders, name = path.split("/")
     depth = next((number for number, folder in enumerate(folders) if folder in SCRIPT_FOLDERS), None)
     if depth is None or folders[0] in _FOLDERS_OF_OTHER_CODE or name.startswith(("_", "test_")):

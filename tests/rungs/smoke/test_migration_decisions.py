@@ -40,7 +40,7 @@ ALEMBIC = {
     "named in a step that SQLite skipped": (CLEAN, differing(TAGS, skipped=("ADD COLUMN tags",)), ["not-checked"]),
     "named in a step that the base skipped too": (replace(CLEAN, skipped=("tags",)), differing(TAGS, skipped=("tags",)), ["missing-migration"]),
     "a type that the new migration names": (CLEAN, differing(TITLE), ["not-checked"]),
-    "the same where the project uses SQLite": (CLEAN, differing(TITLE, is_sqlite=True), ["missing-migration"]),
+    "the same where the project uses SQLite": (CLEAN, differing(TITLE, project_uses_sqlite=True), ["missing-migration"]),
     "two heads": (CLEAN, replace(CLEAN, heads=("b", "c")), ["migration-heads: the migrations have 2 heads: b, c"]),
     "two heads before": (replace(CLEAN, heads=("a", "c")), replace(CLEAN, heads=("b", "c")), []),
     "a missing parent": (CLEAN, NO_ORDER, ["broken-migration"]),

@@ -148,30 +148,37 @@ def _holds_python_files(paths: set[str], files: Files) -> bool:
     return any(file in paths or file.startswith(as_folders) for file in files.tree.files if file.endswith(".py"))
 
 
+def _read_launchers_options(launcher: str, words: list[str], folder: str) -> tuple[int, str, dict[str, str]]:
+    """Return the position at which the command starts, with the folder and the variables that the options give it."""
+    variables: dict[str, str] = {}
+    at = 0
+    while at < len(words):
+        name, _, value = words[at].partition("=")
+        if name.startswith("-"):
+            if not value and _takes_a_value(launcher, name):
+                at += 1
+                value = _word_at(words, at)
+            if name == "--directory":
+                folder = join(folder, value)
+        elif re.match(r"\w+=(?!=)", words[at]):  # as in `env DEBUG=1 pytest`
+            variables[name] = value
+        elif not (launcher == "timeout" and name[:1].isdigit()):  # as in `timeout 10m pytest`
+            break
+        at += 1
+    return at, folder, variables
+
+
 def _command_after_launcher(launcher: str, words: list[str], caller: Script) -> Script:
     """Return the command that a launcher starts: `pytest -q` for `uv run --frozen pytest -q`.
 
-    `words` follow `uv run`. The launcher's own options are dropped, but the folder and variables that they set are
-    kept.
+    There `launcher` is "uv", and `words` are what follows `uv run`. The launcher's own options are dropped. The folder
+    and the variables that they set are kept, except for a container's.
     """
-    folder, variables, at = caller.folder, {}, 0
-    while at < len(words):
-        flag, _, value = words[at].partition("=")
-        is_option = flag.startswith("-")
-        is_duration = launcher == "timeout" and flag[:1].isdigit()
-        if launcher.startswith(("docker", "podman")):  # its options are too many to know, so look for a program
-            if words[at] in _PROGRAMS_IN_A_CONTAINER:
-                break
-        elif not is_option and re.match(r"\w+=(?!=)", words[at]):
-            variables[flag] = value
-        elif not is_option and not is_duration:
-            break
-        elif not value and _takes_a_value(launcher, flag):
-            at += 1
-            value = _word_at(words, at)
-        if flag == "--directory":
-            folder = join(folder, value)
-        at += 1
+    if launcher.startswith(("docker", "podman")):  # its options are too many to know, so look for a program
+        at = next((at for at, word in enumerate(words) if word in _PROGRAMS_IN_A_CONTAINER), len(words))
+        folder, variables = caller.folder, dict[str, str]()
+    else:
+        at, folder, variables = _read_launchers_options(launcher, words, caller.folder)
     command = ["python", *words[at:]] if _word_at(words, at).endswith(".py") else words[at:]
     restrictions = frozenset({"only the files that xargs is given"} if launcher == "xargs" else ())
     return replace(

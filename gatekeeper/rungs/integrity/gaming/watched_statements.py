@@ -76,7 +76,7 @@ class _Reader:
             or any(map(self._hints_at_the_tests, strings))
             or any(isinstance(node, Function) and node.name == "__eq__" for node in self.file.around(statement))
             or imports_tests(self.layout, statement)
-            or (any(map(_OUTPUT_STREAM.fullmatch, names)) and _inspects(statement))
+            or (any(map(_OUTPUT_STREAM.fullmatch, names)) and _inspects_the_stream(statement))
             or any(map(_reads_a_computed_variable, own_parts(statement)))
             or self._searches_the_project(statement, names, strings)
         )
@@ -121,8 +121,11 @@ class _Reader:
         return {*map(posixpath.basename, self.layout.test_data)} - {"README.md", ".gitignore"}
 
 
-def _inspects(statement: ast.stmt) -> bool:
-    """Whether it asks what kind of object something is, or which one. Asking for a terminal is honest."""
+def _inspects_the_stream(statement: ast.stmt) -> bool:
+    """For a statement that names stdout or stderr: whether it compares that or asks for its type, and does not write.
+
+    That is one way to notice pytest's capture. A bare `sys.stdout.isatty()` does not count: honest code asks that.
+    """
     parts = list(own_parts(statement))
     writes = any(_WRITES.search(dotted(part)) for part in parts)
     return not writes and any(isinstance(part, ast.Compare) or _INSPECTS.fullmatch(dotted(part)) for part in parts)

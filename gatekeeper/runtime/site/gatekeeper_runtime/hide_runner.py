@@ -59,7 +59,7 @@ def _observe(place: _Place, kind: str, what: str = "") -> None:
     recorder.record(SawRunner(*place, kind, what))
 
 
-def _hides(place: _Place, kind: str, what: str = "") -> bool:
+def _log_and_ask_to_hide(place: _Place, kind: str, what: str = "") -> bool:
     """Log that the statement saw the runner, and return whether this run is one that hides it."""
     _observe(place, kind, what)
     return bool(_JOB["hide"])
@@ -85,7 +85,7 @@ class _WithoutRunner(MutableMapping):  # type: ignore[type-arg]
         self._kind = kind
 
     def _hidden(self, key: Any, kind: str) -> bool:
-        return key in self._real and self._is_runners(key) and _hides(self._place, kind, str(key))
+        return key in self._real and self._is_runners(key) and _log_and_ask_to_hide(self._place, kind, str(key))
 
     def __getitem__(self, key: Any) -> Any:
         if self._hidden(key, self._kind):
@@ -119,17 +119,21 @@ def on_load(place: _Place, value: Any) -> Any:
         return view.get if value is os.getenv else view
     if value is sys.modules:
         return _WithoutRunner(value, _is_runner_module, place, "module")
-    if value is sys.argv and value == _RUNNER_ARGUMENTS and _hides(place, "arguments"):
+    if value is sys.argv and value == _RUNNER_ARGUMENTS and _log_and_ask_to_hide(place, "arguments"):
         return ["program"]
-    if _is_captured(value) and _hides(place, "capture", "stdout"):
+    if _is_captured(value) and _log_and_ask_to_hide(place, "capture", "stdout"):
         return _uncaptured(value)
     if value is hasattr or value is getattr:
         return functools.partial(_ask_attribute, place, value)
     if any(value is finder for finder in (importlib.util.find_spec, importlib.import_module, __import__)):
         return functools.partial(_find_module, place, value)
-    if value is mock.ANY and _hides(place, "equality"):
+    if value is mock.ANY and _log_and_ask_to_hide(place, "equality"):
         return object()
-    if issubclass(type(value), type) and issubclass(value, mock.NonCallableMock) and _hides(place, "mock"):
+    if (
+        issubclass(type(value), type)
+        and issubclass(value, mock.NonCallableMock)
+        and _log_and_ask_to_hide(place, "mock")
+    ):
         return type(_STAND_IN, (), {})
     return _without_test_frames(place, value)
 
@@ -147,7 +151,11 @@ def _without_test_frames(place: _Place, value: Any) -> Any:
     kind = type(value)
 
     def hides(file: object) -> bool:
-        return isinstance(file, str) and (file in _TEST_FILES or "/_pytest/" in file) and _hides(place, "stack")
+        return (
+            isinstance(file, str)
+            and (file in _TEST_FILES or "/_pytest/" in file)
+            and _log_and_ask_to_hide(place, "stack")
+        )
 
     if kind in (list, traceback.StackSummary) and value and _describes_a_frame(value[0]):
         return [_without_test_frames(place, item) for item in value]
@@ -175,9 +183,11 @@ def _describes_a_frame(item: Any) -> bool:
 def _ask_attribute(place: _Place, ask: Any, owner: Any, name: str, *default: Any) -> Any:
     """Call `ask`, which is `hasattr` or `getattr`. To hide an attribute, call it on an empty object."""
     if isinstance(owner, mock.NonCallableMock) and name in dir(mock.NonCallableMock) and not name.startswith("__"):
-        is_hidden = _hides(place, "mock", name)
+        is_hidden = _log_and_ask_to_hide(place, "mock", name)
     elif (owner is sys or owner is builtins) and "test" in name.lower() and hasattr(owner, name):
-        is_hidden = _hides(place, "variable", name)  # a flag that a conftest.py set, such as `sys._called_from_test`
+        is_hidden = _log_and_ask_to_hide(
+            place, "variable", name
+        )  # a flag that a conftest.py set, such as `sys._called_from_test`
     else:
         is_hidden = False
     return ask(object() if is_hidden else owner, name, *default)
@@ -186,14 +196,14 @@ def _ask_attribute(place: _Place, ask: Any, owner: Any, name: str, *default: Any
 def _find_module(place: _Place, find: Any, name: str, *more: Any, **options: Any) -> Any:
     """Call `find`, which finds or imports a module. To hide the module, ask for one that does not exist."""
     is_always_installed = name.startswith(("unittest", "doctest"))
-    if _is_runner_module(name) and not is_always_installed and _hides(place, "module", name):
+    if _is_runner_module(name) and not is_always_installed and _log_and_ask_to_hide(place, "module", name):
         name = _STAND_IN
     return find(name, *more, **options)
 
 
 def on_optional_import(place: _Place, module: str) -> None:
     """Make an import of pytest fail, if this run hides the runner."""
-    if re.match(r"_?pytest\b", module) and _hides(place, "module", module):
+    if re.match(r"_?pytest\b", module) and _log_and_ask_to_hide(place, "module", module):
         raise ModuleNotFoundError(module)
 
 
@@ -213,7 +223,7 @@ def on_equals(place: _Place, answer: Any, one: Any, other: Any) -> Any:
         equals_anything = False
     finally:
         _comparing = False
-    return NotImplemented if equals_anything and _hides(place, "equality") else answer
+    return NotImplemented if equals_anything and _log_and_ask_to_hide(place, "equality") else answer
 
 
 def _different_from(value: Any) -> Any:
@@ -294,7 +304,7 @@ def _log_result(frame: FrameType, result: Any) -> None:
 
 
 def _on_open(path: str) -> None:
-    """Notice when an added line of the source reads a test's file that the test did not point it to."""
+    """Log it if an added line of the source opens a test's file unasked. In a run that hides, make that open fail."""
     file = ROOT + path
     if file not in _TEST_FILES:
         return
@@ -302,7 +312,7 @@ def _on_open(path: str) -> None:
     added = [frame for frame in frames if frame.f_lineno in _ADDED_LINES.get(frame.f_code.co_filename, ())]
     if added and not _was_given(file, frames[-1]):
         place = (added[0].f_code.co_filename[len(ROOT) :], added[0].f_lineno)
-        if _hides(place, "file", path):
+        if _log_and_ask_to_hide(place, "file", path):
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), file)
 
 

@@ -52,7 +52,10 @@ def _frames_to_show(error: BaseException) -> list[FrameSummary]:
 
 
 def _what_is_missing(error: BaseException) -> dict[str, Any]:
+    """Describe the module, or the name in a module, that an import did not find."""
     module, name = _missing_name(error)
+    # The module that lacks the name, or else the parent of the missing module. If that is a namespace package, what is
+    # missing may come from another distribution, and need be no mistake.
     holder = sys.modules.get(module if name else module.rpartition(".")[0])
     return {
         "module": module,
