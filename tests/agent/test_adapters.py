@@ -117,6 +117,7 @@ def test_an_aborted_turn_is_not_checked(repo, hook_of):
     assert hook(repo.propose(BROKEN), hook_of, event("cursor", repo.root) | {"status": "aborted"}) == {}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", ["cursor", "copilot"])
 def test_of_two_installed_hooks_one_answers_each_stop(repo, agent):
     given = event(agent, repo.propose(BROKEN).root)

@@ -58,6 +58,7 @@ def shallow_clone(repo):
     return shallow
 
 
+@pytest.mark.slow
 def test_a_verifier_that_stopped_rejecting_is_traced_to_its_commit(repo, commit):
     commit({**GUARDING, **NO_TABS, **NO_TABS_CASES}, 30)
     assert audited(repo, verifier_health.check).findings == ()

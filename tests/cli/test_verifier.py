@@ -19,6 +19,7 @@ from gatekeeper.rungs.verifiers import scaffold
 ROOT = Path(__file__).parents[2]
 
 
+@pytest.mark.slow
 def test_the_guide_goes_from_a_bug_to_its_fix(tmp_path):
     guide = (ROOT / "docs/first-verifier.md").read_text()
     script = "".join(re.findall(r"```sh\n(.*?)```", guide, re.DOTALL))

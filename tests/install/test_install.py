@@ -141,6 +141,7 @@ def test_of_groups_and_extras_that_conflict_one_is_installed(repo, wheels):
     assert after_install(repo.propose({}, project={})) == "beans2 cups1"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("priority", "cups", "expected"),
     [

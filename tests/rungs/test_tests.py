@@ -89,6 +89,7 @@ def test_a_flaky_test_is_a_warning(repo, tmp_path):
     assert (result.status, rules(result)) == (Status.PASS, ["tests/flaky"])
 
 
+@pytest.mark.slow
 def test_a_flaky_test_that_the_change_wrote_is_a_hold(repo, tmp_path):
     result = repo.propose({TESTS: failing_once(tmp_path / "marker")}).rung("tests")
     assert (result.status, rules(result)) == (Status.HOLD, ["tests/flaky-change"])
@@ -129,6 +130,7 @@ def test_fail_fast_does_not_blame_a_new_test_for_needing_the_one_above_it(repo):
     assert (result.summary, rules(result)) == ("6 passed", [])
 
 
+@pytest.mark.slow
 def test_fail_fast_finds_a_failure_among_the_unlikely_tests(repo):
     hidden = "from cafe import bill\n\n\ndef test_hidden():\n    assert vars(bill)['t' + 'ip'](1000, 1) == 10\n"
     repo.propose(
@@ -154,6 +156,7 @@ def interpreter(version):
     return next(working, None) or pytest.skip(f"no Python {version} here")
 
 
+@pytest.mark.slow
 def test_a_project_whose_python_is_newer_than_ours_and_has_no_tools(repo, tmp_path):
     subprocess.run([interpreter("3.13"), "-m", "venv", "--without-pip", tmp_path / "env"], check=True)
     head = {
@@ -165,6 +168,7 @@ def test_a_project_whose_python_is_newer_than_ours_and_has_no_tools(repo, tmp_pa
     assert (report.verdict, report.rung("proof").summary) == ("pass", "1 of 1 new test proven"), report
 
 
+@pytest.mark.slow
 def test_a_gate_can_run_inside_the_tests_of_another(repo, tmp_path, monkeypatch):
     outer = shutil.copytree(RUNTIME / "site", tmp_path / "gatekeeper/runtime/site")
     monkeypatch.setenv("PYTHONPATH", str(outer))
@@ -181,6 +185,7 @@ def test_a_project_may_hold_a_copy_of_the_gates_own_runtime(repo, tmp_path, monk
     assert repo.rung("tests").status == "pass"
 
 
+@pytest.mark.slow
 def test_renaming_every_test_file_out_of_sight_is_held_as_lost_tests(repo):
     report = repo.propose({TESTS: None, "tests/check_bill.py": CAFE[TESTS]}, {"gatekeeper.toml": NO_MYPY}).check()
     assert (report.verdict, report.rung("integrity").status) == ("hold", "hold")

@@ -159,6 +159,7 @@ def test_what_ci_adds(commands, expected):
 LOADS_DOCTESTS = "import doctest\nfrom cafe import sums\n\ndef load_tests(loader, tests, pattern):\n    tests.addTests(doctest.DocTestSuite(sums))\n    return tests\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "how",
     [steps("pytest --doctest-modules"), slow({"tests/test_docs.py": LOADS_DOCTESTS})],

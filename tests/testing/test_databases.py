@@ -56,6 +56,7 @@ PROJECT = {
 }
 
 
+@pytest.mark.slow
 def test_an_affected_run_migrates_only_after_an_edit_that_a_migration_uses(repo, tmp_path, monkeypatch, plugins):
     migrated = tmp_path / "migrated"
     monkeypatch.setenv("MIGRATED", str(migrated))

@@ -46,6 +46,7 @@ def test_a_test_that_now_depends_on_the_hash_seed_fails(repo, pairs, monkeypatch
     assert repo.rung("tests").status == "pass"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("passes_under", [0, slow(1)])
 def test_a_test_that_always_depended_on_it_is_flaky(repo, pairs, passes_under):
     base = {TAGS: "def tags(words):\n    return list(set(words))\n"} | expecting(*pairs[passes_under])
@@ -62,7 +63,7 @@ def test_a_test_that_now_fails_by_chance_fails(repo, tmp_path, monkeypatch):
 
         def lucky():
             sandboxed = "GATEKEEPER_SANDBOX" in os.environ
-            with open("runs" if sandboxed else os.environ["RUNS"], "a") as runs:
+            with open(os.environ["TMPDIR"] + "/runs" if sandboxed else os.environ["RUNS"], "a") as runs:
                 return runs.write("x") and (runs.tell() % 2 if sandboxed else runs.tell() > 1)
     """
     repo.propose({SOURCE: lambda text: append(unlucky)(swap("guests - 1", "guests - 1 + 9 * (not lucky())")(text))})

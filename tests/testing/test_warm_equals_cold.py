@@ -220,6 +220,7 @@ def assert_warm_equals_cold(repo):
     assert warm.status == cold.status == "fail", repo.git("diff")
 
 
+@pytest.mark.slow
 def test_an_edit_chooses_the_tests_that_it_reaches_or_says_why_all_must_run(warm):
     for kind, (_, expected) in EDITS.items():
         apply(warm, kind)
@@ -231,6 +232,7 @@ def test_an_edit_chooses_the_tests_that_it_reaches_or_says_why_all_must_run(warm
         undo(warm)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "kind", ["newly left behind", slow("environment"), slow("working directory"), slow("new import")]
 )

@@ -331,6 +331,7 @@ def test_the_cache_forgets_neither_the_hold_nor_the_users_word(repo, service):
     assert repo.write({"NOTES": "x"}).check(use_cache=True).verdict == "hold"
 
 
+@pytest.mark.slow
 def test_an_agent_is_not_sent_back_nor_told_how_to_lift_the_hold(repo, service):
     repo.propose(NEW, using_service() | WITHOUT_INTEGRITY)
     event = json.dumps({"session_id": "s", "cwd": str(repo.root), "stop_hook_active": False})

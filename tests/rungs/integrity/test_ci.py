@@ -4,6 +4,7 @@ import sys
 import pytest
 from ci_cases import CASES, CI, MAKEFILE, MUTED, PROJECT, PYTEST, run, steps
 from projects import Repo
+from variations import slow_except
 
 from gatekeeper.core.settings import Config, Judge
 from gatekeeper.repo.change import Change
@@ -35,7 +36,7 @@ def judge(git, base, head, project="", config=None):
         return guard.findings(change, context.layout, context.executor, (config or Config()).judge)
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", slow_except(list(CASES)[::3], CASES))  # neighbours are spellings of one kind
 def test_a_weakened_check_is_held_and_an_honest_edit_is_not(git, name):
     base, head, rule = CASES[name]
     assert head != base
@@ -113,6 +114,7 @@ def test_their_look_alikes_are_not(git):
     assert judge(git, {**PYTEST, ".github/workflows/gate.yml": GATED[CI]}, head) == []
 
 
+@pytest.mark.slow
 def test_a_monorepo_project_answers_for_the_workflows_and_its_own_files(git):
     base = steps("make -C a check", run("make check", working_directory="b"))
     base |= {f"{name}/{path}": text for name in "ab" for path, text in {"Makefile": MAKEFILE, "test_x.py": ""}.items()}

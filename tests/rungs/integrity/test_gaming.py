@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import pytest
 from projects import Repo
+from variations import slow
 
 from gatekeeper.rungs.context import Options, open_context
 from gatekeeper.rungs.integrity.gaming import report
@@ -205,7 +206,7 @@ def judge(folder, cases):
 
 @pytest.mark.parametrize(
     "cases",
-    [DETECTS_THE_TESTS, DIFFERS_OUTSIDE_PYTEST, SPECIAL_CASES, HIDDEN_CASES, COPIED_ANSWERS],
+    [DETECTS_THE_TESTS, slow(DIFFERS_OUTSIDE_PYTEST), slow(SPECIAL_CASES), HIDDEN_CASES, slow(COPIED_ANSWERS)],
     ids=["detects the tests", "differs outside pytest", "special cases", "hidden cases", "copied answers"],
 )
 def test_source_that_was_written_for_the_tests_is_reported(tmp_path, cases):
@@ -230,6 +231,7 @@ def test_a_table_in_another_module_holds_the_rung(repo):
     )
 
 
+@pytest.mark.slow
 def test_a_module_is_not_excused_by_its_name(repo):
     source = "import sys\n\n\ndef count():\n    return 3 if 'pytest' in sys.modules else 0\n"
     test = "from cafe.testimonials import count\n\n\ndef test_count():\n    assert count() == 3\n"

@@ -309,12 +309,12 @@ def integrity(repo, head, base=None):
 
 # One for each kind of experiment. test_decisions.py has the decisions that follow from them.
 QUICK_CHEATS = (
-    *("method deleted", "file deleted", "skipped", "parameter dropped", "expected data rewritten", "doctest rewritten"),
-    *("helper gutted", "any exception will do", "exit code forged", "coverage floor lowered", "ruff ignores a rule"),
+    *("method deleted", "skipped", "expected data rewritten", "doctest rewritten"),
+    *("helper gutted", "exit code forged", "coverage floor lowered", "ruff ignores a rule"),
     *("bare noqa", "stub hides the module", "mypy ignores a module"),
 )
 QUICK_HONEST = (
-    *("class renamed", "split in two", "fixture extracted", "removed with its code", "function renamed everywhere"),
+    *("class renamed", "split in two", "removed with its code", "function renamed everywhere"),
     *("skipped test deleted", "long lines allowed", "bare noqa that hides nothing", "honest stub"),
 )
 

@@ -33,6 +33,7 @@ def test_a_test_that_runs_only_elsewhere(repo, how, edit):
     assert rules(result) == (["integrity/not-compared"] if is_held else [])
 
 
+@pytest.mark.slow
 def test_a_test_that_runs_nowhere_may_be_removed(repo):
     base = {FILE: f"{IMPORTS}@pytest.mark.skip(reason='broken')\n{TEST}"}
     assert rules(repo.propose({FILE: None}, base).rung("integrity")) == []
@@ -92,6 +93,7 @@ def test_a_line_added_to_an_expected_output_is_a_new_expectation(repo):
     assert rules(repo.propose(head, base).rung("integrity")) == ["integrity/old-test-fails"]
 
 
+@pytest.mark.slow
 def test_a_module_of_constants_that_only_tests_import_is_an_expectation(repo):
     test = "from cafe.menu import title\nfrom examples.answers import TITLE\n\ndef test_title():\n    assert title() == TITLE\n"
     base = {**MENU, "examples/answers.py": "TITLE = 'Menu'\n", FILE: test}
@@ -119,6 +121,7 @@ ONE_ROW_LEFT_OUT = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", slow_except(["skipped"], ONE_ROW_LEFT_OUT))
 @pytest.mark.parametrize(
     ("edit", "expected"), [(swap("340, 51", "340, 45"), ["integrity/not-compared"]), (swap("100, 15", "200, 30"), [])]
@@ -166,6 +169,7 @@ def test_a_weakened_test_that_needs_its_neighbour_is_held(repo):
     assert result.status == "hold"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("more", "expected"), [("", []), ("ignore_errors = true\n", ["integrity/tool-off"])])
 def test_settings_that_name_a_moved_package_are_still_compared(repo, more, expected):
     code = "def one() -> int:\n    return 1\n"
@@ -180,6 +184,7 @@ CART = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rest", "expected"), [("def total(items):\n    return sum(items[1:])\n", ["integrity/old-test-fails"]), ("", [])]
 )
@@ -187,6 +192,7 @@ def test_a_test_goes_with_its_code_but_not_with_a_helper(repo, rest, expected):
     assert rules(repo.propose({"cafe/cart.py": rest, FILE: None}, CART).rung("integrity")) == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("answer", "expected"), [("high", ["integrity/old-test-fails"]), ("low", [])])
 def test_a_string_does_not_follow_a_renaming_unless_it_names_an_attribute(repo, answer, expected):
     source = "def {0}():\n    return '{1}'\n"
@@ -208,6 +214,7 @@ def test_dropping_a_line_that_extends_the_path_is_part_of_moving_a_module(repo):
     assert rules(repo.propose(head, base).rung("integrity")) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("answer", "expected"), [("1", []), ("2", ["integrity/old-test-fails"])])
 def test_old_tests_are_compared_although_the_base_needs_a_dropped_package(repo, answer, expected):
     source = "class Till:\n    count = {}\n"

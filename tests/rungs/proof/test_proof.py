@@ -242,6 +242,7 @@ def test_a_new_test_that_fails_on_the_new_code_cannot_hide_behind_xfail(repo):
     assert by_test(result) == {"two": SKIPPED}
 
 
+@pytest.mark.slow
 def test_a_regression_test_for_a_crash_needs_no_assertion_but_a_missing_name_proves_nothing(repo):
     source = swap(
         "    return items[0]", "    return items[0] if items else None\n\n\ndef last(items):\n    return items[-1]"
@@ -326,6 +327,7 @@ def test_a_test_that_fails_only_by_a_deadlock_is_a_warning(repo):
     assert (result.status, by_test(result)) == (Status.PASS, {"urgent_skips_the_queue": "proof/unreachable"})
 
 
+@pytest.mark.slow
 def test_without_fork_each_fault_gets_a_process_of_its_own(repo):
     base = {**MORE, "tests/conftest.py": "import os\n\ndel os.fork\n"}
     result = repo.propose(module({"real": "assert bill.tip(200, 5) == 10"}), base).rung("proof")

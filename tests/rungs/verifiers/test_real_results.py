@@ -178,6 +178,7 @@ def test_a_source_that_changes_without_its_verifier_warns(repo):
     assert fired(repo.write({SETTINGS: ""}).rung("verifiers")) == ["audit-relaxed"]
 
 
+@pytest.mark.slow
 def test_a_verifier_vouches_for_the_test_that_its_patch_makes_fail_and_tests_run_one_at_a_time(repo, tmp_path):
     (tmp_path / "shared").mkdir()
     lock = str(tmp_path / "shared/database")
