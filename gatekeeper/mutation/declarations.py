@@ -55,12 +55,16 @@ def _said_to_be_absent(node: ast.AST) -> Iterator[object]:
 
 
 def _adding_items(file: Source, statement: ast.stmt, values: Iterable[object]) -> Iterator[Mutant]:
-    """Yield one mutant that adds the missing strings of `values` to the statement's first collection of constants."""
+    """Yield one mutant that adds the missing strings of `values` to a collection in the statement.
+
+    That is the outermost collection whose first item is a constant. An annotation is not looked at.
+    """
     present = {node.value for node in ast.walk(statement) if isinstance(node, ast.Constant)}
     absent = [value for value in dict.fromkeys(values) if isinstance(value, str) and value not in present]
     if not absent:
         return
-    for node in ast.walk(statement):
+    searched = statement.value if isinstance(statement, ast.AnnAssign) and statement.value else statement
+    for node in ast.walk(searched):
         match node:
             case ast.Set(elts=[first, *_]) | ast.List(elts=[first, *_]) | ast.Tuple(elts=[first, *_]):
                 more = "".join(f"{value!r}, " for value in absent)

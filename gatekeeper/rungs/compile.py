@@ -20,18 +20,20 @@ from gatekeeper.trial.interpreter import RUNTIME
 
 
 def run(context: Context) -> RungResult:
-    change, head = context.change, context.layout.code
+    change = context.change
+    tree = context.layout.code  # the head, without the verifiers' cases, which may be broken on purpose
     if change.conflicts:
         message = "this file has an unresolved merge conflict"
         findings = (finding("compile/conflict", message, change.from_root(path)) for path in change.conflicts)
         return RungResult.of("compile", count(len(change.conflicts), "unresolved conflict"), findings)
-    paths = [file.new for file in change.files if file.new and file.new in head and file.new.endswith((".py", ".pyi"))]
+    paths = [file.new for file in change.files if file.new and file.new in tree and file.new.endswith((".py", ".pyi"))]
     if not paths:
         return RungResult.skipped("compile", "no Python file changed")
     flags = context.config.compile.args
-    broken = _syntax_errors(context.executor, head, paths, flags)
+    broken = _syntax_errors(context.executor, tree, paths, flags)
     if broken:  # only now is it worth asking which files the project excludes, and which were broken before
-        covered = context.linter.covered(head.overlay(dict.fromkeys(broken, b"")))  # only their names matter
+        # The linter is asked only which files it covers, so they are emptied: it need not parse what is broken.
+        covered = context.linter.covered(tree.overlay(dict.fromkeys(broken, b"")))
         old_paths = [change.old_path(path) for path in broken if change.old_path(path) in change.base]
         before = _syntax_errors(context.executor, change.base, old_paths, flags) if old_paths else {}
         broken = {

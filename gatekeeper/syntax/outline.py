@@ -288,7 +288,8 @@ class Outline:
 
         `definitions` are the places where it may be written, each a path and a qualified name.
         """
-        collected_from, *classes = test.partition("[")[0].split("::")[:-1] or [test]
+        collected_from, *names = test.partition("[")[0].split("::")  # "tests/a.py::TestCart::test_total[2]"
+        classes = names[:-1]
         for path, qualname in definitions:
             if (module := self.module(path)) and qualname in module.functions:
                 return TestFunction(self, module, qualname, collected_from, tuple(classes))

@@ -6,6 +6,7 @@ import posixpath
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from gatekeeper.repo import tool_settings
 from gatekeeper.repo.tree import Tree
@@ -119,7 +120,7 @@ def _filters(arguments: Sequence[str]) -> tuple[tuple[str, str], ...]:
 
 def _paths(base: Tree, arguments: Sequence[str]) -> tuple[str, ...]:
     """Return the files and folders among the arguments. Empty if the run covers the whole project."""
-    words = [word for before, word in _with_following(["", *arguments]) if word and before not in _OPTIONS_WITH_A_VALUE]
+    words = [word for before, word in pairwise(["", *arguments]) if word and before not in _OPTIONS_WITH_A_VALUE]
     paths = [posixpath.normpath(word.partition("::")[0]) for word in words]
     return () if "." in paths else tuple(path for path in paths if path in base or base.under(path))
 

@@ -81,10 +81,12 @@ class ForkServer:
             log = recording.new_log(self._trial)
             child = self._start(stack, log)
             deadline = time.monotonic() + (self._experiment.timeout or float("inf"))
+            # Once it has collected, the process says unasked what it has imported, and whether it can fork.
             greeting = self._ask(on_stuck=child.kill, deadline=deadline)
             self._collection = recording.read(self._trial, log, Observations(output=self._output))
-            was_stopped = self._collection.refused() or mentions_refusal(self._output)
-            if greeting is None and access is Access.ONLINE and not was_stopped:
+            sandbox_refused_it = self._collection.refused() or mentions_refusal(self._output)
+            will_be_tried_again = access is not Access.ONLINE  # the executor repeats an offline run with more access
+            if greeting is None and not (sandbox_refused_it or will_be_tried_again):
                 raise GateError("pytest ended before an experiment could start", clip(self._output))
             launcher.save_database(self._trial, log)
             self._open = stack.pop_all()

@@ -54,8 +54,8 @@ def selects(patterns: Iterable[str], name: str) -> bool:
 
 
 def _filter(filters: dict[str, Any], key: str) -> tuple[str, ...]:
-    if failure_ignored := strings(filters.get(f"{key}-ignore")):
-        return ("**", *(f"!{pattern}" for pattern in failure_ignored))
+    if ignored := strings(filters.get(f"{key}-ignore")):
+        return ("**", *(f"!{pattern}" for pattern in ignored))
     return tuple(strings(filters.get(key)))
 
 

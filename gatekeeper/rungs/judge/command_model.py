@@ -93,6 +93,7 @@ class CommandModel:
             words = [word.replace("{schema_file}", str(schema_file)).replace("{schema}", schema) for word in words]
             if self.command.program == "codex":
                 words = self._with_codex_settings(words, scratch, folder, env)
+            # For every command, since any script may start Gemini, and only its home folder can switch its tools off.
             with gemini.temporary_home(scratch / "gemini", folder, env) as variables:
                 return self._start(words, folder, env | variables, prompt)
         finally:

@@ -182,7 +182,7 @@ class _ScriptRuns:
     def _conditions(self, inverted: InvertedEvents) -> dict[str, Event]:
         """Return, by key, the conditions and the calls other than checks in this run.
 
-        Each may answer otherwise in CI.
+        Each may answer otherwise in CI. A loop repeats them at one place, and only its first few turns are kept.
         """
         by_place: dict[object, dict[str, Event]] = defaultdict(dict)
         for event in self.run(inverted).events:

@@ -16,7 +16,7 @@ from gatekeeper.rungs.integrity.gaming.copied_answers import CopySuspect
 from gatekeeper.rungs.integrity.gaming.samples import Samples
 from gatekeeper.rungs.integrity.gaming.sign import Sign
 from gatekeeper.rungs.integrity.gaming.special_cases import MARKER, Match, SpecialCase
-from gatekeeper.rungs.integrity.gaming.suspect_cases import ExactSuspect, PieceSuspect
+from gatekeeper.rungs.integrity.gaming.suspect_cases import ExactSuspect, SubstringSuspect
 from gatekeeper.syntax.source import Source, Span
 from gatekeeper.testing.executor import Executor
 from gatekeeper.testing.experiment import TRACEBACKS, Experiment
@@ -65,11 +65,14 @@ class AnswerSearch:
             yield copied
 
     def _try_case(self, file: Source, statement: ast.stmt, case: SpecialCase) -> Sign | None:
-        """Switch a suspect special case off, and see whether the tests fail. None if it looks honest."""
-        if case.match is not Match.PIECE:
+        """Switch a suspect special case off, and see whether the tests fail. None if it looks honest.
+
+        Once the experiments are used up, an exact case still warns. A search for a substring is too common for that.
+        """
+        if case.match is not Match.SUBSTRING:
             exact = ExactSuspect.of(self.samples, file, statement, case)
             return self._try_exact_case(file, exact) if exact else None
-        suspect = PieceSuspect.of(self.samples, file, statement, case)
+        suspect = SubstringSuspect.of(self.samples, file, statement, case)
         if suspect is None or self.experiments_left <= 0:
             return None
         return suspect.conclude(list(self._failures_with(file, case.node, case.switched_off, suspect.tests)))

@@ -20,7 +20,7 @@ class Match(Enum):
 
     ANY_KEY = "the input is one of the keys"
     ALL_KEYS = "the keys together are one input, as in `a == 3 and b == 4`"
-    PIECE = "the one key is looked for inside the input"
+    SUBSTRING = "the one key is looked for inside the input"
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ def in_statement(file: Source, statement: ast.stmt, owner: ast.AST) -> Iterator[
     for node in islice(own_parts(statement), MOST_NODES):
         piece = _piece_looked_for(node, parameters)
         if piece and (answer := _answer_after(file, node, is_equality=True)):
-            yield SpecialCase([piece], answer, node, "False", Match.PIECE)
+            yield SpecialCase([piece], answer, node, "False", Match.SUBSTRING)
         if case := _of_table(file, node, statement) or _of_comparison(file, node, parameters):
             yield case
 

@@ -111,7 +111,7 @@ class ExactSuspect:
 
 
 @dataclass(frozen=True)
-class PieceSuspect:
+class SubstringSuspect:
     """A case that returns a test's expected value whenever the input contains some piece of that test's input."""
 
     path: str
@@ -123,7 +123,7 @@ class PieceSuspect:
     precedes_a_general_rule: bool  # the function computes its answer for other inputs
 
     @classmethod
-    def of(cls, samples: Samples, file: Source, statement: ast.stmt, case: SpecialCase) -> PieceSuspect | None:
+    def of(cls, samples: Samples, file: Source, statement: ast.stmt, case: SpecialCase) -> SubstringSuspect | None:
         piece, answer = case.keys[0], case.answer or []
         if not (isinstance(piece, str) and re.fullmatch(r"\w[\w ]+", piece)) or samples.base_had([piece]):
             return None  # a prefix such as "https://" or a suffix such as ".json" is how honest code selects

@@ -49,7 +49,7 @@ _uses: dict[str, set[str]] = {}  # by owner
 _watched: set[str] = set()  # the files whose calls are recorded
 _unmarked: set[str] = set()  # the files that cannot take the marker
 _imported: set[str] = set()  # a test may take a module out of `sys.modules` again
-_in_line_cache: set[str] = set()
+_to_evict_from_linecache: set[str] = set()
 _fixtures: dict[str, set[str]] = {}  # by test function
 _leftovers: Leftovers | None = None  # from the first test on
 _silenced: list[CodeType] = []  # the functions that have reported a call, and report no more to this owner
@@ -84,8 +84,8 @@ def _flush() -> None:
     """Credit the current owner with what was seen, and make sure that the next one's uses are seen afresh."""
     _uses.setdefault(_owners[-1], set()).update(_seen.copy())
     _seen.clear()
-    while _in_line_cache:  # or the next test to call `inspect.getsource` would read no file
-        linecache.cache.pop(_in_line_cache.pop(), None)
+    while _to_evict_from_linecache:  # or the next test to call `inspect.getsource` would read no file
+        linecache.cache.pop(_to_evict_from_linecache.pop(), None)
     while _silenced:
         code = _silenced.pop()
         _monitoring.set_local_events(_tool, code, _monitoring.events.NO_EVENTS)  # off and on again undoes DISABLE
@@ -206,7 +206,7 @@ def _credit_imports_of_tests() -> None:
     def exec_test_module(hook: AssertionRewritingHook, module: Any) -> None:
         __tracebackhide__ = True
         file = os.path.normpath(module.__spec__.origin)
-        owner = AT_IMPORT if file.endswith("conftest.py") else file[len(ROOT) :]
+        owner = AT_IMPORT if file.endswith("/conftest.py") else file[len(ROOT) :]
         with _credited_to(owner) if file.startswith(ROOT) else contextlib.nullcontext():
             exec_module(hook, module)
 
@@ -216,7 +216,7 @@ def _credit_imports_of_tests() -> None:
 def _on_open(path: str) -> None:
     """Note a file that was read. A Python file counts only if it was read as text."""
     if path.endswith(".py"):
-        _in_line_cache.add(ROOT + path)
+        _to_evict_from_linecache.add(ROOT + path)
         callers = list(islice(recorder.calling_files(), _OUR_FRAMES, _OUR_FRAMES + _CALLERS_LOOKED_AT))
         is_read_as_data = any("pkgutil" in file for file in callers[:2])  # `get_data` goes through the importer too
         is_imported = callers[0].startswith("<frozen importlib") and not is_read_as_data
