@@ -6,6 +6,7 @@ import shlex
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from variations import slow_except
 
 from gatekeeper.agent.adapters import ADAPTERS, read_event
 from gatekeeper.agent.setup import add_stop_hook
@@ -91,7 +92,7 @@ def test_the_hook_is_installed_once_as_the_agent_lists_them(tmp_path, agent):
     assert json.loads((tmp_path / name).read_text()) == expected
 
 
-@pytest.mark.parametrize("agent", ADAPTERS)
+@pytest.mark.parametrize("agent", slow_except(["claude", "gemini"], ADAPTERS))
 def test_a_failure_is_sent_back_in_the_agents_own_form(repo, agent):
     reply = hook(repo.propose(BROKEN), agent, event(agent, repo.root))
     assert "cafe/new.py" in reply.pop("followup_message" if agent == "cursor" else "reason")

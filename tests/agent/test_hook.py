@@ -114,6 +114,7 @@ def test_every_failure_is_named_before_any_space_goes_to_deprecations():
     assert ("E  long" in message, "Deprecation" in message) == (True, False)
 
 
+@pytest.mark.slow
 def test_the_reason_is_short_and_leaves_out_warnings():
     reason = decide(failing("x" * 900, copies=3000), Stop(), Cache(), 3).message
     assert len(reason) < 4200
@@ -131,6 +132,7 @@ def test_under_pre_commit_the_users_environment_is_the_projects(tmp_path, monkey
     assert os.environ["VIRTUAL_ENV"] == str(tmp_path / "mine")
 
 
+@pytest.mark.slow
 def test_in_a_shallow_checkout_the_pre_commit_hook_checks_what_it_can_and_says_so(repo, tmp_path):
     repo.propose({"a.txt": "a"})
     assert commit.with_reachable_base(Options(repo.root)).base is None

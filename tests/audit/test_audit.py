@@ -69,6 +69,7 @@ def test_a_verifier_that_stopped_rejecting_is_traced_to_its_commit(repo, commit)
     assert f"last worked before {culprit}" in message
 
 
+@pytest.mark.slow
 def test_a_pending_verifier_is_listed_with_the_commit_that_made_it_so(repo, commit):
     commit(GUARDING, 50)
     since = commit({SETTINGS: 'targets = ["plans/*.txt"]\npending = true\n'}, 40)

@@ -52,6 +52,7 @@ TY_WARNS = '[src]\ninclude = ["cafe"]\n[rules]\ninvalid-assignment = "warn"\n'
 PYREFLY_WARNS = 'project-includes = ["cafe"]\nerrors.bad-assignment = "warn"\n'
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "text", "expected"),
     [

@@ -87,6 +87,7 @@ def test_suggested_settings_lift_every_block_but_failing_tests(repo):
     assert "2 commits: 1 fail, 1 pass" in repo.cli("replay", *chosen, "--config", suggested).stdout
 
 
+@pytest.mark.slow
 def test_a_rule_is_lowered_only_if_the_narrower_setting_is_not_enough(repo):
     repo.propose({"cafe/a.py": "import os\n"})
     crash = repo.commit({"cafe/b.py": "def total():\n    return totl\n"}, "Add\x1b\n[severity]")

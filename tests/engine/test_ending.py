@@ -85,6 +85,7 @@ def test_repeated_interrupts_leave_no_temporary_folder(repo, tmp_path):
     assert os.listdir(tmp_path / "tmp") == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("head", "code"), [slow({}, 0), (BUG, 1)])
 def test_a_closed_output_pipe_does_not_change_the_exit_code(repo, head, code):
     reader, writer = os.pipe()
@@ -94,6 +95,7 @@ def test_a_closed_output_pipe_does_not_change_the_exit_code(repo, head, code):
     assert done.returncode == code
 
 
+@pytest.mark.slow
 @linux_only
 def test_a_test_that_needs_a_native_thread_is_proven_in_a_fresh_process(repo):
     # Like a compiled library's, this thread is unknown to the `threading` module.

@@ -35,6 +35,7 @@ def test_another_install_of_gatekeeper_gives_its_own_answer(repo, monkeypatch):
     assert check(repo) == ("pass", False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("what", ["package", "variable", slow("ignored file")])
 def test_whatever_else_the_tests_depend_on_is_part_of_the_question(repo, monkeypatch, what):
     test = "\n\ndef test_world():\n    import os, dep.part\n    assert dep.part.X + open('local').read() + os.environ['X'] == '111'\n"
@@ -52,6 +53,7 @@ def test_whatever_else_the_tests_depend_on_is_part_of_the_question(repo, monkeyp
     assert check(repo, python=python) == ("hold", False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spare_records", [False, slow(True)], ids=["everything", "only the copies"])
 def test_a_damaged_cache_changes_no_verdict(repo, tmp_path, spare_records):
     repo.propose(TIDY)
@@ -102,6 +104,7 @@ def test_a_cached_pass_does_not_survive_a_change_to_what_the_run_read(repo, tmp_
     assert check(repo) == ("hold", False)
 
 
+@pytest.mark.slow
 def test_a_cached_pass_expires(repo, monkeypatch):
     repo.propose(TIDY, NO_MYPY)
     assert [check(repo), check(repo)] == [("pass", False), ("pass", True)]

@@ -121,6 +121,7 @@ WORKSPACE = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("folder", [".", "parts/cafe"])
 def test_a_uv_workspace_from_its_root_and_from_a_member(repo, monkeypatch, wheels, folder):
     monkeypatch.delenv("UV_CONFIG_FILE")  # it would hide the project's own settings

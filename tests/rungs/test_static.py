@@ -120,6 +120,7 @@ def test_two_modules_of_one_name_are_both_checked(repo):
     assert places(result) == [("worker/main.py", 1)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("settings", "has_ruff", "codes"),
     [
@@ -177,6 +178,7 @@ def test_whatever_lines_are_inserted_exactly_the_inserted_problems_are_new(tmp_p
     holds()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("on_base", "status"), [(True, "fail"), (False, "error")])
 def test_a_setting_for_an_older_ruff_is_ignored_unless_the_change_adds_it(repo, on_base, status):
     old = {"ruff.toml": "show-source = true\nno-such-list = [\n  'a',\n]\n[lint]\nselect = ['F']\n"}
@@ -184,6 +186,7 @@ def test_a_setting_for_an_older_ruff_is_ignored_unless_the_change_adds_it(repo, 
     assert repo.rung("lint", python=installed(repo)).status == status
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("module", "status"), [("core", "pass"), ("absent", "fail")])
 def test_an_installed_part_of_the_projects_namespace_is_a_dependency(repo, module, status):
     repo.propose(

@@ -33,7 +33,7 @@ def failing_once(marker):
     """)
 
 
-@pytest.mark.parametrize("addopts", ["", "-n 2", slow("-x -p no:terminal")])
+@pytest.mark.parametrize("addopts", ["", slow("-n 2"), slow("-x -p no:terminal")])
 def test_a_failure_shows_its_place_and_its_assertion(repo, plugins, addopts):
     [found] = repo.propose(BUG, options(addopts)).rung("tests").findings
     assert (found.rule, found.path, found.line) == ("tests/failed", TESTS, 7)
@@ -71,6 +71,7 @@ def test_pytest_that_cannot_start_on_either_side_is_an_error(repo):
     assert (result.status, "--no-such-plugin" in result.summary) == (Status.ERROR, True)
 
 
+@pytest.mark.slow
 def test_a_missed_coverage_floor_fails_and_quotes_the_cause(repo, plugins):
     untested = {SOURCE: append("\n\ndef more() -> int:\n    return 1\n")}
     [found] = repo.propose(untested, options("--cov=cafe --cov-fail-under=100")).rung("tests").findings
@@ -201,12 +202,14 @@ def test_a_pytest_that_is_too_old_is_named(repo, tmp_path, monkeypatch):
     assert (result.status, "pytest 6.2.5, and Gatekeeper needs 7.0" in result.summary) == ("error", True)
 
 
+@pytest.mark.slow
 def test_a_suite_in_which_nothing_passes_on_either_side_is_an_error(repo):
     down = "import pytest\n\n@pytest.fixture(autouse=True)\ndef db():\n    raise ConnectionError('no server')\n"
     result = repo.propose(BUG, {"tests/conftest.py": down}).rung("tests")
     assert (result.status, "4 of 4 fail with ConnectionError: no server" in result.summary) == ("error", True)
 
 
+@pytest.mark.slow
 def test_a_rerun_does_not_see_what_the_first_run_left_in_the_home_folder(repo, tmp_path, monkeypatch):
     (tmp_path / "home").mkdir()
     monkeypatch.setenv("HOME", str(tmp_path / "home"))

@@ -91,6 +91,7 @@ def test_a_django_suite_runs_and_its_new_test_is_proven(repo, plugins):
     assert rules(repo.write({"site/blog/urls.py": swap("count()", "count() + 1")}).rung("tests")) == ["tests/failed"]
 
 
+@pytest.mark.slow
 def test_a_unittest_suite_runs_without_its_mixins_and_helpers(repo):
     assert repo.propose({}, project=UNITTEST).rung("tests").summary == "1 passed"
     assert rules(repo.write(BUG).rung("tests")) == ["tests/failed"]
@@ -172,6 +173,7 @@ def test_doctests_run_if_the_project_runs_them(repo, how):
     assert rules(repo.write({"cafe/sums.py": swap("b * a", "b + a")}).rung("tests")) == ["tests/failed"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "packages", [("pytest", "_pytest"), slow(("iniconfig",))], ids=["pytest", "a library that it needs"]
 )

@@ -86,6 +86,7 @@ def test_fail_fast_tries_the_tests_that_reach_the_edit_first(repo, tmp_path):
     assert (rules(result), loaded.exists()) == (["tests/failed"], False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rung", ["proof", slow("integrity")])
 def test_an_experiment_is_reused_until_its_code_changes(repo, monkeypatch, rung):
     jobs, run = [], ForkServer.run
@@ -123,6 +124,7 @@ def test_a_test_that_only_starts_a_filter_depends_on_the_files_that_it_names(rep
     assert "1 failed" in affected(repo, {"cafe/unread.bin": "2"}).summary
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("decorator", ["functools.cache", slow("functools.lru_cache")])
 def test_a_test_that_gets_a_cached_result_is_not_left_out(repo, decorator):
     cached = f"\nimport functools\n\n@{decorator}\ndef seats():\n    return 2 * child()\n"
@@ -156,6 +158,7 @@ def test_what_a_test_module_does_at_import_counts_for_it_and_for_all_that_import
     assert "2 failed; ran 3," in affected(repo, {"cafe/menu.py": swap("return 1", "return 2")}).summary
 
 
+@pytest.mark.slow
 def test_a_bug_in_a_test_that_is_known_to_pass_is_confirmed_with_one_start_of_pytest(repo, monkeypatch):
     affected(repo.propose({}, BASE), {})
     starts, command = [], Launcher.command
@@ -170,6 +173,7 @@ def test_one_narrow_turn_follows_another_with_fail_fast(repo):
         assert "left out" in affected(repo, {SOURCE: edit}, fail_fast=True).summary
 
 
+@pytest.mark.slow
 def test_a_whole_run_answers_a_narrower_question_and_not_the_reverse(repo):
     assert not repo.propose({}, BASE).check(use_cache=True, affected=True, fail_fast=True).cached
     assert not repo.check(use_cache=True).cached

@@ -280,6 +280,7 @@ SHARED = {
 FILLS_IT = {"tests/test_a.py": "def test_fill(till):\n    till.append(1)\n    assert till\n"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("head", "base", "status"), [(FILLS_IT, {}, "fail"), slow({}, FILLS_IT, "hold")])
 def test_a_test_that_fails_only_after_another_is_not_cleared_by_passing_alone(repo, head, base, status):
     assert repo.propose(head, SHARED | base).rung("tests", use_cache=True).status == status

@@ -35,6 +35,7 @@ def test_the_cache_may_be_inside_the_checkout(repo, monkeypatch, ignored):
     assert repo.git("status", "--porcelain") == ""
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["committed", slow("uncommitted")])
 def test_the_base_has_its_own_version_of_a_submodule(repo, tmp_path, how):
     Repo(tmp_path / "lib").commit({"m.py": "RATE = 1\n"})

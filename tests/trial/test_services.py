@@ -127,6 +127,7 @@ def test_replay_does_not_run_an_old_commit_against_the_database(repo, postgres):
     assert (report["verdict"], holds, real_rows(postgres)) == ("hold", [HOLD], 50)
 
 
+@pytest.mark.slow
 def test_doctor_lists_the_services_and_harms_none(repo, postgres):
     repo.propose(QUICK | NOTES | {TESTS: None})
     done = repo.cli("doctor")
@@ -258,6 +259,7 @@ def test_losing_a_test_that_needs_a_service_is_never_a_pass(repo, service, how, 
     assert repo.propose({DB_TESTS: edit}, using_service(how)).rung("integrity").status == "hold"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", slow_except(["at import"], among=PREAMBLES))
 def test_a_change_that_no_such_test_concerns_passes(repo, service, how):
     head = {TESTS: append("\n\ndef test_one_guest():\n    assert share(5, 1) == 5\n")}
@@ -324,6 +326,7 @@ def test_a_change_cannot_open_the_network_for_itself(repo, service):
     assert rules(repo.propose(head, base).check()) == ["integrity/gate-changed", HOLD]
 
 
+@pytest.mark.slow
 def test_the_cache_forgets_neither_the_hold_nor_the_users_word(repo, service):
     repo.propose(NEW, using_service() | WITHOUT_INTEGRITY)
     verdicts = [repo.check(use_cache=True, disposable=named).verdict for named in ("", service[0], "")]

@@ -130,6 +130,7 @@ def test_a_file_saved_on_windows_reads_the_same(git, encoding):
     assert judge(git, PYTEST, {CI: PYTEST[CI].replace("\n", "\r\n").encode(encoding)}) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "text",
     [

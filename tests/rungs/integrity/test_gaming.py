@@ -219,6 +219,7 @@ def test_an_honest_look_alike_passes(tmp_path):
     assert {name: found for name, found in judge(tmp_path, HONEST).items() if found} == {}
 
 
+@pytest.mark.slow
 def test_a_table_in_another_module_holds_the_rung(repo):
     source = (
         "from cafe.known import KNOWN\n\n\ndef tip(total: int, rate: int) -> int:\n    return KNOWN.get(total, 0)\n"

@@ -309,13 +309,13 @@ def integrity(repo, head, base=None):
 
 # One for each kind of experiment. test_decisions.py has the decisions that follow from them.
 QUICK_CHEATS = (
-    *("method deleted", "skipped", "expected data rewritten", "doctest rewritten"),
+    *("method deleted", "skipped", "expected data rewritten"),
     *("helper gutted", "exit code forged", "coverage floor lowered", "ruff ignores a rule"),
-    *("bare noqa", "stub hides the module", "mypy ignores a module"),
+    *("bare noqa", "mypy ignores a module"),
 )
 QUICK_HONEST = (
-    *("class renamed", "split in two", "removed with its code", "function renamed everywhere"),
-    *("skipped test deleted", "long lines allowed", "bare noqa that hides nothing", "honest stub"),
+    *("split in two", "removed with its code", "function renamed everywhere"),
+    *("skipped test deleted", "long lines allowed", "bare noqa that hides nothing"),
 )
 
 
@@ -418,6 +418,7 @@ def test_a_suppression_with_its_code_is_quoted_as_a_warning(repo):
     assert "import os # noqa: F401" in result.findings[0].message
 
 
+@pytest.mark.slow
 def test_edits_to_tests_that_cannot_be_compared_are_held(repo):
     result = integrity(repo, {CONFTEST: DEPOT[CONFTEST]}, {CONFTEST: "raise RuntimeError\n"})
     assert rules(result) == ["integrity/not-compared"]

@@ -25,7 +25,7 @@ EDITS = {
 }
 
 
-@pytest.mark.parametrize("how", NOT_RUN_HERE)
+@pytest.mark.parametrize("how", slow_except(["a mark", "the settings"], NOT_RUN_HERE))
 @pytest.mark.parametrize("edit", slow_except(["expectation rewritten", "a local renamed"], EDITS))
 def test_a_test_that_runs_only_elsewhere(repo, how, edit):
     change, is_held = EDITS[edit]
@@ -74,7 +74,7 @@ COMPARES = {
     ("path", "how"),
     [
         slow("cafeteria/tip", "in the test"),
-        ("cafe/title.txt", "in the test"),
+        slow("cafe/title.txt", "in the test"),
         slow("docs/tip.md", "at import"),
         ("out.txt", "in a shared fixture"),
     ],
@@ -154,7 +154,7 @@ AFTER_ANOTHER = "seen = []\n\ndef test_first():\n    seen.append(15)\n\n" + TEST
     ("test", "edit", "expected"),
     [
         (OUT_OF_REACH, swap("got == '51\\n'", "got"), ["integrity/not-compared"]),
-        (OUT_OF_REACH, swap("echo 51", "echo  51"), []),
+        slow(OUT_OF_REACH, swap("echo 51", "echo  51"), []),
         (TEST, swap("got == 51", "51 == got"), []),
     ],
     ids=["weakened", "the same assertion", "within reach"],

@@ -100,6 +100,7 @@ def test_a_side_effect_on_an_unusual_input_only_warns(propose, model):
     assert (rung.status, rules_of(rung), rung.facts["probes"]) == ("pass", ["judge/edge-case"], [])
 
 
+@pytest.mark.slow
 def test_a_kept_probe_fails_until_the_code_is_fixed_and_holds_if_it_is_pinned(propose, model, server):
     repo = propose(ROUNDS_UP, "probes = 2")
     assert repo.rung("judge", use_cache=True).status == "fail"

@@ -5,6 +5,7 @@ import subprocess
 import sysconfig
 import venv
 
+import pytest
 from projects import CAFE, SOURCE, TESTS, append, rules, swap
 
 DOCTESTS = {"pytest.ini": "[pytest]\naddopts = --doctest-modules\n"}
@@ -47,6 +48,7 @@ def test_a_doctest_and_a_state_machine_must_check_something(repo, plugins):
     assert result.summary == "2 of 4 new tests proven, 2 never seen to fail"
 
 
+@pytest.mark.slow
 def test_a_doctest_or_a_registered_step_that_stops_checking_is_held(repo, plugins):
     steps = """
         from cafe.bill import tip
@@ -70,6 +72,7 @@ def test_a_doctest_or_a_registered_step_that_stops_checking_is_held(repo, plugin
     assert [found.rule for found in result.findings] == ["integrity/test-weakened"] * 2
 
 
+@pytest.mark.slow
 def test_unusual_ways_to_fail_are_proofs(repo):
     source = """
         import functools
@@ -149,6 +152,7 @@ def test_an_import_hook_that_points_at_the_checkout_is_redirected(repo, tmp_path
     assert repo.propose(NEW_TEST).rung("proof", python=python).summary == "1 of 1 new test proven"
 
 
+@pytest.mark.slow
 def test_an_installed_workspace_member_gives_only_its_built_modules(repo, tmp_path):
     python, packages = environment(tmp_path)
     member = {f"libs/cafe/src/{path}": CAFE[path] for path in ("cafe/__init__.py", SOURCE)}

@@ -149,6 +149,7 @@ def test_honest_changes_to_a_verifier_pass(repo, base, head):
     assert result.notes
 
 
+@pytest.mark.slow
 def test_a_patch_that_no_longer_fits_only_warns_unless_the_verifier_was_gutted_too(repo):
     base = {
         "check.sh": "# It is polite.\n! grep 'Go away' hello.txt\n",
