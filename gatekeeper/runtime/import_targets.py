@@ -99,8 +99,15 @@ def import_in_turn(targets: list[str]) -> dict[str, Any]:
         "left": others,
         "with_package": [name for name in with_package if name in modules],
         "own": [name for name, module in modules.items() if is_own(module)],
-        "libraries": [name for name in modules if name.partition(".")[0] not in request["own"]],
+        "libraries": [name for name in modules if is_a_sound_library(name)],
     }
+
+
+def is_a_sound_library(name: str) -> bool:
+    """False for the project's own modules, and for what is left of a package whose import failed half way."""
+    parts = name.split(".")
+    packages = (".".join(parts[:length]) for length in range(1, len(parts)))
+    return parts[0] not in request["own"] and all(package in sys.modules for package in packages)
 
 
 def failures_alone(targets: list[str]) -> dict[str, Failure]:

@@ -122,6 +122,21 @@ def test_a_library_that_objects_only_once_does_not_make_the_base_look_sound(repo
     assert [each.rule for each in found] == ["smoke/not-checked"]
 
 
+@pytest.mark.slow
+def test_the_remains_of_a_failed_library_are_not_loaded_for_later_imports(repo, tmp_path, monkeypatch):
+    (library := tmp_path / "site/fussy").mkdir(parents=True)
+    (library / "part.py").touch()
+    (library / "__init__.py").write_text(
+        "import sys, fussy.part\nif not hasattr(sys, 'warned'):\n    sys.warned = True\n    import other_package\n"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(library.parent))
+    users = {f"shop/{name}.py": "import shop.access\n" for name in ("tax", "till")}
+    found = findings(
+        repo, "imports", dict.fromkeys(users, append("RATE = 1\n")), {"shop/access.py": "import fussy\n", **users}
+    )
+    assert [each.rule for each in found] == ["smoke/not-checked"]
+
+
 def test_the_finding_has_the_place_and_a_command_that_shows_it(repo):
     [found] = findings(repo, "imports", RENAME)
     assert (found.path, found.line) == ("shop/cart.py", 1)
