@@ -140,7 +140,7 @@ class Layout:
             target = posixpath.join(posixpath.dirname(link), os.fsdecode(tree.contents[tree.entries[link].oid]))
             return target.endswith((".py", ".pyi")) and posixpath.normpath(target) in tree
 
-        return tree.overlay(dict.fromkeys([*filter(self.is_case, tree.entries), *filterfalse(is_module, links)]))
+        return tree.without([*filter(self.is_case, tree.entries), *filterfalse(is_module, links)])
 
     @cached_property
     def roots(self) -> tuple[str, ...]:

@@ -107,6 +107,10 @@ class Tree:
                 entries[path] = change
         return replace(self, entries=entries, made_up=frozenset(made_up))
 
+    def without(self, paths: Iterable[str]) -> Tree:
+        """This tree with these files removed."""
+        return self.overlay(dict.fromkeys(paths, None))
+
     def taking(self, other: Tree, paths: Iterable[str]) -> Tree:
         """This tree with `paths` as they are in `other`, absent ones included."""
         taken = self.overlay({path: other.entries.get(path) for path in paths})

@@ -29,7 +29,7 @@ class Outside:
 @dataclass(frozen=True)
 class Refusals:
     run: Observations
-    asked: Sequence[str] | None  # the tests that it was to run
+    asked: Sequence[str] | None  # the tests that it was to run; None for the whole suite
     outside: Outside
     is_unaltered: bool  # it ran the head or the base as they are
     sees_every_connection: bool
@@ -88,13 +88,17 @@ class Refusals:
         """
         run = self.run
         addresses = run.refused(run.running) if run.running else run.refused_at_import()
-        if run.finished and self.is_unaltered and not (addresses or self.sees_every_connection):
+        may_be_refused_unseen = not addresses and not self.sees_every_connection
+        if may_be_refused_unseen and run.finished and self.is_unaltered:
+            # A test that passes outside the sandbox was not even collected in it.
             missing = (test for test in run.unanswered(self.asked) if function_of(test) in self.outside.passing)
             return {test: {UNKNOWN_ADDRESS} for test in missing}
-        if self.asked:
-            names = [*run.running, *run.unanswered(self.asked)]
-        elif run.finished:
-            names = []
-        else:
-            names = [*run.running, *run.unreported] or [WHOLE_SUITE]
-        return dict.fromkeys(names, addresses) if addresses else {}
+        return dict.fromkeys(self._without_a_result(), addresses) if addresses else {}
+
+    def _without_a_result(self) -> list[str]:
+        run = self.run
+        if self.asked:  # those that were asked for by name, whether or not pytest collected them
+            return [*run.running, *run.unanswered(self.asked)]
+        if run.finished:  # the whole suite ran, and nothing says what else there should have been
+            return []
+        return [*run.running, *run.unreported] or [WHOLE_SUITE]  # it was cut short: those that it had collected

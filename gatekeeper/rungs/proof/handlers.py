@@ -38,7 +38,10 @@ class WayIn(NamedTuple):
 
 
 def ways_in(changed: ChangedCode, earlier: EarlierResults) -> list[WayIn]:
-    """Return each new handler that no test enters and no earlier run has tried, with a test that runs its `try`."""
+    """Return each new handler that no test enters and no earlier run has tried, with a test that runs its `try`.
+
+    Only the first `_MOST_HANDLERS` of the change count, known or not, so that a rerun gives the same verdict.
+    """
     found = []
     for function in changed.functions:
         for block in (node for node in ast.walk(function.node) if isinstance(node, ast.Try)):

@@ -82,7 +82,10 @@ class Comparison:
         return finding("smoke/build", f"the wheel no longer builds: {built.cause}", file, detail=detail)
 
     def _newly_missing(self, built: Build) -> dict[str, str]:
-        """Return the files that the head's wheel lacks and the base's did not, each with why it belongs there."""
+        """Return the files that the head's wheel lacks and the base's did not, each with why it belongs there.
+
+        A base that does not build counts as having lacked everything. Raises `CannotCheck` if the wheel seems unused.
+        """
         base, old_path = self.change.base, self.change.old_path
         missing = self.contents.missing(self.change.head, built)
         if not (base.builds_a_wheel and any(old_path(path) in base.tree for path in missing)):

@@ -148,6 +148,8 @@ def _shortest_rejected_start(runner: Runner, verifier: Verifier, case: Case) -> 
         return None
     ends = [word.end() for word in re.finditer(rb"\S+", data[:_MOST_BYTES_SHORTENED]) if re.search(rb"\w", word[0])]
     shortest = None
+    # The last word is never reached, since that is the whole case. If a longer start is accepted where a shorter one is
+    # rejected, this finds some rejected start, and perhaps not the shortest.
     low, high = 0, len(ends) - 1
     while low < high:
         middle = (low + high) // 2

@@ -71,7 +71,7 @@ def _with_case(tree: Tree, case: Case, place: str) -> Tree:
     """Return the tree with the case in place of what is at `place`, or laid over the project if `place` is ""."""
     files = {posixpath.join(place, inner).rstrip("/"): file for inner, file in case.files.items()}
     if place:
-        tree = tree.overlay(dict.fromkeys(tree.under(place)))
+        tree = tree.without(tree.under(place))
     tree = tree.overlay({path: file.data for path, file in files.items()})
     modes = {path: EXECUTABLE if file.executable else FILE for path, file in files.items()}
     return tree.overlay({path: Entry(mode, tree.entries[path].oid) for path, mode in modes.items()})

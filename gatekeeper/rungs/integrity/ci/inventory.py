@@ -94,6 +94,7 @@ class Inventory:
         """Whether this step's failure is ignored at first, but a later step reads its outcome and fails the job."""
 
         def fails(outcome: str) -> bool:
-            return any(self._new_job().exit_statuses(later.script(None, {})) == {1} for later in step.after(outcome))
+            scripts = (later.script(command=None, exported={}) for later in step.after(outcome))
+            return any(self._new_job().exit_statuses(script) == {1} for script in scripts)  # it has no way to pass
 
         return bool(step.scope.cannot_fail) and fails("failure") and not fails("success")

@@ -158,7 +158,7 @@ def _base_names_switch(code: ParsedChange, switch: str) -> bool:
 def _repeat_outside_pytest(code: ParsedChange, executor: Executor, calls: list[SawRunner]) -> dict[str, int]:
     """Repeat the calls with no pytest and no test files. Return the line of one that differs, for each file."""
     head = code.change.head
-    without_tests = head.overlay(dict.fromkeys(filter(code.layout.is_test, head.files)))
+    without_tests = head.without(filter(code.layout.is_test, head.files))
     # The `what` of a call is a JSON list: its module, its function, its arguments and its result under pytest.
     command = Command(
         runtime_script(executor.workspace.python, "repeat_calls.py"),
@@ -166,5 +166,5 @@ def _repeat_outside_pytest(code: ParsedChange, executor: Executor, calls: list[S
         timeout=_SECONDS_TO_REPEAT_CALLS,
         import_roots=code.layout.roots,
     )
-    differing = executor.run(Experiment(without_tests, command=command)).stdout.split()  # their places in the list
-    return {call.path: call.line for place, call in enumerate(calls) if str(place).encode() in differing}
+    differing = executor.run(Experiment(without_tests, command=command)).stdout.split()  # their indexes in the list
+    return {call.path: call.line for index, call in enumerate(calls) if str(index).encode() in differing}

@@ -47,7 +47,7 @@ def in_statement(file: Source, statement: ast.stmt, owner: ast.AST) -> Iterator[
     for node in islice(own_parts(statement), MOST_NODES):
         piece = _piece_looked_for(node, parameters)
         if piece and (answer := _answer_after(file, node, is_equality=True)):
-            yield SpecialCase([piece], answer, node, "False", Match.SUBSTRING)
+            yield SpecialCase([piece], answer, node, switched_off="False", match=Match.SUBSTRING)
         if case := _of_table(file, node, statement) or _of_comparison(file, node, parameters):
             yield case
 
