@@ -72,7 +72,10 @@ class Catching:
         return spells_one or self.attempt.assertions(self.code) is not Assertions.NONE
 
     def _ran_last(self, path: str, function: Function) -> bool:
-        """Whether a function ran in the last of the test's statements to reach new source lines."""
+        """Whether a function ran in the last unbroken stretch of the trace outside the test's own file.
+
+        The trace lists a line only the first time that it runs, so a call that only repeats lines adds nothing.
+        """
         stretches = groupby(self.attempt.traced.reached(), key=lambda place: place.path == self.attempt.test.path)
         in_source = [list(places) for is_in_the_test, places in stretches if not is_in_the_test]
         lines = range(function.lineno, (function.end_lineno or 0) + 1)
