@@ -6,10 +6,10 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import zip_longest
 
 from gatekeeper.audit import canaries, services, smoke_canaries
 from gatekeeper.audit.evidence import Evidence
+from gatekeeper.core.sequences import in_turns
 from gatekeeper.core.text import count, name_some, one_line
 from gatekeeper.engine.ladder import Progress, attempt
 from gatekeeper.errors import GateError
@@ -119,8 +119,7 @@ def _bug_in_tested_code(context: Context, evidence: Evidence) -> RungResult:
     by_file: dict[str, dict[str, None]] = {}
     for test in sorted(run.passed, key=lambda test: (not run.reached([test]), run.results[test].seconds)):
         by_file.setdefault(file_of(test), {})[function_of(test)] = None
-    in_turns = (function for turn in zip_longest(*by_file.values()) for function in turn if function)
-    attempts = [Attempt(collection.describe(function), [function]) for function in in_turns]
+    attempts = [Attempt(collection.describe(function), [function]) for function in in_turns(by_file.values())]
     attempts = sorted(attempts, key=lambda each: not any(map(asserts, each.test.statements)))[:_MOST_TESTS]
     if not attempts:
         raise GateError("no test passes, so none can catch a planted bug")
