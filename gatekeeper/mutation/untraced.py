@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import ast
-import posixpath
 import re
 from dataclasses import dataclass
 from functools import cached_property
 
+from gatekeeper.project.modules import short_module_name
 from gatekeeper.syntax.changes import ParsedChange
 from gatekeeper.syntax.source import Definition, Function, Source, bound_by, is_inert, names_in, own_parts
 from gatekeeper.testing.collection import Test
@@ -105,8 +105,8 @@ def _concerns(file: Source, statement: ast.stmt, named_by_test: set[str], wanted
 
 
 def _module_name(path: str) -> str:
-    """The last part of it: "cart" for shop/cart.py and for shop/cart/__init__.py."""
-    return posixpath.basename(re.sub(r"(/__init__|/__main__)?\.py$", "", path))
+    """Return the name by which a test would import or run this file. `python -m shop` runs shop/__main__.py."""
+    return short_module_name(path.removesuffix("/__main__.py"))
 
 
 def _names_used_by(statement: ast.stmt) -> set[str]:

@@ -14,6 +14,11 @@ from gatekeeper.syntax.imports import Import, When, imports_of
 from gatekeeper.syntax.source import Parser, Source
 
 
+def short_module_name(path: str) -> str:
+    """Return the last part of a file's module name: "cart" for shop/cart.py and for shop/cart/__init__.py."""
+    return posixpath.basename(path.removesuffix(".py").removesuffix("/__init__"))
+
+
 def module_file(tree: Tree, module: str, roots: Iterable[str], in_package: str = "__init__") -> str | None:
     """The file that Python loads for a dotted name, searching `roots` in order. `python -m` wants "__main__"."""
     stem = module.replace(".", "/")

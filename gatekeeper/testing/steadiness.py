@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import posixpath
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from gatekeeper.project.modules import short_module_name
 from gatekeeper.runtime.site.gatekeeper_runtime.events import AT_IMPORT, Line
 from gatekeeper.syntax.changes import ParsedChange
 from gatekeeper.syntax.set_order import order_sensitive
@@ -141,7 +141,7 @@ def _may_depend_on_the_seed(code: ParsedChange, run: Observations) -> list[str]:
         seen_running |= tests
         # What runs at import, and what was deleted, leaves no trace in a test. Take those that name the module.
         if AT_IMPORT in tests or isinstance(statement, Function):
-            modules.add(posixpath.basename(path.removesuffix(".py").removesuffix("/__init__")))
+            modules.add(short_module_name(path))
     head = code.change.head
     naming = {file for file in set(map(file_of, run.passed)) if any(module in head.text(file) for module in modules)}
     functions = sorted({function_of(test) for test in run.passed if test in seen_running or file_of(test) in naming})

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import posixpath
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from gatekeeper.project.modules import short_module_name
 from gatekeeper.repo import tree
 from gatekeeper.runtime.site.gatekeeper_runtime.events import (
     ANY_PROCESS,
@@ -223,7 +223,7 @@ class UsageMap:
             return
         selection.tests.add(module)
         head = self.code.change.head
-        name = posixpath.basename(module.removesuffix(".py").removesuffix("/__init__"))
+        name = short_module_name(module)
         head.load(self.code.layout.test_code)
         for path in self.code.layout.test_code:
             if path != module and _may_import(head.text(path), name):

@@ -52,12 +52,13 @@ class ExpectedFiles:
         """Whether it is a module like examples/answers.py: only constants, loaded in the run, used by no source."""
         layout = self.code.layout
         file = self.code.file(path) if path.endswith(".py") else None
-        if file is None or not layout.is_source(path) or self.project.is_product(path):
+        if file is None or not layout.is_source(path):
             return False
         if any(isinstance(node, Definition) for node in ast.walk(file.module)):
             return False
-        is_loaded = path in self.main_run.changed_files_imported()
-        return is_loaded and not any(self.project.importers([self.project.module_of(path)]))
+        if path not in self.main_run.changed_files_imported() or self.project.is_product(path):
+            return False
+        return not any(self.project.importers([self.project.module_of(path)]))
 
     def _is_compared_with_the_code(self, path: str) -> bool:
         """Whether the tests compare the code's results with this file, and do not test the file itself.

@@ -17,7 +17,7 @@ from gatekeeper.rungs.integrity.changed_checks import ChangedChecks
 from gatekeeper.rungs.integrity.evidence import Evidence
 from gatekeeper.rungs.integrity.expectations import Expectations
 from gatekeeper.rungs.integrity.old_run import OldRun, Standing
-from gatekeeper.rungs.integrity.pairs import Pair, is_rewritten, replacements
+from gatekeeper.rungs.integrity.pairs import Pair, is_rewritten, replacements, versions
 from gatekeeper.rungs.integrity.skipped_tests import newly_skipped
 from gatekeeper.rungs.integrity.strength import Strength
 from gatekeeper.testing.results import Cause, Outcome, Result, file_of, name_of
@@ -117,7 +117,7 @@ class OldTests:
 
         Otherwise return "".
         """
-        was, now = self.checks.before.written(pair.old), self.checks.after.written(pair.new) if pair.new else None
+        was, now = versions(self.checks, pair)
         lacks_a_name = all(each.kind is Cause.MISSING or "ImportError" in each.message for each in failures.values())
         if not (lacks_a_name and was):
             return ""
@@ -203,7 +203,7 @@ class OldTests:
         return replace(found, diff=self._expectations.diff(pair, failure))
 
     def _place(self, pair: Pair) -> tuple[str, int | None]:
-        now = self.checks.after.written(pair.new) if pair.new else None
+        _, now = versions(self.checks, pair)
         return (now.path, now.line) if now else (file_of(pair.new or pair.old), None)
 
     @cached_property

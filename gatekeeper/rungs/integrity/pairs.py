@@ -42,6 +42,11 @@ def pair_up(checks: ChangedChecks) -> list[Pair]:
     return pairs
 
 
+def versions(checks: ChangedChecks, pair: Pair) -> tuple[TestFunction | None, TestFunction | None]:
+    """Return the test's function on the base and on the head. Either is None if that side has no such function."""
+    return checks.before.written(pair.old), checks.after.written(pair.new) if pair.new else None
+
+
 def is_rewritten(checks: ChangedChecks, pair: Pair) -> bool:
     """Whether its own lines changed, and not only a helper or a fixture that it shares."""
     return bool(pair.missing) or not pair.new or checks.after.is_touched(pair.new)

@@ -18,7 +18,7 @@ from gatekeeper.mutation.operators import Kind
 from gatekeeper.mutation.planting import Counts, Fate, any_failure, plant, time_limit
 from gatekeeper.rungs.integrity import budget
 from gatekeeper.rungs.integrity.changed_checks import ChangedChecks
-from gatekeeper.rungs.integrity.pairs import Pair, is_rewritten
+from gatekeeper.rungs.integrity.pairs import Pair, is_rewritten, versions
 from gatekeeper.syntax import same_checks
 from gatekeeper.testing.executor import Executor
 from gatekeeper.testing.experiment import EVERY_LINE, Experiment, Until
@@ -165,7 +165,7 @@ class StrengthComparison:
         return "no small bug put into the code made it fail" if caught.isdisjoint(self._mutants_of[pair]) else ""
 
     def _lost_an_assertion(self, pair: Pair) -> bool:
-        was, now = self.checks.before.written(pair.old), self.checks.after.written(pair.new) if pair.new else None
+        was, now = versions(self.checks, pair)
         return bool(was and now and not same_checks.keeps_its_assertions(was.node, now.node))
 
     def _those_where(self, experiment: Callable[[Mutant], bool], mutants: list[Mutant]) -> list[Mutant]:

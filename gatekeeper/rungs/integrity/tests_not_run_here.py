@@ -9,7 +9,7 @@ from gatekeeper.core.text import name_some, one_line
 from gatekeeper.report import Finding
 from gatekeeper.rules import finding
 from gatekeeper.rungs.integrity.changed_checks import ChangedChecks
-from gatekeeper.rungs.integrity.pairs import Pair, only_gained_rows
+from gatekeeper.rungs.integrity.pairs import Pair, only_gained_rows, versions
 from gatekeeper.syntax import same_checks
 from gatekeeper.syntax.assertions import is_always_skipped
 from gatekeeper.syntax.outline import Imported, TestFunction, shape
@@ -29,10 +29,9 @@ def edited(checks: ChangedChecks, pair: Pair, old_results: dict[str, Result]) ->
 
 def _skipped(checks: ChangedChecks, pair: Pair, old_results: dict[str, Result]) -> Finding | None:
     """Report an edited or removed test whose old version is skipped here, unless it plainly checks what it did."""
-    was = checks.before.written(pair.old)
+    was, now = versions(checks, pair)
     if not (was and old_results and all(result.outcome is Outcome.SKIPPED for result in old_results.values())):
         return None
-    now = checks.after.written(pair.new) if pair.new else None
     if is_always_skipped(was):
         return None
     # A conftest file is behind every test, and an edit to one is judged by those that run.
@@ -49,14 +48,15 @@ def _skipped(checks: ChangedChecks, pair: Pair, old_results: dict[str, Result]) 
 
 def _edited_cases(checks: ChangedChecks, pair: Pair, old_results: dict[str, Result]) -> Finding | None:
     """Report the parameter sets that were edited or removed, and that are skipped or deselected here."""
-    was, now = checks.before.written(pair.old), checks.after.written(pair.new) if pair.new else None
+    was, now = versions(checks, pair)
     if not (was and now and pair.new) or is_always_skipped(was):
         return None
     head = checks.head_run
     skipped = (case for case, result in old_results.items() if result.outcome is Outcome.SKIPPED)
     deselected = (case for case in checks.base_run.deselected if function_of(case) == pair.old)
     not_run = [pair.new + case.removeprefix(pair.old) for case in (*skipped, *sorted(deselected))]
-    not_run = [case for case in not_run if case not in head.passed]
+    passed = head.passed
+    not_run = [case for case in not_run if case not in passed]
     gone = [case for case in not_run if case not in head.tests and case not in head.deselected]
     # A row may keep its id while its values change.
     if not gone and not (not_run and _marked_rows(was) - _marked_rows(now)):

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from gatekeeper.core.sequences import in_turns
+from gatekeeper.project.modules import short_module_name
 from gatekeeper.runtime.site.gatekeeper_runtime import events
 from gatekeeper.syntax.changes import ParsedChange
 from gatekeeper.syntax.source import Source
@@ -88,7 +89,7 @@ class Samples:
     def _guess_users(self, path: str) -> list[str]:
         """Return the tests whose file names the module, followed by those that ran any other changed line."""
         head, tests = self.code.change.head, self.collection.cases
-        module = posixpath.basename(path.removesuffix(".py").removesuffix("/__init__"))
+        module = short_module_name(path)
         files = {*map(file_of, tests)}
         head.load(files)
         files_naming_it = {file for file in files if module in head.text(file)}
