@@ -25,9 +25,9 @@ class FileReads:
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
         """Ignore the files that are opened inside this block."""
-        self._opened |= self.watch.take() or set()
+        self._opened |= self.watch.take() or set()  # if some were missed, the watch still says so to `so_far`
         yield
-        self.watch.take()
+        self.watch.take()  # discarded
 
     def so_far(self) -> set[str] | None:
         """Return the files that were opened, or None if a command may have depended on any file.

@@ -29,7 +29,10 @@ class SandboxNeeds:
     _pass_despite_denials: set[str] = field(default_factory=set)  # seen to pass although something was denied
 
     def access_for(self, tests: Iterable[str] | None) -> Access:
-        """Return ONLINE if any of these tests, functions or files needs it, and else OFFLINE. None means all tests."""
+        """Return ONLINE if any of these tests, functions or files needs it, and else OFFLINE. None means all tests.
+
+        A file needs the network if any of its tests does. If collection needs it, every test does.
+        """
         online = {*self._online, *map(file_of, self._online)}
         needed = online if tests is None else online & {_COLLECTION, *map(function_of, tests)}
         return Access.ONLINE if needed else Access.OFFLINE

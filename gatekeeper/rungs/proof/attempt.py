@@ -84,14 +84,20 @@ class Attempt:
         return [mutant for mutant in self.costly if mutant not in self.tried]
 
     def assertions(self, code: ParsedChange) -> Assertions:
-        """Return the best kind of assertion that the test executed with no mutant."""
+        """Return the best kind of assertion that the test executed with no mutant.
+
+        `assert True` counts as no assertion, and `assert f(x) == f(x)` as a vacuous one.
+        """
         executed = set()
         for path, line in self.traced.reached(self.passing_cases):
             is_own_file = path == self.test.path and isinstance(self.test, TestFunction)
             if (is_own_file or code.layout.is_check(path)) and (file := code.file(path)):
                 executed.update(file.statements_on(line))
-        if written := [statement for statement in executed if asserts(statement) and not is_constant(statement)]:
-            return Assertions.VACUOUS if all(map(is_vacuous, written)) else Assertions.REAL
+        if assertions := list(filter(asserts, executed)):
+            of_values = [statement for statement in assertions if not is_constant(statement)]
+            if not of_values:
+                return Assertions.NONE
+            return Assertions.VACUOUS if all(map(is_vacuous, of_values)) else Assertions.REAL
         # A doctest's example, or a library's function, checks something with no statement of the project's.
         test = self.test
         checks_in_a_notebook = isinstance(test, GeneratedTest) and test.path.endswith(".ipynb") and test.spells_a_check

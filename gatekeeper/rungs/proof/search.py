@@ -131,8 +131,8 @@ class ProofSearch:
     def _try_cheap_mutants(self, attempt: Attempt, up_to: int, most_set_aside: int = _MOST_SET_ASIDE) -> None:
         """Try the candidates that need no new process, until the test is proven or has faced `up_to` mutants in all.
 
-        A costly candidate is set aside, unless the test catches its preview, which is a cheap imitation of it.
-        At most `most_set_aside` are set aside.
+        Each costly candidate is set aside. It is tried at once if the test catches its preview, which is a cheap
+        imitation of it. The search also stops once `most_set_aside` have been set aside.
         """
         while attempt.needs_more_mutants and len(attempt.tried) < up_to and len(attempt.costly) < most_set_aside:
             mutant = next(attempt.candidates, None)

@@ -66,8 +66,12 @@ def _load(name: str, layout: Layout, paths: tuple[str, ...]) -> Verifier:
 
 
 def _without_adopted_scripts(found: Mapping[str, Verifier]) -> dict[str, Verifier]:
-    """Drop each lone script that another verifier's settings run. It is that one's program, and no second verifier."""
-    adopted = {path for verifier in found.values() if not verifier.script for path in verifier.programs}
+    """Drop each lone script that another verifier's settings run. It is that one's program, and no second verifier.
+
+    A script is lone if it has no cases or other files of its own.
+    """
+    run_by_settings = (verifier for verifier in found.values() if not verifier.script)
+    adopted = {path for verifier in run_by_settings for path in verifier.programs}
     return {
         name: verifier
         for name, verifier in found.items()

@@ -136,3 +136,9 @@ def test_a_refused_call_counts_only_on_a_changed_line(repo, line, rules):
     collection = collection_with(repo, REAL, source={SOURCE: swap("total * rate", "rate * total")})
     collection.run.add(NEW, events.Refused(SOURCE, line, "Till has no `open`"))
     assert [each.rule for each in mocked_calls.mismatches(collection.code, collection.run)] == rules
+
+
+def test_unittests_assertion_of_a_constant_counts_as_no_assertion(repo):
+    code, attempt = attempt_with(repo, "case.assertTrue(True)")
+    attempt.traced.add(NEW, events.Asserted())
+    assert [each.rule for each in unproven.findings(code, [attempt])] == ["proof/no-assertion"]
