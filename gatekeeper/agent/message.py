@@ -19,7 +19,7 @@ MOST_CHARACTERS = 4000  # Claude Code cuts a message at 10,000
 _LAYOUTS = ((10, 3, 1500), (10, 2, 900), (10, 1, 700), (5, 1, 500), (5, 0, 0), (2, 0, 0))
 
 
-def brief(opening: str, report: Report, findings: Collection[Finding]) -> str:
+def brief(opening: str, report: Report, findings: Collection[Finding], base_option: str) -> str:
     """These findings of the report, lowest rung first, and the rungs that could not decide."""
     chosen = set(findings)
     report = tidied(replace(report, rungs=tuple(_quiet(rung, chosen) for rung in report.rungs)))
@@ -29,7 +29,8 @@ def brief(opening: str, report: Report, findings: Collection[Finding]) -> str:
             break
     else:
         text = text[:MOST_CHARACTERS].rpartition("\n")[0] + "\n..."
-    return f"{text}\n`gatekeeper check` shows the whole report."
+    command = f"gatekeeper check --base {base_option}" if base_option else "gatekeeper check"
+    return f"{text}\n`{command}` shows the whole report."
 
 
 def _quiet(rung: RungResult, chosen: set[Finding]) -> RungResult:

@@ -1,19 +1,20 @@
-"""Adds the end-of-turn hook and the notes for agents, for `gatekeeper init`. Each file keeps what it already holds."""
+"""Adds the hooks and the notes for agents, for `gatekeeper init`. Each file keeps what it already holds."""
 
 from __future__ import annotations
 
 import codecs
-import json
-import re
-import shlex
 from pathlib import Path
+from typing import Any
 
-from gatekeeper.agent.adapters import Adapter, Claude
+from gatekeeper.agent import shell_lines
+from gatekeeper.agent.adapters import Adapter
+from gatekeeper.agent.hooks_file import HooksFile, newline_of, read_or_empty
 from gatekeeper.core.text import decode
-from gatekeeper.errors import UsageError
+from gatekeeper.repo.git import Git
 
+_START_SECONDS = 60  # the agent waits for it before its first answer
+_STOP_SECONDS = 1800
 NOTES = "AGENTS.md"
-_RUNS_HOOK = re.compile(r"""\bgatekeeper["']?\s+hook\b""")
 _MARK = "<!-- gatekeeper -->"
 _NOTES = f"""\
 {_MARK}
@@ -28,58 +29,88 @@ _NOTES = f"""\
 """
 
 
-def add_stop_hook(root: Path, project: str, adapter: Adapter) -> str:
-    """Make `gatekeeper hook` the agent's end-of-turn hook, for one project of the repository at `root`."""
-    name, event = adapter.hooks_file, adapter.event
-    words = ["gatekeeper", "hook", *(() if isinstance(adapter, Claude) else ("--agent", adapter.name))]
-    is_shared = adapter.read_from_repository_root and project  # one file then lists the hooks of all projects
-    entry = adapter.entry(shlex.join([*words, "--project", project] if is_shared else words))
-    path = root / ("" if is_shared else project) / name
-    text = decode(_read(path, name))
-    try:
-        settings = json.loads(text.strip() or "{}")
-    except (ValueError, RecursionError) as error:
-        by_hand = f"correct it and run this again, or add {json.dumps(entry)} to hooks.{event} yourself"
-        raise UsageError(f"{name}: not valid JSON: {error}; {by_hand}") from None
-    if isinstance(settings, dict):
-        settings = {**adapter.file_defaults, **settings}
-    hooks = settings.setdefault("hooks", {}) if isinstance(settings, dict) else None
-    listed = hooks.setdefault(event, []) if isinstance(hooks, dict) else None
-    if not isinstance(listed, list):
-        shape = f'{{"hooks": {{"{event}": [...]}}}}'
-        raise UsageError(f"{name}: expected the shape {shape}; correct it and run this again")
-    if entry in listed or (not is_shared and _RUNS_HOOK.search(json.dumps(listed).replace("\\", ""))):
-        return f"{name} already has the {event} hook"
-    listed.append(entry)
-    indent = re.search(r"^[ \t]+(?=\S)", text, re.MULTILINE)
-    written = json.dumps(settings, indent=indent[0] if indent else 2, ensure_ascii=False) + "\n"
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(written.replace("\n", _newline(text)).encode(errors="backslashreplace"))
-    return f"added the {event} hook to {name}"
+def add_hooks(git: Git, project: str, adapter: Adapter) -> str:
+    """Give one project the agent's two hooks, or bring them up to date. Returns what was done, to be printed."""
+    file = shared_file(git, project, adapter)
+    had_hook = bool(stop_hooks(file, project))
+    bring_up_to_date(file, project)
+    personal = personal_copy(git, project, file)
+    hooks = f"the {adapter.start_event} and {adapter.stop_event} hooks"
+    said = [f"{file.name} already has {hooks}"]
+    if file.is_edited:
+        file.save()
+        said = [f"updated {hooks} in {file.name}" if had_hook else f"added {hooks} to {file.name}"]
+    if personal and personal.is_edited:
+        personal.save()
+        _ignore(git, personal.name)
+        said.append(f"copied them to {personal.name}, which git ignores, for when you start the agent in a subfolder")
+    return "\n".join(said)
+
+
+def shared_file(git: Git, project: str, adapter: Adapter) -> HooksFile:
+    """The file of hooks that the team commits."""
+    return HooksFile.read(
+        git.root / ("" if adapter.read_from_repository_root else project), adapter.hooks_file, adapter
+    )
+
+
+def stop_hooks(file: HooksFile, project: str) -> list[dict[str, Any]]:
+    """The project's end-of-turn hooks. A file at the repository's root may list those of other projects too."""
+    hooks = file.ours(file.adapter.stop_event)
+    if file.adapter.read_from_repository_root:
+        return [hook for hook in hooks if shell_lines.project_in(file.line(hook)) == project]
+    return hooks
+
+
+def bring_up_to_date(file: HooksFile, project: str) -> None:
+    """Edit the settings, without saving them. A hook keeps the options and the time limit that the user gave it."""
+    adapter = file.adapter
+    if not stop_hooks(file, project):
+        line = shell_lines.call(adapter, project if adapter.read_from_repository_root else "")
+        file.add(adapter.stop_event, line, _STOP_SECONDS)
+    hooks = stop_hooks(file, project)
+    for hook in hooks:
+        file.set_line(hook, shell_lines.at_stop(file.line(hook)))
+    if not file.ours(adapter.start_event):  # one serves every project, since it notes the whole repository
+        file.add(adapter.start_event, shell_lines.at_start(adapter, file.line(hooks[0])), _START_SECONDS)
+
+
+def personal_copy(git: Git, project: str, shared: HooksFile) -> HooksFile | None:
+    """Return the agent's personal settings, with a copy of the shared hooks, unsaved. None if they cannot serve.
+
+    They apply to the whole repository, so a monorepo's project gets no copy.
+    """
+    adapter = shared.adapter
+    if project or not adapter.personal_hooks_file:
+        return None
+    file = HooksFile.read(git.root, adapter.personal_hooks_file, adapter)
+    for event, seconds in ((adapter.stop_event, _STOP_SECONDS), (adapter.start_event, _START_SECONDS)):
+        line = shell_lines.from_subfolder(shared.line(shared.ours(event)[0]))
+        if not file.ours(event):
+            file.add(event, line, seconds)
+        for hook in file.ours(event):
+            if shell_lines.is_from_subfolder(file.line(hook)):  # any other is the user's own
+                file.set_line(hook, line)
+    return file
+
+
+def _ignore(git: Git, name: str) -> None:
+    """Have git ignore the file in this clone, unless it does already."""
+    if git.with_env(GIT_LITERAL_PATHSPECS="0").attempt("check-ignore", "--quiet", "--no-index", name).code:
+        (git.common / "info").mkdir(exist_ok=True)
+        with (git.common / "info/exclude").open("a") as file:
+            file.write(f"\n/{name}\n")
 
 
 def add_agents_notes(root: Path) -> str:
     """Tell agents about the gate, at the end of AGENTS.md."""
     path = root / NOTES
-    data = _read(path, NOTES)
+    data = read_or_empty(path, NOTES)
     text = decode(data)
     if _MARK in text:
         return f"{NOTES} already has the notes on Gatekeeper"
     gap = "" if not text else "\n" if text.endswith("\n") else "\n\n"
     encoding = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}.get(data[:2], "ascii")
     with path.open("ab") as file:
-        file.write((gap + _NOTES).replace("\n", _newline(text)).encode(encoding))
+        file.write((gap + _NOTES).replace("\n", newline_of(text)).encode(encoding))
     return f"added notes on Gatekeeper to {NOTES}"
-
-
-def _read(path: Path, name: str) -> bytes:
-    try:
-        return path.read_bytes()
-    except FileNotFoundError:
-        return b""
-    except OSError as error:
-        raise UsageError(f"cannot read {name}: {error.strerror}") from None
-
-
-def _newline(text: str) -> str:
-    return "\r\n" if "\r\n" in text else "\n"

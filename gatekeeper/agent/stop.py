@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 
+from gatekeeper.agent.event import Event
 from gatekeeper.agent.message import brief
 from gatekeeper.report import APPROVALS, Finding, Report, Severity, Status, Verdict
 from gatekeeper.rungs import service_hold
@@ -26,6 +26,8 @@ _FOR_THE_AGENT = (
 _VOLATILE = re.compile(r"0x[0-9a-f]+|\bgk-\w+|\b\d+([-.,] ?\d+)*s?\b")
 
 _FAILED = "Gatekeeper: fail. Fix this before you finish, without weakening any check."
+_FAILED_BEFORE = "Gatekeeper: the change does not pass. It failed in the same way before this conversation."
+_OLD_ONES_LEFT_OUT = "Findings from before this conversation are not listed; leave them, unless they are your task."
 _UNDECIDED = "Gatekeeper could not decide. If your change is the cause, fix it; if not, say so."
 _HELD = "Gatekeeper: hold. A person must decide on this change; it needs an approval to merge."
 _HELD_FOR_THE_AGENT = (
@@ -33,19 +35,22 @@ _HELD_FOR_THE_AGENT = (
     "If you did, leave it, and explain it to the user in your last message."
 )
 _WARNED = (
-    "Gatekeeper: pass, with warnings that you can clear. Fix those that belong to your task, "
+    "Gatekeeper: your edits pass, with warnings that you can clear. Fix those that belong to your task, "
     "and tell the user of any that you leave. They will not be sent again."
 )
 
 
 @dataclass(frozen=True)
-class Stop:
-    """The end of an agent's turn."""
+class Checked:
+    """The gate's result at the end of a turn."""
 
-    cwd: str = "."
-    session_id: str = ""
-    continued: bool = False  # a hook has already made this turn go on
-    aborted: bool = False  # by the user, or by an error of the agent's own
+    whole: Report
+    new: Report  # the same, without what was there before the conversation
+    base_option: str = ""  # the `--base` with which `gatekeeper check` gives `whole`, if it needs one
+
+    @classmethod
+    def all_new(cls, report: Report) -> Checked:
+        return cls(report, report)
 
 
 @dataclass(frozen=True)
@@ -65,14 +70,16 @@ class _Session:
     rounds: int = 0  # how often in a row the agent was sent back, for any reason
     continued: bool = False
     sent: list[str] = field(default_factory=list)  # digests of the holds and warnings that the agent has heard of
-    shown: str = ""  # the last hold that the person was told of
+    shown: str = ""  # a digest of the last hold or old failure that the person was told of
 
 
-def decide(report: Report, stop: Stop, memory: Cache, repeats: int, only_failures: bool = False) -> Decision:
-    report = service_hold.for_an_agent(report)
+def decide(checked: Checked, stop: Event, memory: Cache, repeats: int, only_failures: bool = False) -> Decision:
+    """The agent is sent back only for what is new. The person is told of the rest too."""
+    whole, new = map(service_hold.for_an_agent, (checked.whole, checked.new))
+    checked = replace(checked, whole=whole, new=new)
     entry = memory.entry("conversation", stop.session_id, most_kept=MOST_CONVERSATIONS)
     session = _Session(**entry.get() or {})
-    outcome = _outcome(report)
+    outcome = _outcome(new)
     if session.continued and not stop.continued:  # a new turn
         session.times = session.rounds = 0
     session.times = session.times + 1 if outcome == session.outcome else 1
@@ -81,43 +88,58 @@ def decide(report: Report, stop: Stop, memory: Cache, repeats: int, only_failure
     # With nowhere to count, one round a turn is all that is safe.
     can_count = entry.get() == asdict(session)
     may_go_on = session.rounds < max(MOST_ROUNDS, repeats) if can_count else not stop.continued
-    if report.verdict in (Verdict.FAIL, Verdict.ERROR):
-        decision = _on_failure(report, session, may_go_on, repeats)
+    if new.verdict in (Verdict.FAIL, Verdict.ERROR):
+        decision = _on_failure(checked, session, may_go_on, repeats)
     else:
-        decision = _on_hold_or_pass(report, session, may_go_on and not only_failures)
+        decision = _on_hold_or_pass(checked, session, may_go_on and not only_failures)
     session.rounds = session.rounds + 1 if decision.send_back else 0
     entry.put(asdict(session))
     return decision
 
 
-def _on_failure(report: Report, session: _Session, may_go_on: bool, repeats: int) -> Decision:
+def concerns_the_agent(found: Finding) -> bool:
+    """Whether an agent that caused this finding is sent back for it. A missing approval or service is not its doing."""
+    if found.rule == service_hold.RULE or found.rule.partition("/")[0] in APPROVALS:
+        return False
+    return found.severity is not Severity.WARN or found.rule in _FOR_THE_AGENT
+
+
+def _on_failure(checked: Checked, session: _Session, may_go_on: bool, repeats: int) -> Decision:
+    report = checked.new
     opening, allowed = (_FAILED, repeats) if report.verdict is Verdict.FAIL else (_UNDECIDED, 1)
     if may_go_on and session.times <= allowed:
-        return Decision(True, brief(opening, report, _deciding(report)))
+        return _sending_back(opening, checked, _deciding(report))
     again = f"the same {report.verdict} again" if session.times > 1 else f"one more {report.verdict}"
     stuck = f"Gatekeeper: {again}, so the loop ends here. The change does not pass."
-    return Decision(message=brief(stuck, report, _deciding(report)))
+    return Decision(message=brief(stuck, report, _deciding(report), checked.base_option))
 
 
-def _on_hold_or_pass(report: Report, session: _Session, may_go_on: bool) -> Decision:
-    news = [found for found in _for_the_agent(report) if _identity(found) not in session.sent]
+def _on_hold_or_pass(checked: Checked, session: _Session, may_go_on: bool) -> Decision:
+    whole, new = checked.whole, checked.new
+    # Nothing in a tree that equals its base is the agent's doing.
+    own = () if new.unchanged else filter(concerns_the_agent, new.findings)
+    news = [found for found in own if _identity(found) not in session.sent]
     if news and may_go_on:
         session.sent += map(_identity, news)
         is_held = any(found.severity is Severity.HOLD for found in news)
-        return Decision(True, brief(_HELD_FOR_THE_AGENT if is_held else _WARNED, report, news))
-    is_new, session.shown = session.shown != session.outcome, session.outcome
-    return Decision(message=brief(_HELD, report, _deciding(report)) if is_new and _deciding(report) else "")
+        return _sending_back(_HELD_FOR_THE_AGENT if is_held else _WARNED, checked, news)
+    outcome = digest(_outcome(whole), _outcome(new))
+    was_shown, session.shown = session.shown == outcome, outcome
+    blocking = [*_deciding(whole), *_deciding(new)]
+    if was_shown or not (blocking or whole.verdict is Verdict.ERROR):
+        return Decision()
+    opening = _HELD if whole.verdict is Verdict.HOLD else _FAILED_BEFORE
+    return Decision(message=brief(opening, whole, blocking, checked.base_option))
+
+
+def _sending_back(opening: str, checked: Checked, findings: list[Finding]) -> Decision:
+    if not set(_deciding(checked.whole)) <= set(checked.new.findings):
+        opening = f"{opening} {_OLD_ONES_LEFT_OUT}"
+    return Decision(True, brief(opening, checked.new, findings, checked.base_option))
 
 
 def _deciding(report: Report) -> list[Finding]:
     return [found for found in report.findings if found.severity.value == report.verdict]
-
-
-def _for_the_agent(report: Report) -> Iterable[Finding]:
-    """A missing approval or service is not the agent's doing, nor is anything in a tree that it has not changed."""
-    findings = (found for rung in report.rungs if rung.name not in APPROVALS for found in rung.findings)
-    findings = (found for found in findings if found.rule != service_hold.RULE)
-    return () if report.unchanged else (f for f in findings if f.severity is Severity.HOLD or f.rule in _FOR_THE_AGENT)
 
 
 def _identity(found: Finding) -> str:

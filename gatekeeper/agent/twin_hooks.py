@@ -8,14 +8,15 @@ import time
 from collections.abc import Iterator
 
 from gatekeeper.agent.adapters import ADAPTERS, Adapter, Claude
-from gatekeeper.agent.stop import MOST_CONVERSATIONS, Stop
+from gatekeeper.agent.event import Event
+from gatekeeper.agent.stop import MOST_CONVERSATIONS
 from gatekeeper.system.cache import Cache
 
 _SAME_STOP_SECONDS = 60
 
 
 @contextlib.contextmanager
-def taking_turns(adapter: Adapter, stop: Stop, memory: Cache) -> Iterator[bool]:
+def taking_turns(adapter: Adapter, stop: Event, memory: Cache) -> Iterator[bool]:
     """Wait for any other hook of the project. Yields whether this stop still needs an answer."""
     if memory.folder is None or not stop.session_id:
         yield True

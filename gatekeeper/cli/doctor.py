@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import sys
+from itertools import chain
 from pathlib import Path
 
 import click
 
+from gatekeeper.agent.diagnosis import hooks_found
 from gatekeeper.audit import doctor, services
 from gatekeeper.audit.evidence import Evidence
 from gatekeeper.cli import options, terminal
@@ -33,7 +35,7 @@ def command(config: Path | None, python: str | None, disposable: str | None) -> 
         standalone.open_standalone(Options(config=config, python=python, disposable=disposable)) as context,
         terminal.waiting_lines() as progress,
     ):
-        for label, text in doctor.setup_found(context):
+        for label, text in chain(doctor.setup_found(context), hooks_found(context.change.git, context.change.project)):
             click.echo(f"{label:13} {sanitize(one_line(text, 500))}")
         click.echo()
         shared = Evidence(context.code)

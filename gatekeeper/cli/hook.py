@@ -10,13 +10,14 @@ from typing import NoReturn
 
 import click
 
-from gatekeeper.agent import commit, stop, twin_hooks
+from gatekeeper.agent import commit, start, stop, turn, twin_hooks
 from gatekeeper.agent.adapters import ADAPTERS, MOST_INPUT, read_event
+from gatekeeper.agent.event import Event
 from gatekeeper.cli import options, terminal
 from gatekeeper.core.settings import IN_JUDGE_VARIABLE
 from gatekeeper.core.text import sanitize
 from gatekeeper.engine import gate
-from gatekeeper.errors import UsageError
+from gatekeeper.errors import GateError, UsageError
 from gatekeeper.repo.change import project_of
 from gatekeeper.repo.git import Git
 from gatekeeper.report import DETERMINISTIC, LADDER, Verdict
@@ -26,7 +27,7 @@ from gatekeeper.system.cache import Cache
 
 
 class _Hook(click.Command):
-    """To a Stop hook's caller, our exit code for bad usage means "block": the agent would be sent round for ever."""
+    """Exits with 1 when nothing was checked. An agent takes 2, and Gemini 3 too, for "block", and would loop."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         try:
@@ -39,6 +40,10 @@ class _Hook(click.Command):
             super().invoke(ctx)
         except UsageError as error:
             _refuse(str(error))
+        except (GateError, OSError) as error:
+            if ctx.params["pre_commit"]:
+                raise
+            _refuse(str(error))
 
 
 def _refuse(message: str) -> NoReturn:
@@ -48,6 +53,7 @@ def _refuse(message: str) -> NoReturn:
 
 @click.command("hook", cls=_Hook)
 @click.option("--agent", type=click.Choice(ADAPTERS), default="claude", help="Whose hook this is. Default: claude.")
+@click.option("--start", "is_start", is_flag=True, help="Note the working tree as a conversation starts.")
 @options.base
 @click.option("--up-to", type=click.Choice(LADDER), default=DETERMINISTIC[-1], metavar="RUNG", help="Default: proof.")
 @click.option("--repeats", type=click.IntRange(1), default=3, help="How often one failure may block. Default: 3.")
@@ -63,6 +69,7 @@ def _refuse(message: str) -> NoReturn:
 @options.disposable
 def command(
     agent: str,
+    is_start: bool,
     base: str | None,
     up_to: str,
     repeats: int,
@@ -77,32 +84,48 @@ def command(
 ) -> None:
     """Serve as a coding agent's end-of-turn hook, or as a pre-commit hook.
 
-    Reads the agent's event on standard input, and sends the agent back to work while the change fails.
+    Reads the agent's event on standard input, and sends the agent back to work while its change fails.
+    After `hook --start` at the start of the conversation, only what is new since then counts.
     """
-    if os.environ.get(IN_JUDGE_VARIABLE):  # the agent that wants to stop is our own judge
-        click.echo("{}")
+    if os.environ.get(IN_JUDGE_VARIABLE):  # the agent is our own judge
+        if not is_start:
+            click.echo("{}")
         return
     chosen = Options(base=base, config=config, python=python, up_to=up_to, fail_fast=True, require=require)
     chosen = replace(chosen, disposable=disposable)
     if pre_commit:
+        if is_start:
+            raise UsageError("--start is for an agent's hook; leave out --start or --pre-commit")
         commit.leave_hook_environment()
-        report = gate.check(commit.with_reachable_base(_located(chosen, Path.cwd(), project)))
+        folder = Git.find(Path.cwd()).root / project if project else Path.cwd()
+        report = gate.check(commit.with_reachable_base(replace(chosen, directory=folder)))
         terminal.show(service_hold.for_an_agent(report))
         sys.exit(0 if report.verdict is Verdict.HOLD else report.verdict.exit_code)
     adapter, decision = ADAPTERS[agent], stop.Decision()
-    event = read_event(adapter, b"" if sys.stdin.isatty() else sys.stdin.buffer.read(MOST_INPUT + 1))
+    event = read_event(adapter, b"" if sys.stdin.isatty() else sys.stdin.buffer.read(MOST_INPUT + 1), is_start)
+    if is_start:  # it prints nothing, since agents add that output to the model's context
+        start.note(Git.find(Path(event.cwd).absolute()), event, with_tree=not event.resumed)
+        return
     if not event.aborted:
-        chosen = _located(replace(chosen, affected=affected), Path(event.cwd).absolute(), project)
-        root = Git.find(chosen.directory).root
-        memory = Cache.of(root / project_of(chosen.directory, root))
+        git = Git.find(Path(event.cwd).absolute())
+        noted = start.note(git, event, with_tree=False)
+        folder = _project_folder(git, event, noted, project)
+        memory = Cache.of(git.root / project_of(folder, git.root))
         with twin_hooks.taking_turns(adapter, event, memory) as is_unanswered:
             if is_unanswered:
-                decision = stop.decide(gate.check(chosen), event, memory, repeats, only_failures)
+                checked = turn.check(git, replace(chosen, directory=folder, affected=affected), noted)
+                decision = stop.decide(checked, event, memory, repeats, only_failures)
     if decision.message and not (decision.send_back or adapter.can_tell_the_person):
         click.echo(decision.message, err=True)  # the agent's log of hooks keeps it
     if reply := adapter.reply(decision):
         click.echo(reply)
 
 
-def _located(chosen: Options, folder: Path, project: str | None) -> Options:
-    return replace(chosen, directory=Git.find(folder).root / project if project else folder)
+def _project_folder(git: Git, event: Event, noted: start.Start | None, project: str | None) -> Path:
+    """The chosen project, or the one that the agent is in. At a monorepo's root, the one that it started in."""
+    if project:
+        if not (git.root / project).is_dir():
+            raise UsageError(f"--project: {git.root / project} is not a folder; name the project's folder")
+        return git.root / project
+    started_in = noted.project if noted and (git.root / noted.project).is_dir() else ""
+    return git.root / (project_of(Path(event.cwd), git.root) or started_in)

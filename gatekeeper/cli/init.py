@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 
 from gatekeeper.agent.adapters import ADAPTERS
-from gatekeeper.agent.setup import add_agents_notes, add_stop_hook
+from gatekeeper.agent.setup import add_agents_notes, add_hooks
 from gatekeeper.audit import enforcement
 from gatekeeper.core.text import decode, one_line, sanitize
 from gatekeeper.errors import UsageError
@@ -100,7 +100,7 @@ def command(
     click.echo("\n".join(said))
     adapters = [ADAPTERS[name] for name in agents or ("claude",) if hook]
     for adapter in adapters:
-        click.echo(add_stop_hook(root, project, adapter))
+        click.echo(add_hooks(git, project, adapter))
     if agents_md:
         click.echo(add_agents_notes(root / project))
 

@@ -18,9 +18,9 @@ from gatekeeper.system import sandbox
 _MOST_DIFFS = 50  # in one rung
 
 
-def check(options: Options, progress: Progress = no_progress) -> Report:
-    """Judge the working tree."""
-    with open_ruled(options) as context:
+def check(options: Options, progress: Progress = no_progress, change: Change | None = None) -> Report:
+    """Judge the working tree, or `change`."""
+    with open_ruled(options, change) as context:
         report = examine(context, Policy.of(context.change, options.config), progress)
         return conclude(report, context, progress)
 

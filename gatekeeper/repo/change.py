@@ -55,7 +55,7 @@ class Change:
         if head is None:
             if base not in (None, "HEAD"):
                 raise UsageError(f"unknown ref '{base}': the repository has no commit yet; leave out --base")
-            head = base_sha = git.text("hash-object", "-t", "tree", "--stdin")  # the empty tree
+            head = base_sha = git.empty_tree
         else:
             name, base_sha = git.merge_base(base, head)
         git, tree, conflicts = snapshot.take(git, scratch)

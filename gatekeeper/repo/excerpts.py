@@ -16,6 +16,7 @@ _MOST_ON_A_SIDE = 8  # removed lines of one edit, and added lines
 _WIDTH = 200
 _VISIBLE = 90  # characters that a comment shows without scrolling
 _LONGEST_COMPARED = 2000  # lines; difflib is slow on more
+_LEFT_OUT = re.compile(r"(?m)^[+-]\.\.\. \d+ more line|^@@ and \d+ more edit|^@@ .* is a binary file$|^[+-].*\S\.\.\.$")
 
 
 def of_file(change: Change, path: str, line: int | None = None) -> str:
@@ -49,6 +50,11 @@ def edits_in(excerpt: str) -> Iterator[tuple[str, str]]:
     """Each edit of an excerpt: its changed lines, which tell it from other edits, and its whole text."""
     for text in filter(None, re.split(r"\n(?=@@ )", excerpt)):
         yield "\n".join(line for line in text.split("\n") if line.startswith(("+", "-"))) or text, text
+
+
+def is_shortened(excerpt: str) -> bool:
+    """Whether the excerpt leaves out some lines or edits, or the end of a long line."""
+    return _LEFT_OUT.search(excerpt) is not None
 
 
 def _distance(line: int, span: range) -> int:

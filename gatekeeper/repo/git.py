@@ -23,7 +23,7 @@ LOCATING_VARIABLES = (
     "GIT_ALTERNATE_OBJECT_DIRECTORIES",
 )
 _SETTINGS = ("core.fsmonitor=false", "core.splitIndex=false", "core.safecrlf=false", "core.hooksPath=/dev/null")
-_DEFAULT_BRANCHES = ("origin/HEAD", "origin/main", "origin/master", "main", "master", "trunk", "develop")
+DEFAULT_BRANCHES = ("origin/HEAD", "origin/main", "origin/master", "main", "master", "trunk", "develop")
 
 
 @dataclass(frozen=True)
@@ -72,6 +72,21 @@ class Git:
         done = self.attempt("rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
         return None if done.code else done.stdout.decode().strip()
 
+    def full_name(self, ref: str) -> str:
+        """The branch or tag that `ref` stands for, as `refs/remotes/origin/main` for `origin/HEAD`; "" if none."""
+        done = self.attempt("rev-parse", "--verify", "--quiet", "--symbolic-full-name", "--end-of-options", ref)
+        name = os.fsdecode(done.stdout).strip()
+        return name if name.startswith("refs/") else ""
+
+    def common_ancestor(self, one: str, other: str) -> str | None:
+        done = self.attempt("merge-base", "--end-of-options", one, other)
+        return None if done.code else done.stdout.decode().strip()
+
+    @property
+    def empty_tree(self) -> str:
+        """Stands for the base where there is no commit."""
+        return self.text("hash-object", "-t", "tree", "--stdin")
+
     def blobs(self, ids: Iterable[str]) -> dict[str, bytes]:
         wanted = list(dict.fromkeys(ids))
         data = self.run("cat-file", "--batch", stdin="\n".join(wanted).encode()) if wanted else b""
@@ -90,7 +105,7 @@ class Git:
 
         In the middle of a merge, the commits that are being merged in count as part of `head`.
         """
-        for name in _DEFAULT_BRANCHES if ref is None else (ref,):
+        for name in DEFAULT_BRANCHES if ref is None else (ref,):
             done = self.attempt("merge-base", "--end-of-options", name, head, *self.merging)
             if done.code == 0:
                 return name, done.stdout.decode().strip()
@@ -103,7 +118,7 @@ class Git:
     @property
     def default_branch(self) -> str:
         """Its name on the server, as far as this clone shows; else the current branch's."""
-        found = next((name for name in _DEFAULT_BRANCHES if self.commit(name)), "HEAD")
+        found = next((name for name in DEFAULT_BRANCHES if self.commit(name)), "HEAD")
         target = self.attempt(
             "symbolic-ref", "--short", "refs/remotes/origin/HEAD" if found == "origin/HEAD" else found
         )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import posixpath
 import shutil
+from itertools import accumulate
 from pathlib import Path
 
 from gatekeeper.repo.git import Git
@@ -12,8 +13,11 @@ from gatekeeper.repo.git import Git
 TOOL_CACHES = frozenset({"__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".hypothesis", ".tox", ".nox"})
 
 
-def take(git: Git, scratch: Path) -> tuple[Git, str, tuple[str, ...]]:
-    """Return a Git whose index and new objects live in `scratch`, the tree's id, and the paths with a conflict."""
+def take(git: Git, scratch: Path, most_bytes: int | None = None) -> tuple[Git, str, tuple[str, ...]]:
+    """Return a Git whose index and new objects live in `scratch`, the tree's id, and the paths with a conflict.
+
+    With `most_bytes`, the smallest files are stored up to that total. The tree only names the content of the others.
+    """
     (scratch / "objects/info").mkdir(parents=True, exist_ok=True)
     (scratch / "objects/info/alternates").write_bytes(os.fsencode(git.common / "objects"))
     if (git.folder / "index").exists():
@@ -31,8 +35,23 @@ def take(git: Git, scratch: Path) -> tuple[Git, str, tuple[str, ...]]:
     _update(git, gone, "--force-remove")
     untracked = _worth_judging([path for tag, path in listed if tag == "?"])
     changed = [path for path in (*marked, *modified) if path not in gone or (git.root / path).is_symlink()]
-    _update(git, [*changed, *untracked], "--add", "--remove", "--replace")
-    return git, git.text("write-tree"), conflicts
+    paths = list(dict.fromkeys([*changed, *untracked]))
+    too_large = set() if most_bytes is None else _over_the_total(git.root, paths, most_bytes)
+    _update(git, [path for path in paths if path not in too_large], "--add", "--remove", "--replace")
+    _update(git, sorted(too_large), "--add", "--remove", "--replace", "--info-only")
+    return git, git.text("write-tree", *(["--missing-ok"] if too_large else [])), conflicts
+
+
+def add_objects(scratch: Path, other: Path) -> None:
+    """Let the Git of the snapshot in `scratch` read the snapshot in `other` too."""
+    with (scratch / "objects/info/alternates").open("ab") as file:
+        file.write(b"\n" + os.fsencode(other / "objects"))
+
+
+def _over_the_total(root: Path, paths: list[str], most_bytes: int) -> set[str]:
+    sizes = sorted(((root / path).lstat().st_size, path) for path in paths if os.path.lexists(root / path))
+    totals = accumulate(size for size, _ in sizes)
+    return {path for (_, path), total in zip(sizes, totals, strict=True) if total > most_bytes}
 
 
 def _update(git: Git, paths: list[str], *flags: str) -> None:

@@ -1,65 +1,16 @@
-"""Each agent's documented contract: where its hooks are listed, what it sends, and what it takes for a reply."""
+"""Each agent's documented contract: what it sends, and what it takes for a reply."""
 
-import codecs
 import json
-import shlex
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from variations import slow_except
 
 from gatekeeper.agent.adapters import ADAPTERS, read_event
-from gatekeeper.agent.setup import add_stop_hook
-from gatekeeper.agent.stop import Decision, Stop
-from gatekeeper.errors import UsageError
+from gatekeeper.agent.event import Event
+from gatekeeper.agent.stop import Decision
 
 BROKEN = {"cafe/new.py": "def broken(:\n"}
-INSTALLED = {
-    "claude": (
-        ".claude/settings.json",
-        {"hooks": {"Stop": [{"hooks": [{"type": "command", "command": "gatekeeper hook", "timeout": 1800}]}]}},
-    ),
-    "codex": (
-        ".codex/hooks.json",
-        {
-            "hooks": {
-                "Stop": [{"hooks": [{"type": "command", "command": "gatekeeper hook --agent codex", "timeout": 1800}]}]
-            }
-        },
-    ),
-    "cursor": (
-        ".cursor/hooks.json",
-        {"version": 1, "hooks": {"stop": [{"command": "gatekeeper hook --agent cursor", "timeout": 1800}]}},
-    ),
-    "gemini": (
-        ".gemini/settings.json",
-        {
-            "hooks": {
-                "AfterAgent": [
-                    {
-                        "hooks": [
-                            {
-                                "name": "gatekeeper",
-                                "type": "command",
-                                "command": "gatekeeper hook --agent gemini",
-                                "timeout": 1_800_000,
-                            }
-                        ]
-                    }
-                ]
-            }
-        },
-    ),
-    "copilot": (
-        ".github/hooks/gatekeeper.json",
-        {
-            "version": 1,
-            "hooks": {
-                "agentStop": [{"type": "command", "bash": "gatekeeper hook --agent copilot", "timeoutSec": 1800}]
-            },
-        },
-    ),
-}
 
 
 def event(agent, folder, session="s", again=False):
@@ -84,14 +35,6 @@ def hook(repo, agent, given):
     return json.loads(done.stdout or "{}")
 
 
-@pytest.mark.parametrize("agent", ADAPTERS)
-def test_the_hook_is_installed_once_as_the_agent_lists_them(tmp_path, agent):
-    assert "added" in add_stop_hook(tmp_path, "", ADAPTERS[agent])
-    assert "already" in add_stop_hook(tmp_path, "", ADAPTERS[agent])
-    name, expected = INSTALLED[agent]
-    assert json.loads((tmp_path / name).read_text()) == expected
-
-
 @pytest.mark.parametrize("agent", slow_except(["claude", "gemini"], ADAPTERS))
 def test_a_failure_is_sent_back_in_the_agents_own_form(repo, agent):
     reply = hook(repo.propose(BROKEN), agent, event(agent, repo.root))
@@ -104,7 +47,7 @@ def test_a_failure_is_sent_back_in_the_agents_own_form(repo, agent):
 )
 def test_the_folder_the_conversation_and_the_round_are_read(hook_of, sender):
     data = json.dumps(event(sender, "/code", "talk", again=True)).encode()
-    assert read_event(ADAPTERS[hook_of], data) == Stop("/code", "talk", continued=True)
+    assert read_event(ADAPTERS[hook_of], data) == Event("/code", "talk", continued=True)
 
 
 def test_a_pass_is_json_and_a_message_for_the_person_never_restarts_the_agent():
@@ -127,29 +70,9 @@ def test_of_two_installed_hooks_one_answers_each_stop(repo, agent):
     assert [bool(hook(repo, name, given)) for name in (agent, "claude")] == [True, False]
 
 
-def test_what_the_file_holds_is_kept(tmp_path):
-    path = tmp_path / ".claude/settings.json"
-    path.parent.mkdir()
-    theirs = {"hooks": [{"type": "command", "command": "say 'fertig, schön'"}]}
-    path.write_bytes(codecs.BOM_UTF8 + json.dumps({"model": "x", "hooks": {"Stop": [theirs]}}, indent="\t").encode())
-    add_stop_hook(tmp_path, "", ADAPTERS["claude"])
-    [ours] = INSTALLED["claude"][1]["hooks"]["Stop"]
-    assert json.loads(path.read_bytes()) == {"model": "x", "hooks": {"Stop": [theirs, ours]}}
-    assert b'\n\t"model"' in path.read_bytes()
-
-
-def test_copilots_one_file_lists_every_project_of_a_monorepo(tmp_path):
-    for project in ("my api", "web", "web"):
-        add_stop_hook(tmp_path, project, ADAPTERS["copilot"])
-    hooks = json.loads((tmp_path / ".github/hooks/gatekeeper.json").read_text())["hooks"]["agentStop"]
-    assert [shlex.split(entry["bash"])[-2:] for entry in hooks] == [["--project", "my api"], ["--project", "web"]]
-
-
-@pytest.mark.parametrize("text", ["{,}", "[]", '{"hooks": []}', '{"hooks": {"Stop": {}}}'])
-def test_settings_that_cannot_be_read_are_left_alone(tmp_path, text):
-    path = tmp_path / ".claude/settings.json"
-    path.parent.mkdir()
-    path.write_text(text)
-    with pytest.raises(UsageError, match=r"settings\.json"):
-        add_stop_hook(tmp_path, "", ADAPTERS["claude"])
-    assert path.read_text() == text
+@pytest.mark.parametrize(
+    ("source", "resumed"),
+    [("startup", False), ("new", False), ("clear", False), ("resume", True), ("compact", True), ("unheard of", True)],
+)
+def test_only_a_known_kind_of_start_is_a_new_conversation(source, resumed):
+    assert read_event(ADAPTERS["claude"], json.dumps({"source": source}).encode(), is_start=True).resumed is resumed

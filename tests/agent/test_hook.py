@@ -6,9 +6,10 @@ from dataclasses import replace
 import pytest
 from projects import BUG, SOURCE, swap
 
-from gatekeeper.agent import commit
+from gatekeeper.agent import commit, stop
+from gatekeeper.agent.event import Event
 from gatekeeper.agent.setup import add_agents_notes
-from gatekeeper.agent.stop import MOST_ROUNDS, Stop, decide
+from gatekeeper.agent.stop import MOST_ROUNDS, Checked
 from gatekeeper.report import Finding, Report, RungResult, Severity, Status
 from gatekeeper.rules import finding
 from gatekeeper.rungs.context import Options
@@ -53,6 +54,10 @@ def test_a_hold_goes_to_the_agent_once_then_to_the_person_and_stops_no_commit(re
         ((), '{"cwd": 3}', "cwd"),
         (("--nope",), "", "nope"),
         (("--base", "x"), "", "'x'"),
+        (("--base", "x"), '{"session_id": "s"}', "'x'"),
+        (("--project", "x"), "", "is not a folder"),
+        (("--start",), "not json", "not a SessionStart event"),
+        (("--start", "--pre-commit"), "", "leave out --start"),
     ],
 )
 def test_bad_usage_is_told_and_never_blocks(repo, args, given, says):
@@ -61,15 +66,26 @@ def test_bad_usage_is_told_and_never_blocks(repo, args, given, says):
     assert says in done.stderr
 
 
+def test_a_base_that_cannot_be_found_never_blocks(repo):
+    repo.propose({}).git("checkout", "-q", "--orphan", "unrelated")
+    repo.commit(message="Unrelated")
+    done = repo.cli("hook", "--agent", "gemini", input="{}")
+    assert (done.returncode, done.stdout, "share no commit" in done.stderr) == (1, "", True)
+
+
 def failing(message, copies=1):
     found = Finding("judge/objection", Severity.FAIL, "a.py", 1, message, "fix it", "detail\n" * 500)
     warning = replace(found, severity=Severity.WARN, message="by the way")
     return Report("", "", (RungResult.of("judge", "", [warning, *[found] * copies]),))
 
 
+def decide(report, *args, **more):
+    return stop.decide(Checked.all_new(report), *args, **more)
+
+
 def blocks(memory, *reports, session="s"):
-    stops = (Stop(session_id=session, continued=turn > 0) for turn in range(len(reports)))
-    return [decide(report, stop, memory, 3).send_back for report, stop in zip(reports, stops, strict=True)]
+    events = (Event(session_id=session, continued=turn > 0) for turn in range(len(reports)))
+    return [decide(report, event, memory, 3).send_back for report, event in zip(reports, events, strict=True)]
 
 
 def test_the_same_failure_ends_the_loop_and_a_new_one_or_a_new_turn_does_not(tmp_path):
@@ -97,7 +113,7 @@ def test_each_warning_that_the_agent_can_clear_is_sent_once(tmp_path):
     reports = reporting(survivor), reporting(unrun[0]), reporting(unrun[1]), reporting(unrun[1], silenced)
     assert blocks(Cache.of(tmp_path), *reports, reports[-1]) == [False, True, False, True, False]
     assert blocks(Cache(), reports[1], reports[1]) == [True, False]
-    assert not decide(reports[1], Stop(), Cache(), 3, only_failures=True).message
+    assert not decide(reports[1], Event(), Cache(), 3, only_failures=True).message
 
 
 def test_the_loop_ends_though_every_round_brings_something_new(tmp_path):
@@ -109,14 +125,14 @@ def test_the_loop_ends_though_every_round_brings_something_new(tmp_path):
 def test_every_failure_is_named_before_any_space_goes_to_deprecations():
     noise = "/env/lib/old.py:7: DeprecationWarning: stop using this\n  warn()\n" * 30
     failures = [finding("tests/failed", f"test_{n}", detail=f"{'E  long' * 60}\n" * 5 + noise) for n in range(9)]
-    message = decide(reporting(*failures), Stop(), Cache(), 3).message
+    message = decide(reporting(*failures), Event(), Cache(), 3).message
     assert all(f"test_{n}" in message for n in range(9))
     assert ("E  long" in message, "Deprecation" in message) == (True, False)
 
 
 @pytest.mark.slow
 def test_the_reason_is_short_and_leaves_out_warnings():
-    reason = decide(failing("x" * 900, copies=3000), Stop(), Cache(), 3).message
+    reason = decide(failing("x" * 900, copies=3000), Event(), Cache(), 3).message
     assert len(reason) < 4200
     assert "by the way" not in reason
 

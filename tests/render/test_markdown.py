@@ -9,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from gatekeeper.agent.stop import Stop, decide
+from gatekeeper.agent.event import Event
+from gatekeeper.agent.stop import Checked, decide
 from gatekeeper.github import comment_state
 from gatekeeper.render import annotations, escape, markdown, render
 from gatekeeper.render.origin import Origin
@@ -77,7 +78,8 @@ def test_a_hold_opens_with_the_decision_and_the_diff_and_has_no_noise():
     order = ["Is the new behavior intended?", "### Behavior changed", "-a\n+b", "<details>", "| rung |"]
     assert sorted(order, key=text.index) == order
     assert "nobody has approved" not in text
-    for shown in (html.unescape(text), render(held, "text"), decide(held, Stop(), Cache(), 3).message):
+    for_the_agent = decide(Checked.all_new(held), Event(), Cache(), 3).message
+    for shown in (html.unescape(text), render(held, "text"), for_the_agent):
         assert ("<Cart object> wrote <tmp>/bill.txt" in shown, "Behavior changed" in shown) == (True, True)
         assert not re.search("0x7f|gk-|FAILURES|_____|rootdir", shown)
 
