@@ -14,7 +14,7 @@ from gatekeeper.core.settings import IN_JUDGE_VARIABLE, JUDGE_KEY_VARIABLE
 from gatekeeper.core.text import one_line
 from gatekeeper.errors import GateError
 from gatekeeper.repo.git import LOCATING_VARIABLES
-from gatekeeper.rungs.judge import envelopes
+from gatekeeper.rungs.judge import complaints, envelopes
 from gatekeeper.rungs.judge.model import MOST_BYTES, NoAnswer, Reply, Schema, redacted
 from gatekeeper.rungs.judge.programs import claude, codex, command_line, gemini, recipes, refusals
 from gatekeeper.system import process
@@ -52,23 +52,32 @@ class CommandModel:
             )
         name = self.command.program
         refusals.check_program(name)
-        done = self._run(self.request(instructions, question, schema)["input"], json.dumps(schema))
+        prompt = self.request(instructions, question, schema)["input"]
+        done = self._run(prompt, json.dumps(schema))
         if done.timed_out:
-            raise NoAnswer(f"{name} ran out of time; raise [judge] timeout if it needs longer", done.output, self.key)
+            raise self._no_answer(f"{name} ran out of time", done, prompt)
         if done.flooded:
             raise NoAnswer(f"{name} printed more than {MOST_BYTES // 2**20} MiB")
         reply, failure = envelopes.unwrap(done.stdout.decode("utf-8-sig", "replace"))
         if done.code:
-            raise self._no_answer(f"{name} exited with {done.code}", failure, done)
+            raise self._no_answer(f"{name} exited with {done.code}", done, prompt)
         if failure:
-            raise self._no_answer(f"{name} failed", failure, done)
+            raise self._no_answer(f"{name} failed", done, prompt)
         if not reply.text.strip():
-            raise self._no_answer(f"{name} printed no answer", failure, done)
+            raise self._no_answer(f"{name} printed no answer", done, prompt)
         return reply
 
-    def _no_answer(self, what: str, failure: str, done: process.Completed) -> NoAnswer:
-        """Return the error to raise, quoting `failure`, from the program's own JSON, or else its last output."""
-        complaint = failure or envelopes.complaint(done.stderr.decode(errors="replace").strip() or done.output)
+    def _no_answer(self, what: str, done: process.Completed, prompt: str) -> NoAnswer:
+        """Return the error to raise, with the reason that the program gave."""
+        # Codex prints the prompt, whose text must not be taken for the program's own.
+        output = [
+            data.decode("utf-8-sig", "replace").replace(prompt.strip(), "") for data in (done.stdout, done.stderr)
+        ]
+        if done.timed_out:  # some programs retry a refused request until they are ended
+            complaint = complaints.stated_error(*output)
+            what += ", after this" if complaint else "; raise [judge] timeout if it needs longer"
+        else:
+            complaint = complaints.stated_error(*output) or complaints.last_words(*output)
         quoted = one_line(redacted(complaint, self.key), _MOST_QUOTED_CHARACTERS)
         return NoAnswer(f"{what}: {quoted}" if quoted else what, done.output, self.key)
 

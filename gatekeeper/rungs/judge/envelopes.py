@@ -12,7 +12,6 @@ from gatekeeper.rungs.judge.apis import count_tokens
 from gatekeeper.rungs.judge.model import Reply
 
 _VALUE_START = re.compile(r"(?m)^[{\[]")
-_LINES_OF_A_COMPLAINT = 3  # at the end of the output
 
 
 def unwrap(output: str) -> tuple[Reply, str]:
@@ -39,15 +38,6 @@ def unwrap(output: str) -> tuple[Reply, str]:
             case dict() if "type" not in value:  # the answer itself, with no envelope
                 reply = Reply(json.dumps(value))
     return reply, failure
-
-
-def complaint(output: str) -> str:
-    """Why a command failed. Gemini ends its standard error with an envelope, and Codex with `ERROR:` lines."""
-    last_lines = output.splitlines()[-_LINES_OF_A_COMPLAINT:]
-    if errors := [line for line in last_lines if line.startswith("ERROR:")]:
-        return errors[-1]
-    _, failure = unwrap(output)
-    return failure or "\n".join(last_lines)
 
 
 def _answer(answer: object) -> str:

@@ -11,6 +11,7 @@ from projects import BUG
 from gatekeeper.core.settings import IN_JUDGE_VARIABLE
 from gatekeeper.errors import UsageError
 from gatekeeper.repo import settings_file
+from gatekeeper.rungs.judge import complaints
 from gatekeeper.rungs.judge.envelopes import unwrap
 
 ANSWERS = """
@@ -65,6 +66,7 @@ def test_the_command_cannot_set_off_our_hook(repo):
             "1: No quota",
         ),
         ("raise SystemExit('warning: ' + 'long ' * 99 + '\\nERROR: No quota')", "1: ERROR: No quota"),
+        ("import sys; sys.exit(sys.stdin.read() + 'No quota')", "exited with 1: No quota"),
         ("", "printed no answer"),
         ("print('Looks good to me!')", "malformed"),
         ("import time; time.sleep(60)", "ran out of time"),
@@ -73,6 +75,28 @@ def test_the_command_cannot_set_off_our_hook(repo):
 def test_a_failure_is_an_error_that_quotes_the_command(repo, program, code, said):
     result = repo.propose(CHANGE, settings([program(code)], "timeout = 1" * ("sleep" in code))).rung("judge")
     assert (result.status, said in result.summary) == ("error", True)
+
+
+REFUSAL = json.dumps({"error": {"message": "No quota", "code": 429}})
+
+
+@pytest.mark.parametrize(
+    ("stdout", "stderr", "reason"),
+    [
+        (json.dumps({"type": "turn.failed", "error": {"message": REFUSAL}}), "WARNING: no sandbox", "No quota"),
+        ("", "Warning: no colours\n" + json.dumps({"error": {"message": REFUSAL, "code": 400}}, indent=2), "No quota"),
+        ("", f"ERROR: {REFUSAL}\ntokens used\n0\nbye", "ERROR: No quota"),
+        ("", "error: no such option\n\nUsage: model [OPTIONS]\n\nTry '--help'.", "error: no such option"),
+        ("", "Unknown argument: x\nUsage: model\n  -h  Show help", "Unknown argument: x"),
+        ("", "Traceback:\n  File 'a.py'\nKeyError: 'key'\nbye", "KeyError: 'key'"),
+        ("", "\x1b[31mError:\x1b[0m No quota\n    at run (a.js:1)\n  status: 429\n}", "Error: No quota"),
+        ("Not logged in", "(node:7) DeprecationWarning: punycode\nnpm warn old\n  more", "Not logged in"),
+        ("", "No quota\n    at run (a.js:1)\nWARNING: error: no log\n- try this\n- or this", "No quota"),
+        ("", "Warning: no colours", ""),
+    ],
+)
+def test_the_reason_for_a_failure_is_found_among_the_noise(stdout, stderr, reason):
+    assert (complaints.stated_error(stdout, stderr) or complaints.last_words(stdout, stderr)) == reason
 
 
 @pytest.mark.parametrize(
