@@ -20,6 +20,13 @@ class SchemaError(ValueError):
     """The message names the key and the fix; the caller adds the file."""
 
 
+class UnknownKey(SchemaError):
+    def __init__(self, table: str, name: str, advice: str) -> None:
+        super().__init__(f"unknown key '{_join(table, name)}'; {advice}")
+        self.table = table
+        self.name = name
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """Suggest the name that a misspelled one was meant to be."""
     import difflib
@@ -82,7 +89,7 @@ def _convert_table(kind: Any, data: Any, key: str, strict: bool) -> Any:
     fields = {field.name: field for field in dataclasses.fields(kind)}
     for name in data:
         if strict and name not in fields:
-            raise SchemaError(f"unknown key '{_join(key, name)}'; {suggest(name, fields)}")
+            raise UnknownKey(key, name, suggest(name, fields))
     values = {}
     for name, field in fields.items():
         if name in data:

@@ -6,7 +6,7 @@ import difflib
 import re
 
 from gatekeeper import rules
-from gatekeeper.core.schema import SchemaError, build, suggest
+from gatekeeper.core.schema import SchemaError, UnknownKey, build, suggest
 from gatekeeper.core.settings import Config, Judge
 from gatekeeper.core.text import decode, parse_toml
 from gatekeeper.errors import UsageError
@@ -67,9 +67,19 @@ def parse(data: bytes, name: str) -> Config:
     try:
         config = build(Config, table, key)
         _check(config)
+    except UnknownKey as error:
+        home = _only_table_with(error.name)
+        advice = f"it belongs under [{'.'.join(filter(None, (key, home)))}]"
+        raise UsageError(f"{name}: {UnknownKey(error.table, error.name, advice) if home else error}") from None
     except SchemaError as error:
         raise UsageError(f"{name}: {error}") from None
     return config
+
+
+def _only_table_with(key: str) -> str:
+    """Return the table that has this key, such as "human" for "reviewers". Empty if none has it, or several do."""
+    tables = [name for name, table in vars(Config()).items() if key in getattr(table, "__dataclass_fields__", ())]
+    return tables[0] if len(tables) == 1 else ""
 
 
 def _resembles_our_name(name: str) -> bool:

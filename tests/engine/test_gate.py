@@ -66,6 +66,7 @@ def test_a_project_in_a_monorepo_is_judged_alone_with_paths_from_the_root(repo):
     ("settings", "says"),
     [
         ('[human]\nmdoe = "off"\n', "unknown key 'human.mdoe'; did you mean 'mode'?"),
+        ("self_approval = true\n", "unknown key 'self_approval'; it belongs under [human]"),
         ('[tests]\ntimeout = "5"\n', "'tests.timeout' must be a number"),
         ("[tests]\nworkers = 0\n", "'tests.workers' must be above 0"),
         ('[severity]\n"lint/neww" = "off"\n', "did you mean 'lint/new'?"),
