@@ -3,7 +3,7 @@ FROM $BASE
 
 # pyright from PyPI runs on Node, and the Node that comes in a wheel needs libatomic1.
 RUN apt-get update -qq \
-    && apt-get install -qq --yes --no-install-recommends git git-lfs make nodejs libatomic1 >/dev/null \
+    && apt-get install -qq --yes --no-install-recommends git git-lfs make nodejs libatomic1 tini >/dev/null \
     && rm -rf /var/lib/apt/lists/* /var/cache/apt/archives/*.deb
 
 # An environment of its own and off the PATH, so that a project cannot come to depend on our packages.
@@ -19,4 +19,5 @@ RUN echo /opt/gatekeeper/src > "$(echo /opt/gatekeeper/lib/python3*/site-package
 
 # No USER: the runner's mounts need root, and the change's code is run as nobody.
 # No shell: it would drop the inputs whose names have a hyphen. -I: no file in the checkout can be imported.
-ENTRYPOINT ["/opt/gatekeeper/bin/python", "-I", "-X", "utf8", "-m", "gatekeeper", "action"]
+# tini: the entry point is process 1, which has to reap orphans. A test that waits for one to end would wait for ever.
+ENTRYPOINT ["/usr/bin/tini", "-s", "--", "/opt/gatekeeper/bin/python", "-I", "-X", "utf8", "-m", "gatekeeper", "action"]

@@ -14,6 +14,9 @@ inputs:
   python-version:
     description: The Python that the project is installed for. By default, one that the project's own files allow.
     required: false
+  python:
+    description: The path of the interpreter that earlier steps installed the project into, for `install` set to `none`.
+    required: false
   install-env:
     description: Names of variables that only the install gets, such as a private index's password.
     required: false
@@ -44,6 +47,9 @@ inputs:
   cache:
     description: A folder that the workflow keeps between runs. A push fills it with the packages and the base's results, and a pull request only reads it.
     required: false
+  triage:
+    description: "`true` settles only what needs none of the change's code, such as a review, and otherwise sets `needs-check`."
+    default: "false"
 
 outputs:
   verdict:
@@ -52,6 +58,8 @@ outputs:
     description: "`false` if no rung ran, as for a pull request that is not an agent's."
   report:
     description: The path of the JSON report.
+  needs-check:
+    description: "`true` if `triage` left the change for another job to check."
 
 runs:
   using: docker

@@ -32,7 +32,7 @@ jobs:
           path: ${{ runner.temp }}/reports
           run-id: ${{ github.event.workflow_run.id }}
           github-token: ${{ github.token }}
-      - uses: ./
+      - uses: ./runner
         with:
           reports: ${{ runner.temp }}/reports
           fail-on-hold: false

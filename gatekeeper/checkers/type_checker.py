@@ -66,7 +66,7 @@ class InstalledTypeChecker(Checker):
 
     @classmethod
     def program(cls, workspace: Workspace) -> str | None:
-        return workspace.python.program(cls.name) or shutil.which(cls.name)
+        return workspace.python.program(cls.name) or shutil.which(cls.name, path=workspace.search_path)
 
     @classmethod
     def can_run(cls, workspace: Workspace) -> bool:

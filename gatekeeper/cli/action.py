@@ -6,7 +6,6 @@ import sys
 
 import click
 
-from gatekeeper.cli import options
 from gatekeeper.github import inputs
 
 
@@ -14,8 +13,7 @@ from gatekeeper.github import inputs
     "action",
     params=[click.Option([f"--{name}"], help=text) for name, text in inputs.OPTIONS.items()],
 )
-@options.python
-def command(python: str | None, **given: str | None) -> None:
+def command(**given: str | None) -> None:
     """Judge the pull request of a GitHub Actions event.
 
     Each option is one of the action's inputs, and is also read from INPUT_<NAME>. The token is read from
@@ -23,4 +21,4 @@ def command(python: str | None, **given: str | None) -> None:
     """
     from gatekeeper.github import action
 
-    sys.exit(action.run({name.replace("_", "-"): value for name, value in given.items()}, python))
+    sys.exit(action.run({name.replace("_", "-"): value for name, value in given.items()}))

@@ -13,12 +13,17 @@ from gatekeeper.agent.setup import add_agents_notes, add_hooks
 from gatekeeper.audit import enforcement
 from gatekeeper.core.text import decode, one_line, sanitize
 from gatekeeper.errors import UsageError
+from gatekeeper.github import workflows
+from gatekeeper.github.existing_ci.choice import choose
+from gatekeeper.github.existing_ci.placing import Place
 from gatekeeper.github.status import context_of
+from gatekeeper.github.workflow_text import UNPINNED
 from gatekeeper.github.workflows import Workflows
 from gatekeeper.render.origin import Origin
 from gatekeeper.repo import settings_file
 from gatekeeper.repo.change import project_of
 from gatekeeper.repo.git import Git
+from gatekeeper.repo.workflows.files import Files
 from gatekeeper.report import MOST_SHARDS
 from gatekeeper.rungs.context import Options, open_context
 from gatekeeper.system import cancellation
@@ -66,6 +71,12 @@ _ONLY_CRASHES_TABLES = re.compile(r'(\n\[(lint|mypy)\]\n(# .*\n){2}block = "cras
 )
 @click.option("--agents-md", is_flag=True, help="Add a few lines on the gate to AGENTS.md.")
 @click.option("--action", metavar="USES", help="Where the action is: OWNER/NAME@REF, or docker://IMAGE.")
+@click.option(
+    "--runner/--container",
+    "on_runner",
+    default=None,
+    help="Run the gate on the runner, after the project's own steps, or in its container. Default: as the tests need.",
+)
 @click.option("--force", is_flag=True, help="Replace workflow files of the same names.")
 def command(
     all_branches: bool | None,
@@ -77,25 +88,30 @@ def command(
     agents: tuple[str, ...],
     agents_md: bool,
     action: str | None,
+    on_runner: bool | None,
     force: bool,
 ) -> None:
     """Write the workflows and a short configuration.
 
-    In a monorepo, run it in each project's folder.
+    The gate's job starts from the job that runs your tests. In a monorepo, run this in each project's folder.
     """
-    uses = action or Origin.installed().action
-    if not _USES.fullmatch(uses):
-        raise UsageError(f"--action must be OWNER/NAME@REF, docker://IMAGE or ./PATH, not {uses!r}")
+    if action and not _USES.fullmatch(action):
+        raise UsageError(f"--action must be OWNER/NAME@REF, docker://IMAGE or ./PATH, not {action!r}")
     if agents and not hook:
         raise UsageError("--agent says whose hook to add; pass --hook too")
     git = Git.find(Path.cwd())
     root = git.root
-    project = project_of(Path.cwd(), root)
+    with open_context(Options(root, base="HEAD", project="", use_cache=False)) as whole_repository:
+        files = Files(whole_repository.change.head)
+        uses = workflows.for_the_container(action or _action_in_use(files) or Origin.installed().action)
+        wanted = _wanted_place(on_runner, action, uses)
+        choice = choose(files, project_of(Path.cwd(), root), git.default_branch, *wanted)
+    project = choice.project
     all_branches = _offer(all_branches, "An agent can leave no mark. Gate every pull request, not only marked ones?")
     audit = _offer(audit, "Look for checks that have stopped working every week, and keep one issue about them?")
 
-    workflows = Workflows(uses, project, shards, forks, bool(audit), git.default_branch)
-    said = [_write(root, *file, force) for file in workflows.files().items()]
+    texts = Workflows(uses, project, shards, forks, bool(audit), git.default_branch, choice.setup).files()
+    said = [*choice.said, "", *(_write(root, name, text, force) for name, text in texts.items())]
     said.append(_configure(root / project, {_EVERY_BRANCH: bool(all_branches), _REPORT_ONLY: report_only}))
     click.echo("\n".join(said))
     adapters = [ADAPTERS[name] for name in agents or ("claude",) if hook]
@@ -104,13 +120,15 @@ def command(
     if agents_md:
         click.echo(add_agents_notes(root / project))
 
-    steps = []
-    placeholder = Origin().action
-    if any(placeholder in decode((root / name).read_bytes()) for name in workflows.files() if (root / name).is_file()):
-        steps.append(f"Replace {placeholder} in the workflows with Gatekeeper's repository and a commit.")
+    steps = list(choice.to_do)
+    written = "".join(decode((root / name).read_bytes()) for name in texts if (root / name).is_file())
+    if f"uses: {Origin().repository}" in written:
+        steps.append(f"Replace {Origin().repository} in the workflows with Gatekeeper's repository.")
+    if UNPINNED in written:
+        steps.append("If you pin actions by commit and images by digest, pin the lines marked `unpinned` too.")
     when = "When you want it to block, remove `report_only`. Then in" if report_only else "In"
     steps += [
-        "Commit these files to the default branch.",
+        "Commit these files to the default branch. Until then, `gatekeeper check` holds them as a change to the gate.",
         f"{when} the branch's ruleset, require the status check `{context_of(project)}`: the status, not the job.",
         "Require a code owner's review of /.github/, since a pull request can edit its own workflow.",
         *(adapter.last_step for adapter in adapters if adapter.last_step),
@@ -128,6 +146,24 @@ def command(
     if open_offers := [f"  {text}" for is_open, text in offers if is_open]:
         click.echo("\nMore options of `gatekeeper init`:\n" + "\n".join(open_offers))
     click.echo("\n`gatekeeper doctor` shows whether each rung can reject a bad change in this project.")
+
+
+def _action_in_use(files: Files) -> str:
+    """Return the action that an earlier `init` wrote, so that running it again keeps the user's choice."""
+    ours = (path for path in files.tree.files if path.startswith(workflows.main_file("").removesuffix(".yml")))
+    found = (each for path in ours for each in re.findall(r"- id: gate\s+uses: (\S+)", files.tree.text(path)))
+    return next((uses for uses in found if _USES.fullmatch(uses) and not uses.startswith(Origin().repository)), "")
+
+
+def _wanted_place(on_runner: bool | None, action: str | None, uses: str) -> tuple[Place | None, str]:
+    """Return the place that the options ask for, with the reason. None leaves the choice to `init`."""
+    if workflows.is_an_image(uses):
+        if on_runner:
+            raise UsageError(f"--runner needs the action's repository, not {uses}; pass --action OWNER/NAME@REF")
+        return Place.CONTAINER, "the action is an image"
+    if on_runner is not None:
+        return (Place.RUNNER, "you passed --runner") if on_runner else (Place.CONTAINER, "you passed --container")
+    return (Place.RUNNER, "--action names the runner action") if action and action != uses else (None, "")
 
 
 def _offer(chosen: bool | None, question: str) -> bool | None:

@@ -7,19 +7,21 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from gatekeeper.errors import GateError, UsageError
-from gatekeeper.github import gating, runner
+from gatekeeper.github import confinement, gating, runner
 from gatekeeper.github.event import Event
 from gatekeeper.github.inputs import Inputs
 from gatekeeper.github.job import Job
 from gatekeeper.report import Verdict
 
 
-def run(options: Mapping[str, str | None], python: str | None = None) -> int:
+def run(options: Mapping[str, str | None]) -> int:
     """Returns the step's exit code."""
     event = Event.read()
     try:
         with tempfile.TemporaryDirectory(prefix="gk-") as scratch:
-            job = Job(event, Inputs.take(options), Path(scratch), python)
+            inputs = Inputs.take(options)
+            search_paths = confinement.distrust_open_folders() if inputs.may_run_the_change else {}
+            job = Job(event, inputs, Path(scratch), search_paths)
             if event.name in ("schedule", "workflow_dispatch"):
                 from gatekeeper.github import audit_issue  # brings in the whole audit
 

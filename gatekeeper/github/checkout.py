@@ -167,6 +167,10 @@ class Checkout:
         """One of `git log`'s format fields, for each of the pull request's commits."""
         return self.git.names("log", "-z", f"--format={field}", f"{self._fork_point(subject)}..{subject.head}")
 
+    def edited_by_earlier_steps(self) -> list[str]:
+        """The tracked files that differ from the checked-out commit."""
+        return self.git.names("ls-files", "-z", "--modified")
+
     def _between(self, base: str, head: str) -> Change:
         self._fetch_files("--no-walk", base, head)
         checked_out = head == self.git.commit("HEAD")

@@ -63,7 +63,11 @@ class Event:
     @property
     def origin(self) -> Origin:
         """Where the running copy of Gatekeeper came from."""
-        repository, ref = os.environ.get("GITHUB_ACTION_REPOSITORY"), os.environ.get("GITHUB_ACTION_REF")
+        # The runner does not set its own two variables in a composite action's steps, so ours passes them on.
+        repository, ref = (
+            os.environ.get(f"GATEKEEPER_ACTION_{part}") or os.environ.get(f"GITHUB_ACTION_{part}")
+            for part in ("REPOSITORY", "REF")
+        )
         return Origin(repository, ref, self.server_url) if repository and ref else Origin.installed()
 
     @property

@@ -17,8 +17,10 @@ from gatekeeper.github.api import Refused
 from gatekeeper.github.checkout import at_head
 from gatekeeper.github.comment import Comment
 from gatekeeper.github.comment_state import CommentState
+from gatekeeper.github.confinement import in_container
 from gatekeeper.github.job import Job
 from gatekeeper.github.linked_issues import LinkedIssues, verifiers_named
+from gatekeeper.github.localhost import with_advice_on_localhost
 from gatekeeper.github.reviews import PullReviews
 from gatekeeper.github.status import CommitStatus
 from gatekeeper.github.subject import Subject
@@ -43,7 +45,7 @@ def run(job: Job) -> int:
     if subject is None:
         return _nothing_to_do("the pull request is closed, or has a newer commit")
     foreign = job.event.name == "pull_request_target" and subject.pull and subject.pull.from_fork
-    if not job.inputs.reports and (foreign or job.event.name == "workflow_run"):
+    if job.inputs.may_run_the_change and (foreign or job.event.name == "workflow_run"):
         fix = "check it on pull_request, and pass its saved report here as `reports`"
         raise UsageError(f"a {job.event.name} job holds secrets, so it must not run a fork's code; {fix}")
     if job.inputs.reports and subject.superseded(job.api):
@@ -58,6 +60,12 @@ def run(job: Job) -> int:
 def _nothing_to_do(why: str) -> int:
     runner.log(f"Nothing to do: {why}.")
     runner.output(checked="false")
+    return 0
+
+
+def _left_for_the_next_job() -> int:
+    runner.log("This commit has to be checked, and the next job does that.")
+    runner.output(**{"checked": "false", "needs-check": "true"})
     return 0
 
 
@@ -82,6 +90,8 @@ class _Run:
             if why := scope.why_not_checked(self.subject, change, self.settings.branches, job.api, job.checkout):
                 return self.not_checked(why, change)
             report = self.decide(change, policy)
+            if report is None:
+                return _left_for_the_next_job()
             code = report.verdict.exit_code
         except (UsageError, GateError) as error:
             report, code = job.undecided(error, self.subject.head), error.exit_code
@@ -111,7 +121,8 @@ class _Run:
         runner.output(verdict=report.verdict, checked="false", report=runner.save(report, self.job.event.workspace))
         return 0 if delivered else GateError.exit_code
 
-    def decide(self, change: Change, policy: Policy) -> Report:
+    def decide(self, change: Change, policy: Policy) -> Report | None:
+        """None if this job only sorts the events, and the change has to be checked."""
         job, subject = self.job, self.subject
         earlier = self.begin()
         required = self.required_verifiers(change)
@@ -120,6 +131,8 @@ class _Run:
         if earlier and complete and job.event.code_is_unchanged and earlier.required == required:
             runner.log("This commit already has a verdict, so only the reviews are read again.")
             return self.conclude(earlier, change, APPROVALS) if job.inputs.publish else earlier
+        if job.inputs.triage:
+            return None
         if job.inputs.reports:
             with job.reading(change, policy.ruling) as context:
                 paths = map(job.event.find, job.inputs.reports)
@@ -132,6 +145,8 @@ class _Run:
             with job.running(change, policy.ruling, required) as context:
                 report = gate.examine(context, policy, runner.progress)
                 rungs = tuple(at_head(rung, change, subject.head) for rung in report.rungs)
+                if in_container(job.event.workspace):
+                    rungs = tuple(map(with_advice_on_localhost, rungs))
                 report = replace(report, head=subject.head, rungs=rungs)
                 if self.settings.judge.probes and not self.why_no_probes:  # they need the installed project
                     return self.review(report, change, earlier, context)

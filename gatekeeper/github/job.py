@@ -3,39 +3,37 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from gatekeeper import install
 from gatekeeper.core.settings import Config
+from gatekeeper.core.text import name_some
 from gatekeeper.engine.ladder import not_run
 from gatekeeper.errors import GateError, UsageError
-from gatekeeper.github import checkout, runner
+from gatekeeper.github import checkout, confinement, project_python, runner
 from gatekeeper.github.api import Api
 from gatekeeper.github.checkout import Checkout
-from gatekeeper.github.confinement import confined, in_container
+from gatekeeper.github.confinement import in_container
 from gatekeeper.github.event import Event
 from gatekeeper.github.inputs import Inputs
 from gatekeeper.github.kept_folder import KeptFolder
+from gatekeeper.github.project_python import SETUP_PYTHON_VARIABLES
 from gatekeeper.github.saved_reports import SETUP
 from gatekeeper.render import markdown, text
 from gatekeeper.repo.change import Change
 from gatekeeper.report import LADDER, Report, RungResult, Status
 from gatekeeper.rungs.context import Context, Options, open_context
-from gatekeeper.trial import ignored_files, interpreter
+from gatekeeper.system.network.disposable import Disposable
+from gatekeeper.trial import ignored_files
 
 # These name places of the step's own user, which the unprivileged one cannot write to.
 _OWN_PLACES = frozenset(
     {"XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME", "XDG_RUNTIME_DIR", "TEMP", "TMP"}
     | {"UV_CACHE_DIR", "UV_PYTHON_INSTALL_DIR", "PIP_CACHE_DIR", "RUNNER_TEMP"}
-)
-# actions/setup-python passes these on, though what they name is not in the container.
-_SETUP_PYTHON = frozenset(
-    {"pythonLocation", "Python_ROOT_DIR", "Python2_ROOT_DIR", "Python3_ROOT_DIR", "PKG_CONFIG_PATH", "LD_LIBRARY_PATH"}
 )
 
 
@@ -44,7 +42,7 @@ class Job:
     event: Event
     inputs: Inputs
     scratch: Path
-    python: str | None = None  # --python
+    search_paths: Mapping[str, str]  # the job's PATH and the like, where ours has been narrowed
 
     @cached_property
     def api(self) -> Api:
@@ -77,15 +75,13 @@ class Job:
         """A context in which the project is installed, and its code is confined."""
         inputs, workspace = self.inputs, self.event.workspace
         install.system_packages(inputs.system_packages)
-        # Never a .venv in the checkout that git tracks: the pull request would choose the interpreter.
-        places = (
-            [] if any(".venv" in path.split("/") for path in change.head.entries) else [change.root, change.git.root]
-        )
-        python = interpreter.locate(self.python, *places) if inputs.install == "none" else sys.executable
+        python = project_python.already_installed(inputs.python, change) if inputs.install == "none" else sys.executable
         with contextlib.ExitStack() as stack:
             stack.callback(self.checkout.restore_owner)
-            user = stack.enter_context(confined(change.git, workspace, python, runner.warn))
-            leaked = in_container(workspace) and "pythonLocation" in os.environ
+            variables = {**self.search_paths, **confinement.browsers()}
+            needs = confinement.Needs(python, variables, Disposable.of(inputs.disposable or "").sockets)
+            user = stack.enter_context(confinement.confined(change.git, workspace, needs, runner.warn))
+            leaked = in_container(workspace) and project_python.was_set_up()
             options = Options(
                 change.root,
                 change.base_sha,
@@ -97,19 +93,20 @@ class Job:
                 require=require,
                 user=user,
                 judge_key=inputs.judge_api_key,  # it stays in this process
-                withheld=frozenset((*(_OWN_PLACES if user else ()), *(_SETUP_PYTHON if leaked else ()))),
+                withheld=frozenset((*(_OWN_PLACES if user else ()), *(SETUP_PYTHON_VARIABLES if leaked else ()))),
+                variables=variables,
             )
             context = stack.enter_context(open_context(options, change, lambda _: settings))
-            if not change.in_working_tree:  # the tests still need what earlier steps built
-                context.workspace.ignored = ignored_files.ignored(self.checkout.git)
-            if user and in_container(workspace):  # a link into the checkout would lead into a closed folder
+            context.workspace.ignored = ignored_files.left_by_earlier_steps(self.checkout.git)
+            if edited := self.checkout.edited_by_earlier_steps():
+                runner.warn(f"an earlier step edited {name_some(edited)}, but the gate tests what is committed")
+            if user and not user.can_enter(change.git.root):  # a link into the checkout would lead nowhere
                 work = context.workspace
                 work.ignored = ignored_files.moved_out(work.ignored, change.git.root, work.folder("ignored"), user)
             kept = KeptFolder(self.event.find(inputs.cache), self.event.name == "push") if inputs.cache else None
-            if inputs.install != "none" or (inputs.python_version and not self.python):
-                request = install.InstallRequest(
-                    inputs.install, self.python or inputs.python_version, inputs.install_env
-                )
+            if inputs.install != "none" or (inputs.python_version and not inputs.python):
+                wanted = inputs.python or inputs.python_version or project_python.from_setup_python()
+                request = install.InstallRequest(inputs.install, wanted, inputs.install_env)
                 # A fork can read the caches, so they get nothing that took a password to download.
                 packages = None if inputs.install_env else kept
                 stack.enter_context(install.installed(context, request, runner.log, packages))

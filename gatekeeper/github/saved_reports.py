@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -36,9 +37,9 @@ _NOT_IN_RELEASE = "not checked: the report was saved by an earlier release, whic
 
 def merged(paths: Iterable[Path], head: str, context: Context, required: Iterable[str] = ()) -> Report:
     """The deterministic rungs of the commit `head`. Raises GateError for anything that is not exactly that."""
-    files = [file for path in paths for file in (sorted(path.rglob("*.json")) if path.is_dir() else [path])]
+    files = [file for path in paths for file in _reports_at(path)]
     if not files:
-        raise GateError("there is no report to publish; see why the job that checks the change saved none")
+        raise GateError("there is no report to publish; see which step failed in the job that checks the change")
     if len(files) > MOST_SHARDS:
         raise GateError(f"there are {len(files)} reports, and a run has at most {MOST_SHARDS} shards")
     reports = [_checked(_read(file), file.name, head, context.change) for file in files]
@@ -70,6 +71,11 @@ def guarded(report: Report, context: Context, objection: Finding | None, workflo
     return report.with_rung(
         rung if rung.status is Status.ERROR else replace(rung, summary=headlines.summary(rung.findings))
     )
+
+
+def _reports_at(path: Path) -> list[Path]:
+    is_a_missing_folder = not (path.suffix or os.path.lexists(path))  # a download of no artifacts makes none
+    return sorted(path.rglob("*.json")) if path.is_dir() or is_a_missing_folder else [path]
 
 
 def _read(file: Path) -> Report:

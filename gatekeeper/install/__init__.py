@@ -74,7 +74,7 @@ def installed(
 def system_packages(names: Sequence[str]) -> None:
     """Named by the workflow and installed as root, before any of the change's code runs."""
     if names and os.geteuid() != 0:
-        raise UsageError("input 'system-packages' needs root; in a plain step, install them in an earlier step")
+        raise UsageError("input 'system-packages' needs root; install them in an earlier step instead")
     env = {**os.environ, "DEBIAN_FRONTEND": "noninteractive"}
     for args in (("update",), ("install", "--yes", "--no-install-recommends", *names)) if names else ():
         done = process.run(["apt-get", "-qq", *args], Path("/"), env, timeout=TIMEOUT)
@@ -146,7 +146,7 @@ class _Installer:
 
     def run(self, args: Sequence[str], **more: str) -> process.Completed:
         host, python = self.trial.host, self.environment / "bin/python"
-        folders = [str(python.parent), str(self.uv.parent), os.environ.get("PATH", os.defpath)]
+        folders = [str(python.parent), str(self.uv.parent), host.search_path]
         env = host.env | {
             "PATH": os.pathsep.join([*folders, os.path.dirname(os.path.realpath(sys.executable))]),
             "PWD": str(self.trial.root),

@@ -14,11 +14,19 @@ from typing import Any
 from gatekeeper.core.text import parse_toml
 from gatekeeper.errors import GateError, UsageError
 from gatekeeper.install import pipfile, poetry
-from gatekeeper.install.selection import choose, for_checks, is_for_checks, is_for_other_work
+from gatekeeper.install.selection import (
+    choose,
+    for_checks,
+    is_for_checks,
+    is_for_local_work,
+    is_for_other_work,
+    is_for_production,
+)
 from gatekeeper.repo import globs, tool_settings
 from gatekeeper.repo.tree import Tree
 
 _REQUIREMENTS = re.compile(r"(tests?/)?([\w.-]*[-_])?requirements[\w.-]*\.txt|requirements/[\w.-]+\.txt")
+_INCLUDES_A_FILE = re.compile(r"(?m)^\s*(-r|--requirement)")
 _USUAL_EXTRAS = ["test", "tests", "testing", "dev"]
 _PYPROJECT = "pyproject.toml"
 
@@ -150,7 +158,16 @@ def _extras(tree: Tree, document: dict[str, Any]) -> Iterable[str]:
 
 def _requirement_files(tree: Tree) -> list[str]:
     found = [path for path in tree.files if _REQUIREMENTS.fullmatch(path) and not is_for_other_work(path)]
+    others = [path for path in found if not is_for_production(path)]
+    if any(_lists_the_product(tree, path) for path in others):  # then production's only adds servers and source builds
+        found = others
     return sorted(found, key=lambda path: (path != "requirements.txt", path))
+
+
+def _lists_the_product(tree: Tree, path: str) -> bool:
+    """Whether a requirements file is a general one, such as base.txt, or includes another file."""
+    is_general = not (is_for_checks(path) or is_for_local_work(path))
+    return is_general or bool(_INCLUDES_A_FILE.search(tree.text(path)))
 
 
 def _locked(tree: Tree) -> tuple[str, ...]:

@@ -14,6 +14,7 @@ _NOT_FOR_CHECKS = re.compile(
     r"docs?|rtd|release|publish|deploy|build|bench(marks?)?|min(imal|imum)?|old(est)?|gpu|cuda|win(dows)?|mac(os)?"
     r"|constraints?|examples?|cu\d+|rocm"
 )
+_FOR_PRODUCTION = frozenset({"prod", "production", "staging", "heroku"})
 
 
 def _words(name: str) -> list[str]:
@@ -22,6 +23,14 @@ def _words(name: str) -> list[str]:
 
 def is_for_other_work(name: str) -> bool:
     return any(map(_NOT_FOR_CHECKS.fullmatch, _words(name)))
+
+
+def is_for_production(name: str) -> bool:
+    return not _FOR_PRODUCTION.isdisjoint(_words(name)) and not is_for_checks(name)
+
+
+def is_for_local_work(name: str) -> bool:
+    return "local" in _words(name)
 
 
 def is_for_checks(name: str) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -60,6 +60,7 @@ class Options:
     shard: Shard | None = None
     user: User | None = None  # runs the change's code; only root can choose one
     withheld: frozenset[str] = frozenset()  # variables that the change's code must not see
+    variables: Mapping[str, str] = field(default_factory=dict)  # those that it gets in place of ours
     kept_probes: tuple[WrittenProbe, ...] = ()  # from earlier checks, where the cache does not hold them
     why_no_probes: str = ""  # why the judge may not run the change's code here
     notify: Callable[[str], None] = field(default=lambda _: None, repr=False)  # gets early news of a failure
@@ -198,6 +199,7 @@ def open_context(
             options.withheld,
             config.sandbox,
             disposable,
+            variables=options.variables,
             notify=options.notify,
         )
         watchdog_process.enter_context(watchdog.watching(workspace.family, scratch))

@@ -18,7 +18,7 @@ from typing import Any, Protocol
 
 from gatekeeper.errors import GateError
 from gatekeeper.system.cancellation import TICK, check_scope
-from gatekeeper.system.user import User
+from gatekeeper.system.user import User, acting_as
 
 _RLIMIT_LOCKS = 10  # Linux stores this limit, and has not enforced it since 2.4
 
@@ -117,7 +117,7 @@ def start(
         if steps:
             popen["preexec_fn"] = lambda: [step() for step in steps]
         try:
-            return subprocess.Popen(command, cwd=cwd, env=env, start_new_session=True, **popen)
+            return _create_with_own_pipes(command, limits.user, cwd=cwd, env=env, start_new_session=True, **popen)
         except OSError as error:
             raise GateError(f"cannot start {command[0]}: {error.strerror}") from None
         except subprocess.SubprocessError:
@@ -130,6 +130,22 @@ def start(
         finally:
             with contextlib.suppress(OSError):
                 os.killpg(child.pid, signal.SIGKILL)
+
+
+def _create_with_own_pipes(command: Sequence[str | Path], owner: User | None, **popen: Any) -> Child:
+    """Start a process whose output pipes belong to its user. Otherwise it could not open /dev/stdout or /dev/stderr."""
+    piped = [stream for stream in ("stdout", "stderr") if owner and popen.get(stream) == subprocess.PIPE]
+    with contextlib.ExitStack() as their_ends, contextlib.ExitStack() as our_ends:
+        readers = {}
+        for stream in piped:
+            with acting_as(owner):
+                ours, popen[stream] = os.pipe()
+            their_ends.callback(os.close, popen[stream])
+            readers[stream] = our_ends.enter_context(open(ours, "rb"))
+        child: Child = subprocess.Popen(command, **popen)
+        our_ends.pop_all()  # the child's object closes them from now on
+    vars(child).update(readers)
+    return child
 
 
 def run(

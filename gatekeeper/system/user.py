@@ -16,14 +16,20 @@ class User:
     uid: int = 65534
     gid: int = 65534
     reads_all: bool = False  # may read any file, for an interpreter that is kept where only root can reach it
+    groups: tuple[int, ...] = ()  # more groups, such as the one that may use Docker
 
     def launch(self, args: Sequence[str | Path]) -> tuple[Sequence[str | Path], dict[str, Any]]:
         """The command, and the arguments of Popen, that run `args` as this user."""
         if not self.reads_all:
-            return args, {"user": self.uid, "group": self.gid, "extra_groups": []}
-        ids = (f"--reuid={self.uid}", f"--regid={self.gid}", "--clear-groups")
+            return args, {"user": self.uid, "group": self.gid, "extra_groups": list(self.groups)}
+        groups = f"--groups={','.join(map(str, self.groups))}" if self.groups else "--clear-groups"
+        ids = (f"--reuid={self.uid}", f"--regid={self.gid}", groups)
         right = ("--inh-caps=+dac_read_search", "--ambient-caps=+dac_read_search", "--securebits=+no_setuid_fixup")
         return (shutil.which("setpriv", path=os.defpath) or "setpriv", *ids, *right, "--", *args), {}
+
+    def can_enter(self, folder: Path) -> bool:
+        with acting_as(self):
+            return self.reads_all or os.path.exists(f"{folder}/.")
 
 
 @contextlib.contextmanager

@@ -27,6 +27,7 @@ class FileSource(NamedTuple):
     link: str | None = None
     untrusted: bool = False  # `file` was written by the change's code
     read: Callable[[], bytes] | None = None
+    is_folder: bool = False  # an empty one, and no file at all
 
     @property
     def identity(self) -> str:
@@ -72,6 +73,7 @@ class Copy:
     def sync(self, wanted: Mapping[str, FileSource], *, first: bool = False) -> None:
         """Make the folder hold `wanted` and nothing else. On the `first` use in a run, tool caches are verified too."""
         folders = {folder for path in wanted for folder in parents(path)}
+        folders |= {path for path, source in wanted.items() if source.is_folder}
         present = set()
         with acting_as(self.user):
             self.folder.mkdir(parents=True, exist_ok=True)
@@ -93,7 +95,7 @@ class Copy:
             for folder in sorted(folders):
                 (self.folder / folder).mkdir(exist_ok=True)
         self.known = {path: seen for path, seen in self.known.items() if path in present}
-        for path in wanted.keys() - present:
+        for path in wanted.keys() - present - folders:
             self._create(path, wanted[path])
 
     def write(self, path: str, source: FileSource) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -42,6 +43,7 @@ class Host:
     withheld: frozenset[str] = frozenset()  # more variables that the change's code must not see
     sandbox_settings: SandboxSettings = field(default_factory=SandboxSettings)
     disposable: Disposable = field(default_factory=Disposable)
+    variables: Mapping[str, str] = field(default_factory=dict)  # those that the change's code gets in place of ours
     family: process.Family = field(default_factory=process.Family)
     unchecked: Unchecked = field(default_factory=Unchecked)
     outside_use: OutsideUse = field(default_factory=OutsideUse)
@@ -75,7 +77,8 @@ class Host:
     def env(self) -> dict[str, str]:
         """Our environment, less what the change's code must not see."""
         hidden = ("GATEKEEPER_", "INPUT_", "ACTIONS_") if "GITHUB_ACTIONS" in os.environ else ("GATEKEEPER_",)
-        env = {k: v for k, v in os.environ.items() if k not in WITHHELD | self.withheld and not k.startswith(hidden)}
+        given = {**os.environ, **self.variables}
+        env = {k: v for k, v in given.items() if k not in WITHHELD | self.withheld and not k.startswith(hidden)}
         paths = [os.path.abspath(path) for path in env.get("PYTHONPATH", "").split(os.pathsep) if path]
         env["PYTHONPATH"] = os.pathsep.join([str(RUNTIME / "site"), *(p for p in paths if not is_a_runtime(p))])
         env["GATEKEEPER_ORIGINS"] = os.pathsep.join(map(str, (self.change.git.root, *self._installed)))
@@ -84,6 +87,11 @@ class Host:
         if self.user:
             env |= {"HOME": str(self.folder("home")), "USER": "nobody", "LOGNAME": "nobody"}
         return env
+
+    @property
+    def search_path(self) -> str:
+        """The PATH on which the change's code finds its programs."""
+        return self.variables.get("PATH") or os.environ.get("PATH", os.defpath)
 
     @property
     def chooses_hash_seed(self) -> bool:

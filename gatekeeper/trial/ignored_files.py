@@ -29,6 +29,17 @@ def ignored(git: Git) -> dict[str, FileSource]:
     return gather(git.root, paths)
 
 
+def left_by_earlier_steps(git: Git) -> dict[str, FileSource]:
+    """For a CI job's checkout, where all that git does not track was made for the tests: empty folders too."""
+    untracked = git.names("ls-files", "-z", "-o", "--directory")
+    found = gather(git.root, untracked) | ignored(git)
+    for path in untracked:
+        if path.endswith("/") and path.rstrip("/") not in found and _UNWANTED.isdisjoint(path.split("/")):
+            empty = (folder for folder, folders, files in os.walk(git.root / path) if not (folders or files))
+            found |= {os.path.relpath(folder, git.root): FileSource("folder", is_folder=True) for folder in empty}
+    return found
+
+
 def gather(
     root: Path, paths: Iterable[str], *, untrusted: bool = False, limit: tuple[int, int] = _COPIED
 ) -> dict[str, FileSource]:

@@ -51,7 +51,7 @@ class Trial:
     def env(self, roots: Sequence[str] = (), **more: str) -> dict[str, str]:
         """The environment of the change's code. Python imports from `roots` before installed packages."""
         host = self.host
-        programs = [os.path.dirname(host.python.executable), os.environ.get("PATH", os.defpath)]
+        programs = [os.path.dirname(host.python.executable), host.search_path]
         env = host.env
         if self.access is Access.SEALED:
             env = sealed.variables(env, host.sandbox_settings.probe_variables)

@@ -140,3 +140,36 @@ def test_the_actions_inputs_and_outputs_match_the_code_and_the_docs():
         sorted(ACTION["inputs"]) == sorted(("token", "judge-api-key", *inputs.OPTIONS)) == sorted(documented("Inputs"))
     )
     assert sorted(ACTION["outputs"]) == sorted(documented("Outputs"))
+
+
+def test_the_runner_action_has_the_same_inputs_and_outputs_and_passes_each_on():
+    runner = yaml.safe_load((ROOT / "runner/action.yml").read_text())
+    assert (runner["inputs"], runner["outputs"].keys()) == (ACTION["inputs"], ACTION["outputs"].keys())
+    [gate] = (step for step in runner["runs"]["steps"] if step.get("id") == "gate")
+    for name in ACTION["inputs"]:
+        assert gate["env"][f"INPUT_{name.upper().replace('-', '_')}"] == f"${{{{ inputs.{name} }}}}"
+    assert all(each["value"] == f"${{{{ steps.gate.outputs.{name} }}}}" for name, each in runner["outputs"].items())
+
+
+@pytest.mark.parametrize(
+    ("step", "options", "uses"),
+    [
+        ("run: npm ci", [], "a/b/runner@v1"),
+        ("run: npm ci", ["--container"], "a/b@v1"),
+        ("run: pip install .", ["--runner"], "a/b/runner@v1"),
+    ],
+)
+def test_the_place_is_chosen_from_a_workflow_that_need_not_be_committed(repo, init, step, options, uses):
+    repo.write(ci(step, "run: pytest"))
+    assert "The gate runs" in init("--action", "a/b@v1", *options)
+    assert [step["uses"] for step in workflow(repo)["jobs"]["check"]["steps"] if step.get("id") == "gate"] == [uses]
+
+
+def test_an_image_cannot_run_on_the_runner(init):
+    with pytest.raises(UsageError, match="--runner needs the action's repository"):
+        init("--runner", "--action", "docker://images.invalid/gk:1")
+
+
+def test_a_second_run_keeps_the_action_that_the_first_was_given(repo, init):
+    init("--action", "a/b@v1")
+    assert f"{GATE} is up to date" in init("--force")

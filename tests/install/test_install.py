@@ -67,6 +67,8 @@ def after_install(repo, code=LIST, folder=".", **wanted):
         {"requirements.txt": "beans", "requirements-dev.txt": "cups", "requirements-docs.txt": "manual"},
         slow({"requirements.txt": "beans", "tox.ini": "[testenv]\ndeps =\n  cups\n  docs: manual\n"}),
         slow({"requirements/base.txt": "beans", "requirements/test.txt": "-r base.txt\ncups"}),
+        {"requirements/base.txt": "beans", "requirements/local.txt": "cups", "requirements/production.txt": "unknown"},
+        slow({"requirements/prod.txt": "beans", "requirements/test.txt": "cups"}),
         {
             "pyproject.toml": PROJECT
             + 'dependencies = ["beans"]\n[dependency-groups]\ntest = ["cups"]\ndocs = ["manual"]'

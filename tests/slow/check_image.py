@@ -27,7 +27,7 @@ def container(runner, repo):
     name = buildah("from", "--pull-never", "localhost/gatekeeper")
     entry = json.loads(buildah("inspect", "--type", "image", "localhost/gatekeeper"))["OCIv1"]["config"]["Entrypoint"]
 
-    def run(event="pull_request", env=(), workspace=None, **inputs):
+    def run(event="pull_request", env=(), workspace=None, as_process_1=False, **inputs):
         workspace = workspace or runner.checkout()
         variables = runner.environment(workspace, event, None, {"install": "auto", **inputs}) | dict(env)
         temp, stand_in = Path(variables["RUNNER_TEMP"]), variables.pop("DOCKER_HOST").removeprefix("unix://")
@@ -49,9 +49,12 @@ def container(runner, repo):
             subprocess.run(["chown", "-R", f"{RUNNER_UID}:{RUNNER_UID}", workspace, temp], check=True)
             flags = [f"--volume={outside}:{inside}" for outside, inside in mounts.items()]
             flags += [f"--env={name}={value}" for name, value in {**variables, "HOME": "/github/home"}.items()]
-            step = finished(
-                [*BUILDAH, "run", *flags, "--workingdir=/github/workspace", name, "--", *entry], workspace, None
-            )
+            flags.append("--workingdir=/github/workspace")
+            command = entry
+            if as_process_1:  # Docker makes this namespace, and buildah's chroot does not
+                flags.append("--cap-add=SYS_ADMIN")
+                command = ["unshare", "--pid", "--fork", "--mount-proc", *entry]
+            step = finished([*BUILDAH, "run", *flags, name, "--", *command], workspace, None)
         assert {path.lstat().st_uid for path in workspace.rglob("*")} == {RUNNER_UID}
         return step
 
@@ -185,7 +188,7 @@ def test_no_install_test_or_verifier_reaches_a_secret(container, runner, repo):
         "marker": "made-up-",
         "files": ["/github/runner_temp/git-credentials-1.config"],
         "outputs": [f"/github/file_commands/{name}" for name in ("OUTPUT", "ENV", "PATH", "STEP_SUMMARY")]
-        + ["/github/workspace/cafe/bill.py", "/opt/gatekeeper/src/gatekeeper/report.py"],
+        + ["/github/workspace/cafe/bill.py", "/opt/gatekeeper/src/gatekeeper/errors.py"],
         "socket_path": "/var/run/docker.sock",
     }
     confined = "python snoop.py targets.json | grep -Fx 'reached: [] as 65534'"
@@ -230,3 +233,50 @@ def test_a_pull_request_installs_from_what_a_push_kept(container, runner, repo):
     shutil.copytree(pushed.parent / "temp/kept", proposed.parent / "temp/kept", symlinks=True)
     step = container(env={"UV_OFFLINE": "1"}, workspace=proposed, cache="/github/runner_temp/kept")
     assert (step.code, step.rung("tests")["status"]) == (0, "pass")
+
+
+LIKE_ON_THE_RUNNER = """
+    import os
+    import subprocess
+    import time
+
+
+    def test_an_orphan_is_reaped():
+        orphan = int(subprocess.check_output("sleep 0.1 > /dev/null & echo $!", shell=True))
+        deadline = time.monotonic() + 10
+        while os.path.exists(f"/proc/{orphan}"):
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
+"""
+
+
+def test_orphans_are_reaped_and_the_install_can_write_to_dev_stderr(container, runner, repo):
+    repo.propose({"notes.txt": ""}, {"tests/test_process.py": LIKE_ON_THE_RUNNER, **settings(keep=["tests"])})
+    runner.open()
+    step = container(as_process_1=True, install="echo installing > /dev/stderr")
+    assert (step.code, step.rung("tests")["summary"]) == (0, "5 passed")
+
+
+def test_the_version_of_setup_python_is_asked_for(container, runner, repo):
+    repo.propose({"notes.txt": ""}, settings(keep=["tests"]))
+    runner.open()
+    step = container(env={"pythonLocation": "/opt/hostedtoolcache/Python/3.9.23/x64"})
+    assert "finding Python 3.9 failed" in step.log  # the stand-in runner lets uv download none
+
+
+def test_a_test_that_is_refused_on_localhost_is_told_of_the_services_name(container, runner, repo):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        connects = f"\n\ndef test_db():\n    import socket\n\n    socket.create_connection(('localhost', {closed.getsockname()[1]}))\n"
+        repo.propose({TESTS: append(connects)}, settings(keep=["tests"]))
+        runner.open()
+        step = container(env={"RUNNER_ENVIRONMENT": "github-hosted"})
+    assert (step.code, "use the service's name" in step.summary) == (1, True)
+
+
+def test_a_file_for_production_is_not_installed_beside_the_local_one(container, runner, repo):
+    files = {"base": "humanize", "local": "-r base.txt\npytest", "production": "-r base.txt\npsycopg[c]"}
+    base = {f"requirements/{name}.txt": text for name, text in files.items()}
+    repo.propose({"notes.txt": ""}, {**base, **settings(keep=["tests"])})
+    runner.open()
+    assert container().code == 0

@@ -15,7 +15,8 @@ def ancestors():
     pid = os.getppid()
     while True:
         yield pid
-        if b"gatekeeper\0action" in Path(f"/proc/{pid}/cmdline").read_bytes():
+        command = Path(f"/proc/{pid}/cmdline").read_bytes()
+        if b"gatekeeper\0action" in command or b"gatekeeper.cli.on_runner" in command:
             return
         pid = int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[1])
 

@@ -9,7 +9,7 @@ permissions: {}
 
 jobs:
   audit:
-    runs-on: ubuntu-latest
+    %MACHINE%
     concurrency: ${{ github.workflow }}
     permissions:
       contents: read
@@ -17,8 +17,9 @@ jobs:
     steps:
       - uses: %CHECKOUT%
         with:
-          fetch-depth: 0
           persist-credentials: false
+          %CHECKOUT_WITH_HISTORY%
+      %SETUP%
       - uses: %ACTION%
-        with:
-          %INPUTS%
+        %AUDIT_INPUTS%
+        %VARIABLES%

@@ -32,7 +32,7 @@ jobs:
           path: ${{ runner.temp }}/reports
           run-id: ${{ github.event.workflow_run.id }}
           github-token: ${{ github.token }}
-      - uses: %ACTION%
+      - uses: %LIGHT_ACTION%
         with:
           %INPUTS%
           reports: ${{ runner.temp }}/reports

@@ -32,7 +32,7 @@ class Disposable:
         services = list(dict.fromkeys(map(_parse, entries)))
         ports = tuple(service for service in services if isinstance(service, tuple))
         sockets = tuple(service for service in services if isinstance(service, str))
-        return cls(ports, sockets, _is_hosted_runner())
+        return cls(ports, sockets, is_hosted_runner())
 
     def __bool__(self) -> bool:
         return bool(self.ports or self.sockets or self.hosted_runner)
@@ -76,7 +76,7 @@ def docker_networks(routes: str, in_container: bool) -> list[IPv4Network]:
     return networks
 
 
-def _is_hosted_runner() -> bool:
+def is_hosted_runner() -> bool:
     is_hosted = os.environ.get("GITHUB_ACTIONS") == "true" and os.environ.get("RUNNER_ENVIRONMENT") == "github-hosted"
     return is_hosted and "ACT" not in os.environ  # act imitates a runner on the developer's own machine
 
