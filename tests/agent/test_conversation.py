@@ -103,7 +103,7 @@ def test_a_later_start_does_not_replace_the_first(cafe):
     assert talk.start("compact").start("resume").start("startup").blamed() == ["ours"]
 
 
-@pytest.mark.parametrize("source", [None, "resume"])
+@pytest.mark.parametrize("source", [None, pytest.param("resume", marks=pytest.mark.slow)])
 def test_where_the_start_was_not_noted_the_whole_change_is_judged(cafe, source):
     talk = Conversation(cafe.write(THEIRS))
     if source:
@@ -113,6 +113,7 @@ def test_where_the_start_was_not_noted_the_whole_change_is_judged(cafe, source):
     assert talk.blamed() == ["ours", "theirs"]
 
 
+@pytest.mark.slow
 def test_each_conversation_has_its_own_start(cafe):
     first = Conversation(cafe).start()
     second = Conversation(cafe.write(OURS), session="other").start()
@@ -148,6 +149,7 @@ def test_a_branch_that_the_agent_checks_out_is_not_its_work(cafe):
     assert talk.blamed() == ["ours", "theirs"]
 
 
+@pytest.mark.slow
 def test_a_repository_with_no_commit(repo):
     talk = Conversation(repo.write(CAFE | THEIRS)).start()
     assert talk.stop() == {}
