@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -44,6 +44,12 @@ class _Run:
         joined = [f"{word}={following}" if word == "--doctest-glob" else word for word, following in pairs]
         return [word for word in joined if word.partition("=")[0] in ("--doctest-modules", "--doctest-glob")]
 
+    def given(self, declared: Mapping[str, bool]) -> list[str]:
+        """Return the `declared` options that it has, each as one word. One with a variable is skipped."""
+        pairs = _with_following(self.arguments)
+        joined = [f"{word}={following}" if declared.get(word) else word for word, following in pairs]
+        return [word for word in joined if word.partition("=")[0] in declared and "$" not in word]
+
     def includes(self, ordinary: _Run, exclusion: tuple[str, str]) -> bool:
         """Whether this command runs the tests that the `ordinary` one leaves out with `exclusion`.
 
@@ -73,12 +79,32 @@ def exclusions_of_ci(base: Tree) -> tuple[str, ...]:
     An option is dropped if another step of CI runs those tests.
     """
     runs = _runs(base)
-    candidates = (run for run in runs if not run.selects_by_mark and run.command.path not in _LISTS_OPTIONAL_TASKS)
-    if (ordinary := next(candidates, None)) is None:
+    if (ordinary := _ordinary(runs)) is None:
         return ()
     in_ci = [run for run in runs if run.command.is_in_ci]
     kept = (each for each in ordinary.filters if not any(run.includes(ordinary, each) for run in in_ci))
     return tuple(word for exclusion in kept for word in exclusion)
+
+
+def own_options_of_ci(base: Tree) -> tuple[str, ...]:
+    """Return the options that the project defines for itself and gives to CI's ordinary run, such as `--runslow`.
+
+    Such an option may also narrow a run. So it counts only if every run in the same file has it.
+    """
+    declared = declared_options(base)
+    runs = _runs(base) if declared else []
+    if (ordinary := _ordinary(runs)) is None:
+        return ()
+    given = [run.given(declared) for run in runs if run.command.path == ordinary.command.path]
+    return tuple(option for option in ordinary.given(declared) if all(option in each for each in given))
+
+
+def declared_options(tree: Tree) -> dict[str, bool]:
+    """Return the options of the conftest files that pytest reads at its start, and whether each takes a value."""
+    paths = [posixpath.normpath(f"{folder}/conftest.py") for folder in (".", *_usual_folders(tree))]
+    calls = [call for path in paths if path in tree for call in tree.text(path).split(".addoption(")[1:]]
+    names = [(re.search(r"""["'](--[\w-]+)["']""", call), call) for call in calls]
+    return {name[1]: not re.search(r"store_(true|false|const)", call) for name, call in names if name}
 
 
 def additions_of_ci(base: Tree) -> tuple[str, ...]:
@@ -89,10 +115,18 @@ def additions_of_ci(base: Tree) -> tuple[str, ...]:
     if not all(run.paths for run in with_doctests) or not options:
         return tuple(options)
     # The options apply to every folder that pytest is given, so the others must be named too.
-    usual = tool_settings.words(tool_settings.section(base, tool_settings.PYTEST).get("testpaths"))
-    usual = usual or [folder for folder in ("tests", "test") if base.under(folder)]
-    folders = [run.paths or usual for run in runs]
+    folders = [run.paths or _usual_folders(base) for run in runs]
     return (*options, *dict.fromkeys(path for paths in folders for path in paths)) if all(folders) else ()
+
+
+def _usual_folders(tree: Tree) -> Sequence[str]:
+    named = tool_settings.words(tool_settings.section(tree, tool_settings.PYTEST).get("testpaths"))
+    return named or [folder for folder in ("tests", "test") if tree.under(folder)]
+
+
+def _ordinary(runs: Sequence[_Run]) -> _Run | None:
+    candidates = (run for run in runs if not run.selects_by_mark and run.command.path not in _LISTS_OPTIONAL_TASKS)
+    return next(candidates, None)
 
 
 def _runs(base: Tree) -> list[_Run]:

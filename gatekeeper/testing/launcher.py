@@ -18,7 +18,7 @@ from gatekeeper.runtime.site.gatekeeper_runtime.events import LOG_SUFFIX, Import
 from gatekeeper.system.cache import Entry, digest
 from gatekeeper.system.once import Once
 from gatekeeper.testing import recording, times
-from gatekeeper.testing.ci_options import additions_of_ci, exclusions_of_ci
+from gatekeeper.testing.ci_options import additions_of_ci, declared_options, exclusions_of_ci, own_options_of_ci
 from gatekeeper.testing.command import runtime_script
 from gatekeeper.testing.conventions import Conventions
 from gatekeeper.testing.databases import Databases
@@ -146,6 +146,14 @@ class Launcher:
     @cached_property
     def additions(self) -> tuple[str, ...]:
         """The options with which the project's CI adds tests, such as doctests."""
+        return (*self._own_options, *self._for_doctests)
+
+    @cached_property
+    def _own_options(self) -> tuple[str, ...]:
+        return self._options_of_ci("own-options", own_options_of_ci)
+
+    @cached_property
+    def _for_doctests(self) -> tuple[str, ...]:
         return self._options_of_ci("additions", additions_of_ci)
 
     def _options_of_ci(self, name: str, read: Callable[[Tree], tuple[str, ...]]) -> tuple[str, ...]:
@@ -156,9 +164,10 @@ class Launcher:
         return tuple(self.workspace.cache_entry(name, base).get_or_put(lambda: list(read(base))))
 
     def _additions_in(self, tree: Tree) -> tuple[str, ...]:
-        """Return `additions`, or nothing if this tree lacks a path that they name: pytest would stop at that."""
-        paths = (word for word in self.additions if not word.startswith("-"))
-        return self.additions if all(path in tree or tree.under(path) for path in paths) else ()
+        """Return `additions`, less what pytest would stop at: an option or a path that this tree lacks."""
+        own = [option for option in self._own_options if option.partition("=")[0] in declared_options(tree)]
+        paths = (word for word in self._for_doctests if not word.startswith("-"))
+        return (*own, *(self._for_doctests if all(path in tree or tree.under(path) for path in paths) else ()))
 
     @cached_property
     def lent(self) -> str:

@@ -10,7 +10,7 @@ from projects import BUG, CAFE, SOURCE, TESTS, append, rules, swap
 from variations import slow
 
 from gatekeeper.repo.tree import Tree
-from gatekeeper.testing.ci_options import additions_of_ci, exclusions_of_ci
+from gatekeeper.testing.ci_options import additions_of_ci, exclusions_of_ci, own_options_of_ci
 
 DJANGO = {
     "site/manage.py": """
@@ -155,6 +155,42 @@ def test_what_ci_leaves_out(commands, expected):
 def test_what_ci_adds(commands, expected):
     files = {CI: steps(*commands)[CI].encode(), "tests/test_a.py": b"", "cafe/a.py": b""}
     assert additions_of_ci(Tree(None, {}).overlay(files)) == expected
+
+
+OWN_OPTIONS = """
+def pytest_addoption(parser):
+    parser.addoption("--runslow", action="store_true")
+    parser.addoption("--backend", default="memory")
+"""
+SLOW_TEST = """
+import pytest
+from cafe.sums import mul
+
+def test_mul(request):
+    if not request.config.getoption("--runslow"):
+        pytest.skip("slow")
+    assert mul(2, 3) == 6
+"""
+
+
+@pytest.mark.parametrize(
+    ("commands", "expected"),
+    [
+        (["pytest --runslow tests --backend disk -x"], ("--runslow", "--backend=disk")),
+        (["pytest --runslow --backend=$BACKEND"], ("--runslow",)),
+        (["pytest --runslow --backend=disk", "pytest --runslow --backend=memory"], ("--runslow",)),
+        (["pytest", "pytest --runslow"], ()),
+    ],
+)
+def test_which_of_the_projects_own_options_are_passed(commands, expected):
+    files = {CI: steps(*commands)[CI].encode(), "tests/conftest.py": OWN_OPTIONS.encode()}
+    assert own_options_of_ci(Tree(None, {}).overlay(files)) == expected
+
+
+def test_a_test_that_an_option_in_ci_switches_on_is_run(repo):
+    old = {"cafe/sums.py": "def mul(a, b):\n    return a * b\n", "tests/test_sums.py": SLOW_TEST}
+    old |= {"tests/conftest.py": OWN_OPTIONS, **steps("pytest --runslow")}
+    assert rules(repo.propose({"cafe/sums.py": swap("a * b", "a + b")}, old).rung("tests")) == ["tests/failed"]
 
 
 LOADS_DOCTESTS = "import doctest\nfrom cafe import sums\n\ndef load_tests(loader, tests, pattern):\n    tests.addTests(doctest.DocTestSuite(sums))\n    return tests\n"
