@@ -273,3 +273,60 @@ def test_a_script_is_split_only_between_whole_statements():
 )
 def test_each_action_is_found_from_the_other(container, runner):
     assert (for_the_runner(container), for_the_container(runner)) == (runner, container)
+
+
+DEPLOYING_TASKS = {
+    "Makefile": "staging: build\n\tkubectl apply -f k8s\nbuild:\n\tsass in.scss out.css\n",
+    "package.json": '{"scripts": {"ship": "npm run build && firebase deploy", "build": "vite build"}}',
+    "bin/sync": "rsync -a . web@example.com:/srv\n",
+}
+
+
+@pytest.mark.parametrize("command", ["make staging", "npm run ship", "bin/sync", "npx wrangler pages deploy dist"])
+def test_a_deployment_behind_a_task_or_a_subcommand_is_left_out(repo, command):
+    written = Written(repo, {CI: ci(command, "pytest"), **DEPLOYING_TASKS})
+    assert (command in written.text, f"`{command}`: it may deploy" in written.said) == (False, True)
+
+
+@pytest.mark.parametrize("command", ["make build", "npm run build", "rsync -a a/ b/", "npx prisma migrate deploy"])
+def test_a_task_that_only_prepares_is_copied(repo, command):
+    assert Written(repo, {CI: ci(command, "pytest"), **DEPLOYING_TASKS}).copied[0] == command
+
+
+@pytest.mark.parametrize(
+    ("command", "files"),
+    [
+        ("make test", {"Makefile": "PRIVATE = 1\nexport WITH_DB = 1\ntest:\n\tpytest\n"}),
+        ("tox", {"tox.ini": "[testenv]\nsetenv =\n  WITH_DB=1\n  DATA={toxinidir}/data\ncommands = pytest\n"}),
+    ],
+)
+def test_the_variables_of_a_task_runner_reach_the_tests(repo, command, files):
+    assert Written(repo, {CI: ci(command), **files}).gate["env"] == {"WITH_DB": "1"}
+
+
+def test_what_make_builds_before_the_tests_is_built_before_the_gate(repo):
+    makefile = "db:\n\tdocker compose up -d db\nlint:\n\truff check\ntest: lint db\n\tpytest\n"
+    assert Written(repo, {CI: ci("make test"), "Makefile": makefile}).copied == ["make db"]
+
+
+@pytest.mark.parametrize(
+    ("command", "named"),
+    [
+        ("set -a; source .env.ci; pytest", "`.env.ci`"),
+        ("xvfb-run -a pytest", "`xvfb-run -a`"),
+        ("uv run --with anyio pytest", "`uv run --with anyio`"),
+    ],
+)
+def test_what_cannot_be_copied_from_the_test_command_is_named(repo, command, named):
+    assert named in " ".join(Written(repo, ci(command)).choice.to_do)
+
+
+def test_a_step_loses_only_the_filter_that_it_shares_with_the_tests(repo):
+    changed, missed = "steps.filter.outputs.python == 'true'", "steps.cache.outputs.cache-hit != 'true'"
+    steps = [{"if": changed, "run": "npm ci"}, {"if": missed, "run": "npm run build"}, {"if": changed, "run": "pytest"}]
+    assert ["if" in step for step in Written(repo, ci(*steps)).choice.setup.steps[:2]] == [False, True]
+
+
+def test_the_repositorys_own_action_gets_an_empty_input_in_place_of_a_secret(repo):
+    step = {"uses": "./.github/actions/setup", "with": {"token": "${{ secrets.GITHUB_TOKEN }}"}}
+    assert Written(repo, ci(step, "pytest")).choice.setup.steps[0]["with"] == {"token": ""}

@@ -48,12 +48,7 @@ def choose(files: Files, project: str, default_branch: str, wanted: Place | None
     said.append(
         f"The gate's job is written from {job}." if job else "No job of your workflows runs Python tests on Linux."
     )
-    why = (
-        f"the tests need {name_some(needs, _MOST_NEEDS_NAMED)}"
-        if needs
-        else "the tests need nothing but Python packages"
-    )
-    why = why if job or needs else "nothing shows that the tests need more than Python packages"
+    why = _reason(needs, has_a_job=bool(job))
     said.append(f"The gate runs {place.value}, because {why_wanted if wanted else why}.")
     if needs and place is Place.CONTAINER:
         said.append(f"But {why}, which may be out of the container's reach.")
@@ -104,6 +99,8 @@ def _to_do(copied: Copied | None, setup: Setup) -> list[str]:
         to_do.append(
             f"The gate starts the tests itself, not through `{script}`. If that prepares something, add a step."
         )
+    for path in copied.run.sourced if copied else ():
+        to_do.append(f"The variables of `{sanitize(one_line(path))}` do not reach the gate. Add them to its `env:`.")
     if any("variable" in each and "secret" in each for each in setup.left_out):
         to_do.append("If the tests need a variable that was left out, give the gate's job a made-up value for it.")
     if "services" in setup.machine and not placing.is_hosted(setup.machine):

@@ -7,11 +7,12 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from gatekeeper.core.text import one_line
-from gatekeeper.github.existing_ci import purposes, statements, values
+from gatekeeper.github.existing_ci import purposes, statements, tasks, values
 from gatekeeper.github.existing_ci.purposes import Purpose
 from gatekeeper.github.existing_ci.search import Step, TestJob, script_of
 from gatekeeper.github.existing_ci.suite_run import Environment, SuiteRun, suite_run
-from gatekeeper.repo.workflows.files import inside, string, table
+from gatekeeper.repo.workflows.files import Files, inside, string, table
+from gatekeeper.repo.workflows.runners import Call
 
 # For a secret that is only the password of one of the job's own services. Any value serves, if all have the same.
 _MADE_UP_PASSWORD = "gatekeeper"
@@ -49,7 +50,7 @@ def copy_of(job: TestJob, project: str) -> Copied:
         if at in testing:
             copier.take_test_step(step, is_first=at == testing[0])
         elif step is not job.checkout:
-            copier.take_step(step)
+            copier.take_step(_without_the_filter_of(job.steps[testing[0]], step))
     if later := job.steps[testing[-1] + 1 :]:
         copier.copied.left_out.append(f"what comes after the tests: {', '.join(map(title_of, later))}")
     return copier.copied
@@ -58,6 +59,13 @@ def copy_of(job: TestJob, project: str) -> Copied:
 def title_of(step: Step) -> str:
     said = string(step.get("name")) or string(step.get("uses")).partition("@")[0] or string(step.get("run"))
     return f"`{one_line(said, _LONGEST_TITLE)}`"
+
+
+def _without_the_filter_of(test_step: Step, step: Step) -> Step:
+    """The gate always runs the tests. So a step loses its `if`, where that asks what the tests' own `if` asks."""
+    asked = set(values.names_in(step.get("if")))
+    is_the_same_filter = asked and asked <= set(values.names_in(test_step.get("if")))
+    return {key: each for key, each in step.items() if key != "if"} if is_the_same_filter else step
 
 
 def _with_made_up_passwords(job: TestJob) -> TestJob:
@@ -139,10 +147,7 @@ class _Copier:
         if purposes.is_named_as_a_deployment(step):
             return self.leave_out(step, _WHY_NOT[Purpose.DEPLOYMENT])
         job = self.copied.job
-        kinds = {
-            each: Purpose.CHECK if suite_run(each, job.folder_of(step), job.files) else purposes.of_script(each)
-            for each in written
-        }
+        kinds = {each: _purpose_of(each, job.folder_of(step), job.files) for each in written}
         unwanted = [each for each in written if kinds[each] in _WHY_NOT]
         if unwanted and all(kinds[each] is Purpose.NOTHING for each in written if each not in unwanted):
             return self.leave_out({"run": unwanted[0], **step}, _WHY_NOT[max(kinds[each] for each in unwanted)])
@@ -171,6 +176,8 @@ class _Copier:
         for key, what in (("with", "the input"), ("env", "the variable")):
             if given := self._public(table(step, key), what):
                 public[key] = given
+        if inputs and string(step.get("uses")).startswith("./"):  # the repository's own action may require each input
+            public["with"] = dict.fromkeys(inputs, "") | table(public, "with")
         return public
 
     def _names_a_missing_step(self, name: str) -> bool:
@@ -201,6 +208,23 @@ class _Copier:
         return container if container.get("image") else {}
 
 
+def _purpose_of(statement: str, folder: str, files: Files) -> Purpose:
+    if suite_run(statement, folder, files):
+        return Purpose.CHECK
+    if any(map(purposes.deploys, tasks.every_command(statement, folder, files))):
+        return Purpose.DEPLOYMENT
+    return purposes.of_script(statement)
+
+
+def _prerequisites(statement: str, folder: str, files: Files) -> list[str]:
+    """Return commands for the targets that make builds before it runs the tests."""
+    calls = [
+        Call("make", words[1:], folder, {}, files) for words in statements.commands(statement) if words[0] == "make"
+    ]
+    commands = [command for call in calls for command in tasks.Makefile(call).commands_for_prerequisites()]
+    return [command for command in commands if not suite_run(command, folder, files)]
+
+
 def _statements_before_the_tests(script: str, folder: str, job: TestJob) -> list[str]:
     before: list[str] = []
     for statement in statements.split(script):
@@ -208,6 +232,6 @@ def _statements_before_the_tests(script: str, folder: str, job: TestJob) -> list
         has_the_tests = suite_run("\n".join([*before, statement]), folder, job.files)
         for part in re.split(r"\s*(?:&&|;)\s*", statement) if has_the_tests and is_a_plain_chain else [statement]:
             if suite_run("\n".join([*before, part]), folder, job.files):
-                return before
+                return [*before, *_prerequisites(part, folder, job.files)]
             before.append(part.removeprefix("\\\n").lstrip())
     return before

@@ -28,7 +28,7 @@ class Purpose(IntEnum):
 
 _SHELL = frozenset(
     {"", "echo", "printf", "cat", "ls", "pwd", "which", "set", "cd", "export", "source", ".", "true", "exit"}
-    | {"fi", "done", "[", "[[", "test", "{", "}"}
+    | {"fi", "done", "[", "[[", "test", "{", "}", "lsb_release"}
 )
 _ONLY_TELLS = re.compile(r"\S+ (--version|-VV?)|(uv )?(pip3? (list|freeze|show|cache)|tree)( .*)?")
 _WRITES_A_FILE = re.compile(r"(echo|printf|cat)\b.*>(?!.*GITHUB_(PATH|OUTPUT|STEP_SUMMARY))(?!&2).*", re.DOTALL)
@@ -86,6 +86,22 @@ def of_script(script: str) -> Purpose:
     return max(map(_of_command, statements.commands(script)), default=Purpose.NOTHING)
 
 
+def deploys(words: Sequence[str]) -> bool:
+    path, *arguments = words[statements.program_at(words) :] or [""]
+    program = posixpath.basename(path)
+    subcommands = [word for word in arguments if word != "run" and not word.startswith("-")]
+    if program in _SHELL or subcommands[:1] == ["migrate"]:  # `prisma migrate deploy` prepares a database
+        return False
+    task = "".join(subcommands[:1]) if program in _TASK_RUNNERS else ""
+    return bool(
+        program in _REACHES_ANOTHER_MACHINE
+        or (program == "rsync" and any(":" in word for word in subcommands))
+        or _PUBLISHES.match(" ".join([program, *arguments]))
+        or _DEPLOYING_WORD.search(f"{path} {task}")
+        or {"deploy", "publish"} & {*subcommands[:2]}  # as in `firebase deploy` or `wrangler pages deploy`
+    )
+
+
 def _of_command(words: Sequence[str]) -> Purpose:
     path, *arguments = words[statements.program_at(words) :] or [""]
     program = posixpath.basename(path)
@@ -96,7 +112,7 @@ def _of_command(words: Sequence[str]) -> Purpose:
         return Purpose.OTHER_SETUP
     if program in _SHELL or _ONLY_TELLS.fullmatch(text):
         return Purpose.NOTHING
-    if program in _REACHES_ANOTHER_MACHINE or _PUBLISHES.match(text) or _DEPLOYING_WORD.search(f"{path} {task}"):
+    if deploys(words):
         return Purpose.DEPLOYMENT
     if program in _PYTHON_INSTALLERS or _DOWNLOADS_ONE.fullmatch(text):
         return Purpose.PYTHON_PACKAGES

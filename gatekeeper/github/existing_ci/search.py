@@ -35,9 +35,11 @@ class TestJob:
     name: str
     entry: dict[str, Any]  # the job, with the workflow's `env` merged in
     steps: list[Step]  # those that run on a pull request, each with the job's `defaults`
+    combination: list[str]  # such as "python=3.12"
 
     def __str__(self) -> str:
-        return f"the job `{self.name}` of {self.path}"
+        chosen = f", with {', '.join(self.combination)} from its matrix" if self.combination else ""
+        return f"the job `{self.name}` of {self.path}{chosen}"
 
     def run_in(self, step: Step) -> SuiteRun | None:
         """Return the step's run of the tests, if it has one."""
@@ -112,7 +114,8 @@ def _jobs_of(files: Files, path: str, inputs: Mapping[str, str], depth: int) -> 
         job["env"] = table(outer, "env") | table(job, "env")
         defaults = table(outer, "defaults", "run") | table(job, "defaults", "run")
         steps = [defaults | step if "run" in step else step for step in map(table, items(job.get("steps")))]
-        yield TestJob(files, path, name, job, list(_that_run(steps, files, 0)))
+        combination = [f"{key.partition('.')[2]}={each}" for key, each in known.items() if key.startswith("matrix.")]
+        yield TestJob(files, path, name, job, list(_that_run(steps, files, 0)), combination)
 
 
 def _best_combination(job: dict[str, Any], known: dict[str, str], files: Files) -> dict[str, str] | None:
@@ -127,6 +130,7 @@ def _best_combination(job: dict[str, Any], known: dict[str, str], files: Files) 
             values.filled(job.get("continue-on-error", "false"), known | choice) in ("false", ""),
             not _UNRELEASED.search(" ".join(choice.values())),
             not _NAMES_A_CHECK.search(" ".join(choice.values())),
+            "postgres" in " ".join(choice.values()),  # as among jobs
             minors[:1] == pinned,
             max(map(int, minors), default=0),
         )

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum
 
-from gatekeeper.github.existing_ci import statements
-from gatekeeper.repo.workflows.files import Files, join
-from gatekeeper.repo.workflows.runners import RUNNERS, Call
-from gatekeeper.repo.workflows.script import Script
+from gatekeeper.github.existing_ci import statements, tasks
+from gatekeeper.repo.workflows.files import ROOT, Files, join
+from gatekeeper.repo.workflows.runners import Call
 
 _TEST_RUNNER = re.compile(r"(pytest|py\.test|unittest|[\w-]*tests?\.py|(manage\.py|django-admin|django) test)( .*)?")
 _OWN_ENVIRONMENT = re.compile(r"(tox|nox|hatch test)( .*)?")
@@ -22,7 +21,8 @@ _IN_A_CONTAINER = re.compile(
 _LAUNCHERS = ("uv", "poetry", "pdm", "pipenv", "pixi", "conda", "micromamba")
 # With one of these, the tests' environment is gone when the command ends.
 _TEMPORARY_ENVIRONMENT = re.compile(r"--(with|isolated|no-project)\b.*|uvx|hatch|pipx|tool")
-_DEEPEST = 4  # scripts that start scripts
+# What the gate does not repeat when it starts the tests itself: a display, or a package for this one command.
+_ADDS_SOMETHING = re.compile(r"xvfb-run|--with\b.*|--env-file\b.*")
 
 
 class Environment(Enum):
@@ -41,18 +41,25 @@ class SuiteRun:
     python: tuple[str, ...] = ("python",)  # starts the tests' interpreter, as `uv run python` does
     variables: Mapping[str, str] = field(default_factory=dict)  # set by the command, or by the scripts that it starts
     through: str = ""  # the script or task that starts the test runner, if any
+    sourced: tuple[str, ...] = ()  # the files whose variables the shell reads first, as with `source .env`
 
 
 def suite_run(script: str, folder: str, files: Files, depth: int = 0) -> SuiteRun | None:
     """Return the first run of the tests in a shell script that starts in `folder`."""
     variables: dict[str, str] = {}
+    sourced: list[str] = []
     for words in statements.commands(script):
         if words[0] == "export":
             variables |= statements.assignments(words)
         elif words[0] in ("cd", "pushd") and words[1:] and "$" not in words[1]:
             folder = join(folder, words[1])
+        elif words[0] in ("source", ".") and words[1:] and not words[1].endswith("activate"):
+            sourced.append(words[1])
         elif found := _of_command(words, folder, files, depth):
-            return replace(found, variables=variables | statements.assignments(words) | {**found.variables})
+            variables |= statements.assignments(words) | {**found.variables}
+            launcher = words[: statements.program_at(words)]
+            through = " ".join(launcher) if any(map(_ADDS_SOMETHING.fullmatch, launcher)) else found.through
+            return replace(found, variables=variables, through=through, sourced=(*sourced, *found.sourced))
     return None
 
 
@@ -65,7 +72,12 @@ def _of_command(words: Sequence[str], folder: str, files: Files, depth: int) -> 
     if _IN_A_CONTAINER.fullmatch(text):
         return SuiteRun(folder, Environment.A_CONTAINER)
     if _OWN_ENVIRONMENT.fullmatch(text):
-        return None if _NOT_A_TEST_ENVIRONMENT.search(text) else SuiteRun(folder, Environment.ITS_OWN)
+        if _NOT_A_TEST_ENVIRONMENT.search(text):
+            return None
+        inside = _inside(words, folder, files, depth) or SuiteRun(folder)
+        # tox's own folders, such as {toxinidir}, mean nothing elsewhere.
+        variables = {name: each.replace(ROOT, "$ROOT") for name, each in inside.variables.items()}
+        return SuiteRun(folder, Environment.ITS_OWN, variables=variables, through=posixpath.basename(program))
     if _TEST_RUNNER.fullmatch(text):
         if program.endswith("manage.py"):  # it lies in its project's folder
             folder = join(folder, posixpath.dirname(program))
@@ -74,13 +86,20 @@ def _of_command(words: Sequence[str], folder: str, files: Files, depth: int) -> 
         variables = {"DJANGO_SETTINGS_MODULE": settings[0]} if settings else {}
         found = SuiteRun(folder, variables=variables, through=program if is_a_script else "")
         return _launched(found, [*before, program])
-    inner = (suite_run(each.text, each.folder, files, depth + 1) for each in _scripts(words, at, folder, files))
-    if depth < _DEEPEST and (found_inside := next(filter(None, inner), None)):
+    if found_inside := _inside(words, folder, files, depth):
         environment = found_inside.environment
         if environment is Environment.THE_JOBS and found_inside.python == SuiteRun.python:
             environment = Environment.UNKNOWN
         through = program if join(folder, program) in files else " ".join([program, *arguments[:1]])
         return _launched(replace(found_inside, environment=environment, through=through), before)
+    return None
+
+
+def _inside(words: Sequence[str], folder: str, files: Files, depth: int) -> SuiteRun | None:
+    """Return the first run of the tests in the script or task that the command starts."""
+    for script in tasks.scripts(words, folder, files) if depth < tasks.DEEPEST else ():
+        if found := suite_run(script.text, script.folder, files, depth + 1):
+            return replace(found, variables={**dict(script.variables), **found.variables})
     return None
 
 
@@ -102,32 +121,3 @@ def _launched(found: SuiteRun, words: Sequence[str]) -> SuiteRun:
     if programs := [word for word in words if posixpath.dirname(word).endswith("bin") and "=" not in word]:
         return replace(found, environment=Environment.THE_JOBS, python=(f"{posixpath.dirname(programs[0])}/python",))
     return found
-
-
-def _scripts(words: Sequence[str], at: int, folder: str, files: Files) -> Iterator[Script]:
-    """Yield the shell text that the command's program stands for: a script of the repository, or a task."""
-    program, arguments = words[at], list(words[at + 1 :])
-    if (path := join(folder, program)) in files and not path.endswith(".py"):
-        yield Script(files.text(path), path, folder=folder)
-    elif program == "make":
-        yield from _recipes(Call(program, arguments, folder, {}, files))
-    elif program in ("just", "poe", "task"):
-        yield from RUNNERS[program](Call(program, arguments, folder, {}, files)) or ()
-    elif runner := next((word for word in words[:at] if word in ("pdm", "hatch", "pixi")), None):
-        yield from RUNNERS[runner](Call(runner, ["run", program, *arguments], folder, {}, files)) or ()
-
-
-def _recipes(call: Call) -> Iterator[Script]:
-    """Yield the recipes of make's targets and of their prerequisites. `init` runs nothing, so it reads the text."""
-    folder = join(call.folder, "/".join(call.values("-C")))
-    path = call.files.first(folder, "GNUmakefile", "makefile", "Makefile")
-    text = call.files.text(path) + "\n" if path else ""
-    values = dict(re.findall(r"(?m)^(\w+)\s*[:?]*=\s*(.*)$", text))
-    for _ in range(_DEEPEST):
-        text = re.sub(r"\$[({](\w+)[)}]", lambda found: values.get(found[1], ""), text)
-    rules = {found[1]: found for found in re.finditer(r"(?m)^([\w.-]+)\s*:(?!=)([^#\n]*).*\n((?:[\t#].*\n|\n)*)", text)}
-    waiting = list(call.arguments)
-    while waiting:
-        if rule := rules.pop(waiting.pop(0), None):
-            waiting += rule[2].split()
-            yield Script(re.sub(r"(?m)^\t[@-]*", "", rule[3]), path, folder=folder)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import configparser
+import json
 import posixpath
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
@@ -74,11 +75,13 @@ class Files:
         return self.tree.text(path).replace("\r\n", "\n")
 
     def document(self, path: str) -> dict[str, Any]:
-        """A YAML, TOML or INI file. One that is missing or broken says nothing."""
+        """A YAML, JSON, TOML or INI file. One that is missing or broken says nothing."""
         if (path, "") not in self._parsed:
             try:
                 if path.endswith((".yml", ".yaml")):
                     parsed = _parse_yaml(self.text(path))
+                elif path.endswith(".json"):
+                    parsed = json.loads(self.text(path) or "{}")
                 else:
                     parsed = (
                         parse_toml(self.text(path).encode(), path) if path.endswith(".toml") else ini(self.text(path))
