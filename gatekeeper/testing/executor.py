@@ -195,7 +195,7 @@ class Executor:
     def _blame_sandbox(self, experiment: Experiment, run: Observations) -> Observations:
         """Mark the results that the sandbox caused, record the tests that lacked a service, and return `run`."""
         workspace, access = self.workspace, experiment.access
-        self.needs.blame_sandbox(run)
+        self.needs.blame_sandbox(run, was_sandboxed=access is not Access.FULL)
         if access is Access.SEALED and (run.addresses(REACHED) or run.addresses(LISTENED)):
             self._probes_use_services = True
         has_every_allowed_service = access in (Access.ONLINE, Access.SEALED) and workspace.guards_network(access)

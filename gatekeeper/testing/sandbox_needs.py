@@ -88,7 +88,7 @@ class SandboxNeeds:
                 self.blocked.add(_COLLECTION)
         return online
 
-    def blame_sandbox(self, run: Observations) -> Observations:
+    def blame_sandbox(self, run: Observations, was_sandboxed: bool) -> Observations:
         """Mark each failure during which the sandbox refused something as DENIED, and return `run`.
 
         A test that is known to pass in spite of a refusal keeps its own cause.
@@ -97,7 +97,7 @@ class SandboxNeeds:
             if result.failed and run.was_denied(test) and function_of(test) not in self._pass_despite_denials:
                 run.results[test] = replace(result, kind=Cause.DENIED)
         for path, result in run.uncollected.items():
-            if result.failed and mentions_refusal(result.message):
+            if result.failed and was_sandboxed and mentions_refusal(result.message):
                 run.uncollected[path] = replace(result, kind=Cause.DENIED)
         return run
 

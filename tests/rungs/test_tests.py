@@ -230,3 +230,16 @@ def test_the_verdicts_line_says_what_was_not_checked(repo):
         {"tests/check_more.py": "def test_more():\n    assert 0\n", "gatekeeper.toml": "[mypy]\nenabled = false\n"},
     )
     assert repo.cli("check", "--up-to", "tests").stdout.endswith("; not checked: tests that pytest does not collect\n")
+
+
+@pytest.mark.parametrize(
+    ("edit", "rule"),
+    [
+        (append('\n\nraise PermissionError(13, "Permission denied", "/var/log/cafe")\n'), "tests/not-collected"),
+        slow(swap("    if rate", '    raise PermissionError(13, "Permission denied", "/var/log/cafe")\n    if rate'), "tests/failed"),
+    ],
+    ids=["at import", "in a test"],
+)  # fmt: skip
+def test_outside_the_sandbox_a_denied_permission_is_the_changes_own_failure(repo, edit, rule):
+    result = repo.propose({SOURCE: edit}).rung("tests")
+    assert (result.status, rules(result)) == (Status.FAIL, [rule])
