@@ -100,7 +100,8 @@ class Job:
             context.workspace.ignored = ignored_files.left_by_earlier_steps(self.checkout.git)
             if edited := self.checkout.edited_by_earlier_steps():
                 runner.warn(f"an earlier step edited {name_some(edited)}, but the gate tests what is committed")
-            if user and not user.can_enter(change.git.root):  # a link into the checkout would lead nowhere
+            checkout_is_closed = user and (in_container(workspace) or not user.can_enter(change.git.root))
+            if user and checkout_is_closed:  # a link into it would lead nowhere
                 work = context.workspace
                 work.ignored = ignored_files.moved_out(work.ignored, change.git.root, work.folder("ignored"), user)
             kept = KeptFolder(self.event.find(inputs.cache), self.event.name == "push") if inputs.cache else None

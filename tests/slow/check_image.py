@@ -52,7 +52,7 @@ def container(runner, repo):
             flags.append("--workingdir=/github/workspace")
             command = entry
             if as_process_1:  # Docker makes this namespace, and buildah's chroot does not
-                flags.append("--cap-add=SYS_ADMIN")
+                flags.append("--cap-add=CAP_SYS_ADMIN")
                 command = ["unshare", "--pid", "--fork", "--mount-proc", *entry]
             step = finished([*BUILDAH, "run", *flags, name, "--", *command], workspace, None)
         assert {path.lstat().st_uid for path in workspace.rglob("*")} == {RUNNER_UID}
