@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Container, Iterable
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from gatekeeper.core.noise import tidy
@@ -24,21 +24,22 @@ class Earlier:
 
     report: Report
     edited: Container[str]  # the files that differ from that tree now, from the repository's root
+    with_old_names: Callable[[Finding], Finding] = lambda found: found
+    turns: Sequence[list[str]] = ()  # the `identities` of the findings at the end of each turn since
 
 
 def without_old(report: Report, earlier: Iterable[Earlier]) -> Report:
     """Return the report with only what is new. A second copy of an old finding is new."""
-    old, old_errors = Counter[str](), set[tuple[str, str]]()
+    old, old_errors = Counter[Finding](), set[tuple[str, str]]()
     for each in earlier:
-        comparable = (f for f in each.report.findings if not (f.path in each.edited and _may_hide_more(f)))
-        old |= Counter(map(_identity, comparable))
+        old |= Counter(_also_in(each, report))
         # An error means that nothing was checked, so it stays unless an old failure can explain it.
         if has_failure(each.report):
             old_errors |= {_error(rung) for rung in each.report.rungs if rung.status is Status.ERROR}
 
     def is_new(found: Finding) -> bool:
-        old[key := _identity(found)] -= 1
-        return old[key] < 0
+        old[found] -= 1
+        return old[found] < 0
 
     rungs = (rung for rung in report.rungs if rung.status is not Status.ERROR or _error(rung) not in old_errors)
     return replace(report, rungs=tuple(rung.with_findings(filter(is_new, rung.findings)) for rung in rungs))
@@ -46,6 +47,22 @@ def without_old(report: Report, earlier: Iterable[Earlier]) -> Report:
 
 def has_failure(report: Report) -> bool:
     return any(found.severity is Severity.FAIL for found in report.findings)
+
+
+def identities(findings: Iterable[Finding]) -> list[str]:
+    return sorted(map(_identity, findings))
+
+
+def _also_in(earlier: Earlier, report: Report) -> Iterator[Finding]:
+    """The findings of `report` that the earlier tree had, and every turn since."""
+    comparable = (f for f in earlier.report.findings if not (f.path in earlier.edited and _may_hide_more(f)))
+    lasting = Counter(identities(comparable))
+    for turn in earlier.turns:
+        lasting &= Counter(turn)
+    for found in report.findings:
+        lasting[key := _identity(earlier.with_old_names(found))] -= 1
+        if lasting[key] >= 0:
+            yield found
 
 
 def _may_hide_more(found: Finding) -> bool:

@@ -5,14 +5,15 @@ from __future__ import annotations
 import contextlib
 import fcntl
 import os
-from dataclasses import asdict, dataclass, replace
+import time
+from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 
 from gatekeeper.agent.event import Event
 from gatekeeper.repo import snapshot
 from gatekeeper.repo.change import project_of
 from gatekeeper.repo.git import Git
-from gatekeeper.system.cache import Cache, digest
+from gatekeeper.system.cache import Cache, Entry, digest
 from gatekeeper.trial.copy import remove
 
 _MOST_KEPT = 100  # for one repository; the notes that were used last are kept
@@ -27,6 +28,10 @@ class Start:
     head: str | None  # None: the repository had no commit
     branch: str  # the full name of the branch that was checked out; "" for a detached HEAD
     refs: dict[str, str]  # the commit of each local and remote-tracking branch, by its full name
+    checkout: str  # the root of the worktree that the agent started in
+    worktrees: dict[str, str]  # the branch of each one, by its root
+    stashes: list[str]
+    time: float
     tree: str | None = None  # the working tree; None if it was not seen before the agent could edit it
     conflicts: tuple[str, ...] = ()
 
@@ -50,17 +55,50 @@ def note(git: Git, event: Event, *, with_tree: bool) -> Start | None:
     return None
 
 
+def later_starts(start: Start) -> list[Start]:
+    """The notes of the repository's conversations that began after this one."""
+    notes = map(_load, start.folder.parent.iterdir())
+    return [other for other in notes if other and other.time > start.time]
+
+
+def branch_tips(git: Git) -> dict[str, str]:
+    listed = git.text("for-each-ref", "--format=%(refname) %(objectname)", "refs/heads", "refs/remotes")
+    return dict(line.split(" ") for line in listed.split("\n") if line)
+
+
+def worktrees(git: Git) -> dict[str, str]:
+    """The branch of each worktree, by its root; "" for a detached HEAD."""
+    found = {}
+    for block in git.text("worktree", "list", "--porcelain").split("\n\n"):
+        values = {key: value for key, _, value in (line.partition(" ") for line in block.split("\n"))}
+        if "worktree" in values:
+            found[os.path.realpath(values["worktree"])] = values.get("branch", "")
+    return found
+
+
+def stashes(git: Git) -> list[str]:
+    return git.attempt("rev-list", "--walk-reflogs", "refs/stash", "--").stdout.decode().split()
+
+
 def _read(git: Git, folder: Path) -> Start | None:
-    kept = Cache(folder).entry("start").get()
-    if kept is None or (kept["head"] and not git.commit(kept["head"])):  # as after a new clone in the same place
+    start = _load(folder)
+    if start and start.head and not git.commit(start.head):  # as after a new clone in the same place
         return None
-    return Start(folder, **kept | {"conflicts": tuple(kept["conflicts"])})
+    return start
 
 
 def _write(git: Git, folder: Path, cwd: Path, with_tree: bool) -> Start:
-    listed = git.text("for-each-ref", "--format=%(refname) %(objectname)", "refs/heads", "refs/remotes")
-    refs = dict(line.split(" ") for line in listed.split("\n") if line)
-    start = Start(folder, project_of(cwd, git.root), git.commit("HEAD"), git.full_name("HEAD"), refs)
+    start = Start(
+        folder=folder,
+        project=project_of(cwd, git.root),
+        head=git.commit("HEAD"),
+        branch=git.full_name("HEAD"),
+        refs=branch_tips(git),
+        checkout=str(git.root),
+        worktrees=worktrees(git),
+        stashes=stashes(git),
+        time=time.time(),
+    )
     _save(start)  # before the slow part, in case the agent ends the hook for taking too long
     if with_tree:
         _, tree, conflicts = snapshot.take(git, folder, _MOST_BYTES)
@@ -74,4 +112,14 @@ def _write(git: Git, folder: Path, cwd: Path, with_tree: bool) -> Start:
 
 
 def _save(start: Start) -> None:
-    Cache(start.folder).entry("start").put({name: value for name, value in asdict(start).items() if name != "folder"})
+    _entry(start.folder).put({name: value for name, value in asdict(start).items() if name != "folder"})
+
+
+def _load(folder: Path) -> Start | None:
+    kept = _entry(folder).get()
+    return None if kept is None else Start(folder, **kept | {"conflicts": tuple(kept["conflicts"])})
+
+
+def _entry(folder: Path) -> Entry:
+    """A note with other fields, from another release, counts as absent."""
+    return Cache(folder).entry("start", [each.name for each in fields(Start)])

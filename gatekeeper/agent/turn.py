@@ -3,25 +3,23 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
 from dataclasses import replace
 
 from gatekeeper import __version__
-from gatekeeper.agent import history
-from gatekeeper.agent.old_findings import Earlier, has_failure, without_old
+from gatekeeper.agent import earlier_states, history, past_turns
+from gatekeeper.agent.old_findings import Earlier, has_failure, identities, without_old
+from gatekeeper.agent.place import Place
+from gatekeeper.agent.renames import Renames
 from gatekeeper.agent.start import Start
 from gatekeeper.agent.stop import Checked, concerns_the_agent
 from gatekeeper.core.schema import SchemaError
 from gatekeeper.engine import gate
 from gatekeeper.errors import GateError, UsageError
-from gatekeeper.repo import snapshot
-from gatekeeper.repo.change import Change
+from gatekeeper.repo.change import Change, project_of
 from gatekeeper.repo.git import Git
-from gatekeeper.report import DETERMINISTIC, Report, storage
+from gatekeeper.report import DETERMINISTIC, Report, Status, Verdict, storage
 from gatekeeper.rungs.context import Options
 from gatekeeper.system.cache import Cache
-from gatekeeper.trial import location
-from gatekeeper.trial.copy import remove
 
 # What can block a tree that equals its base.
 _FOUND_WITHOUT_A_CHANGE = ("tests/red-base", "verifiers/")
@@ -30,53 +28,56 @@ _FOUND_WITHOUT_A_CHANGE = ("tests/red-base", "verifiers/")
 def check(git: Git, options: Options, start: Start | None) -> Checked:
     if start is None:
         return Checked.all_new(gate.check(options))
-    name, base = history.base(git, start, options.base)
-    scratch = location.temporary_folder(git.root)
-    try:
-        change = Change.of_working_tree(git, options.directory, "HEAD", scratch)
-        if start.tree:
-            snapshot.add_objects(scratch, start.folder)
-        checked = _check(replace(change.since(base), base_name=name), options, start)
-    finally:
-        remove(scratch)
-    return replace(checked, base_option=_base_option(git, base))
+    place = Place(git)
+    with place.opened(project_of(options.directory, git.root), start) as change:
+        checked = check_place(place, change, options, start)
+    return replace(checked, base_option=_base_option(git, checked.whole.base))
 
 
-def _check(change: Change, options: Options, start: Start) -> Checked:
+def check_place(place: Place, opened: Change, options: Options, start: Start) -> Checked:
+    name, base = history.base(place, start, options.base)
+    change = replace(opened.since(base), base_name=name)
     # A required verifier is the agent's task, so it fails at the start too.
-    before = [] if options.require else list(_states_before(change, start))
-    if any(state.head_tree == change.head_tree for state in before):
+    states = [] if options.require else earlier_states.before(place, change, start)
+    turns = {state: past_turns.findings_since(state, place, start) for state in states}
+    # To come back to an earlier tree after a turn of work may undo a fix.
+    if any(state.head_tree == change.head_tree and not turns[state] for state in states):
         return Checked.all_new(Report(change.base_sha, change.head_sha, ()))
+    checked = _compare(change, turns, options, start)
+    if _shows_every_finding(checked):
+        for state in states:
+            findings = map(_renames(state, change).undone, checked.whole.findings)
+            past_turns.remember(state, place, start, identities(findings))
+    return checked
+
+
+def _compare(change: Change, turns: dict[Change, list[list[str]]], options: Options, start: Start) -> Checked:
+    """Judge the change, and if it matters the earlier states too. `turns` has the findings since each of them."""
     report = gate.check(options, change=change)
     if not any(map(concerns_the_agent, report.findings)):
         return Checked.all_new(report)
 
+    states = list(turns)
     if not any(found.rule.startswith(_FOUND_WITHOUT_A_CHANGE) for found in report.findings):
-        before = [state for state in before if state.files_in_repository]
+        states = [state for state in states if state.files_in_repository]
     earlier = []
-    for state in before:
+    for state in states:
         with contextlib.suppress(GateError, UsageError):  # with no report on that state, every finding is new
-            earlier.append(Earlier(_report_on(state, options, start), _edited(state, change)))
+            then = _report_on(state, options, start)
+            earlier.append(Earlier(then, _edited(state, change), _renames(state, change).undone, turns[state]))
     if has_failure(report) and any(has_failure(each.report) for each in earlier):
         report = gate.check(_to_the_end(options), change=change)  # or an old failure would hide the new ones after it
     return Checked(report, without_old(report, earlier))
 
 
-def _states_before(change: Change, start: Start) -> Iterator[Change]:
-    """The working tree at the start, and the commit of other people's that the agent has moved to, if it has."""
-    if start.tree is None:
-        return
-    git = change.git
+def _shows_every_finding(checked: Checked) -> bool:
+    """A new failure or an error can hide an old finding, which is then not fixed."""
+    has_error = any(rung.status is Status.ERROR for rung in checked.whole.rungs)
+    return checked.new.verdict is not Verdict.FAIL and not has_error
 
-    def state(commit: str, tree: str, conflicts: tuple[str, ...] = ()) -> Change:
-        # Against a base that was pulled since, an earlier tree would seem to undo what the pull brought.
-        base = git.common_ancestor(change.base_sha, commit) or change.base_sha
-        return Change(git, change.project, base, commit, tree, True, change.base_name, conflicts)
 
-    if git.attempt("ls-tree", "-r", start.tree).code == 0:  # git may have pruned the objects that the note borrows
-        yield state(start.head or git.empty_tree, start.tree, start.conflicts)
-    if found := history.found_commit(git, start):
-        yield state(found, git.text("rev-parse", f"{found}^{{tree}}"))
+def _renames(state: Change, change: Change) -> Renames:
+    return Renames(change.since(state.head_tree))
 
 
 def _report_on(state: Change, options: Options, start: Start) -> Report:

@@ -10,7 +10,7 @@ from typing import NoReturn
 
 import click
 
-from gatekeeper.agent import commit, start, stop, turn, twin_hooks
+from gatekeeper.agent import commit, elsewhere, start, stop, turn, twin_hooks
 from gatekeeper.agent.adapters import ADAPTERS, MOST_INPUT, read_event
 from gatekeeper.agent.event import Event
 from gatekeeper.cli import options, terminal
@@ -113,8 +113,12 @@ def command(
         memory = Cache.of(git.root / project_of(folder, git.root))
         with twin_hooks.taking_turns(adapter, event, memory) as is_unanswered:
             if is_unanswered:
-                checked = turn.check(git, replace(chosen, directory=folder, affected=affected), noted)
+                chosen = replace(chosen, directory=folder, affected=affected)
+                checked = turn.check(git, chosen, noted)
+                other_work = elsewhere.check(git, chosen, noted) if noted else []
+                checked = elsewhere.added_to(checked, other_work)
                 decision = stop.decide(checked, event, memory, repeats, only_failures)
+                elsewhere.settle(other_work, checked.new.verdict, decision)
     if decision.message and not (decision.send_back or adapter.can_tell_the_person):
         click.echo(decision.message, err=True)  # the agent's log of hooks keeps it
     if reply := adapter.reply(decision):

@@ -3,12 +3,15 @@
 import json
 import os
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pytest
 from projects import BUG, CAFE, SOURCE, TESTS, Repo, append, swap
 
 from gatekeeper.agent.old_findings import Earlier, without_old
+from gatekeeper.agent.renames import Renames
+from gatekeeper.repo.change import Change
+from gatekeeper.repo.git import Git
 from gatekeeper.report import Finding, Report, RungResult, Severity, Status
 
 QUICK = {"gatekeeper.toml": "".join(f"[{name}]\nenabled = false\n" for name in ("mypy", "smoke", "proof"))}
@@ -269,6 +272,215 @@ def test_a_large_untracked_file_is_not_copied_into_the_note(cafe, tmp_path):
     assert talk.blamed() == ["ours"]
     cafe.write({"data.bin": "other data"})
     assert "ours" in Conversation(cafe, "compile").blamed()
+
+
+def test_a_branch_that_the_agent_has_left_is_judged(cafe):
+    talk = Conversation(cafe).start()
+    cafe.git("checkout", "-qb", "work")
+    cafe.commit(OURS)
+    cafe.git("checkout", "-q", "main")
+    reason = talk.stop()["reason"]
+    assert ("in the branch work" in reason, "cafe/ours.py" in reason) == (True, True)
+    assert "in the branch work" in talk.stop("--repeats", "1")["systemMessage"]
+    assert talk.stop() == {}  # the person has been told, and the branch has not changed
+    assert cafe.git("status", "--porcelain") == ""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "commands",
+    [
+        ["push -qu origin work", "checkout -q main"],
+        ["push -q origin work", "checkout -q main", "branch -qD work"],
+        ["checkout -q main", "worktree add -q ../other work"],
+        ["checkout -q main", "worktree add -q ../other work", "worktree remove ../other"],
+    ],
+    ids="; ".join,
+)
+def test_a_branch_is_judged_once_wherever_it_is_left(cafe, teammate, commands):
+    talk = Conversation(cafe).start()
+    cafe.git("checkout", "-qb", "work")
+    cafe.commit(OURS)
+    for command in commands:
+        cafe.git(*command.split())
+    assert talk.stop()["reason"].count("compile: in the ") == 1
+
+
+@pytest.mark.slow
+def test_branches_that_were_only_fetched_or_visited_are_not_judged(cafe, teammate):
+    talk = Conversation(cafe).start()
+    teammate.commit(THEIRS)
+    teammate.git("push", "-q", "origin", "HEAD:topic")
+    teammate.commit(HARMLESS)
+    teammate.git("push", "-q", "origin", "HEAD:refs/pull/1/head")
+    for command in ("fetch -q", "fetch -q origin pull/1/head:review", "checkout -q topic", "checkout -q main"):
+        cafe.git(*command.split())
+    cafe.git("worktree", "add", "-q", "../review", "review")
+    assert talk.stop() == {}
+
+
+@pytest.mark.slow
+def test_a_branch_that_cannot_be_judged_is_named_to_the_person(cafe):
+    talk = Conversation(cafe).start()
+    cafe.git("checkout", "-q", "--orphan", "pages")
+    cafe.commit(OURS)
+    cafe.git("checkout", "-q", "main")
+    assert "reason" in talk.stop()
+    assert "the work in the branch pages was not checked" in talk.stop()["systemMessage"]
+
+
+@pytest.mark.slow
+def test_of_many_branches_the_rest_are_judged_at_the_next_stop(cafe):
+    talk = Conversation(cafe).start()
+    for name in "abcde":
+        cafe.git("checkout", "-qb", name, "main")
+        cafe.commit(OURS if name == "e" else {"NOTES": name})
+    cafe.git("checkout", "-q", "main")
+    assert "the work in the branch e was not checked" in talk.stop()["reason"]
+    assert talk.blamed() == ["ours"]
+
+
+@pytest.mark.parametrize("folder", ["nested", pytest.param("../beside", marks=pytest.mark.slow)])
+def test_a_worktree_that_the_agent_made_is_judged(cafe, folder):
+    talk = Conversation(cafe.write(THEIRS)).start()
+    cafe.git("worktree", "add", "-q", folder)
+    assert talk.stop() == {}
+    cafe.write({f"{folder}/{path}": text for path, text in OURS.items()})
+    assert talk.blamed() == ["ours"]
+
+
+@pytest.mark.slow
+def test_the_tests_of_another_worktree_run_on_its_own_code(cafe):
+    talk = Conversation(cafe, "tests").start()
+    cafe.git("worktree", "add", "-q", "../other")
+    cafe.write({f"../other/{SOURCE}": BUG[SOURCE]})
+    assert "test_tip" in talk.stop()["reason"]
+
+
+@pytest.mark.slow
+def test_the_branch_of_a_deleted_worktree_is_judged(cafe):
+    talk = Conversation(cafe).start()
+    cafe.git("checkout", "-qb", "work")
+    cafe.commit(OURS)
+    cafe.git("checkout", "-q", "main")
+    cafe.git("worktree", "add", "-q", "nested", "work")
+    shutil.rmtree(cafe.root / "nested")
+    assert talk.blamed() == ["ours"]
+
+
+@pytest.mark.slow
+def test_a_fix_in_another_worktree_is_not_expected_in_the_first(cafe):
+    cafe.git("checkout", "-qb", "theirs")
+    cafe.commit(THEIRS)
+    talk = Conversation(cafe).start()
+    cafe.git("worktree", "add", "-q", "../other")
+    cafe.write({"../other/cafe/theirs.py": None})
+    assert [talk.stop(), talk.stop()] == [{}, {}]
+
+
+@pytest.mark.slow
+def test_the_first_checkout_is_judged_after_the_agent_has_left_it(cafe):
+    talk = Conversation(cafe).start()
+    cafe.write(OURS).git("worktree", "add", "-q", "../other")
+    assert talk.blamed(folder="../other") == ["ours"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_older", [True, False])
+def test_someone_elses_worktree_and_its_branches_are_left_alone(cafe, is_older):
+    talk = Conversation(cafe)
+    if not is_older:
+        talk.start()
+    cafe.git("worktree", "add", "-q", "../other")
+    if is_older:
+        talk.start()
+    else:
+        Conversation(cafe, session="other").start(folder="../other")
+    cafe.write({"../other/cafe/theirs.py": THEIRS["cafe/theirs.py"]})
+    assert talk.stop() == {}
+    for command in ("checkout -qb second", "add -A", "commit -qm Work", "checkout -q other"):
+        cafe.git("-C", "../other", *command.split())
+    assert talk.stop() == {}
+
+
+@pytest.mark.parametrize("more", [{}, pytest.param(HARMLESS, marks=pytest.mark.slow)])
+def test_an_old_failure_that_was_fixed_is_new_when_it_comes_back(cafe, more):
+    talk = Conversation(cafe.write(THEIRS)).start()
+    cafe.write({"cafe/theirs.py": "def theirs(): ...\n"})
+    assert talk.stop() == {}
+    cafe.write(THEIRS | more)
+    assert talk.blamed() == ["theirs"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("option", ["--all-tests", "--affected"])
+def test_a_failing_test_stays_old_until_it_has_passed(cafe, option):
+    talk = Conversation(cafe.write(BUG), "tests").start()
+    for notes in ("one", "two", "three"):
+        cafe.write({"cafe/notes.py": f"# {notes}\n"})
+        assert "reason" not in talk.stop(option)
+    cafe.git("checkout", SOURCE)
+    assert talk.stop(option) == {}
+    cafe.write(BUG)
+    assert "test_tip" in talk.stop(option)["reason"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("is_committed", "away", "back"),
+    [(False, "stash -qu", "stash pop -q"), (True, "checkout -q main", "checkout -q theirs")],
+)
+def test_work_that_was_set_aside_for_a_turn_was_not_fixed(cafe, is_committed, away, back):
+    cafe.git("checkout", "-qb", "theirs")
+    (cafe.commit if is_committed else cafe.write)(THEIRS)
+    talk = Conversation(cafe).start()
+    for command in (away, back):
+        cafe.git(*command.split())
+        assert talk.stop() == {}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("path", "name"), [("tests/test_moved.py", "test_tip"), (TESTS, "test_gratuity")])
+def test_a_failing_test_stays_old_under_another_name(cafe, path, name):
+    talk = Conversation(cafe.write(BUG), "tests").start()
+    text = (cafe.root / TESTS).read_text()
+    cafe.write({TESTS: None}).write({path: text.replace("test_tip", name)})
+    assert f"{path}::{name}" in talk.stop()["systemMessage"]
+
+
+def test_a_test_has_its_former_name_only_if_that_is_gone_and_had_the_same_code(repo):
+    def source(**bodies):
+        return "".join(f"def test_{name}():\n    assert {body}\n" for name, body in bodies.items())
+
+    before = repo.commit({"a.py": source(kept="f(1)", moved="f(2)", edited="f(3)")})
+    now = repo.commit({"a.py": source(kept="f(1)", copy="f(1)", other="f(4)"), "b.py": source(renamed="f(2)")})
+    renames = Renames(Change.between(Git.find(repo.root), before, now))
+    moved = replace(found("b.py::test_renamed[1] failed"), path="b.py")
+    assert renames.undone(moved) == found("a.py::test_moved[1] failed")
+    for new in (found("a.py::test_copy failed"), found("a.py::test_other failed")):
+        assert renames.undone(new) == new
+
+
+def test_the_persons_edit_stays_theirs_on_another_branch(cafe):
+    cafe.git("checkout", "-qb", "topic")
+    cafe.commit(HARMLESS)
+    cafe.git("checkout", "-q", "main")
+    talk = Conversation(cafe.write(THEIRS)).start()
+    cafe.git("checkout", "-q", "topic")
+    assert talk.stop() == {}
+    cafe.write(OURS)
+    assert talk.blamed() == ["ours"]
+
+
+@pytest.mark.parametrize("is_tracked", [True, pytest.param(False, marks=pytest.mark.slow)])
+def test_the_persons_stash_stays_theirs_when_it_is_popped(cafe, is_tracked):
+    cafe.commit({"cafe/theirs.py": ""} if is_tracked else {})
+    cafe.write(THEIRS).git("stash", "-qu")
+    talk = Conversation(cafe).start()
+    cafe.git("stash", "pop", "-q")
+    assert talk.stop() == {}
+    cafe.write(OURS)
+    assert talk.blamed() == ["ours"]
 
 
 def reporting(*findings, error=""):
