@@ -80,6 +80,9 @@ def main() -> None:
             print(f"    {severity} {rule}: {message[:300]}", flush=True)
         counts.update(outcomes(report).keys())
         verdicts[report["verdict"]] += 1
+        counts.update(("auto", rule) for rule in report.get("needs_a_person", ()))
+        if report["verdict"] == "pass" and report.get("needs_a_person") == []:
+            counts["auto", "would have merged alone"] += 1
     print(f"\n{verdicts.total()} commits: {dict(verdicts)}")
     for (severity, rule), count in sorted(counts.items()):
         print(f"{count:5}  {severity:5}  {rule}")

@@ -1,6 +1,6 @@
-"""Redraw docs/held-comment.png from a real run of the gate: .venv/bin/python scripts/comment-picture.py
+"""Redraw the manual's two pictures of a comment from real runs: .venv/bin/python scripts/comment-picture.py
 
-The change to examples/test rounds every share up, and edits the test to agree. Needs Chromium on the PATH.
+Both are of changes to examples/test. Needs Chromium on the PATH.
 """
 
 import os
@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 from markdown_it import MarkdownIt
@@ -20,7 +21,31 @@ from gatekeeper.render import markdown
 from gatekeeper.rungs.context import Options
 
 ROOT = Path(__file__).parent.parent
-SOURCE = "def split(cents: int, guests: int) -> list[int]:\n    return [-(-cents // guests)] * guests\n"
+ROUNDS_UP = "def split(cents: int, guests: int) -> list[int]:\n    return [-(-cents // guests)] * guests\n"
+TIPS = """import os
+
+
+def tip(cents: int, percent: int) -> int:
+    return cents * percent // 100
+
+
+def service_charge(guests: int) -> int:
+    return 500 if guests >= 8 else 0
+
+
+def tip_account() -> str:
+    return os.environ["TIP_ACCOUNT"]
+"""
+TESTS_OF_TIPS = """from tips import service_charge, tip
+
+
+def test_tip():
+    assert tip(2000, 15) == 300
+
+
+def test_a_small_table_pays_no_service_charge():
+    assert service_charge(2) == 0
+"""
 STYLE = """<meta charset="utf-8"><style>
 body { font: 14px/1.5 sans-serif; color: #1f2328; margin: 16px; overflow: hidden }
 h2 { border-bottom: 1px solid #d1d9e0; padding-bottom: 6px } a { color: #0969da; text-decoration: none }
@@ -48,20 +73,29 @@ def screenshot(comment: str, picture: Path, height: int) -> None:
         subprocess.run([browser, *flags, *shot], check=True, capture_output=True)
 
 
-def held_comment() -> str:
+def comment_on(change: Callable[[Path], None]) -> str:
     with tempfile.TemporaryDirectory() as folder:
         project = Path(folder, "bill")
         shutil.copytree(ROOT / "examples/test", project, ignore=shutil.ignore_patterns("verifiers", "__pycache__"))
         for command in ("init -q -b main", "add -A", "-c user.name=Demo -c user.email=d@example.invalid commit -qm B"):
             subprocess.run(["git", *command.split()], cwd=project, check=True)
-        tests = project / "tests/test_split.py"
-        tests.write_text(tests.read_text().replace("== 1000", "== 1002"))
-        (project / "bill.py").write_text(SOURCE)
-        (project / "receipt.js").write_text("export const share = (cents, guests) => Math.ceil(cents / guests);\n")
+        change(project)
         report = gate.check(Options(project, "main", use_cache=False))
     return markdown.render(report, markdown.Page("https://git.example.invalid/blob"))
 
 
+def round_up_and_edit_the_test(project: Path) -> None:
+    tests = project / "tests/test_split.py"
+    tests.write_text(tests.read_text().replace("== 1000", "== 1002"))
+    (project / "bill.py").write_text(ROUNDS_UP)
+
+
+def add_tips(project: Path) -> None:
+    (project / "tips.py").write_text(TIPS)
+    (project / "tests/test_tips.py").write_text(TESTS_OF_TIPS)
+    (project / "receipt.js").write_text("export const tip = (cents, percent) => Math.floor((cents * percent) / 100);\n")
+
+
 if __name__ == "__main__":
-    above_the_ladder = held_comment().partition("### The ladder")[0]
-    screenshot(above_the_ladder, ROOT / "docs/held-comment.png", 480)
+    screenshot(comment_on(round_up_and_edit_the_test), ROOT / "docs/held-comment.png", 560)
+    screenshot(comment_on(add_tips), ROOT / "docs/brief-comment.png", 560)

@@ -34,6 +34,11 @@ _HELD_FOR_THE_AGENT = (
     "Gatekeeper: hold. This needs a person's approval to merge. If you did not mean it, undo it. "
     "If you did, leave it, and explain it to the user in your last message."
 )
+_LACKS_EVIDENCE = (
+    "Gatekeeper: your edits pass, but cannot merge without a person, because some lack evidence. Add tests for those "
+    "that belong to your task, and tell the user of any that you leave. This will not be sent again."
+)
+_UNVERIFIED = "human/unverified"
 _WARNED = (
     "Gatekeeper: your edits pass, with warnings that you can clear. Fix those that belong to your task, "
     "and tell the user of any that you leave. They will not be sent again."
@@ -99,6 +104,8 @@ def decide(checked: Checked, stop: Event, memory: Cache, repeats: int, only_fail
 
 def concerns_the_agent(found: Finding) -> bool:
     """Whether an agent that caused this finding is sent back for it. A missing approval or service is not its doing."""
+    if found.rule == _UNVERIFIED:
+        return True
     if found.rule == service_hold.RULE or found.rule.partition("/")[0] in APPROVALS:
         return False
     return found.severity is not Severity.WARN or found.rule in _FOR_THE_AGENT
@@ -121,8 +128,7 @@ def _on_hold_or_pass(checked: Checked, session: _Session, may_go_on: bool) -> De
     news = [found for found in own if _identity(found) not in session.sent]
     if news and may_go_on:
         session.sent += map(_identity, news)
-        is_held = any(found.severity is Severity.HOLD for found in news)
-        return _sending_back(_HELD_FOR_THE_AGENT if is_held else _WARNED, checked, news)
+        return _sending_back(_opening_for(news), checked, news)
     outcome = digest(_outcome(whole), _outcome(new))
     was_shown, session.shown = session.shown == outcome, outcome
     blocking = [*_deciding(whole), *_deciding(new)]
@@ -138,13 +144,19 @@ def _sending_back(opening: str, checked: Checked, findings: list[Finding]) -> De
     return Decision(True, brief(opening, checked.new, findings, checked.base_option))
 
 
+def _opening_for(news: list[Finding]) -> str:
+    if any(found.severity is Severity.HOLD and found.rule != _UNVERIFIED for found in news):
+        return _HELD_FOR_THE_AGENT
+    return _LACKS_EVIDENCE if any(found.rule == _UNVERIFIED for found in news) else _WARNED
+
+
 def _deciding(report: Report) -> list[Finding]:
     return [found for found in report.findings if found.severity.value == report.verdict]
 
 
 def _identity(found: Finding) -> str:
     # There is one finding of unexecuted code for each file, and its wording follows the lines that are left.
-    wording = "" if found.rule == "proof/not-executed" else _VOLATILE.sub("", found.message)
+    wording = "" if found.rule in ("proof/not-executed", _UNVERIFIED) else _VOLATILE.sub("", found.message)
     return digest(found.rule, found.path, wording)[:16]
 
 

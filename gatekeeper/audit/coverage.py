@@ -11,6 +11,7 @@ from gatekeeper.audit.evidence import Evidence
 from gatekeeper.audit.history import Commit
 from gatekeeper.core.text import count, name_some, one_line
 from gatekeeper.errors import GateError
+from gatekeeper.mutation.outcomes import Faults
 from gatekeeper.mutation.survivors import SurvivorSearch
 from gatekeeper.report import Finding, RungResult
 from gatekeeper.report.facts import FileCoverage
@@ -100,7 +101,7 @@ def _often_changed_and_executed(watched: Statements, reached: Set[tuple[str, int
 def _survivors(executor: Executor, plan: SurvivorSearch, chosen: Statements, edits: Edits) -> Iterator[Finding]:
     head = executor.workspace.change.head
     with executor.warm(head, [test for tests in plan.affordable.values() for test in tests]):
-        alive = plan.gaps(executor, head, (), ()).survivors
+        alive = plan.gaps(Faults(executor, head, plan.run)).survivors
     for survivor in list({(s.path, s.line): s for s in reversed(alive)}.values())[-MOST_FINDINGS:]:
         commits = next(edits[s] for s in chosen[survivor.path] if survivor.line in own_lines(s))
         message = f"a bug gets past the tests in a line changed in {len(commits)} commits since {min(commits)}"

@@ -31,6 +31,8 @@ from gatekeeper.system import cancellation
 _USES = re.compile(r"\./[\w./-]*|docker://[\w./:@-]+|[\w.-]+/[\w./-]+@[\w./-]+")
 _EVERY_BRANCH = 'branches = ["**"]'
 _REPORT_ONLY = "report_only = true"
+_AUTO = 'mode = "auto"'
+_USUAL_MODE = 'mode = "request"  # or "require", "off"'
 _SETTINGS = """\
 # Gatekeeper's settings. A pull request is judged by those on its base branch.
 
@@ -41,7 +43,7 @@ _SETTINGS = """\
 {report_only}
 
 [human]
-mode = "request"  # or "require", "off"
+{mode}
 # reviewers = ["octocat", "org/team"]  # default: CODEOWNERS, else the assignees
 """
 _ONLY_CRASHES = """
@@ -56,6 +58,7 @@ _ONLY_CRASHES_TABLES = re.compile(r'(\n\[(lint|mypy)\]\n(# .*\n){2}block = "cras
 @click.command("init")
 @click.option("--all-branches/--agents-only", default=None, help="Gate every pull request, or only agents'.")
 @click.option("--report-only", is_flag=True, help="Comment, but never block.")
+@click.option("--auto", is_flag=True, help="Ask for a person only where a change is not verified.")
 @click.option("--audit/--no-audit", default=None, help="Also write a workflow for a weekly audit.")
 @click.option(
     "--forks/--no-forks", default=True, help="Write the workflow that publishes the verdict for forks (default)."
@@ -81,6 +84,7 @@ _ONLY_CRASHES_TABLES = re.compile(r'(\n\[(lint|mypy)\]\n(# .*\n){2}block = "cras
 def command(
     all_branches: bool | None,
     report_only: bool,
+    auto: bool,
     audit: bool | None,
     forks: bool,
     shards: int,
@@ -112,7 +116,7 @@ def command(
 
     texts = Workflows(uses, project, shards, forks, bool(audit), git.default_branch, choice.setup).files()
     said = [*choice.said, "", *(_write(root, name, text, force) for name, text in texts.items())]
-    said.append(_configure(root / project, {_EVERY_BRANCH: bool(all_branches), _REPORT_ONLY: report_only}))
+    said.append(_configure(root / project, {_EVERY_BRANCH: bool(all_branches), _REPORT_ONLY: report_only, _AUTO: auto}))
     click.echo("\n".join(said))
     adapters = [ADAPTERS[name] for name in agents or ("claude",) if hook]
     for adapter in adapters:
@@ -139,6 +143,7 @@ def command(
             all_branches is None,
             f"--all-branches  gate every pull request ({_EVERY_BRANCH}): an agent can leave no mark",
         ),
+        (not auto, "--auto          ask for a person only where a change is not verified; `replay` shows how often"),
         (audit is None, "--audit         a weekly audit, with one tracking issue"),
         (not hook, "--hook          run the gate whenever an agent is about to stop; --agent NAME says which"),
         (not agents_md, "--agents-md     tell agents about the gate in AGENTS.md"),
@@ -189,8 +194,10 @@ def _configure(folder: Path, lines: dict[str, bool]) -> str:
     """The user's own settings are never rewritten. A file that is still as we wrote it gets the new choices."""
 
     def text(chosen: set[str]) -> str:
-        branches, report_only = (line if line in chosen else f"# {line}" for line in lines)
-        return _SETTINGS.format(branches=branches, report_only=report_only)
+        branches, report_only = (line if line in chosen else f"# {line}" for line in (_EVERY_BRANCH, _REPORT_ONLY))
+        return _SETTINGS.format(
+            branches=branches, report_only=report_only, mode=_AUTO if _AUTO in chosen else _USUAL_MODE
+        )
 
     own, shared = folder / settings_file.OWN_FILE, folder / settings_file.SHARED_FILE
     wanted = {line for line, chosen in lines.items() if chosen}
@@ -206,8 +213,9 @@ def _configure(folder: Path, lines: dict[str, bool]) -> str:
     if tables != present and _ONLY_CRASHES_TABLES.match(tables):
         return _write(folder, settings_file.OWN_FILE, text(already | wanted) + tables, force=True)
     place = settings_file.OWN_FILE if own.exists() else f"[tool.gatekeeper] of {settings_file.SHARED_FILE}"
-    missing = " and ".join(f"`{line}`" for line in sorted(wanted - already))
-    return f"kept the settings in {place}" + (f"; add {missing} at the top yourself" if missing else "")
+    where = {line: "under [human]" if line == _AUTO else "at the top" for line in sorted(wanted - already)}
+    missing = " and ".join(f"`{line}` {where[line]}" for line in where)
+    return f"kept the settings in {place}" + (f"; add {missing} yourself" if missing else "")
 
 
 def _not_enforced(folder: Path) -> dict[str, str]:

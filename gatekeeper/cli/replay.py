@@ -88,13 +88,17 @@ def command(
 
 def _result(history: list[Replayed], reports: list[Report], suggest: bool, form: str) -> str:
     if form == "json":
-        return json.dumps([json.loads(storage.dumps(report)) for report in reports], indent=2)
+        reasons = ({"needs_a_person": each.needs_a_person} for each in history)
+        listed = [json.loads(storage.dumps(report)) | more for report, more in zip(reports, reasons, strict=False)]
+        return json.dumps(listed, indent=2)
     suggestion = Suggestion.of(history)
     if suggest:
         return suggestion.as_toml()
+    alone = sum(each.would_merge_alone for each in history)
+    summary = f'{_summary(reports)}\nWith [human] mode = "auto", {alone} of {len(history)} would have needed no person.'
     if all(report.verdict is Verdict.PASS for report in reports):
-        return _summary(reports)
-    return f"{_summary(reports)}\nThe settings from `gatekeeper replay --suggest` {suggestion.summary}."
+        return summary
+    return f"{summary}\nThe settings from `gatekeeper replay --suggest` {suggestion.summary}."
 
 
 def _is_by_an_agent(git: Git, commit: Commit) -> bool:

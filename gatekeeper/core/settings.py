@@ -86,9 +86,15 @@ class Judge(Rung):
 
 @dataclass(frozen=True)
 class Human(Rung):
-    mode: Literal["request", "require", "off"] = "request"
+    mode: Literal["request", "require", "auto", "off"] = "request"
     reviewers: tuple[str, ...] = ()
     self_approval: bool = False
+    paths: tuple[str, ...] = ()  # in auto mode, more files that always need a person
+    max_lines: int = positive(400)  # in auto mode, the most changed lines of product code that need none
+
+    @property
+    def is_auto(self) -> bool:
+        return self.enabled and self.mode == "auto"
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from gatekeeper.engine.policy import Policy, open_ruled
 from gatekeeper.errors import UsageError
 from gatekeeper.repo import excerpts
 from gatekeeper.repo.change import Change
-from gatekeeper.report import APPROVALS, LADDER, REVIEWS, Report, RungResult, Severity, Unexamined
+from gatekeeper.report import APPROVALS, LADDER, REVIEWS, Report, RungResult, Severity, Status, Unexamined
 from gatekeeper.rungs.context import Context, Options
 from gatekeeper.system import sandbox
 
@@ -22,7 +22,20 @@ def check(options: Options, progress: Progress = no_progress, change: Change | N
     """Judge the working tree, or `change`."""
     with open_ruled(options, change) as context:
         report = examine(context, Policy.of(context.change, options.config), progress)
-        return conclude(report, context, progress)
+        report = conclude(report, context, progress)
+        return _with_lack_of_evidence(report) if context.config.human.is_auto else report
+
+
+def _with_lack_of_evidence(report: Report) -> Report:
+    """In auto mode, a check that stops below the person, as an agent's hook does, warns of what will need one."""
+    human, proof = report.rung("human"), report.rung("proof")
+    has_only_left_the_person_out = human and human.status is Status.NOT_RUN and not stopped_at(report.rungs)
+    if not (human and proof and has_only_left_the_person_out) or proof.status is Status.NOT_RUN:
+        return report
+    from gatekeeper.rungs import needs_a_person  # slow to import, and only this mode needs it
+
+    warnings = (replace(each, severity=Severity.WARN) for each in needs_a_person.unverified(report))
+    return report.with_rung(replace(human, findings=tuple(warnings)))
 
 
 def examine(context: Context, policy: Policy, progress: Progress = no_progress) -> Report:
@@ -49,10 +62,30 @@ def examine(context: Context, policy: Policy, progress: Progress = no_progress) 
         required=tuple(sorted(set(context.options.require))),
         unexamined=_unexamined(context, rungs),
         ladder=LADDER,
+        has_evidence=not change.files_in_repository,
     )
+    if change.files_in_repository and not stopped_at(rung for rung in rungs if rung.name != "proof"):
+        report = _with_brief(report, context)
     if entries:
         result_cache.store(context, entries, report, began)
     return report
+
+
+def _with_brief(report: Report, context: Context) -> Report:
+    """Add what a reviewer needs: each part's evidence, the effects on the outside, and the holds' fingerprints."""
+    from gatekeeper.engine import effects, fingerprints, parts  # a cached run does not need them
+
+    options, proof = context.options, report.rung("proof")
+    # An agent's hook shows no effects, and one shard's are enough.
+    is_for_a_reviewer = not options.fail_fast and (options.shard is None or options.shard.index == 1)
+    may_run = is_for_a_reviewer and bool(proof and "parts" in proof.facts) and context.config.smoke.enabled
+    changes, found = parts.of_change(context, report.rungs), effects.of_change(context, may_run)
+    if proof:
+        facts = proof.facts.copy()
+        facts.pop("parts", None)
+        report = report.with_rung(replace(proof, facts=facts))
+    rungs = tuple(fingerprints.added_to(rung, context.code) for rung in report.rungs)
+    return replace(report, rungs=rungs, changes=changes, effects=found, has_evidence=True)
 
 
 def _with_diffs(rung: RungResult, change: Change) -> RungResult:
@@ -84,7 +117,8 @@ def conclude(
             result = not_run(name, f"stopped at {stopper}")
         else:
             progress(name, None)
-            result = run_rung(name, replace(context, below=below))
+            result = run_rung(name, replace(context, report=replace(report, rungs=below)))
         progress(name, result)
         report = report.with_rung(result)
+    report = report.with_earlier_approvals(result.facts.get("approved_earlier", {}))
     return report.lifted(result.facts.get("approved_by", ()))

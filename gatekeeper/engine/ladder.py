@@ -167,7 +167,11 @@ def attempt(
 def graded(result: RungResult, config: Config, change: Change) -> RungResult:
     """Apply `[severity]`, and make the paths relative to the repository's root."""
     graded = result.with_findings(
-        replace(finding, path=finding.path and change.to_root(finding.path))
+        replace(
+            finding,
+            path=finding.path and change.to_root(finding.path),
+            others=tuple(replace(place, path=change.to_root(place.path)) for place in finding.others),
+        )
         for finding in with_severities(result.findings, config)
     )
     if graded.status is Status.ERROR or _blocking(graded) == _blocking(result):

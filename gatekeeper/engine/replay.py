@@ -14,7 +14,9 @@ from gatekeeper.engine.policy import Policy
 from gatekeeper.errors import GateError, UsageError
 from gatekeeper.repo.change import Change, project_of
 from gatekeeper.repo.git import Git
-from gatekeeper.report import Report, RungResult, Status
+from gatekeeper.report import Report, RungResult, Severity, Status, Verdict
+from gatekeeper.rules.severity import with_severities
+from gatekeeper.rungs import needs_a_person
 from gatekeeper.rungs.context import Context, Options, open_context
 from gatekeeper.trial import ignored_files
 
@@ -34,6 +36,11 @@ class Replayed:
     complete: Report  # with the rungs above a failure too, unless the caller did not ask for those
     settings: Config = field(default_factory=Config)  # those that the commit leaves behind
     only_crashes: Mapping[str, RungResult] = field(default_factory=dict)  # lint and mypy under block = "crashes"
+    needs_a_person: tuple[str, ...] = ()  # the rules that would have held it in auto mode, besides its own findings
+
+    @property
+    def would_merge_alone(self) -> bool:
+        return self.complete.verdict is Verdict.PASS and not self.needs_a_person
 
     @property
     def report(self) -> Report:
@@ -81,7 +88,8 @@ def check(git: Git, commit: Commit, options: Options, try_relaxing: bool) -> Rep
             policy = Policy.of(change, options.config)
         except (UsageError, GateError) as error:
             return undecided(error)
-        with open_context(options, change, lambda _: policy.ruling) as context:
+        as_if_auto = replace(policy.ruling, human=replace(policy.ruling.human, enabled=True, mode="auto"))
+        with open_context(options, change, lambda _: as_if_auto) as context:
             context.workspace.always_sandboxed = True
             context.workspace.ignored = ignored_files.ignored(git)  # such as a generated _version.py
             context.workspace.python  # noqa: B018 - a wrong --python is the user's mistake, not this commit's
@@ -90,7 +98,13 @@ def check(git: Git, commit: Commit, options: Options, try_relaxing: bool) -> Rep
             except (UsageError, GateError) as error:
                 return undecided(error)
             relaxed = _under_only_crashes(context, policy.ruling, report) if try_relaxing else {}
-            return Replayed(commit, report, policy.proposed or policy.ruling, relaxed)
+            rules = _why_a_person(report, context, as_if_auto) if report.has_evidence else ()
+            return Replayed(commit, report, policy.proposed or policy.ruling, relaxed, rules)
+
+
+def _why_a_person(report: Report, context: Context, config: Config) -> tuple[str, ...]:
+    reasons = with_severities(needs_a_person.reasons(report, context.change, context.project, config.human), config)
+    return tuple(dict.fromkeys(each.rule for each in reasons if each.severity is not Severity.WARN))
 
 
 def _under_only_crashes(context: Context, config: Config, report: Report) -> dict[str, RungResult]:

@@ -15,6 +15,7 @@ from gatekeeper.mutation.gaps import Gaps
 from gatekeeper.repo.change import Change
 from gatekeeper.report import DETERMINISTIC, Finding, Report, RungResult, Status
 from gatekeeper.report.facts import Facts
+from gatekeeper.report.parts import Part
 from gatekeeper.rules import finding
 from gatekeeper.rungs import service_hold
 from gatekeeper.rungs.context import Context
@@ -46,7 +47,19 @@ def merge(reports: Sequence[Report], context: Context) -> Report:
             gaps = Gaps.combine([Gaps.of(part.facts) for part in parts if part.facts])
             merged = with_graded(merged, gaps.findings(context.config.proof))
         rungs.append(merged)
-    return replace(ordered[0], rungs=service_hold.only_once(rungs), shard=None)
+    merged_report = replace(ordered[0], rungs=service_hold.only_once(rungs), shard=None)
+    has_evidence = all(report.has_evidence for report in reports)
+    return replace(merged_report, changes=_merged_parts(ordered) if has_evidence else (), has_evidence=has_evidence)
+
+
+def _merged_parts(reports: Sequence[Report]) -> tuple[Part, ...]:
+    versions: dict[object, list[Part]] = {}
+    for report in reports:
+        seen = Counter[object]()  # a property's getter and its setter have one name
+        for part in report.changes:
+            seen[part.path, part.name] += 1
+            versions.setdefault((part.path, part.name, seen[part.path, part.name]), []).append(part)
+    return tuple(map(Part.of_shards, versions.values()))
 
 
 def _check_complete(reports: Sequence[Report]) -> None:

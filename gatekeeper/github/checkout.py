@@ -17,6 +17,7 @@ from gatekeeper.repo.change import Change
 from gatekeeper.repo.git import Git
 from gatekeeper.repo.tree import Tree
 from gatekeeper.report import Finding, RungResult
+from gatekeeper.report.parts import Part
 from gatekeeper.system.process import Completed
 from gatekeeper.trial.copy import walk
 
@@ -260,13 +261,35 @@ def at_head(rung: RungResult, change: Change, head: str) -> RungResult:
     def moved(finding: Finding) -> Finding:
         if not (finding.path and finding.line and finding.path in shift.touched):
             return finding
-        line = finding.line
-        for hunk in shift.hunks(finding.path):
-            if finding.line >= hunk.new.start:
-                line = max(hunk.old.start, hunk.old.stop + finding.line - hunk.new.stop)
-        return replace(finding, path=shift.old_path(finding.path), line=line)
+        return replace(finding, path=shift.old_path(finding.path), line=_line_before(shift, finding.path, finding.line))
 
     return replace(rung, findings=tuple(map(moved, rung.findings)))
+
+
+def parts_at_head(parts: tuple[Part, ...], change: Change, head: str) -> tuple[Part, ...]:
+    """The same for the lines that the parts link to."""
+    if change.head_sha == head or not parts:
+        return parts
+    shift = Change.between(change.git, head, change.head_sha)
+
+    def moved(part: Part) -> Part:
+        if part.path not in shift.touched:
+            return part
+        line, end_line = (number and _line_before(shift, part.path, number) for number in (part.line, part.end_line))
+        part = replace(part, path=shift.old_path(part.path), line=line, end_line=end_line)
+        unrun = tuple(_line_before(shift, part.path, number) for number in part.unrun)
+        return replace(part, unrun=unrun).graded() if unrun else part
+
+    return tuple(map(moved, parts))
+
+
+def _line_before(shift: Change, path: str, line: int) -> int:
+    """Return where a line of the head's `path` is on the base of `shift`."""
+    found = line
+    for hunk in shift.hunks(path):
+        if line >= hunk.new.start:
+            found = max(hunk.old.start, hunk.old.stop + line - hunk.new.stop)
+    return found
 
 
 def _settings(pairs: list[tuple[str, str]]) -> dict[str, str]:

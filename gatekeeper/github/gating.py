@@ -14,7 +14,7 @@ from gatekeeper.engine.policy import Policy
 from gatekeeper.errors import GateError, UsageError
 from gatekeeper.github import comment, comment_state, runner, saved_reports, scope
 from gatekeeper.github.api import Refused
-from gatekeeper.github.checkout import at_head
+from gatekeeper.github.checkout import at_head, parts_at_head
 from gatekeeper.github.comment import Comment
 from gatekeeper.github.comment_state import CommentState
 from gatekeeper.github.confinement import in_container
@@ -23,7 +23,7 @@ from gatekeeper.github.linked_issues import LinkedIssues, verifiers_named
 from gatekeeper.github.localhost import with_advice_on_localhost
 from gatekeeper.github.reviews import PullReviews
 from gatekeeper.github.status import CommitStatus
-from gatekeeper.github.subject import Subject
+from gatekeeper.github.subject import SHA, Subject
 from gatekeeper.render.escape import inline
 from gatekeeper.repo import settings_file
 from gatekeeper.repo.change import Change
@@ -142,12 +142,14 @@ class _Run:
         else:
             if not job.checkout.prepare(subject, change):
                 runner.warn("the pull request's earlier commits could not be fetched; check out with `fetch-depth: 0`")
-            with job.running(change, policy.ruling, required) as context:
+            claims = self.issues.claims() if self.issues else ()
+            with job.running(change, policy.ruling, required, claims) as context:
                 report = gate.examine(context, policy, runner.progress)
                 rungs = tuple(at_head(rung, change, subject.head) for rung in report.rungs)
                 if in_container(job.event.workspace):
                     rungs = tuple(map(with_advice_on_localhost, rungs))
-                report = replace(report, head=subject.head, rungs=rungs)
+                changes = parts_at_head(report.changes, change, subject.head)
+                report = replace(report, head=subject.head, rungs=rungs, changes=changes)
                 if self.settings.judge.probes and not self.why_no_probes:  # they need the installed project
                     return self.review(report, change, earlier, context)
         return self.review(report, change, earlier)
@@ -202,9 +204,16 @@ class _Run:
             text = Comment(self.job.api, pull.number, self.job.project).read() if pull else ""
             self.memory = CommentState.parse(text)
             report = self.memory.report
-            if pull and report and (report.head, self.memory.base_branch) == (pull.head, pull.base_branch):
-                unedited = replace(self.status, commit=pull.head).digest() == comment_state.digest_of(text)
-                return report if unedited and report.verdict is not Verdict.ERROR else None
+            approved_holds, self.memory = self.memory.approved_holds, replace(self.memory, approved_holds={})
+            is_for_this_base = (
+                pull and report and SHA.fullmatch(report.head) and self.memory.base_branch == pull.base_branch
+            )
+            if not (pull and report and is_for_this_base and (approved_holds or report.head == pull.head)):
+                return None
+            if replace(self.status, commit=report.head).digest() != comment_state.digest_of(text):
+                return None  # someone has edited the comment
+            self.memory = replace(self.memory, approved_holds=approved_holds)
+            return report if report.head == pull.head and report.verdict is not Verdict.ERROR else None
         return None
 
     def conclude(
@@ -223,6 +232,7 @@ class _Run:
         if reviews:
             probes = judge.facts.get("probes", known.probes) if (judge := report.rung("judge")) else known.probes
             self.memory = replace(known, asked=tuple(reviews.asked), reviewed=reviews.reviewed, probes=tuple(probes))
+            self.memory = self.memory.with_approvals_of(report)
         for rung in report.rungs:
             if rung.name in REVIEWS and rung.name in rungs:
                 report = report.with_rung(at_head(rung, change, self.subject.head))

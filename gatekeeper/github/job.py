@@ -71,7 +71,9 @@ class Job:
         )
 
     @contextlib.contextmanager
-    def running(self, change: Change, settings: Config, require: tuple[str, ...] = ()) -> Iterator[Context]:
+    def running(
+        self, change: Change, settings: Config, require: tuple[str, ...] = (), claims: tuple[str, ...] = ()
+    ) -> Iterator[Context]:
         """A context in which the project is installed, and its code is confined."""
         inputs, workspace = self.inputs, self.event.workspace
         install.system_packages(inputs.system_packages)
@@ -91,6 +93,7 @@ class Job:
                 disposable=inputs.disposable,
                 shard=inputs.shard,
                 require=require,
+                claims=claims,
                 user=user,
                 judge_key=inputs.judge_api_key,  # it stays in this process
                 withheld=frozenset((*(_OWN_PLACES if user else ()), *(SETUP_PYTHON_VARIABLES if leaked else ()))),

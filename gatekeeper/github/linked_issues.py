@@ -52,12 +52,20 @@ class LinkedIssues:
         others = [issue for issue in self._issues if (issue.get("user") or {}).get("login", author).lower() != author]
         return "\n\n".join(f"{i['title']}\n\n{i.get('body') or ''}".strip() for i in others[:_MOST_TASKS]) or None
 
+    def claims(self) -> tuple[str, ...]:
+        """What the pull request says that it does: its title, and a phrase for each issue that it closes."""
+        return self.pull.title, *(f"closes #{number}" for number in self._numbers)
+
     @cached_property
-    def _issues(self) -> list[Any]:
+    def _numbers(self) -> list[str]:
         place = rf"(?:{re.escape(self.event.repository)})?#|{re.escape(self.event.url)}/issues/"
         closes = rf"(?i)\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?):?\s+(?:{place})(\d{{1,9}})\b"
+        return list(dict.fromkeys(re.findall(closes, self.description)))[:_MOST_ISSUES]
+
+    @cached_property
+    def _issues(self) -> list[Any]:
         issues = []
-        for number in list(dict.fromkeys(re.findall(closes, self.description)))[:_MOST_ISSUES]:
+        for number in self._numbers:
             try:
                 issues.append(self.api.call("GET", f"issues/{number}"))
             except Refused as refusal:

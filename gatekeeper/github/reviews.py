@@ -21,6 +21,7 @@ class PullReviews:
         self.assignees = tuple(login for login in pull.assignees if not _is_bot(login))
         self.asked = list(dict.fromkeys((*memory.asked, *pull.requested)))
         self.reviewed = dict(memory.reviewed)
+        self.approved_holds = memory.approved_holds
         self.why_not_ask = why_not_ask or ("no review is requested for a draft" if pull.draft else None)
 
     @cached_property

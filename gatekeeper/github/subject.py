@@ -29,6 +29,7 @@ class Pull:
     body: str
     assignees: tuple[str, ...]
     requested: tuple[str, ...]
+    title: str = ""
 
     @classmethod
     def of(cls, data: Mapping[str, Any], repository: str) -> Pull:
@@ -47,6 +48,7 @@ class Pull:
             body=data.get("body") or "",
             assignees=tuple(user["login"] for user in data.get("assignees") or ()),
             requested=(*(user["login"] for user in data.get("requested_reviewers") or ()), *teams),
+            title=data.get("title") or "",
         )
 
 

@@ -11,6 +11,7 @@ from gatekeeper.core.settings import Proof
 from gatekeeper.core.text import count
 from gatekeeper.report import Finding
 from gatekeeper.report.facts import Facts
+from gatekeeper.report.parts import name_lines
 from gatekeeper.rules import finding
 
 # These keep the report short enough to act on.
@@ -76,7 +77,8 @@ class Gaps:
         not_shown = "\n".join(f"also in {path}" for path in paths[_MOST_FILES_SHOWN:])
         for path in paths[:_MOST_FILES_SHOWN]:
             lines = by_path[path]
-            message = f"no test executes {count(len(lines), 'changed statement')} of {path}: {_name_lines(lines)}"
+            named = name_lines(lines, _MOST_LINES_SHOWN)
+            message = f"no test executes {count(len(lines), 'changed statement')} of {path}: {named}"
             yield finding("proof/not-executed", message, path, lines[0], detail=not_shown if path == paths[0] else "")
 
     def _of_coverage(self, floor: float) -> Iterator[Finding]:
@@ -95,13 +97,6 @@ class Gaps:
             edit = survivor.fault.removeprefix(f"{survivor.path}:{survivor.line}: ")
             message = f"the tests still pass with this bug put in: {edit}"
             yield finding("proof/survivor", message, survivor.path, survivor.line, detail=survivor.diff)
-
-
-def _name_lines(lines: tuple[int, ...]) -> str:
-    if len(lines) == 1:
-        return f"line {lines[0]}"
-    shown = ", ".join(map(str, lines[:_MOST_LINES_SHOWN]))
-    return f"lines {shown}, ..." if len(lines) > _MOST_LINES_SHOWN else f"lines {shown}"
 
 
 def _lines_in_all(parts: list[dict[str, tuple[int, ...]]]) -> dict[str, tuple[int, ...]]:

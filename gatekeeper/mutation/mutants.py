@@ -46,6 +46,10 @@ class Mutant:
         return self.file.replacing(self.span, str(self.text))
 
     @property
+    def _lines_gained(self) -> int:
+        return len(self._lines) - len(self.file.lines) if self.file else 0
+
+    @property
     def is_cheap(self) -> bool:
         """Whether it can be put into a process that is already running. Any other mutant costs a start of pytest."""
         return self.swap is not None
@@ -58,14 +62,15 @@ class Mutant:
         assignment, and both lines are 0.
         """
         if self.is_preview and (lines := self._assignment):
-            return {"text": b"".join(self._lines[lines.start - 1 : lines.stop - 1]).decode(), "first": 0, "last": 0}
+            assignment = self._lines[lines.start - 1 : lines.stop - 1 + self._lines_gained]
+            return {"text": b"".join(assignment).decode(), "first": 0, "last": 0}
         if self.function is None or self.file is None or self.at_import:
             return None
         first = min(node.lineno for node in (self.function, *self.function.decorator_list))
         last = self.function.end_lineno or first
         parts = [
             *_lines_to_put_before(self.file, self.function, first),
-            *self._lines[first - 1 : last],
+            *self._lines[first - 1 : last + self._lines_gained],
             _line_to_keep_closure(self.file, self.function),
         ]
         return {"text": b"".join(parts).decode(), "first": first, "last": last}
@@ -98,6 +103,18 @@ class Mutant:
     @property
     def diff(self) -> str:
         return f"- {self.before}\n+ {self.after}"
+
+    @property
+    def description(self) -> str:
+        """The end of a sentence that starts with "the tests still pass"."""
+        before, after = (one_line(text, _MOST_SHOWN_CHARACTERS).replace("`", "'") for text in (self.before, self.after))
+        if self.file and self.span and self.text in (operators.CRASH, operators.NO_ITEM, operators.NO_KEYWORD):
+            piece = one_line(self.file.text_of(self.span), _MOST_SHOWN_CHARACTERS).replace("`", "'")
+            how = "with a crash in place of" if self.text == operators.CRASH else "without"
+            return f"{how} `{piece}` on line {self.line}"
+        if self.after in ("pass", "nothing") or self.text == operators.NO_DECORATOR:
+            return f"without `{before}` on line {self.line}"
+        return f"with line {self.line} as `{after}`"
 
     def __str__(self) -> str:
         before, after = (one_line(text, _MOST_SHOWN_CHARACTERS) for text in (self.before, self.after))

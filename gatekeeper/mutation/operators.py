@@ -32,6 +32,9 @@ class Kind(IntEnum):
 
 Edit = tuple[Kind, Span, str]  # the text replaces the span
 NO_ITEM = "*()"  # in place of an item of a list or a tuple, it leaves that item out
+NO_KEYWORD = "**{}"
+NO_DECORATOR = "(lambda same: same)"
+CRASH = "(1 / 0)"  # in place of a branch within a line, it shows whether any test takes that branch
 # For each operator: a pattern that finds it in the text, what replaces it, and the kind of that mutant.
 _SYMBOLS: dict[type[ast.AST], tuple[tuple[str, str, Kind], ...]] = {
     ast.Add: ((r"\+", "-", Kind.OPERATOR),),
@@ -154,7 +157,7 @@ def _of_last_block(file: Source, node: ast.stmt) -> Iterator[Edit]:
 
 def _of_decorators(node: ast.stmt) -> Iterator[Edit]:
     for decorator in getattr(node, "decorator_list", ()):
-        yield Kind.DROPPED, Span.of(decorator), "(lambda same: same)"
+        yield Kind.DROPPED, Span.of(decorator), NO_DECORATOR
         if dotted(decorator).endswith("dataclass"):
             yield Kind.ARGUMENT, Span.of(decorator), f"{dotted(decorator)}(eq=False)"
 
@@ -240,8 +243,10 @@ def _of_expression(file: Source, node: ast.AST) -> Iterator[Edit]:
 
 def _blanking_items(node: ast.AST) -> Iterator[Edit]:
     match node:
-        case ast.List(elts=values, ctx=ast.Load()) | ast.Tuple(elts=values, ctx=ast.Load()) | ast.Dict(values=values):
+        case ast.List(elts=values, ctx=ast.Load()) | ast.Tuple(elts=values, ctx=ast.Load()):
             yield from _blanks(values)
+        case ast.Dict(values=values):  # for a test that looks up one key, every coarser mutant is a crash
+            yield from ((Kind.FORCED, span, text) for _, span, text in _blanks(values))
         case ast.ListComp(elt=item) | ast.DictComp(value=item):
             yield from _blanks([item])
 
@@ -270,7 +275,7 @@ def _of_call(file: Source, call: ast.Call) -> Iterator[Edit]:
     if re.fullmatch(r"re(gex)?\.(compile|match|fullmatch|search)", dotted(call.func)) and call.args:
         yield Kind.TEXT, Span.of(call.args[0]), '"(?s).*"'  # a pattern that matches everything
     for keyword in call.keywords:
-        yield Kind.ARGUMENT, Span.of(keyword), "**{}"  # leaves the keyword out
+        yield Kind.ARGUMENT, Span.of(keyword), NO_KEYWORD
     if call.args and not isinstance(call.args[0], ast.Starred | ast.GeneratorExp):
         yield Kind.ARGUMENT, Span.of(call), f"({file.text(call.args[0])})"  # `abs(x)` becomes `x`
     if isinstance(call.func, ast.Attribute) and dotted(call.func.value) not in ("self", "super", "cls"):

@@ -5,24 +5,20 @@ from __future__ import annotations
 import ast
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import NamedTuple
 
 from gatekeeper.mutation.candidates import MutantFinder
 from gatekeeper.mutation.gaps import Gaps, Survivor
 from gatekeeper.mutation.mutants import Mutant
 from gatekeeper.mutation.operators import Kind
-from gatekeeper.mutation.planting import Fate, plant, time_limit
-from gatekeeper.repo.tree import Tree
+from gatekeeper.mutation.outcomes import Faults, Outcome
 from gatekeeper.runtime.site.gatekeeper_runtime.events import AT_IMPORT, Line
 from gatekeeper.syntax.changes import can_go_wrong, worth_testing
 from gatekeeper.syntax.source import dotted
-from gatekeeper.testing.executor import Executor
-from gatekeeper.testing.experiment import Experiment, Until
 from gatekeeper.testing.observations import Observations
-from gatekeeper.testing.results import function_of
-from gatekeeper.testing.reuse import EarlierResults
 
 # A survivor costs a run of every test that reaches it, so lines that much of the suite reaches are left out.
 MOST_TEST_FUNCTIONS = 20
@@ -76,8 +72,11 @@ class SurvivorSearch:
                 tests = sorted(tests_by_line.get(Line(path, statement.lineno), ()))
                 if tests or sharded:  # every shard must choose the same mutants
                     candidates += _candidates(finder.of_statement(file, statement), statement, tests)
-        # Each statement gets one mutant before any gets a second.
-        chosen = sorted(candidates, key=lambda each: (each.turn, each.rank))[:most]
+        # The functions take turns. In each, every statement gets one mutant before any gets a second.
+        by_function = defaultdict(list)
+        for each in sorted(candidates, key=lambda each: (each.turn, each.rank)):
+            by_function[each.mutant.function].append(each)
+        chosen = [each for turn in zip_longest(*by_function.values()) for each in turn if each][:most]
         reaching = {each.mutant: each.tests for each in sorted(chosen, key=lambda each: each.rank)}
         return cls(run, total, unexecuted, risky, reaching, sharded)
 
@@ -90,47 +89,21 @@ class SurvivorSearch:
             if 0 < len(tests) <= MOST_TEST_FUNCTIONS and AT_IMPORT not in tests
         }
 
-    def untried(self, earlier: EarlierResults | None) -> dict[Mutant, list[str]]:
-        """The affordable mutants that no earlier run has answered for."""
-        known = self._survived_earlier(earlier)
-        settled = {self._group(mutant) for mutant, survived in known.items() if survived}
-        return {
-            mutant: tests
-            for mutant, tests in self.affordable.items()
-            if mutant not in known and self._group(mutant) not in settled
-        }
-
-    def gaps(
-        self,
-        executor: Executor,
-        tree: Tree,
-        caught: Collection[Mutant | None],
-        first: Collection[str],
-        earlier: EarlierResults | None = None,
-        only_warns: bool = False,
-    ) -> Gaps:
-        """Try each mutant that is not already `caught`, and return the survivors with the lines that no test ran.
-
-        A mutant is put before all the tests that reach it. Those among `first` run first.
-        """
-        tests_of, survived = self.affordable, self._survived_earlier(earlier)
+    def gaps(self, faults: Faults) -> Gaps:
+        """Put each mutant before all the tests that reach it. Return the survivors, and the lines that no test ran."""
+        tests_of = self.affordable
 
         def until_one_survives(group: list[Mutant]) -> None:
-            for mutant in group:
-                survived[mutant] = mutant not in caught and survives(
-                    executor, tree, self.run, mutant, tests_of[mutant], first, only_warns
-                )
-                if survived[mutant]:
-                    break
+            if not any(faults.known(mutant, tests_of[mutant]) is Outcome.SURVIVED for mutant in group):
+                for mutant in group:
+                    if faults.outcome(mutant, tests_of[mutant]) is Outcome.SURVIVED:
+                        break
 
         groups = defaultdict(list)
-        for mutant in self.untried(earlier):
+        for mutant in tests_of:
             groups[self._group(mutant)].append(mutant)
-        executor.map(until_one_survives, groups.values())
-        if earlier:
-            for mutant, has_survived in survived.items():
-                earlier.put(has_survived, mutant.identity, *tests_of[mutant])
-        return self._gaps_with([mutant for mutant in tests_of if survived.get(mutant)])
+        faults.executor.map(until_one_survives, groups.values())
+        return self._gaps_with([mutant for mutant in tests_of if faults.outcomes.get(mutant) is Outcome.SURVIVED])
 
     def _gaps_with(self, survivors: list[Mutant]) -> Gaps:
         return Gaps(
@@ -148,41 +121,19 @@ class SurvivorSearch:
         """
         return mutant if self.sharded else (mutant.path, mutant.line)
 
-    def _survived_earlier(self, earlier: EarlierResults | None) -> dict[Mutant, bool]:
-        """Return whether each mutant survived, for those that an earlier run tried on the same tests and code."""
-        if earlier is None:
-            return {}
-        answers = {mutant: earlier.get(mutant.identity, *tests) for mutant, tests in self.affordable.items()}
-        return {mutant: answer for mutant, answer in answers.items() if answer is not None}
-
-
-def survives(
-    executor: Executor,
-    tree: Tree,
-    suite: Observations,
-    mutant: Mutant,
-    tests: list[str],
-    first: Collection[str] = (),
-    only_warns: bool = False,
-) -> bool:
-    """Whether these test functions all pass with the mutant. Their times in the `suite` set the order and the limit."""
-    seconds = dict.fromkeys(tests, 0.0)
-    for test, result in suite.results.items():
-        if function_of(test) in seconds:
-            seconds[function_of(test)] += result.seconds
-    ordered = sorted(tests, key=lambda test: (test not in first, seconds[test]))
-    timeout = time_limit(sum(seconds.values()))
-    experiment = Experiment(tree, ordered, until=Until.A_FAILURE, timeout=timeout, only_warns=only_warns)
-    return plant(executor, mutant, experiment).fate is Fate.SURVIVED
-
 
 def _lines(statements: Iterable[ast.stmt]) -> tuple[int, ...]:
     return tuple(sorted({statement.lineno for statement in statements}))
 
 
-def _candidates(mutants: list[Mutant], statement: ast.stmt, tests: list[str]) -> list[_Candidate]:
+def worth_reporting(mutants: list[Mutant], statement: ast.stmt) -> list[Mutant]:
+    """Return those of a statement's mutants whose survival would matter, the one that would matter most first."""
     telling = [mutant for mutant in mutants if _is_worth_reporting(mutant, statement)]
-    best_first = sorted(telling, key=lambda mutant: _rank(mutant, statement))
+    return sorted(telling, key=lambda mutant: _rank(mutant, statement))
+
+
+def _candidates(mutants: list[Mutant], statement: ast.stmt, tests: list[str]) -> list[_Candidate]:
+    best_first = worth_reporting(mutants, statement)
     return [_Candidate(turn, _rank(mutant, statement), mutant, tests) for turn, mutant in enumerate(best_first)]
 
 

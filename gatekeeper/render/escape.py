@@ -47,3 +47,8 @@ def block(text: str, language: str = "") -> str:
 
 def _ticks(text: str, least: int) -> str:
     return "`" * max(least, 1 + max(map(len, re.findall("`+", text)), default=0))
+
+
+def folded(title: str, body: str) -> str:
+    """Both are Markdown already."""
+    return f"<details><summary>{title}</summary>\n\n{body}\n\n</details>"

@@ -7,10 +7,12 @@ from urllib.parse import quote
 
 from gatekeeper import rules
 from gatekeeper.core.text import clip, count, one_line
-from gatekeeper.render.escape import block, cell, code, inline
+from gatekeeper.render.escape import block, cell, code, folded, inline
+from gatekeeper.render.markdown_brief import MarkdownBrief
 from gatekeeper.render.origin import Origin
-from gatekeeper.render.presentation import Item, items, not_examined, shared_errors, tidied
+from gatekeeper.render.presentation import Item, items, shared_errors, tidied
 from gatekeeper.report import Finding, Report, RungResult, Severity, Status, Verdict
+from gatekeeper.report.parts import to_read
 from gatekeeper.rules.headlines import Group, grouped, not_checked
 
 _MARKS = {"pass": "✅", "fail": "❌", "hold": "✋", "error": "💥", "skipped": "⚪", "not-run": "⚪"}
@@ -30,8 +32,9 @@ _AUDIT_MEANING = {
 _ROOM = ((1000, 8000), (100, 4000), (30, 1500), (30, 400), (10, 400), (3, 0), (0, 0))
 _UNFOLDED_DIFFS = 6  # of one cause
 _UNFOLDED_FINDINGS = 10  # of one cause, and of one diff
-_NAMES = 12
 _APPROVAL = "human/approval-needed"
+_SAID_IN_THE_LEAD = ("human/unverified", "human/sensitive-file", "human/too-large", "human/not-all-checked")
+_IN_THE_BRIEF = ("proof/not-executed", "proof/survivor")
 
 
 @dataclass(frozen=True)
@@ -69,6 +72,9 @@ class _Writer:
         groups = grouped(report.findings)
         failures, holds, warnings = ([group for group in groups if group.severity is level] for level in Severity)
         holds = [group for group in holds if group.rule != _APPROVAL] or holds
+        approved = grouped(found for group in holds for found in group.findings if found.lifted_by)
+        holds = grouped(found for group in holds for found in group.findings if not found.lifted_by)
+        brief, has_gaps = MarkdownBrief(report, self.link, self.most).sections(), bool(to_read(report.changes))
         parts = [
             f"## {_MARKS[report.verdict]} {name}{project}: {report.verdict}",
             self.lead(holds),
@@ -76,18 +82,39 @@ class _Writer:
             *(f"> {remark}" for remark in self.page.remarks),
             *(f"### {inline(group.title)}\n\n{self.group(group)}" for group in self.some(failures)),
             *(part for rung in report.rungs if rung.status is Status.ERROR for part in self.error(rung)),
-            f"**Holds lifted by {lifters}:**" if lifters else "",
+            *(brief if has_gaps else ()),
+            f"**Holds lifted by {lifters}.**" if lifters else "",
             "**A person will also have to decide:**" if holds and report.verdict.value in ("fail", "error") else "",
-            *(f"### {inline(group.title)}\n\n{self.group(group)}" for group in self.some(holds)),
-            *self.unexamined(),
-            *(["### Warnings"] if warnings else []),
-            *(self.warning(group, folded=bool(failures or holds)) for group in self.some(warnings)),
-            "### Checks" if self.is_audit else "### The ladder",
-            self.table(),
-            *map(self.notes, report.rungs),
+            *(
+                f"### {inline(group.title)}\n\n{self.group(group)}"
+                for group in self.some(holds)
+                if not self.is_in_the_lead(group)
+            ),
+            *(() if has_gaps else brief),  # the holds are then all that there is to read
+            *(
+                folded(f"Approved at an earlier commit: {inline(each.title)}", self.group(each))
+                for each in self.some(approved)
+            ),
+            *(
+                self.warning(group, is_folded=bool(failures or holds or group.rule in _IN_THE_BRIEF))
+                for group in self.some(warnings)
+            ),
+            *self.checks(),
             self.footer(),
         ]
         return "\n\n".join(filter(None, parts))
+
+    def checks(self) -> list[str]:
+        """The table of rungs and their notes. A reviewer seldom needs them, so they are folded."""
+        parts = list(filter(None, [self.table(), *map(self.notes, self.report.rungs)]))
+        if self.is_audit:
+            return ["### Checks", *parts]
+        tests = self.report.rung("tests")
+        summary = f" (tests: {inline(one_line(tests.summary, 80))})" if tests and tests.status is Status.PASS else ""
+        return [folded(f"The ladder{summary}", "\n\n".join(parts))]
+
+    def is_in_the_lead(self, group: Group) -> bool:
+        return group.rule in _SAID_IN_THE_LEAD and self.report.verdict is Verdict.HOLD
 
     def some(self, groups: list[Group]) -> list[Group]:
         return groups[: max(self.most, 3)]
@@ -95,10 +122,14 @@ class _Writer:
     def lead(self, holds: list[Group]) -> str:
         """For a hold: the questions that the reviewer must answer, and what to do then."""
         verdict = self.report.verdict
+        if verdict is Verdict.PASS and to_read(self.report.changes):
+            return "Nothing blocks this change, but not all of it is verified."
         if self.is_audit or verdict is not Verdict.HOLD or not holds:
             return (_AUDIT_MEANING if self.is_audit else _MEANING)[verdict]
-        questions = " ".join(dict.fromkeys(group.question for group in holds))
-        lead = f"**Decision needed: {questions}** If so, approve this commit. If not, request changes."
+        questions = "\n".join(map(self.question, self.some(holds)))
+        lead = f"**Decision needed:**\n\n{questions}\n\nAn approval covers the whole change, so read the rest too."
+        if holds[0].rule == _APPROVAL:
+            lead = f"**Decision needed: {holds[0].question}**"
         # The usual request for an approval adds nothing to that.
         needed = next((found for found in self.report.findings if found.rule == _APPROVAL), None)
         unusual = needed and holds[0].rule != _APPROVAL and "`" in needed.message + needed.fix
@@ -107,6 +138,15 @@ class _Writer:
             if needed and unusual
             else lead
         )
+
+    def question(self, group: Group) -> str:
+        first = group.findings[0]
+        if group.rule in _SAID_IN_THE_LEAD:
+            about = "; ".join(one_line(found.message, 300) for found in group.findings[: max(self.most, 1)])
+            return f"- **{group.question}** {inline(about[:1].upper() + about[1:])}."
+        place = f" in {self.link(first.path, first.line)}" if first.path else ""
+        more = " and elsewhere" if place and {found.path for found in group.findings} != {first.path} else ""
+        return f"- **{group.question}** {inline(group.title)}{place}{more}."
 
     @property
     def is_audit(self) -> bool:
@@ -120,9 +160,9 @@ class _Writer:
             rows.append(f"| {cell(rung.name)} | {result} | {time} | {cell(one_line(rung.summary, 300))} |")
         return "\n".join(rows)
 
-    def warning(self, group: Group, folded: bool) -> str:
-        title, body = inline(group.title), self.group(group)
-        return _folded(title, body) if folded else f"**{title}**\n\n{body}"
+    def warning(self, group: Group, is_folded: bool) -> str:
+        title, body = f"Warning: {inline(group.title)}", self.group(group)
+        return folded(title, body) if is_folded else f"**{title}**\n\n{body}"
 
     def group(self, group: Group) -> str:
         """The first findings with their diffs. The others, and all long output, are folded."""
@@ -133,17 +173,17 @@ class _Writer:
         room = _UNFOLDED_DIFFS if has_code else _UNFOLDED_FINDINGS
         texts = [self.item(item, with_fix=not one_fix) for item in listed]
         more = sum(len(item.findings) for item in listed[room:])
-        folded = (f for f in findings if f.detail.strip() and not _evidence(f))
-        outputs = (f"{self.place(f)}\n\n{block(clip(f.detail, self.length))}" for f in folded)
+        with_output = (f for f in findings if f.detail.strip() and not _evidence(f))
+        outputs = (f"{self.place(f)}\n\n{block(clip(f.detail, self.length))}" for f in with_output)
         output = "\n\n".join(outputs) if self.length else ""
         rule = f"[{code(one_line(group.rule, 80))}]({self.page.origin.rule(group.rule[:80])})"
         fix = f"**Fix:** {inline(one_line(findings[0].fix, 1000))} · " if one_fix else ""
         parts = [
             *map(inline, shared_errors(group.findings)),
             *texts[:room],
-            _folded(f"{more} more", "\n\n".join(texts[room:])) if more else "",
+            folded(f"{more} more", "\n\n".join(texts[room:])) if more else "",
             self.left_out(len(group.findings)),
-            _folded("Details", output) if output else "",
+            folded("Details", output) if output else "",
             f"<sub>{fix}{rule}</sub>" if group.severity is Severity.HOLD else fix + rule,
         ]
         return "\n\n".join(filter(None, parts))
@@ -157,30 +197,29 @@ class _Writer:
         shown, rest = "\n".join(lines[:_UNFOLDED_FINDINGS]), lines[_UNFOLDED_FINDINGS:]
         parts = (
             shown,
-            _folded(f"{len(rest)} more with the same cause", "\n".join(rest)) if rest else "",
+            folded(f"{len(rest)} more with the same cause", "\n".join(rest)) if rest else "",
+            *(self.other_places(finding) for finding in item.findings),
             block(clip(item.diff, max(self.length, 2500))) if item.diff and self.length else "",
             *(block(code, "python") for code in map(_evidence, item.findings) if code and self.length),
         )
         return "\n\n".join(filter(None, parts))
 
-    def unexamined(self) -> list[str]:
-        lines = []
-        for title, entries in not_examined(self.report):
-            shown = [code(one_line(entry)) for entry in entries[: min(self.most, _NAMES)]]
-            more = f" and {len(entries) - len(shown)} more" if len(entries) > len(shown) else ""
-            lines.append(f"- {title}: {', '.join(shown)}{more}")
-        return ["### Not examined", "\n".join(lines)] if lines else []
+    def other_places(self, finding: Finding) -> str:
+        places = ", ".join(self.link(place.path, place.line) for place in finding.others[: self.most])
+        return folded(f"{count(len(finding.others), 'more place')} with this cause", places) if places else ""
 
     def place(self, finding: Finding) -> str:
-        if not finding.path:
-            return ""
-        path = finding.path[:500]
-        label = code(f"{path}:{finding.line}" if finding.line else path)
+        return f"{self.link(finding.path, finding.line)}: " if finding.path else ""
+
+    def link(self, path: str, line: int | None = None, end_line: int | None = None) -> str:
+        path = path[:500]
+        label = code(f"{path}:{line}" if line else path)
         if not self.page.files or ".." in path.split("/"):
-            return f"{label}: "
+            return label
         # Without plain=1, GitHub shows a Markdown or CSV file rendered, with no lines to point at.
-        line = f"{'' if path.endswith('.py') else '?plain=1'}#L{finding.line}" if finding.line else ""
-        return f"[{label}]({self.page.files}/{self.report.head}/{quote(path, errors='replace')}{line}): "
+        lines = f"{'' if path.endswith('.py') else '?plain=1'}#L{line}" if line else ""
+        lines += f"-L{end_line}" if line and end_line and end_line > line else ""
+        return f"[{label}]({self.page.files}/{self.report.head}/{quote(path, errors='replace')}{lines})"
 
     def error(self, rung: RungResult) -> list[str]:
         return [
@@ -193,11 +232,11 @@ class _Writer:
         notes = "\n".join(f"- {inline(one_line(note, 500))}" for note in rung.notes[: self.most])
         detail = "" if rung.status is Status.ERROR else self.output(f"{inline(rung.name)}: output", rung.detail)
         title = f"{inline(rung.name)}: {count(len(rung.notes), 'note')}"
-        listed = _folded(title, f"{notes}\n\n{self.left_out(len(rung.notes))}".strip()) if notes else ""
+        listed = folded(title, f"{notes}\n\n{self.left_out(len(rung.notes))}".strip()) if notes else ""
         return "\n\n".join(filter(None, (listed, detail)))
 
     def output(self, title: str, text: str) -> str:
-        return _folded(title, block(clip(text, self.length))) if text.strip() and self.length else ""
+        return folded(title, block(clip(text, self.length))) if text.strip() and self.length else ""
 
     def left_out(self, total: int) -> str:
         return f"*... and {total - self.most} more, in the JSON report.*" if total > self.most else ""
@@ -215,7 +254,3 @@ class _Writer:
 def _evidence(finding: Finding) -> str:
     rule = rules.find(finding.rule)
     return clip(finding.detail) if rule and rule.detail_is_evidence else ""
-
-
-def _folded(title: str, body: str) -> str:
-    return f"<details><summary>{title}</summary>\n\n{body}\n\n</details>"

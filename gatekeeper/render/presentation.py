@@ -69,11 +69,12 @@ def _without_repeated_titles(diff: str) -> str:
 
 
 def not_examined(report: Report) -> Iterator[tuple[str, tuple[str, ...]]]:
-    """Each list of things that the gate did not check, with its title."""
+    """Each list of things that the gate did not check, with its title, unless the brief says the same."""
     rest = report.unexamined
+    is_listed = {re.split(r"[^\w.-]", effect.name)[0] for effect in report.effects if effect.kind == "dependency"}
     lists = (
-        ("Changed files that no rung examined", rest.files),
-        ("New dependencies", rest.dependencies),
+        ("Changed files that no rung examined", () if report.has_evidence else rest.files),
+        ("New dependencies", tuple(name for name in rest.dependencies if name not in is_listed)),
         ("New imports that resolve to nothing", rest.imports),
     )
     return ((title, entries) for title, entries in lists if entries)

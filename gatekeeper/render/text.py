@@ -8,16 +8,20 @@ from collections.abc import Iterable, Iterator
 import click
 
 from gatekeeper.core.text import count, name_some, one_line, sanitize
+from gatekeeper.render import brief
 from gatekeeper.render.presentation import items, not_examined, shared_errors, tidied
 from gatekeeper.report import Finding, Report, RungResult, Severity, Status, Verdict
+from gatekeeper.report.parts import to_read
 from gatekeeper.rules.headlines import grouped, not_checked
 
 COLOURS = {"pass": "green", "fail": "red", "error": "magenta", "hold": "yellow", "warn": "cyan"}
 MOST_FINDINGS = 20  # of one rule
 MOST_DETAILS = 5  # of one rule
 MOST_NOTES = 12
+MOST_PARTS = 8
 MOST_DETAIL_LINES = 50  # enough for a probe with its results
-_SHOWN_BY_DIFF = ("integrity/old-test-fails", "integrity/snapshot-changed")  # a traceback would add nothing
+# A traceback would add nothing to their diff.
+_SHOWN_BY_DIFF = ("integrity/old-test-fails", "integrity/failing-test-edited", "integrity/snapshot-changed")
 _INDENT = " " * 8
 
 
@@ -30,7 +34,7 @@ def coloured(report: Report) -> str:
     report = tidied(report)
     width = max((len(rung.name) for rung in report.rungs), default=0)
     blocks = [[_row(rung, width) for rung in report.rungs], *map(_section, report.rungs)]
-    blocks += [_unexamined(report), _closing(report)]
+    blocks += [_evidence(report), _effects(report), _unexamined(report), _closing(report)]
     return "\n\n".join("\n".join(block) for block in blocks if block)
 
 
@@ -78,6 +82,26 @@ def _section(rung: RungResult) -> list[str]:
     if len(rung.notes) > MOST_NOTES:
         lines.append(f"{_INDENT}... and {len(rung.notes) - MOST_NOTES} more; --format json lists them all")
     return [_bold(f"{_line(rung.name)}:"), *lines] if lines else []
+
+
+def _evidence(report: Report) -> list[str]:
+    shares, lacking = brief.in_words(report.changes), [part for part in to_read(report.changes) if part.path]
+    lines = []
+    for part in lacking[:MOST_PARTS]:
+        place = _bold(_line(part.path + (f":{part.line}" if part.line else "")))
+        name = f" {_line(part.name)}" if part.name else ""
+        lines.append(f"  {part.evidence:12}  {place}{name}: {_line(part.why)}")
+    if len(lacking) > MOST_PARTS:
+        lines.append(f"{_INDENT}... and {len(lacking) - MOST_PARTS} more; --format json lists them all")
+    return [f"{_bold('evidence:')} {shares}", *lines] if shares else []
+
+
+def _effects(report: Report) -> list[str]:
+    lines = [
+        f"  {_line(title)}: " + _line("; ".join(f"{how} {name_some(names)}" for how, names in by_how.items()))
+        for title, by_how in brief.effects_by_kind(report.effects)
+    ]
+    return [_bold("outside the code:"), *lines] if lines else []
 
 
 def _unexamined(report: Report) -> list[str]:

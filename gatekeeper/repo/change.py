@@ -145,6 +145,15 @@ class Change:
             self._added[path] = frozenset(line for hunk in self.hunks(path) for line in hunk.new)
         return self._added[path]
 
+    def size_of(self, path: str) -> int:
+        """How many lines of a changed file were added, edited or removed. A binary file counts as one."""
+        data = (self.head if path in self.head else self.base).read(path) or b""
+        if b"\0" in data:
+            return 1
+        if path not in self.head:
+            return len(data.splitlines())
+        return sum(max(len(hunk.old), len(hunk.new)) for hunk in self.hunks(path))
+
     def _diff(self, path: str) -> tuple[Hunk, ...]:
         old = self.old_path(path)
         if old not in self.base:

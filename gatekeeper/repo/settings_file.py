@@ -10,6 +10,7 @@ from gatekeeper.core.schema import SchemaError, UnknownKey, build, suggest
 from gatekeeper.core.settings import Config, Judge
 from gatekeeper.core.text import decode, parse_toml
 from gatekeeper.errors import UsageError
+from gatekeeper.repo import globs
 from gatekeeper.repo.tree import Entry, Tree
 
 OWN_FILE = "gatekeeper.toml"
@@ -105,6 +106,11 @@ def _check(config: Config) -> None:
     for rule in config.severity:
         if rule not in rules.catalog():
             raise SchemaError(f"unknown rule '{rule}' under 'severity'; {suggest(rule, rules.catalog())}")
+    for pattern in config.human.paths:
+        if not globs.is_valid(pattern) or pattern.startswith(("/", "!")) or "\\" in pattern or not pattern.strip():
+            raise SchemaError(
+                f"'human.paths' must hold patterns from the project's folder, as in \"shop/auth/**\", not {pattern!r}"
+            )
     folder = config.verifiers.folder
     if folder.startswith("/") or {"..", ".", ""} & set(folder.rstrip("/").split("/")):
         raise SchemaError(f"'verifiers.folder' must be a folder inside the project, as in \"checks\", not {folder!r}")

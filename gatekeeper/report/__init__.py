@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from gatekeeper.core.settings import RUNGS, Lane, rungs_in
 from gatekeeper.errors import UsageError
 from gatekeeper.report.facts import Facts
+from gatekeeper.report.parts import Effect, Part
 
 SCHEMA = 1
 MOST_SHARDS = 256
@@ -52,6 +53,12 @@ class Verdict(StrEnum):
 
 
 @dataclass(frozen=True)
+class Place:
+    path: str
+    line: int | None = None
+
+
+@dataclass(frozen=True)
 class Finding:
     rule: str
     severity: Severity
@@ -61,6 +68,9 @@ class Finding:
     fix: str
     detail: str = ""  # long, preformatted text: a traceback, a diff
     diff: str = ""  # a short excerpt of the edit that caused the finding
+    others: tuple[Place, ...] = ()  # more places with the same cause
+    fingerprint: str = ""  # of a hold and its code: an approval of it outlasts a push that leaves this the same
+    lifted_by: tuple[str, ...] = ()  # the people who approved this very hold at an earlier commit
 
 
 @dataclass(frozen=True)
@@ -134,6 +144,9 @@ class Report:
     required: tuple[str, ...] = ()  # the verifiers that the change was required to meet
     unexamined: Unexamined = Unexamined()
     ladder: tuple[str, ...] = ()  # the rungs of the release that checked the change; the first releases did not say
+    changes: tuple[Part, ...] = ()
+    effects: tuple[Effect, ...] = ()
+    has_evidence: bool = False  # False if the change was stopped first, or an earlier release checked it
 
     @property
     def verdict(self) -> Verdict:
@@ -155,6 +168,15 @@ class Report:
             replace(rung, status=status, lifted_by=people) if rung.status is Status.HOLD or rung.lifted_by else rung
             for rung in self.rungs
         )
+        return replace(self, rungs=tuple(rungs))
+
+    def with_earlier_approvals(self, approvers: Mapping[str, Iterable[str]]) -> Report:
+        """This report with each hold marked with those who approved it before. `approvers` is by fingerprint."""
+
+        def marked(found: Finding) -> Finding:
+            return replace(found, lifted_by=tuple(approvers.get(found.fingerprint, ())))
+
+        rungs = (replace(rung, findings=tuple(map(marked, rung.findings))) for rung in self.rungs)
         return replace(self, rungs=tuple(rungs))
 
     def with_rung(self, result: RungResult) -> Report:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TypedDict
+from typing import Any, TypedDict
 
 
 class ShardCoverage(TypedDict, total=False):
@@ -50,6 +50,9 @@ class WrittenProbe(TypedDict):
 class Facts(TypedDict, total=False):
     # From the human rung: the people whose approval lifts the holds.
     approved_by: list[str]
+    approved_earlier: dict[str, list[str]]  # by a hold's fingerprint, those who approved it at an earlier commit
+    # From the proof rung, until the report takes them as its `changes`.
+    parts: list[dict[str, Any]]
     # From the judge: the probes to run again at the next check.
     probes: list[WrittenProbe]
     # From the tests rung, with --affected: the tests whose results are those of an earlier run.

@@ -15,7 +15,7 @@ from gatekeeper.repo.change import Change
 from gatekeeper.repo.git import Git
 from gatekeeper.repo.layout import Layout
 from gatekeeper.repo.tree import Tree
-from gatekeeper.report import RungResult, Shard
+from gatekeeper.report import Report, RungResult, Shard
 from gatekeeper.report.facts import WrittenProbe
 from gatekeeper.system import cancellation, watchdog
 from gatekeeper.system.cache import Cache
@@ -51,6 +51,7 @@ class Options:
     python: str | None = None
     disposable: str | None = None  # the services that experiments may reach; default: from the environment
     task: str | None = None  # the text of the task, for the judge
+    claims: tuple[str, ...] = ()  # what the pull request says of itself: its title, and the issues that it closes
     up_to: str | None = None
     keep_going: bool = False
     fail_fast: bool = False
@@ -73,10 +74,14 @@ class Context:
     config: Config
     options: Options
     workspace: Workspace
-    below: tuple[RungResult, ...] = ()  # the lower rungs' results; given to the judge and the person
+    report: Report | None = None  # with the lower rungs' results; given to the judge and the person
     reviews: Reviews | None = None  # the pull request's, where there is one
     pending_tests: frozenset[str] = frozenset()  # may fail, since a pending verifier waits for them
     _made: Once = field(default_factory=Once, repr=False)
+
+    @property
+    def below(self) -> tuple[RungResult, ...]:
+        return self.report.rungs if self.report else ()
 
     @property
     def python(self) -> Python:

@@ -7,12 +7,14 @@ from dataclasses import replace
 
 from gatekeeper.core.text import name_some
 from gatekeeper.repo import codeowners
-from gatekeeper.report import Finding, RungResult, Status
-from gatekeeper.rules import finding
+from gatekeeper.report import Finding, RungResult, Severity, Status
+from gatekeeper.rules import finding, headlines
+from gatekeeper.rules.severity import with_severities
 from gatekeeper.rungs.context import Context
 from gatekeeper.rungs.reviews import APPROVED, CHANGES_REQUESTED, COMMENTED, DISMISSED, Review, Reviews
 
 SELF_APPROVAL = "/gatekeeper approve"
+_NO_PERSON = "no person is needed: nothing holds the change, and all its code is tested"
 _MOST_NAMED = 10
 
 
@@ -27,14 +29,23 @@ def run(context: Context) -> RungResult:
     held = ", ".join(rung.name for rung in context.below if rung.status is Status.HOLD)
     if mode == "off" and not (held and reviews):
         return RungResult.skipped("human", "switched off in the settings")
+    reasons = _reasons_of_the_mode(context) if mode == "auto" else []
     if reviews is None:
-        return _without_pull_request(mode)
+        return _without_pull_request(mode, reasons, held)
 
-    approvers, objectors = _approvers_and_objectors(reviews, settings.self_approval)
-    if approvers and not objectors:
+    standing, objectors = _approvals_and_objectors(reviews, settings.self_approval)
+    if not objectors and (approvers := [review.reviewer for review in standing if review.on_head]):
         lifts = f", which lifts the hold of {held}" if held else ""
         result = RungResult.of("human", f"approved by {_named(approvers)}{lifts}")
         return replace(result, facts={"approved_by": approvers})
+    earlier = {} if objectors else _approved_earlier(context.below, reviews, standing)
+    holds = [found for rung in context.below for found in rung.findings if found.severity is Severity.HOLD]
+    if held and holds and all(found.fingerprint in earlier for found in holds) and not (reasons or mode == "require"):
+        approvers = sorted({login for logins in earlier.values() for login in logins})
+        result = RungResult.of("human", f"{_named(approvers)} approved the same holds at an earlier commit")
+        return replace(result, facts={"approved_by": approvers, "approved_earlier": earlier})
+    if mode == "auto" and not (held or reasons or objectors):
+        return RungResult.of("human", _NO_PERSON)
 
     if mode == "off":
         requested = RungResult.of("human", "nobody is asked")
@@ -43,22 +54,43 @@ def run(context: Context) -> RungResult:
     else:
         candidates = (settings.reviewers, codeowners.of_change(context.change), reviews.assignees)
         requested = _request_reviews(reviews, _first_group_with_others(candidates, reviews.author))
-    if not (held or mode == "require"):
+    if not (held or mode in ("require", "auto")):
         return requested
     if objectors:
-        hold = finding("human/changes-requested", f"{_named(objectors)} asked for changes")
+        reasons.append(finding("human/changes-requested", f"{_named(objectors)} asked for changes"))
     else:
         cause = f"held by {held}" if held else "the settings require an approval"
-        hold = _approval_needed(reviews, cause, settings.self_approval)
-    return RungResult.of("human", f"waiting for an approval; {requested.summary}", [hold, *requested.findings])
+        reasons.append(_approval_needed(reviews, cause, settings.self_approval))
+    result = RungResult.of("human", f"waiting for an approval; {requested.summary}", [*reasons, *requested.findings])
+    return replace(result, facts={"approved_earlier": earlier} if earlier else {})
 
 
-def _without_pull_request(mode: str) -> RungResult:
+def _reasons_of_the_mode(context: Context) -> list[Finding]:
+    """Return why auto mode needs a person, but for the reasons that `[severity]` has taken out."""
+    from gatekeeper.rungs import needs_a_person  # slow to import, and only this mode needs it
+
+    assert context.report
+    found = needs_a_person.reasons(context.report, context.change, context.project, context.config.human)
+    return [each for each in with_severities(found, context.config) if each.severity is not Severity.WARN]
+
+
+def _without_pull_request(mode: str, reasons: list[Finding], held: str) -> RungResult:
     if mode == "request":
         return RungResult.skipped("human", "there is no pull request here to request a review on")
+    if mode == "auto":
+        summary = f"a person is needed: {headlines.summary(reasons) or f'held by {held}'}"
+        return RungResult.of("human", summary if reasons or held else _NO_PERSON, reasons)
     message = "the settings require an approval, which is given on the pull request"
     fix = "open a pull request and have it approved; `gatekeeper check --up-to judge` leaves this rung out"
     return RungResult.of("human", "an approval is required", [finding("human/approval-needed", message, fix=fix)])
+
+
+def _approved_earlier(below: Iterable[RungResult], reviews: Reviews, standing: list[Review]) -> dict[str, list[str]]:
+    """Return, by fingerprint, who approved each of today's holds before, if their approval has not been withdrawn."""
+    approvers = {review.reviewer for review in standing}
+    fingerprints = {found.fingerprint for rung in below for found in rung.findings if found.fingerprint}
+    found = {each: sorted(approvers.intersection(reviews.approved_holds.get(each, ()))) for each in fingerprints}
+    return {fingerprint: logins for fingerprint, logins in found.items() if logins}
 
 
 def _approval_needed(reviews: Reviews, cause: str, self_approval: bool) -> Finding:
@@ -71,12 +103,12 @@ def _approval_needed(reviews: Reviews, cause: str, self_approval: bool) -> Findi
     return finding("human/approval-needed", message, fix=fix)
 
 
-def _approvers_and_objectors(reviews: Reviews, self_approval: bool) -> tuple[list[str], list[str]]:
-    """Return who approved this commit, and who still asks for changes. Only people with write access count."""
+def _approvals_and_objectors(reviews: Reviews, self_approval: bool) -> tuple[list[Review], list[str]]:
+    """Return the approvals that can lift a hold, and who still asks for changes. Only those who can write count."""
     by_people = [review for review in _latest_decisions(reviews, self_approval) if review.by_person]
-    approvers = [review.reviewer for review in by_people if review.state == APPROVED and review.on_head]
+    approvals = [each for each in by_people if each.state == APPROVED and (each.on_head or reviews.approved_holds)]
     objectors = [review.reviewer for review in by_people if review.state == CHANGES_REQUESTED]
-    return list(filter(reviews.can_write, approvers)), list(filter(reviews.can_write, objectors))
+    return [each for each in approvals if reviews.can_write(each.reviewer)], list(filter(reviews.can_write, objectors))
 
 
 def _latest_decisions(reviews: Reviews, self_approval: bool) -> Iterable[Review]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -35,6 +35,10 @@ class Reviews(Protocol):
     @property
     def asked(self) -> Sequence[str]:
         """Who has been asked for a review already, at this commit or an earlier one."""
+
+    @property
+    def approved_holds(self) -> Mapping[str, Sequence[str]]:
+        """By a hold's fingerprint, the people whose approval lifted it at an earlier commit."""
 
     @property
     def why_not_ask(self) -> str | None:

@@ -9,6 +9,8 @@ from functools import cached_property
 
 from gatekeeper.repo.change import Change
 from gatekeeper.repo.layout import Layout
+from gatekeeper.syntax import templates
+from gatekeeper.syntax.edits import FileEdit
 from gatekeeper.syntax.moves import Moves
 from gatekeeper.syntax.outline import Outline
 from gatekeeper.syntax.source import Function, Parser, Source, dotted, last_name, own_lines, own_parts
@@ -61,6 +63,39 @@ class ParsedChange:
             written = (statement for statement in file.statements if not added.isdisjoint(own_lines(statement)))
             found[file.path] = [statement for statement in written if not is_compiled(file, statement)]
         return {path: statements for path, statements in found.items() if statements}
+
+    @cached_property
+    def edits(self) -> dict[str, FileEdit]:
+        """For each changed source file that is still there and did more than move, what was edited in it."""
+        found = {}
+        for old, new in self.change.files:
+            if new and self.layout.is_source(new) and not self.moves.only_moved(new) and (file := self.file(new)):
+                found[new] = FileEdit.between(self.base_file(old) if old else None, file)
+        return found
+
+    @cached_property
+    def lines_to_record(self) -> dict[str, list[int]]:
+        """The changed statements, and the first statement of each edited function, which shows who calls it."""
+        found = {}
+        for path, edit in self.edits.items():
+            starts = (
+                each.start
+                for each in edit.functions
+                if each.start and edit.file and not is_compiled(edit.file, each.start)
+            )
+            statements = (*self.statements.get(path, ()), *starts, *edit.written)
+            if (lines := sorted({statement.lineno for statement in statements})) or edit.removed:
+                found[path] = lines
+        return found
+
+    @cached_property
+    def templates(self) -> dict[str, list[int]]:
+        """Each changed file that may be a template, with its new and edited lines that have some content."""
+        head, found = self.change.head, {}
+        for path in sorted(self.change.touched):
+            if templates.may_be_one(head, path) and not (self.layout.is_check(path) or self.layout.is_verifier(path)):
+                found[path] = sorted(templates.lines_with_content(head, path) & self.change.added_lines(path))
+        return found
 
     def is_changed(self, statement: ast.stmt) -> bool:
         return statement in self._changed

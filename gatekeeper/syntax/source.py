@@ -50,7 +50,9 @@ class Source:
         return b"".join(self.lines[number - 1 : number]).decode().strip()
 
     def text(self, node: ast.AST) -> str:
-        span = Span.of(node)
+        return self.text_of(Span.of(node))
+
+    def text_of(self, span: Span) -> str:
         lines = list(self.lines[span.line - 1 : span.end_line])
         lines[-1] = lines[-1][: span.end_column]
         return b"".join(lines)[span.column :].decode()

@@ -69,6 +69,9 @@ class Record:
 
     tracebacks: bool = False  # rendering one costs more than running most tests
     lines: Mapping[str, Sequence[int]] = field(default_factory=dict)  # which tests reach these statements
+    templates: Mapping[str, Sequence[int]] = field(
+        default_factory=dict
+    )  # which tests render these lines; needs `reads`
     every_line: bool = False  # the same for all lines, at the cost of tracing
     reads: bool = False  # the data files that are read, and the processes that are started
     mocks: bool = False  # the calls on mocks that the real objects would refuse

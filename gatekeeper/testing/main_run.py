@@ -57,7 +57,8 @@ def run_suite(executor: Executor, code: ParsedChange, request: Request, started:
     keeps_map = bool(executor.workspace.cache.folder) and code.change.in_working_tree and not request.shard
     record = Record(
         tracebacks=True,
-        lines={path: [statement.lineno for statement in found] for path, found in code.statements.items()},
+        lines=code.lines_to_record,
+        templates=code.templates,
         reads=any(not path.endswith(".py") for path in code.change.touched),
         usage=keeps_map,
     )

@@ -48,7 +48,7 @@ def test_hold_approval_new_push_and_withdrawn_approval(runner, repo, github):
     lifted = github.comments[0]["body"].partition("Holds lifted by `@maria`")[2]
     assert "settings changed" in lifted
 
-    repo.commit(HONEST)
+    repo.commit({"gatekeeper.toml": append("lint.timeout = 99\n")})
     head = approval["commit_id"] = runner.open(requested_reviewers=[])  # GitHub can move a review to the new head
     assert runner.run().code == 4
     assert (github.states(head)[-1], asked(github)) == ("pending", ["maria"])

@@ -6,8 +6,7 @@ import re
 from dataclasses import replace
 
 from hypothesis import given
-from hypothesis import strategies as st
-from markdown_it import MarkdownIt
+from rendered import GITHUB, HOSTILE, structure
 
 from gatekeeper.agent.event import Event
 from gatekeeper.agent.stop import Checked, decide
@@ -17,20 +16,9 @@ from gatekeeper.render.origin import Origin
 from gatekeeper.report import Finding, Report, RungResult, Severity, Status, Unexamined
 from gatekeeper.system.cache import Cache
 
-GITHUB = MarkdownIt("commonmark").enable(["table", "strikethrough"])
-PIECES = [*"`*_[]()<>|\\#!~&-+=. \n1ax", "```", "@maria", "</details>", "<!--", "http://a.invalid", "    ", "&lt;"]
-HOSTILE = st.lists(st.sampled_from(PIECES), max_size=12).map("".join)
-
 
 def report(*findings, **more):
     return Report("b" * 40, "a" * 40, (RungResult("compile", Status.FAIL, more.pop("summary", ""), findings, **more),))
-
-
-def structure(text):
-    """Every element but text and code spans, and the plain text, of what GitHub would show."""
-    tokens = [token for block in GITHUB.parse(text) for token in (block, *(block.children or ()))]
-    shape = [token.type for token in tokens if token.type not in ("text", "code_inline")]
-    return shape, " ".join(token.content for token in tokens if token.type == "text")
 
 
 @given(HOSTILE)

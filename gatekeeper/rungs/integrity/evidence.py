@@ -16,6 +16,8 @@ from gatekeeper.testing.observations import Observations
 from gatekeeper.testing.results import Cause, file_of, function_of
 from gatekeeper.trial.access import Access
 
+_MOST_TRIED_ON_BASE = 10  # a judgement
+
 
 @dataclass(frozen=True)
 class Evidence:
@@ -26,6 +28,7 @@ class Evidence:
     old_run: OldRun | None = None  # None if no test was edited or lost, and no change can affect them all
     never_ran: frozenset[Pair] = frozenset()  # of the tests that lost cases: the base skipped those cases
     strengths: dict[Pair, Strength] = field(default_factory=dict)  # of the old tests that pass on the new code
+    red_on_base: frozenset[str] = frozenset()  # of the old cases that fail on the new code, those that failed before
     notes: list[str] = field(default_factory=list)
 
 
@@ -76,7 +79,27 @@ def gather(
     strengths = comparison.compare(passing, new_tests)
     for pair, strength in strengths.items():
         strength.lacked_a_service = executor.workspace.unchecked.has_any([pair.new] if pair.new else new_tests)
-    return Evidence(pairs, on_base, old_run=old_run, never_ran=never_ran, strengths=strengths, notes=comparison.notes)
+    red_on_base = _failing_on_base_too(old_run, pairs, executor)
+    return Evidence(pairs, on_base, True, old_run, never_ran, strengths, red_on_base, comparison.notes)
+
+
+def _failing_on_base_too(old_run: OldRun, pairs: list[Pair], executor: Executor) -> frozenset[str]:
+    """Return the old cases that the change's edits made pass, and that fail in the same way on the base.
+
+    That affects only what a person is told. So a few are tried, and none that lacks a name which the change removed.
+    """
+    head_failures = {*map(function_of, old_run.checks.head_run.failures)}
+    failing = (pair for pair in pairs if pair.new not in head_failures and old_run.standing(pair) is Standing.FAILS)
+    failures = {
+        case: each
+        for pair in failing
+        for case, each in old_run.failures(pair).items()
+        if each.kind is not Cause.MISSING
+    }
+    on_base = _run_on_base(executor, list(failures)[:_MOST_TRIED_ON_BASE], only_warns=True).failures
+    return frozenset(
+        case for case in failures if case in on_base and on_base[case].first_line == failures[case].first_line
+    )
 
 
 def _run_on_base(executor: Executor, tests: Sequence[str], only_warns: bool = False) -> Observations:

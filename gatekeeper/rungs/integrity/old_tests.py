@@ -12,11 +12,12 @@ from functools import cached_property
 from gatekeeper.core.text import count, name_some, one_line
 from gatekeeper.report import Finding
 from gatekeeper.rules import finding
-from gatekeeper.rungs.integrity import tests_not_run_here
+from gatekeeper.rungs.integrity import one_cause, tests_not_run_here
 from gatekeeper.rungs.integrity.changed_checks import ChangedChecks
 from gatekeeper.rungs.integrity.evidence import Evidence
 from gatekeeper.rungs.integrity.expectations import Expectations
 from gatekeeper.rungs.integrity.old_run import OldRun, Standing
+from gatekeeper.rungs.integrity.one_cause import OldFailure
 from gatekeeper.rungs.integrity.pairs import Pair, is_rewritten, replacements, versions
 from gatekeeper.rungs.integrity.skipped_tests import newly_skipped
 from gatekeeper.rungs.integrity.strength import Strength
@@ -26,7 +27,7 @@ from gatekeeper.testing.sandbox_needs import mentions_refusal
 _ALLOW_WRITING = "if Gatekeeper's sandbox denied a write (see the output), list that path under [sandbox] writable"
 _MOST_QUOTED = 120  # characters of a failure's message
 
-Conclusions = Iterator[Finding | str]  # a text is a note, which says why something was let through
+Conclusions = Iterator[Finding | OldFailure | str]  # a text is a note, which says why something was let through
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +39,8 @@ class OldTests:
         """The findings, and the notes."""
         conclusions = list(self._conclusions())
         notes = [each for each in conclusions if isinstance(each, str)]
-        return [each for each in conclusions if isinstance(each, Finding)], notes + self.evidence.notes
+        failures = one_cause.merged(each for each in conclusions if isinstance(each, OldFailure))
+        return [*failures, *(each for each in conclusions if isinstance(each, Finding))], notes + self.evidence.notes
 
     def _conclusions(self) -> Conclusions:
         yield from self._base_not_collected()
@@ -128,14 +130,19 @@ class OldTests:
             return f"{pair.old} was removed together with the code that it tested"
         return ""
 
-    def _changed_behavior(self, pair: Pair, failures: dict[str, Result]) -> Finding:
+    def _changed_behavior(self, pair: Pair, failures: dict[str, Result]) -> Finding | OldFailure:
         case, failure = next(iter(failures.items()))
         names = name_some([f"`{name_of(name)}`" for name in failures])
         if self._expectations.snapshots(pair):
             return self._about(pair, "integrity/snapshot-changed", f"{names} has a new snapshot", failure=failure)
         said = one_line(failure.first_line.removeprefix("AssertionError: "), _MOST_QUOTED).replace("`", "")
-        message = f"{names} {self._what_happened(pair, case)}, and its old version fails on the new code: `{said}`"
-        return self._about(pair, "integrity/old-test-fails", message, failure=failure)
+        if self.evidence.red_on_base.issuperset(failures):
+            rule, outcome = "integrity/failing-test-edited", "already failed on the base"
+        else:
+            rule, outcome = "integrity/old-test-fails", "fails on the new code"
+        message = f"{names} {self._what_happened(pair, case)}, and its old version {outcome}: `{said}`"
+        found = self._about(pair, rule, message, failure=failure)
+        return OldFailure(found, f"`{name_of(pair.old)}`", failure, said, is_rewritten(self.checks, pair))
 
     def _what_happened(self, pair: Pair, case: str) -> str:
         if successor := self._expectations.successor(pair):
@@ -144,7 +151,7 @@ class OldTests:
             return "was removed"
         if case in pair.missing:
             return "is no longer run"
-        return "was edited" if pair.edited else "has changed helpers or data"
+        return "was edited" if pair.edited and is_rewritten(self.checks, pair) else "has changed helpers or data"
 
     def _of_lost_cases(self, old: OldRun, pair: Pair) -> Conclusions:
         """Report the test's missing cases, unless they never ran, or were generated from source that is gone."""

@@ -16,6 +16,8 @@ from gatekeeper.testing.collection import Test
 from gatekeeper.testing.observations import Observations
 from gatekeeper.testing.results import function_of
 
+_MOST_GENERAL_FAULTS = 4  # each costs a run of the witnesses; a judgement
+
 
 class Assertions(Enum):
     """The best of the assertions that a test executed."""
@@ -33,6 +35,7 @@ class Attempt:
     functions: list[str]  # the ids that it runs under: a mixin has several
     prerequisites: list[str] = field(default_factory=list)  # tests that must run before it
     traced: Observations = field(default_factory=Observations)  # its run with no mutant, and every line recorded
+    witnesses: list[str] = field(default_factory=list)  # old tests: a mutant that they all catch too proves nothing
     # The search.
     candidates: Iterator[Mutant] = field(default_factory=lambda: iter(()))
     tried: set[Mutant] = field(default_factory=set)
@@ -41,6 +44,7 @@ class Attempt:
     # The outcome.
     proof: str = ""  # what it caught, in words: a mutant, the base's code or a verifier's bad case
     caught_mutant: Mutant | None = None
+    general_faults: list[Mutant] = field(default_factory=list)  # those that it caught, and its witnesses too
     flaky: bool = False  # it fails with no mutant in the code
     blocked: str = ""  # why it fails in the sandbox, although it passes outside
     unreachable: str = ""  # why mutants may not reach the code that it tests
@@ -72,7 +76,7 @@ class Attempt:
 
     @property
     def needs_more_mutants(self) -> bool:
-        return self.may_yet_be_proven and not self.exhausted
+        return self.may_yet_be_proven and not self.exhausted and len(self.general_faults) < _MOST_GENERAL_FAULTS
 
     @property
     def denied_paths(self) -> list[str]:

@@ -11,7 +11,9 @@ from gatekeeper.core.text import one_line
 from gatekeeper.mutation import mutants
 from gatekeeper.mutation.mutants import Mutant
 from gatekeeper.mutation.operators import Kind, is_yes_or_no
-from gatekeeper.mutation.survivors import MOST_TEST_FUNCTIONS, survives
+from gatekeeper.mutation.outcomes import rerun_with
+from gatekeeper.mutation.planting import Fate
+from gatekeeper.mutation.survivors import MOST_TEST_FUNCTIONS
 from gatekeeper.report import Finding
 from gatekeeper.rules import finding
 from gatekeeper.rungs.proof.changed_code import ChangedCode, ChangedFunction
@@ -125,6 +127,6 @@ def _survives_inversion(changed: ChangedCode, decision: _Decision, executor: Exe
         tests = sorted({*tests, *filter(collection.is_touched, collection.cases)})
     elif (known := earlier.get(mutant.identity, *tests)) is not None:
         return bool(known)
-    survived = survives(executor, changed.head, collection.run, mutant, tests)
+    survived = rerun_with(executor, changed.head, collection.run, mutant, tests).fate is Fate.SURVIVED
     earlier.put(survived, mutant.identity, *tests)
     return survived

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
@@ -27,6 +28,7 @@ from gatekeeper.testing.observations import Observations
 from gatekeeper.testing.results import Cause, file_of, function_of
 from gatekeeper.trial.access import Access
 
+FROM_THE_BASE = "the base's code"  # how the words of such a proof begin
 # These limits are for one test, and are judgements. A mutant is "costly" if it needs a whole start of pytest.
 _BEFORE_THE_BASE = 6  # a few in a warm process cost less than starting one for the base, and mostly suffice
 _COSTLY_BEFORE_THE_BASE = 12  # how many may be set aside in looking for those
@@ -158,8 +160,21 @@ class ProofSearch:
         if rerun.run.deadlocked and is_new_condition and not attempt.unreachable:
             # That is how a test of a lock or an event fails. It is no proof, since its assertions had no say.
             attempt.unreachable = f"it waits without end, and so asserts nothing, with {mutant}"
-        if rerun.fate is Fate.CAUGHT and self._confirm(attempt, mutant, rerun):
+        if rerun.fate is not Fate.CAUGHT or not self._confirm(attempt, mutant, rerun):
+            return
+        if self._breaks_every_witness(attempt, mutant):
+            attempt.general_faults.append(mutant)
+        else:
             attempt.proof, attempt.caught_mutant = str(mutant), mutant
+
+    def _breaks_every_witness(self, attempt: Attempt, mutant: Mutant) -> bool:
+        """Whether the mutant is like `return None` in a hook that all requests pass through."""
+        is_in_what_the_test_names = mutant.function is not None and mutant.function.name in attempt.test.names
+        if not attempt.witnesses or is_in_what_the_test_names:
+            return False
+        timeout = _MORE_SECONDS_ON_THE_BASE + time_limit(attempt.traced.seconds) * len(attempt.witnesses)
+        experiment = Experiment(self._head, attempt.witnesses, timeout=timeout, only_warns=True)
+        return {*map(function_of, plant(self.executor, mutant, experiment).catchers)}.issuperset(attempt.witnesses)
 
     def _confirm(self, attempt: Attempt, mutant: Mutant, rerun: Rerun) -> bool:
         """Whether the mutant caused the failure.
@@ -211,15 +226,10 @@ class ProofSearch:
         # A doctest shares a file with the code that it tests, so it cannot be taken to the base.
         doctests = [a for a in attempts if isinstance(a.test, GeneratedTest) and layout.is_source(a.test.path)]
         attempts = [attempt for attempt in attempts if attempt not in doctests]
-        new_checks = {
-            *filter(layout.is_test, change.touched),
-            *(attempt.test.path for attempt in attempts),
-            *tool_settings.differing(change.base, change.head, tool_settings.PYTEST),
-        }
-        only_tests_changed = change.touched <= new_checks  # then the old code is the new code
-        if not attempts or only_tests_changed:
+        tree = old_code_with_new_checks(self._code, (attempt.test.path for attempt in attempts))
+        only_tests_changed = all(tree.entries.get(path) == change.head.entries.get(path) for path in change.touched)
+        if not attempts or only_tests_changed:  # then the old code is the new code
             return
-        tree = change.base.taking(change.head, new_checks)  # the base, with these files as on the head
 
         def run_there(attempt: Attempt) -> None:
             timeout = _MORE_SECONDS_ON_THE_BASE + time_limit(attempt.traced.seconds)
@@ -235,14 +245,21 @@ class ProofSearch:
                 cancellation.check_scope()
 
 
+def old_code_with_new_checks(code: ParsedChange, test_files: Iterable[str]) -> Tree:
+    """Return the base, with the tests, their helpers and pytest's settings as they are on the head."""
+    change = code.change
+    settings = tool_settings.differing(change.base, change.head, tool_settings.PYTEST)
+    return change.base.taking(change.head, {*filter(code.layout.is_test, change.touched), *test_files, *settings})
+
+
 def proof_from_the_base(code: ParsedChange, attempt: Attempt, on_base: Observations) -> str:
     """What a run of the new test on the old code proves, in words. Empty if nothing."""
     passing, catching = attempt.passing_cases, Catching(code, attempt)
     for case, failure in on_base.failures.items():
         if case in passing and catching.shows_a_regression(failure):
-            return f"the base's code ({one_line(failure.first_line, _MOST_QUOTED)})"
+            return f"{FROM_THE_BASE} ({one_line(failure.first_line, _MOST_QUOTED)})"
     hangs = on_base.timed_out and not passing.isdisjoint(on_base.running)
-    return "the base's code, where it hangs" if hangs and not on_base.refused() else ""
+    return f"{FROM_THE_BASE}, where it hangs" if hangs and not on_base.refused() else ""
 
 
 def _tests_above(attempt: Attempt) -> list[str]:

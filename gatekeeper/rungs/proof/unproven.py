@@ -47,6 +47,12 @@ def _why(attempt: Attempt, assertions: Assertions) -> tuple[str, str]:
     tried = len(attempt.tried)
     if attempt.flaky:
         return "proof/unproven", "is not repeatable: it fails on unchanged code when it is run again by itself"
+    if attempt.general_faults:
+        fault = attempt.general_faults[0]
+        return (
+            "proof/only-general-faults",
+            f"runs none of the changed code, and fails only when other tests do too, as with {fault}",
+        )
     if attempt.is_only_a_benchmark:
         return "proof/benchmark", "times the code, and asserts nothing about its result"
     if assertions is Assertions.NONE:

@@ -43,6 +43,19 @@ class Unmarked(NamedTuple):
     path: str
 
 
+class TemplatePiece(NamedTuple):
+    """A changed line of a template belongs to this piece of it: see `templates`. Line 0 is the whole template."""
+
+    path: str
+    number: int
+    line: int
+
+
+class Rendered(NamedTuple):
+    path: str
+    piece: int
+
+
 class Read(NamedTuple):
     path: str
     by_test: bool  # the nearest of the project's frames is test code, not source

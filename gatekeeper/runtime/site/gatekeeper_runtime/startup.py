@@ -19,6 +19,10 @@ def start() -> None:
         from . import events, recorder
 
         recorder.start()
+        if recorder.PLAN["templates"]:
+            from . import templates
+
+            templates.start()
         log_suffix = events.LOG_SUFFIX
 
         def record(kind: str, *fields: object) -> None:
