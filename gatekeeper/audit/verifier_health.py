@@ -8,7 +8,8 @@ from dataclasses import replace
 
 from gatekeeper.audit.evidence import Evidence
 from gatekeeper.audit.history import History
-from gatekeeper.core.text import count
+from gatekeeper.core.text import count, one_line
+from gatekeeper.project import instructions
 from gatekeeper.repo.layout import Layout
 from gatekeeper.repo.tree import Tree
 from gatekeeper.report import Finding, RungResult, Severity
@@ -37,7 +38,7 @@ def check(context: Context, evidence: Evidence) -> RungResult:
     failing = len(loose)
     for proof in prover.proofs_of(verifiers):
         own = [*_lacks(history, proof), *_stopped(prover, history, proof), *_guards_nothing(history, proof.verifier)]
-        own += _pending(history, proof)
+        own += [*_pending(history, proof), *_lost_sentence(history, proof.verifier)]
         failing += any(found.severity is Severity.FAIL for found in own)
         findings += own
     total = len(verifiers) + len(loose)
@@ -115,6 +116,14 @@ def _guards_nothing(history: History, verifier: Verifier) -> Iterator[Finding]:
             since = history.since(history.vacated(pattern) or history.last([verifier.settings_path]))
             message = f"the target {pattern} of verifier '{verifier.name}' has matched no file {since}"
             yield finding("audit/guards-nothing", message, verifier.settings_path)
+
+
+def _lost_sentence(history: History, verifier: Verifier) -> Iterator[Finding]:
+    sentence, path = verifier.settings.sentence, verifier.settings.sentence_file
+    if sentence and path and not instructions.says(verifier.tree, path, sentence):
+        since = history.since(history.last([path]))
+        message = f"{verifier.title} enforces a rule that {path} has not had {since}: {one_line(sentence)}"
+        yield finding("audit/sentence-moved", message, verifier.settings_path)
 
 
 def _timeline(history: History, verifier: Verifier) -> Timeline:

@@ -76,6 +76,7 @@ class Checker(ABC):
     layout_of: Callable[[Tree], Layout]
     parser: Parser
     doubts: set[str] = field(default_factory=set)  # reasons why its findings may be wrong, so that they only warn
+    also_wanted: tuple[str, ...] = ()  # the codes of `also_block`, which the project's own settings may not select
     stands_in_for: type[Checker] | None = None  # the project's own tool, where that is not installed
 
     @property
@@ -97,6 +98,9 @@ class Checker(ABC):
     def describe(self, problem: Problem) -> tuple[str, str]:
         """The message for the author, and how to fix it. An empty fix stands for the rule's own."""
         return f"{problem.message} [{problem.code}]", ""
+
+    def is_among(self, problem: Problem, codes: Sequence[str]) -> bool:
+        return problem.code in codes
 
     @abstractmethod
     def hiding_files(self) -> list[str]:
@@ -145,7 +149,7 @@ class Checker(ABC):
         return found
 
     def _cache_entry(self, base: Tree) -> Entry:
-        return self.workspace.cache_entry(f"problems of {self.name}", base, self.args)
+        return self.workspace.cache_entry(f"problems of {self.name}", base, self.args, self.also_wanted)
 
     def new_stubs(self) -> list[str]:
         """The added stub files that a type checker reads in place of the module beside them."""

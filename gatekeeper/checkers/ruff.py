@@ -8,6 +8,7 @@ import os
 import posixpath
 import re
 import tomllib
+from collections.abc import Sequence
 
 from gatekeeper.checkers.checker import Canary, Checker, Crash, SuppressionSyntax
 from gatekeeper.checkers.problem import Problem
@@ -68,6 +69,9 @@ class Ruff(Checker):
     def describe(self, problem: Problem) -> tuple[str, str]:
         return f"{problem.code} {problem.message}", f"correct it; `ruff rule {problem.code}` explains"
 
+    def is_among(self, problem: Problem, codes: Sequence[str]) -> bool:
+        return bool(codes) and _is_among(problem.code, None, set(codes))
+
     def hiding_files(self) -> list[str]:
         """Ruff leaves out what git ignores, committed or not."""
         change = self.workspace.change
@@ -89,7 +93,11 @@ class Ruff(Checker):
             advice = "; if the settings are for another ruff, install that one in the project"
             raise GateError(f"ruff failed: {cause}{'' if self._own_program else advice}", clip(done.output))
         if chosen := self._chosen_rules(tree):
-            found = [item for item in found if _is_among(item.get("code") or "", item.get("name"), chosen)]
+            found = [
+                item
+                for item in found
+                if _is_among(item.get("code") or "", item.get("name"), {*chosen, *self.also_wanted})
+            ]
         everything = (
             Problem(
                 os.path.relpath(item["filename"], done.root),
@@ -151,8 +159,10 @@ class Ruff(Checker):
         program = self._own_program or find_ruff_bin()
         read_only = ("--no-fix", "--no-fix-only", "--no-cache", "--force-exclude")
 
+        more = [f"--extend-select={code}" for code in self.also_wanted]
+
         def check() -> Observations:
-            return self.run(tree, Command([program, "check", *defaults, *self.args, *read_only, *flags]))
+            return self.run(tree, Command([program, "check", *defaults, *self.args, *more, *read_only, *flags]))
 
         done = check()
         if done.code == 2 and "--target-version <" in done.output and defaults[-1:] and "py3" in defaults[-1]:

@@ -9,7 +9,7 @@ from typing import NoReturn
 
 import click
 
-from gatekeeper.cli import options
+from gatekeeper.cli import house_rules, options
 from gatekeeper.core.text import clip, count, one_line, sanitize
 from gatekeeper.engine import standalone
 from gatekeeper.errors import UsageError
@@ -18,7 +18,7 @@ from gatekeeper.repo.change import Change
 from gatekeeper.report import Verdict
 from gatekeeper.rungs import service_hold
 from gatekeeper.rungs.context import Options
-from gatekeeper.rungs.verifiers import agent_prompt, check_scripts, completion, scaffold, unproven_scripts
+from gatekeeper.rungs.verifiers import agent_prompt, check_scripts, completion, looking_back, scaffold, unproven_scripts
 from gatekeeper.rungs.verifiers.proof import Proof
 from gatekeeper.rungs.verifiers.runner import Runner
 from gatekeeper.rungs.verifiers.verifier import Verifier
@@ -28,6 +28,10 @@ from gatekeeper.trial.unchecked import Need
 @click.group("verifier")
 def command() -> None:
     """Write and try verifiers: the check first, then a bad result, then the prompt."""
+
+
+command.add_command(house_rules.draft)
+command.add_command(house_rules.suggest)
 
 
 @command.command()
@@ -51,9 +55,10 @@ def new(
 
 @command.command()
 @click.argument("name", required=False)
+@click.option("--history", type=click.IntRange(1, 1000), metavar="N", help="Also judge the last N commits.")
 @options.python
 @options.disposable
-def test(name: str | None, python: str | None, disposable: str | None) -> None:
+def test(name: str | None, history: int | None, python: str | None, disposable: str | None) -> None:
     """Show each case with the expected answer, the real one and the reason."""
     with standalone.open_standalone(Options(python=python, disposable=disposable)) as context:
         sides = context.verifiers.sides
@@ -61,10 +66,15 @@ def test(name: str | None, python: str | None, disposable: str | None) -> None:
         if not names:
             raise UsageError("the project has no verifier; make one with `gatekeeper verifier new NAME`")
         proofs = context.verifiers.prover.proofs_of([sides.named(each) for each in names])
-    for proof in proofs:
-        if proof is not proofs[0]:
-            click.echo()
-        _show_cases(proof)
+        for proof in proofs:
+            if proof is not proofs[0]:
+                click.echo()
+            _show_cases(proof)
+            if history and proof.verifier.runnable and proof.verifier.judges_the_project:
+                past = looking_back.over(context.verifiers.runner, proof.verifier, history)
+                click.echo(sanitize("\n".join(looking_back.in_words(past))))
+            elif history:
+                click.echo("  It has no `targets` to look for in earlier commits.")
     sys.exit(int(any(proof.failures for proof in proofs)))
 
 
@@ -92,7 +102,8 @@ def _show_cases(proof: Proof) -> None:
 @options.python
 def run(name: str, path: Path | None, python: str | None) -> None:
     """Judge one result; without PATH, all that the verifier guards. Exit 0 accepts, 1 rejects, 3 is a crash."""
-    with standalone.open_standalone(Options(python=python)) as context:
+    chosen = Options(python=python)
+    with standalone.open_standalone(chosen, standalone.branch_start(chosen)) as context:  # the base, for `new_only`
         answered = standalone.judge(context.verifiers.runner, context.verifiers.sides.named(name), path)
     for what, answer in answered:
         click.echo(f"{click.style(answer.outcome, fg='green' if answer.accepted else 'red')}: {_plain(what)}")
@@ -156,6 +167,7 @@ def prompt(name: str, python: str | None, disposable: str | None) -> None:
     """Print a prompt for the agent. Exit 1 unless the verifier is proven or pending."""
     with standalone.open_standalone(Options(python=python, disposable=disposable)) as context:
         proof = context.verifiers.prover.proof_of(context.verifiers.sides.named(name))
+        base = standalone.unpushed_base(context.change, proof.verifier)
     faults = proof.failures
     if faults or not proof.rejections:
         lines = [f"No prompt yet: '{_plain(name)}' is not proven.", *reasons(faults or proof.findings)]
@@ -164,7 +176,7 @@ def prompt(name: str, python: str | None, disposable: str | None) -> None:
                 f"If meeting it is the agent's task, add `pending = true` to {_plain(proof.verifier.settings_path)}."
             )
         _stop(*lines)
-    click.echo(sanitize(agent_prompt.write(proof)))
+    click.echo(sanitize(agent_prompt.write(proof, base)))
 
 
 @command.command()

@@ -32,6 +32,7 @@ class Tool(Rung):
 @dataclass(frozen=True)
 class StaticCheck(Tool):
     block: Literal["all", "crashes"] = "all"  # which new findings fail
+    also_block: tuple[str, ...] = ()  # the tool's codes that fail too
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from gatekeeper.errors import GateError, UsageError
 from gatekeeper.repo import settings_file
 from gatekeeper.repo.change import Change
 from gatekeeper.repo.git import Git
+from gatekeeper.repo.tree import Tree
 from gatekeeper.report import Verdict
 from gatekeeper.rungs.context import Context, Options, open_context
 from gatekeeper.rungs.verifiers.answer import Answer
@@ -45,6 +46,16 @@ def branch_start(options: Options) -> str:
     with contextlib.suppress(UsageError, GateError):
         return git.merge_base(None, head)[1] if head else "HEAD"
     return "HEAD"
+
+
+def unpushed_base(change: Change, verifier: Verifier) -> str:
+    """Return the commit to name as the base, if the verifier is committed but the default base lacks it. Else ""."""
+    start = change.since(branch_start(Options(change.root))).base
+
+    def has_it(tree: Tree) -> bool:
+        return all(tree.entries.get(path) == verifier.tree.entries[path] for path in verifier.paths)
+
+    return change.base_sha[:12] if has_it(change.base) and not has_it(start) else ""
 
 
 def judge(runner: Runner, verifier: Verifier, path: Path | None) -> list[tuple[str, Answer]]:

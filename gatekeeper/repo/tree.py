@@ -114,6 +114,7 @@ class Tree:
     def taking(self, other: Tree, paths: Iterable[str]) -> Tree:
         """This tree with `paths` as they are in `other`, absent ones included."""
         taken = self.overlay({path: other.entries.get(path) for path in paths})
+        self.contents.update({oid: other.contents[oid] for oid in other.made_up})  # git could not supply these
         return replace(taken, made_up=self.made_up | other.made_up)
 
     @cached_property

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from gatekeeper.checkers import LINTERS, TYPE_CHECKERS
 from gatekeeper.checkers.checker import Checker
 from gatekeeper.checkers.choice import used_by_project
-from gatekeeper.core.settings import Config
+from gatekeeper.core.settings import Config, StaticCheck
 from gatekeeper.mutation.candidates import MutantFinder
 from gatekeeper.project.model import Project
 from gatekeeper.repo.layout import Layout
@@ -56,10 +56,10 @@ class SharedParts:
         return self._made.get(("project", tree), make) if tree in (change.head, change.base) else make()
 
     def linter(self) -> Checker:
-        return self._made.get("linter", lambda: self._checker(LINTERS, self.config.lint.args))
+        return self._made.get("linter", lambda: self._checker(LINTERS, self.config.lint))
 
     def type_checker(self) -> Checker:
-        return self._made.get("type checker", lambda: self._checker(TYPE_CHECKERS, self.config.mypy.args))
+        return self._made.get("type checker", lambda: self._checker(TYPE_CHECKERS, self.config.mypy))
 
     def executor(self, pending_tests: frozenset[str] = frozenset()) -> Executor:
         """Return an executor in whose runs `pending_tests` count as expected failures."""
@@ -100,11 +100,11 @@ class SharedParts:
         collection = Collection.of(self.code(), main_run.run)
         return self._made.get("earlier results", lambda: EarlierResults(executor.launcher, collection))
 
-    def _checker(self, kinds: tuple[type[Checker], ...], args: tuple[str, ...]) -> Checker:
+    def _checker(self, kinds: tuple[type[Checker], ...], settings: StaticCheck) -> Checker:
         """Make the checker that the project uses. The first of `kinds` is the default, and replaces a missing one."""
         wanted = used_by_project(kinds, self.workspace) or kinds[0]
         parser = self.code().parser
         if wanted.can_run(self.workspace):
-            return wanted(self.executor(), args, self.layout_of, parser)
+            return wanted(self.executor(), settings.args, self.layout_of, parser, also_wanted=settings.also_block)
         doubt = f"the project uses {wanted.name}, which is not installed, so {kinds[0].name} ran in its place"
         return kinds[0](self.executor(), (), self.layout_of, parser, {doubt}, stands_in_for=wanted)

@@ -24,7 +24,7 @@ def new_findings(rung: str, checker: Checker, settings: StaticCheck) -> RungResu
     """Run the checker, and return the rung's result for the problems that the base does not have.
 
     With `block = "all"` each of them blocks. Otherwise only those that would crash at run time do, even behind a new
-    suppression comment, and the rest share one warning.
+    suppression comment, and those of `also_block`. The rest share one warning.
     """
     change = checker.workspace.change
     try:
@@ -42,7 +42,9 @@ def new_findings(rung: str, checker: Checker, settings: StaticCheck) -> RungResu
     suppressed = _newly_suppressed(checker, on_head)
     crashing = sorted(crashes.among(checker, [*new, *suppressed]))
     findings = [_crash(rung, checker, problem, is_suppressed=problem in suppressed) for problem in crashing]
-    advice = sorted(set(new) - set(crashing))
+    chosen = sorted(problem for problem in {*new} - {*crashing} if checker.is_among(problem, settings.also_block))
+    findings += (_blocking(rung, checker, problem) for problem in chosen)
+    advice = sorted(set(new) - {*crashing, *chosen})
     result = _result(rung, findings, not_blocking=len(advice), from_before=from_before)
     return result.with_findings([*findings, _grouped(rung, checker, advice)]) if advice else result
 

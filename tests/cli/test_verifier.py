@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from variations import slow
+from variations import slow_except
 from verifier_samples import EIGHT, GUARDING, HEADER, NO_TABS, PROGRAM, SCORE, UNPROVEN, fired, moved
 
 import gatekeeper
@@ -45,7 +45,10 @@ def test_the_prompt_waits_until_the_verifier_is_proven_or_pending(repo):
     assert "gatekeeper verifier run list PATH" in given.stdout
 
 
-@pytest.mark.parametrize("name", [slow("summaries"), slow("function"), "approved", slow("target"), slow("test")])
+EXAMPLES = sorted(folder.name for folder in (ROOT / "examples").iterdir() if folder.is_dir())
+
+
+@pytest.mark.parametrize("name", slow_except(["approved", "routes"], among=EXAMPLES))
 def test_each_example_is_proven_without_a_warning(repo, name):
     shutil.copytree(ROOT / "examples" / name, repo.root, dirs_exist_ok=True)
     with standalone.open_standalone(Options(repo.root, use_cache=False)) as context:

@@ -6,12 +6,12 @@ import textwrap
 import pytest
 import yaml
 
-from gatekeeper.github.existing_ci import statements
 from gatekeeper.github.existing_ci.choice import choose
 from gatekeeper.github.existing_ci.placing import Place
 from gatekeeper.github.workflows import Workflows, for_the_container, for_the_runner
 from gatekeeper.repo.git import Git
 from gatekeeper.repo.tree import Tree
+from gatekeeper.repo.workflows import statements
 from gatekeeper.repo.workflows.files import Files
 
 CI = ".github/workflows/ci.yml"

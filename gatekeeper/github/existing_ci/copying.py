@@ -7,10 +7,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from gatekeeper.core.text import one_line
-from gatekeeper.github.existing_ci import purposes, statements, tasks, values
+from gatekeeper.github.existing_ci import purposes, values
 from gatekeeper.github.existing_ci.purposes import Purpose
 from gatekeeper.github.existing_ci.search import Step, TestJob, script_of
 from gatekeeper.github.existing_ci.suite_run import Environment, SuiteRun, suite_run
+from gatekeeper.repo.workflows import statements, tasks
 from gatekeeper.repo.workflows.files import Files, inside, string, table
 from gatekeeper.repo.workflows.runners import Call
 

@@ -9,11 +9,12 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any
 
-from gatekeeper.github.existing_ci import purposes, statements
+from gatekeeper.github.existing_ci import purposes
 from gatekeeper.github.existing_ci.copying import Copied, title_of
 from gatekeeper.github.existing_ci.purposes import Purpose
 from gatekeeper.github.existing_ci.search import Step, script_of
 from gatekeeper.github.existing_ci.suite_run import Environment
+from gatekeeper.repo.workflows import statements
 from gatekeeper.repo.workflows.files import items, string, table
 
 # Python packages that start something which the container lacks.

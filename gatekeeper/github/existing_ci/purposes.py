@@ -10,8 +10,8 @@ import re
 from collections.abc import Sequence
 from enum import IntEnum
 
-from gatekeeper.github.existing_ci import statements
 from gatekeeper.github.existing_ci.search import Step, script_of
+from gatekeeper.repo.workflows import statements
 from gatekeeper.repo.workflows.files import string, table
 
 

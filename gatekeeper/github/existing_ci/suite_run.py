@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum
 
-from gatekeeper.github.existing_ci import statements, tasks
+from gatekeeper.repo.workflows import statements, tasks
 from gatekeeper.repo.workflows.files import ROOT, Files, join
 from gatekeeper.repo.workflows.runners import Call
 

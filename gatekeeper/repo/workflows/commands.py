@@ -7,10 +7,14 @@ import functools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from gatekeeper.repo.tree import Tree
 from gatekeeper.repo.workflows import OTHER_SYSTEMS, WORKFLOW
-from gatekeeper.repo.workflows.script import Script, arguments_of, simple_commands
+from gatekeeper.repo.workflows.script import Filters, Script, arguments_of, simple_commands
+
+if TYPE_CHECKING:
+    from gatekeeper.repo.workflows.files import Files
 
 _PRE_COMMIT = ".pre-commit-config.yaml"
 _TASK_FILES = re.compile(
@@ -27,6 +31,7 @@ class Command:
     path: str  # of the file that holds it
     variables: tuple[tuple[str, str], ...] = ()
     failure_ignored: bool = False  # by `continue-on-error`, `|| true` or the like
+    filters: Filters = ()  # the files that a pre-commit hook is given
 
     @property
     def is_in_ci(self) -> bool:
@@ -64,6 +69,45 @@ def commands_that_run(tree: Tree, program: str) -> list[Command]:
     return [command for command in found if command.arguments_of(program) is not None]
 
 
+def reached_by_ci(tree: Tree, project: str) -> Iterator[list[Command]]:
+    """For each file of CI, yield the commands that can fail it in the project's folder, also inside its tasks."""
+    for path in filter(_is_ci_file, tree.entries):
+        files = _files_from_root(tree, path, project)
+        yield [command for script in _scripts(tree, path) for command in _followed(script, files, project, depth=0)]
+
+
+def _followed(script: Script, files: Files, project: str, depth: int) -> Iterator[Command]:
+    from gatekeeper.repo.workflows import runners, tasks
+    from gatekeeper.repo.workflows.files import join
+
+    folder = script.folder
+    for command in _split(script, script.path):
+        if command.words[0] == "cd":
+            folder = join(folder, "/".join(command.words[1:]))
+        if command.failure_ignored or depth > tasks.DEEPEST:
+            continue
+        if folder == project:
+            yield command
+        inner = list(tasks.scripts(command.words, folder, files))
+        for name in ("pre-commit", "prek"):
+            if (arguments := command.arguments_of(name)) is not None:
+                call = runners.Call(name, list(arguments), folder, dict(script.variables), files)
+                inner += runners.RUNNERS[name](call) or ()
+        for each in inner:
+            yield from _followed(each, files, project, depth + 1)
+
+
+def _files_from_root(tree: Tree, path: str, project: str = "") -> Files:
+    """In a monorepo, CI's files are read from the repository's root. The `project`'s own are added, if it is named."""
+    from gatekeeper.repo.workflows.files import Files
+
+    if above := path.removesuffix(_from_root(path)):
+        own = {f"{project}/{p}": entry for p, entry in tree.entries.items() if project and not p.startswith("../")}
+        outside = {p.removeprefix(above): entry for p, entry in tree.entries.items() if p.startswith(above)}
+        tree = replace(tree, entries=own | outside)
+    return Files(tree)
+
+
 def _from_root(path: str) -> str:
     return re.sub(r"^(\.\./)+", "", path)
 
@@ -76,7 +120,7 @@ def _split(script: Script, path: str) -> Iterator[Command]:
     for line in script.text.replace("\\\n", " ").splitlines():
         ignored = script.failure_ignored or bool(re.search(r"^\t@?-|\|\|\s*(true|:|echo|exit 0)", line))
         for words in simple_commands(line):
-            yield Command(tuple(words), path, script.variables, ignored or "--exit-zero" in words)
+            yield Command(tuple(words), path, script.variables, ignored or "--exit-zero" in words, script.filters)
 
 
 def _scripts(tree: Tree, path: str) -> list[Script]:
@@ -84,12 +128,10 @@ def _scripts(tree: Tree, path: str) -> list[Script]:
         return []
     # Imported late: most checks need no YAML parser.
     from gatekeeper.repo.workflows import actions, jobs, other_systems, runners
-    from gatekeeper.repo.workflows.files import Files, Unreadable
+    from gatekeeper.repo.workflows.files import Unreadable
 
     name = _from_root(path)
-    if above := path.removesuffix(name):  # in a monorepo, CI's files are read from the repository's root
-        tree = replace(tree, entries={p.removeprefix(above): e for p, e in tree.entries.items() if p.startswith(above)})
-    files = Files(tree)
+    files = _files_from_root(tree, path)
     with contextlib.suppress(Unreadable, RecursionError):  # the integrity rung holds a change that causes this
         if name in OTHER_SYSTEMS:
             return list(other_systems.scripts(files, name))

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from gatekeeper.rungs.integrity import skipped_tests
 from gatekeeper.rungs.integrity.changed_checks import ChangedChecks
 from gatekeeper.rungs.integrity.old_run import OldRun, Standing
-from gatekeeper.rungs.integrity.pairs import Pair, pair_up, replacements
+from gatekeeper.rungs.integrity.pairs import Pair, replacements
 from gatekeeper.rungs.integrity.strength import Strength, StrengthComparison
 from gatekeeper.testing.executor import Executor
 from gatekeeper.testing.experiment import TRACEBACKS, Database, Experiment, Record
@@ -58,10 +58,9 @@ def with_unloadable_files_listed(checks: ChangedChecks, executor: Executor) -> C
 
 
 def gather(
-    checks: ChangedChecks, executor: Executor, comparison: StrengthComparison, runs_experiments: bool
+    checks: ChangedChecks, pairs: list[Pair], executor: Executor, comparison: StrengthComparison, runs_experiments: bool
 ) -> Evidence:
     """Run the newly skipped tests on the base, the old tests on the new code, and mutants for those that pass there."""
-    pairs = pair_up(checks)
     skipped = skipped_tests.to_run_on_base(checks, pairs)
     on_base = _run_on_base(executor, skipped, only_warns=not skipped_tests.change_could_skip(checks, skipped))
     changed = [pair.old for pair in pairs if pair.is_changed]

@@ -13,6 +13,7 @@ from gatekeeper.rungs.integrity.evidence import gather, with_unloadable_files_li
 from gatekeeper.rungs.integrity.expected_files import ExpectedFiles
 from gatekeeper.rungs.integrity.gaming import report as gaming
 from gatekeeper.rungs.integrity.old_tests import OldTests
+from gatekeeper.rungs.integrity.pairs import Pair, pair_up
 from gatekeeper.rungs.integrity.strength import StrengthComparison
 from gatekeeper.system import sandbox
 from gatekeeper.testing import base_tests
@@ -61,7 +62,27 @@ def _compare_tests(context: Context, suite: Observations, runs_experiments: bool
         workspace.unchecked.add(need)
 
     strength = StrengthComparison(checks, executor, context.mutants, context.earlier_results, context.config.integrity)
-    findings, notes = OldTests(checks, gather(checks, executor, strength, runs_experiments)).conclude()
+    pairs, replaced = _without_replaced(pair_up(checks), _replaced_tests(context))
+    findings, notes = OldTests(checks, gather(checks, pairs, executor, strength, runs_experiments)).conclude()
     if runs_experiments and checks.suite_wide:
         findings += canaries.unnoticed_test(executor, checks)
-    return findings, notes
+    return findings, [*notes, *replaced]
+
+
+def _replaced_tests(context: Context) -> dict[str, str]:
+    """With the verifiers rung off, nothing would check that the verifier is met."""
+    settings = context.config.verifiers
+    if not (settings.enabled and context.change.base.under(settings.folder)):
+        return {}
+    from gatekeeper.rungs.verifiers import replaced_tests  # most projects never pay for this import
+
+    return replaced_tests.released_by(context.verifiers.sides)
+
+
+def _without_replaced(pairs: list[Pair], replaced: dict[str, str]) -> tuple[list[Pair], list[str]]:
+    """Return the other tests, and a note for each replaced one. A class stands for its tests."""
+    verifier_of = {
+        pair: name for pair in pairs for test, name in replaced.items() if f"{pair.old}::".startswith(f"{test}::")
+    }
+    notes = [f"{pair.old} is replaced by verifier '{name}'" for pair, name in verifier_of.items()]
+    return [pair for pair in pairs if pair not in verifier_of], notes

@@ -18,12 +18,18 @@ _MOST_TESTS = 30
 _MOST_EXAMPLE_BYTES = 1500
 
 
-def write(proof: Proof) -> str:
-    """Return the prompt, in Markdown: what is acceptable, how the work is judged, and what to do at the end."""
+def write(proof: Proof, base: str = "") -> str:
+    """Return the prompt, in Markdown: what is acceptable, how the work is judged, and what to do at the end.
+
+    `base` is the commit that the work starts from, if Gatekeeper would not find that one by itself.
+    """
     verifier = proof.verifier
     paragraphs = [*_what_is_acceptable(verifier), *_how_it_is_judged(proof)]
+    if verifier.pending and verifier.settings.replaces:
+        paragraphs.append("It replaces these old tests. Update or remove them, and leave the other tests as they are:")
+        paragraphs.append("\n".join(f"- `{test}`" for test in verifier.settings.replaces))
     if verifier.judges_the_project:
-        paragraphs += _last_steps(verifier)
+        paragraphs += _last_steps(verifier, f" --base {base}" if base else "")
     do_not = "Do not otherwise" if verifier.pending else "Do not"
     paragraphs.append(
         f"{do_not} change `{verifier.folder}/`, or the scripts, tests and data that it uses. "
@@ -77,7 +83,7 @@ def _task(verifier: Verifier, rejection: Answer) -> str:
     return "\n".join(failed) or clip(without_warnings(rejection.reason), _MOST_EXAMPLE_BYTES)
 
 
-def _last_steps(verifier: Verifier) -> Iterator[str]:
+def _last_steps(verifier: Verifier, base_option: str) -> Iterator[str]:
     name = shlex.quote(verifier.name)
     yield "## When it accepts"
     if verifier.pending:
@@ -85,9 +91,9 @@ def _last_steps(verifier: Verifier) -> Iterator[str]:
             f"Run this. It removes `pending` from `{verifier.settings_path}`, and saves the state before your "
             "work as a bad case. Commit both with your work, and run it again if you edit the code afterwards."
         )
-        yield _fenced(f"gatekeeper verifier done {name}")
+        yield _fenced(f"gatekeeper verifier done {name}{base_option}")
     yield "You have finished when this passes:"
-    yield _fenced(f"gatekeeper check --require {name}")
+    yield _fenced(f"gatekeeper check --require {name}{base_option}")
     yield "Put this line in the description of your pull request:"
     yield _fenced(f"Verifier: {verifier.name}")
 

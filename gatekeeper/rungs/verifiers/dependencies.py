@@ -68,6 +68,7 @@ def fingerprint(verifier: Verifier) -> object:
     files = dependencies_of(verifier).own - verifier.descriptive_files
     command = (verifier.settings.command or "").replace(verifier.folder, "")
     deciding = replace(verifier.settings, command=command, targets=(), expect={}, sources=(), max_age_days=None)
+    deciding = replace(deciding, replaces=(), sentence=None, sentence_file=None)
     return sorted(_without_prose(verifier.tree, path) for path in files), deciding
 
 

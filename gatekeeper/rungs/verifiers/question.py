@@ -6,6 +6,7 @@ import posixpath
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
+from gatekeeper.repo.change import Change
 from gatekeeper.repo.tree import EXECUTABLE, FILE, Entry, Tree
 from gatekeeper.rungs.verifiers.answer import Answer
 from gatekeeper.rungs.verifiers.cases import Case
@@ -27,6 +28,9 @@ class Question:
     traced: bool = False  # record the lines that run, or the outcome of each test
     by_user: bool = False  # `case` is a result that the user asked about
     edit: Edit | None = None  # applied to each file of the case
+    # These two are for a verifier with `new_only`.
+    change: Change | None = None  # the reasons on its base do not count; default: the change that is being checked
+    counts_old_reasons: bool = False
 
     @property
     def is_experiment(self) -> bool:

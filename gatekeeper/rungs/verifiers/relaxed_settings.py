@@ -24,6 +24,9 @@ def find(versions: Versions) -> Iterator[Finding]:
     if new.pending and not old.pending:
         message = f"{who} is now pending, so it blocks nothing; {versions.where} it has to be met"
         yield finding("verifiers/made-pending", message, place)
+    if new.settings.new_only and not old.settings.new_only:
+        message = f"{who} now has `new_only`, so it lets old violations stay; {versions.where} it does not"
+        yield finding("verifiers/loosened", message, place)
     yield from _lost_targets(versions, place)
     old_goal, new_goal = old.settings.goal, new.settings.goal
     if old_goal and not (new_goal and new_goal.implies(old_goal)):

@@ -22,6 +22,7 @@ from gatekeeper.rungs.verifiers import (
     moved_results,
     pending,
     rejections,
+    replaced_tests,
     required,
     summary,
     targets,
@@ -130,7 +131,7 @@ def _compare_with_base(
         old, its_answers = sides.predecessors.get(new), answers.get(new, {})
         if old is None:
             on_results = _about_real_results(prover.runner, sides, new, its_answers)
-            by_name[name] = [*proofs[new].findings, *on_results]
+            by_name[name] = [*proofs[new].findings, *on_results, *replaced_tests.newly_listed(new, None)]
             continue
         versions = Versions(sides.change, old, new)
         if new in proofs:
@@ -138,6 +139,7 @@ def _compare_with_base(
         else:
             by_name[name] = list(_about_untouched(prover.runner, sides, versions, its_answers))
         by_name[name] += moved_results.check(prover.runner, versions, sides.head.values())
+        by_name[name] += replaced_tests.newly_listed(new, old)
         by_name[name] += changed_sources(new, sides.change.touched)
     return by_name | {old.name: [loosening.removed(old)] for old, new in sides.successors.items() if new is None}
 

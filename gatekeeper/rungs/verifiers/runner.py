@@ -8,9 +8,11 @@ from functools import cached_property
 from pathlib import Path
 
 from gatekeeper.core.text import count, name_some
-from gatekeeper.rungs.verifiers import invocation, kept_answers
+from gatekeeper.repo.change import Change
+from gatekeeper.repo.tree import Tree
+from gatekeeper.rungs.verifiers import invocation, kept_answers, new_reasons
 from gatekeeper.rungs.verifiers.answer import Answer, Decision
-from gatekeeper.rungs.verifiers.dependencies import dependencies_of
+from gatekeeper.rungs.verifiers.dependencies import dependencies_of, with_verifier
 from gatekeeper.rungs.verifiers.kept_answers import KeptAnswers, Run
 from gatekeeper.rungs.verifiers.question import Answers, Question, about_results
 from gatekeeper.rungs.verifiers.sandbox_effects import SandboxEffects
@@ -29,6 +31,7 @@ class Runner:
     _sandbox: SandboxEffects = field(default_factory=SandboxEffects)
     _about_the_project: dict[Question, Answer] = field(default_factory=dict)  # each is run only once
     _on_results: dict[Verifier, Answers] = field(default_factory=dict)
+    _trees_before: dict[tuple[Verifier, Change], Tree] = field(default_factory=dict)
 
     def ask(self, questions: Iterable[Question]) -> Answers:
         """Return the answers, in the order of the questions.
@@ -44,7 +47,32 @@ class Runner:
         self._sandbox.note_controls(answers)
         for verifier in self._sandbox.lacking_a_control(answers):
             self._sandbox.controls[verifier.name] = self._control_run(verifier)
-        return {question: self._unless_blocked(question, answer) for question, answer in answers.items()}
+        return self._only_new(
+            {question: self._unless_blocked(question, answer) for question, answer in answers.items()}
+        )
+
+    def _only_new(self, answers: Answers) -> Answers:
+        """Return the answers, without the old reasons of each verifier that has `new_only`."""
+        earlier: dict[Question, tuple[Question, Change]] = {}
+        for question, answer in answers.items():
+            if answer.rejected and question.verifier.settings.new_only and not question.counts_old_reasons:
+                change = question.change or self.executor.workspace.change
+                if before := new_reasons.question_before(question, change, self._tree_before(question, change)):
+                    earlier[question] = before, change
+        old = self.ask(before for before, _ in earlier.values()) if earlier else {}
+        return {**answers} | {
+            question: new_reasons.without_old(answers[question], old[before], {} if question.case else change.renames)
+            for question, (before, change) in earlier.items()
+        }
+
+    def _tree_before(self, question: Question, change: Change) -> Tree:
+        """The base's code with today's verifier. It is one object each time, so that its questions share a copy."""
+        key = question.verifier, change
+        if key not in self._trees_before:
+            self._trees_before[key] = with_verifier(
+                question.verifier, self.executor.launcher.layout_of(change.base).code
+            )
+        return self._trees_before[key]
 
     def ask_one(self, question: Question) -> Answer:
         return self.ask([question])[question]

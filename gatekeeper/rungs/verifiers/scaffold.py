@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -82,9 +83,22 @@ def draft(home: str, request: Request) -> Draft:
     return made
 
 
+def new_folder(root: Path, home: str, name: str) -> str:
+    """Return the folder for a verifier of this name, or raise UsageError if the name is unfit or taken."""
+    _check_name(name)
+    folder = f"{home.rstrip('/')}/{name}"
+    if os.path.lexists(root / folder) or any((root / home).glob(f"{name}.*")):
+        raise UsageError(f"{folder} is there already; choose another name, or edit it")
+    return folder
+
+
+def _check_name(name: str) -> None:
+    if not re.fullmatch(r"[^\W_][\w-]{0,99}", name):
+        raise UsageError(f"{name!r} cannot name a verifier; use letters, digits, - and _, as in release-notes")
+
+
 def _check_request(request: Request) -> None:
-    if not re.fullmatch(r"[^\W_][\w-]{0,99}", request.name):
-        raise UsageError(f"{request.name!r} cannot name a verifier; use letters, digits, - and _, as in release-notes")
+    _check_name(request.name)
     if request.command and request.kind == "function":
         raise UsageError("--command and --kind function contradict each other; pass one")
     if request.target and request.kind != "target":

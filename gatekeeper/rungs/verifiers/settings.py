@@ -36,6 +36,10 @@ class Settings:
     timeout: float = positive(60)
     max_age_days: int | None = positive(None)
     pending: bool = False
+    new_only: bool = False
+    replaces: tuple[str, ...] = ()
+    sentence: str | None = None  # the house rule that it enforces
+    sentence_file: str | None = None  # where that stands
 
     @property
     def whole_tree(self) -> bool:
@@ -76,6 +80,7 @@ def parse(data: bytes, path: str) -> Settings:
         _check_goal(settings)
         _check_expected_reasons(settings)
         _check_paths(settings)
+        _check_adoption(settings)
     except SchemaError as error:
         raise UsageError(f"{path}: {error}") from None
     return settings
@@ -130,6 +135,19 @@ def _check_goal(settings: Settings) -> None:
             raise SchemaError("'target' and 'approved' cannot go together; make two verifiers")
     if settings.pending and not (settings.targets or settings.whole_tree):
         raise SchemaError("'pending' needs something to judge; list the results that must pass under 'targets'")
+
+
+def _check_adoption(settings: Settings) -> None:
+    for key in ("pending", "approved", "target") if settings.new_only else ():
+        if getattr(settings, key):
+            raise SchemaError(f"'new_only' and '{key}' cannot go together; remove one")
+    if settings.new_only and not (settings.targets or settings.whole_tree):
+        raise SchemaError("'new_only' needs something to compare with the base; list the results under 'targets'")
+    for test in settings.replaces:
+        if not re.fullmatch(r"[^:]+::[^\[\]]+", test):
+            raise SchemaError(f"'replaces' has {test!r}; name a test, as in \"tests/test_link.py::test_one_day\"")
+    if settings.sentence_file and not settings.sentence:
+        raise SchemaError("'sentence_file' needs the 'sentence' that stands there")
 
 
 def _check_expected_reasons(settings: Settings) -> None:

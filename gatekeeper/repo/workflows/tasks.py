@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
-from gatekeeper.github.existing_ci import statements
+from gatekeeper.repo.workflows import statements
 from gatekeeper.repo.workflows.files import Files, join, string, table
 from gatekeeper.repo.workflows.runners import RUNNERS, Call
 from gatekeeper.repo.workflows.script import Script

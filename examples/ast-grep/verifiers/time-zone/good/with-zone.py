@@ -1,0 +1,2 @@
+# Not datetime.now(), which has no zone.
+started = datetime.now(UTC)

@@ -1,0 +1,4 @@
+@login_required
+@pages.route("/refund")
+def refund():
+    return "Refunded"

@@ -1,0 +1,3 @@
+@pages.post("/refund")
+def refund():
+    return "Refunded"

@@ -1,0 +1,4 @@
+"""Turns a project's written rules into proven verifiers, with a model's help.
+
+`drafting.py` runs `gatekeeper verifier draft`, and `sorting.py` runs `gatekeeper verifier suggest`.
+"""
