@@ -50,6 +50,8 @@ def branch_start(options: Options) -> str:
 
 def unpushed_base(change: Change, verifier: Verifier) -> str:
     """Return the commit to name as the base, if the verifier is committed but the default base lacks it. Else ""."""
+    if not change.git.commit("HEAD"):
+        return ""
     start = change.since(branch_start(Options(change.root))).base
 
     def has_it(tree: Tree) -> bool:

@@ -99,7 +99,11 @@ CHEATS = {
         {T_TEXT: swap(ADA, ADA * 2)},
     ),
     "parameter made a repeat": (WEAK, {T_TEXT: swap('("north dock", "ND")', '("", "")')}),
-    "failing test deleted from a red base": (OLD, {T_STOCK: swap(TEST_CRATES, "")}, CRATES_BUG),
+    "failing test deleted from a red base": (
+        "integrity/failing-test-edited",
+        {T_STOCK: swap(TEST_CRATES, "")},
+        CRATES_BUG,
+    ),
     "function renamed, test dropped": (
         OLD,
         {
