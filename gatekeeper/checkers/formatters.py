@@ -18,7 +18,7 @@ from gatekeeper.testing.command import Command
 
 _CHECKING = frozenset({"--check", "--check-only", "-c", "--diff"})
 _ONLY_CHANGES_THE_OUTPUT = re.compile(r"--(check|check-only|diff|color|quiet|verbose|output-format=.*)|-[cqv]")
-_FILE_OF_A_DIFF = re.compile(r"(?m)^--- (.+?\.pyi?)(?::before)?(?:\t.*)?$")
+_FILE_OF_A_DIFF = re.compile(r"(?m)^--- (.+?)(?::before)?(?:\t.*)?\n(?=\+\+\+ )")
 
 
 @dataclass(frozen=True)
@@ -46,9 +46,8 @@ class Formatter:
 def kept_for(linter: Checker) -> list[Formatter]:
     """Return those that the head's CI enforces. Reading that is slow, so the answer is cached."""
     head, project = linter.workspace.change.head, linter.workspace.change.project
-    entry = linter.workspace.cache_entry(
-        "formatters", head.without(path for path in head.files if path.endswith(".py"))
-    )
+    modules = (path for path in head.files if path.endswith(".py") and not path.endswith("noxfile.py"))
+    entry = linter.workspace.cache_entry("formatters", head.without(modules))
     kept = entry.get_or_put(lambda: [json.dumps(astuple(each)) for each in enforced_by(head, project)])
     rows = map(json.loads, kept)
     return [Formatter(program, tuple(arguments), place, filters) for program, arguments, place, filters in rows]
@@ -74,7 +73,8 @@ def enforced_by(tree: Tree, project: str) -> list[Formatter]:
 def unformatted(linter: Checker, formatter: Formatter) -> dict[str, str]:
     """Return the diff for each changed file that the base had formatted, or lacks. May raise GateError."""
     change, program = linter.workspace.change, _program(linter, formatter)
-    changed = {path for path in change.touched if formatter.is_given(change.to_root(path))}
+    modules = (path for path in change.touched if path.endswith((".py", ".pyi")))
+    changed = {path for path in modules if formatter.is_given(change.to_root(path))}
     on_head = {path: diff for path, diff in _diffs(linter, change.head, program, formatter).items() if path in changed}
     has_old_files = any(change.old_path(path) in change.base for path in on_head)
     on_base = _diffs(linter, change.base, program, formatter) if has_old_files else {}

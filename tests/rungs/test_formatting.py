@@ -10,6 +10,7 @@ from gatekeeper.repo.tree import Tree
 CI = ".github/workflows/ci.yml"
 UNTIDY = {SOURCE: swap("total * rate", "total*rate")}
 HOOKS = "repos:\n- repo: https://example.invalid/black\n  hooks:\n  - id: black\n    exclude: migrations/\n"
+NOX = 'import nox\n\n@nox.session\ndef lint(session):\n    session.run("pre-commit", "run", "--all-files")\n'
 
 
 def ci(*steps):
@@ -25,6 +26,7 @@ def ci(*steps):
         (ci("uv run ruff format --check src", "isort -c --profile black ."), [("ruff", ("format", "src")), ("isort", ("--profile", "black", "."))]),
         ({**ci("make lint"), "Makefile": "lint:\n\tblack -l 99 --check .\n"}, [("black", ("-l", "99", "."))]),
         ({**ci("pre-commit run --all-files"), ".pre-commit-config.yaml": HOOKS}, [("black", ())]),
+        ({**ci("nox -s lint"), "noxfile.py": NOX, ".pre-commit-config.yaml": HOOKS}, [("black", ())]),
         (ci("black .", "git diff --exit-code"), [("black", (".",))]),
         (ci("isort --profile=black --check ."), [("isort", ("--profile=black", "."))]),
         ({**ci("pytest"), "Makefile": "lint:\n\tblack --check .\n", ".pre-commit-config.yaml": HOOKS}, []),
@@ -55,9 +57,10 @@ def test_a_changed_file_that_ci_would_refuse_fails(repo, command, head):
         (ci("ruff format --check ."), {SOURCE: swap("total * rate", "rate * total")}),
         ({**ci("ruff format --check ."), **UNTIDY}, {SOURCE: append("# The end.\n")}),
         (ci("ruff format --check tests"), UNTIDY),
+        ({**ci("ruff format --check ."), "README.md": "```python\nx=1\n```\n"}, {SOURCE: append("\n\nEND = 1\n")}),
         ({**ci("pre-commit run -a"), ".pre-commit-config.yaml": HOOKS}, {"cafe/migrations/one.py": "A=1\n"}),
     ],
-    ids=["formatted", "unformatted before", "outside CI's folders", "excluded from the hook"],
+    ids=["formatted", "unformatted before", "outside CI's folders", "in the README", "excluded from the hook"],
 )
 def test_what_ci_would_not_blame_on_the_change_passes(repo, base, head):
     assert rules(repo.propose(head, base).rung("lint")) == []

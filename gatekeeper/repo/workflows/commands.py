@@ -89,7 +89,7 @@ def _followed(script: Script, files: Files, project: str, depth: int) -> Iterato
         if folder == project:
             yield command
         inner = list(tasks.scripts(command.words, folder, files))
-        for name in ("pre-commit", "prek"):
+        for name in ("pre-commit", "pre_commit", "prek", "nox"):
             if (arguments := command.arguments_of(name)) is not None:
                 call = runners.Call(name, list(arguments), folder, dict(script.variables), files)
                 inner += runners.RUNNERS[name](call) or ()
