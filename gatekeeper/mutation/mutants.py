@@ -149,7 +149,7 @@ def _line_to_keep_closure(file: Source, function: Function) -> bytes:
 
 def of_statement(file: Source, statement: ast.stmt, changed: Container[int] = ()) -> list[Mutant]:
     """Return a statement's mutants. A huge one, such as a table of data, gives a sample, `changed` lines first."""
-    function = _outermost_function(file, statement)
+    function = outermost_function(file, statement)
     edits = operators.of_statement(file, statement, in_function=function is not None)
     if len(edits) > MOST_OF_A_STATEMENT:
         edits = sorted(edits, key=lambda edit: edit[1].line not in changed)[:MOST_OF_A_STATEMENT]
@@ -164,7 +164,7 @@ def emptying_arguments(file: Source, statement: ast.stmt) -> Iterator[Mutant]:
         for parameter in (*function.args.posonlyargs, *function.args.args, *function.args.kwonlyargs):
             if parameter.arg not in ("self", "cls"):
                 text = f"(({file.text(value)}), {parameter.arg}.clear())[0]"
-                yield make(file, Span.of(value), text, Kind.ARGUMENT, _outermost_function(file, statement))
+                yield make(file, Span.of(value), text, Kind.ARGUMENT, outermost_function(file, statement))
 
 
 def make(file: Source, span: Span, text: str, kind: Kind = Kind.FORCED, function: Function | None = None) -> Mutant:
@@ -176,7 +176,7 @@ def make(file: Source, span: Span, text: str, kind: Kind = Kind.FORCED, function
     return Mutant(file.path, span.line, kind, _joined(before), _joined(after), span, text, file, function)
 
 
-def _outermost_function(file: Source, statement: ast.stmt) -> Function | None:
+def outermost_function(file: Source, statement: ast.stmt) -> Function | None:
     functions = [node for node in file.around(statement) if isinstance(node, Function)]
     return functions[-1] if functions else None
 

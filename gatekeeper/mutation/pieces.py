@@ -11,7 +11,7 @@ from collections.abc import Container, Iterator
 from gatekeeper.mutation import mutants
 from gatekeeper.mutation.mutants import Mutant
 from gatekeeper.mutation.operators import CRASH, NO_DECORATOR, NO_ITEM, NO_KEYWORD, Edit, Kind
-from gatekeeper.syntax.source import Function, Source, Span, last_name
+from gatekeeper.syntax.source import Source, Span, last_name
 
 # Their values are text for people to read, which tests seldom pin.
 _WORDING = frozenset({"help", "short_help", "help_text", "description", "summary", "title", "verbose_name", "doc"})
@@ -24,7 +24,7 @@ _MOST = 400  # of one statement
 
 def of_statement(file: Source, statement: ast.stmt, changed: Container[int]) -> list[Mutant]:
     """Return the mutants of the pieces on the `changed` lines. Those for a branch that may never run are first."""
-    function = next((node for node in reversed(list(file.around(statement))) if isinstance(node, Function)), None)
+    function = mutants.outermost_function(file, statement)
     edits = [edit for node in _nodes(statement) for edit in _edits(file, node, at_import=function is None)]
     edits = [edit for edit in edits if any(line in changed for line in range(edit[1].line, edit[1].end_line + 1))]
     edits.sort(key=lambda edit: edit[2] != CRASH)

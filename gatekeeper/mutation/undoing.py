@@ -52,7 +52,7 @@ def of_function(edit: FileEdit, function: FunctionEdit, hunks: Sequence[Hunk]) -
         is_the_whole_edit = len(hunks) == 1 and not hunk.new
         for statement, line in () if is_the_whole_edit else _deleted(old_file, file, hunk):
             if statement.lineno in old_body and body.start <= line <= body.stop:
-                text = _text(old_file, _all_lines(statement))
+                text = _text(old_file, lines_of(statement))
                 first_line = text.strip().splitlines()[0]
                 yield _undo(file, range(line, line), text, f"with the deleted `{first_line}` put back", node)
     if _names(node) == _names(old) and (header_of(node), shape(node.args)) != (header_of(old), shape(old.args)):
@@ -83,10 +83,6 @@ def _role(statement: ast.stmt) -> object:
     """Return what a statement has in common with an edited version of itself."""
     called = last_name(statement.value) if isinstance(statement, ast.Expr) else ""
     return type(statement), frozenset(bound_by(statement)), called
-
-
-def _all_lines(statement: ast.stmt) -> range:
-    return range(own_lines(statement).start, (statement.end_lineno or statement.lineno) + 1)
 
 
 def _with_the_old(old_file: Source, old_header: range, file: Source, header: range) -> str:

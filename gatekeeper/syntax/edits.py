@@ -14,7 +14,6 @@ from gatekeeper.repo.change import Hunk
 from gatekeeper.syntax.outline import shape
 from gatekeeper.syntax.source import (
     BLOCKS,
-    Definition,
     Function,
     Source,
     bound_by,
@@ -72,8 +71,8 @@ class FileEdit:
         )
 
 
-def lines_of(node: Definition) -> range:
-    """All the lines of a function or a class, with its decorators."""
+def lines_of(node: ast.stmt) -> range:
+    """All the lines of a statement, with its decorators and its blocks."""
     return range(own_lines(node).start, (node.end_lineno or node.lineno) + 1)
 
 
