@@ -34,7 +34,7 @@ class Checkout:
     def __init__(self, original: Path, python: Path, tests: str, scratch: Path) -> None:
         self.original, self.python, self.tests, self.scratch = original, python, shlex.split(tests), scratch
         self.root, self.cache = scratch / original.name, scratch / "cache"
-        subprocess.run(["git", "clone", "-q", original, self.root], check=True)
+        subprocess.run(["git", "-c", "advice.detachedHead=false", "clone", "-q", original, self.root], check=True)
         self.start_cold("HEAD")
 
     def start_cold(self, commit: str) -> None:
