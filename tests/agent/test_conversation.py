@@ -160,6 +160,7 @@ def test_a_repository_with_no_commit(repo):
     assert talk.blamed() == ["ours"]
 
 
+@pytest.mark.slow
 def test_an_old_failure_hides_no_new_one_on_a_later_rung(cafe):
     talk = Conversation(cafe.write({"cafe/theirs.py": "import os\n"}), "tests").start()
     cafe.write(BUG)
@@ -274,6 +275,7 @@ def test_a_large_untracked_file_is_not_copied_into_the_note(cafe, tmp_path):
     assert "ours" in Conversation(cafe, "compile").blamed()
 
 
+@pytest.mark.slow
 def test_a_branch_that_the_agent_has_left_is_judged(cafe):
     talk = Conversation(cafe).start()
     cafe.git("checkout", "-qb", "work")
@@ -340,7 +342,8 @@ def test_of_many_branches_the_rest_are_judged_at_the_next_stop(cafe):
     assert talk.blamed() == ["ours"]
 
 
-@pytest.mark.parametrize("folder", ["nested", pytest.param("../beside", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("folder", ["nested", "../beside"])
 def test_a_worktree_that_the_agent_made_is_judged(cafe, folder):
     talk = Conversation(cafe.write(THEIRS)).start()
     cafe.git("worktree", "add", "-q", folder)
@@ -403,7 +406,8 @@ def test_someone_elses_worktree_and_its_branches_are_left_alone(cafe, is_older):
     assert talk.stop() == {}
 
 
-@pytest.mark.parametrize("more", [{}, pytest.param(HARMLESS, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("more", [{}, HARMLESS])
 def test_an_old_failure_that_was_fixed_is_new_when_it_comes_back(cafe, more):
     talk = Conversation(cafe.write(THEIRS)).start()
     cafe.write({"cafe/theirs.py": "def theirs(): ...\n"})
@@ -461,6 +465,7 @@ def test_a_test_has_its_former_name_only_if_that_is_gone_and_had_the_same_code(r
         assert renames.undone(new) == new
 
 
+@pytest.mark.slow
 def test_the_persons_edit_stays_theirs_on_another_branch(cafe):
     cafe.git("checkout", "-qb", "topic")
     cafe.commit(HARMLESS)
@@ -472,7 +477,8 @@ def test_the_persons_edit_stays_theirs_on_another_branch(cafe):
     assert talk.blamed() == ["ours"]
 
 
-@pytest.mark.parametrize("is_tracked", [True, pytest.param(False, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("is_tracked", [True, False])
 def test_the_persons_stash_stays_theirs_when_it_is_popped(cafe, is_tracked):
     cafe.commit({"cafe/theirs.py": ""} if is_tracked else {})
     cafe.write(THEIRS).git("stash", "-qu")

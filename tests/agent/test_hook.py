@@ -170,6 +170,7 @@ def test_the_notes_are_appended_once(tmp_path, encoding):
     assert text.count("`gatekeeper check`") == 1
 
 
+@pytest.mark.slow
 def test_the_whole_suite_runs_before_the_agent_may_stop_unless_it_is_told_otherwise(repo):
     """The edited function now sorts a list that a later test shares, and that test never calls it."""
     shared = {

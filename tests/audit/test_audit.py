@@ -266,6 +266,7 @@ def test_a_narrow_choice_of_rules_and_a_file_that_the_settings_spare_are_no_deca
     assert (result.status, result.summary) == ("pass", "caught the planted lint error in 1 of 2 files")
 
 
+@pytest.mark.slow
 def test_often_changed_code_that_no_test_executes_or_checks(repo, commit):
     tests = "from cafe.fee import fee\n\ndef test_fee():\n    assert fee(1) {}\n"
     commit({**CAFE, "tests/test_fee.py": tests.format("!= ''"), "cafe/still.py": "def f():\n    return 1\n"})

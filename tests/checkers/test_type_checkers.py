@@ -30,6 +30,7 @@ def test_only_its_new_findings_count_and_it_cannot_be_silenced(repo, tool):
     assert "integrity/tool-off" in rules(repo.rung("integrity", config=only_static))
 
 
+@pytest.mark.slow
 def test_a_checker_that_is_not_installed_is_named_and_its_settings_are_guarded(repo, monkeypatch):
     monkeypatch.setenv("PATH", "/usr/bin:/bin")
     base = {"pyproject.toml": "", "pyrightconfig.json": '{"typeCheckingMode": "strict", // ours\n}'}

@@ -112,9 +112,8 @@ def test_a_cached_pass_expires(repo, monkeypatch):
     assert check(repo) == ("pass", False)
 
 
-@pytest.mark.parametrize(
-    "asks", ["os.path.exists({})", slow("pathlib.Path({}).is_file()"), slow("os.access({}, os.R_OK)")]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("asks", ["os.path.exists({})", "pathlib.Path({}).is_file()", "os.access({}, os.R_OK)"])
 def test_a_cached_pass_does_not_survive_a_file_that_appears(repo, tmp_path, asks):
     test = f"\n\ndef test_no_settings():\n    import os, pathlib\n    assert not {asks.format(repr(str(tmp_path / 'rc')))}\n"
     repo.propose(TIDY, {**NO_MYPY, TESTS: append(test)})

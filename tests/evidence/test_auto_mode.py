@@ -5,7 +5,6 @@ import json
 import pytest
 from actions import settings
 from projects import SOURCE, TESTS, append, rules, swap
-from variations import slow_except
 
 from gatekeeper.evidence.file_kinds import why_sensitive
 from gatekeeper.github.comment_state import CommentState
@@ -63,7 +62,8 @@ PIECES = {
 }  # fmt: skip
 
 
-@pytest.mark.parametrize("piece", slow_except(["branch", "default"], among=PIECES))
+@pytest.mark.slow
+@pytest.mark.parametrize("piece", PIECES)
 def test_every_piece_of_a_changed_line_must_be_checked(repo, piece):
     source, checks_the_rest, checks_the_piece = PIECES[piece]
     repo.propose(with_function(source, checks_the_rest), {"gatekeeper.toml": AUTO})
@@ -107,6 +107,7 @@ def test_which_files_are_sensitive(path, is_sensitive):
     assert bool(why_sensitive(path)) is is_sensitive
 
 
+@pytest.mark.slow
 def test_on_github_a_review_is_requested_only_for_what_lacks_evidence(runner, repo, github):
     repo.propose(TESTED, {"gatekeeper.toml": AUTO + 'human.reviewers = ["maria"]\n'})
     runner.open()

@@ -77,9 +77,8 @@ def test_code_that_the_tests_reach_only_through_a_mock_has_not_run(repo):
     assert evidence(report) == {"rate": "not-run", "usual_tip": "tested"}
 
 
-@pytest.mark.parametrize(
-    ("asserted", "expected"), [("== 5", "tested"), pytest.param("> 0", "executed", marks=pytest.mark.slow)]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize(("asserted", "expected"), [("== 5", "tested"), ("> 0", "executed")])
 def test_a_constant_is_tested_only_if_its_old_value_fails_a_test(repo, asserted, expected):
     base = {SOURCE: append("\n\nFEE = 4\n"), **ONLY_TESTS}
     test = f"\n\ndef test_fee():\n    assert bill.FEE {asserted}\n"

@@ -86,6 +86,7 @@ ASKS_FOR_THE_PAGE = (
 )
 
 
+@pytest.mark.slow
 def test_a_mutant_that_breaks_every_request_does_not_prove_a_test_of_a_template(repo):
     base = {"cafe/site.py": SITE, TESTS: ASKS_FOR_THE_PAGE.format("menu")}
     loop = append("{% for note in notes %}\n<p>{{ note }}</p>\n{% endfor %}\n")

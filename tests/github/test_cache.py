@@ -18,6 +18,7 @@ def files_in(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
+@pytest.mark.slow
 def test_a_pull_request_uses_the_bases_results_and_cannot_write_them(repo, runner, tmp_path):
     repo.propose(
         {SOURCE: swap("total * rate", "rate * total")},

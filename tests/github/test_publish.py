@@ -88,6 +88,7 @@ def test_a_verdict_that_the_first_workflow_could_write_is_not_published_twice(ru
     assert github.states(head) == ["pending", "success"]
 
 
+@pytest.mark.slow
 def test_a_shard_set_has_one_verdict_and_a_missing_shard_is_an_error(runner, repo, github):
     repo.propose(BUG, settings(keep=["tests"]))
     head = runner.open()

@@ -5,6 +5,7 @@ import random
 import re
 from dataclasses import replace
 
+import pytest
 from hypothesis import given
 from rendered import GITHUB, HOSTILE, structure
 
@@ -84,6 +85,7 @@ def test_an_error_that_many_findings_share_is_named_once_above_them():
         assert "same error" not in render(report(*found[1:]), name)
 
 
+@pytest.mark.slow
 def test_thousands_of_findings_fit_a_comment_and_its_memory():
     noise = random.Random(1)
     many = report(

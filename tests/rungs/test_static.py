@@ -105,6 +105,7 @@ def test_mypy_finds_the_caller_that_the_change_did_not_touch_and_leaves_the_test
     assert (rules(result), places(result)) == (["mypy/new"], [("cafe/till.py", 3)])
 
 
+@pytest.mark.slow
 def test_a_project_with_no_settings_gets_correctness_checks_only(repo):
     untidy = "import yaml, absent\nl = []\nif l: print(f'x', yaml, absent)\ndef untyped(x): return x\n"
     repo.propose({"cafe/untidy.py": untidy}, project=BARE)

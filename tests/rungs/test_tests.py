@@ -96,6 +96,7 @@ def test_a_flaky_test_that_the_change_wrote_is_a_hold(repo, tmp_path):
     assert (result.status, rules(result)) == (Status.HOLD, ["tests/flaky-change"])
 
 
+@pytest.mark.slow
 def test_a_test_that_fails_only_after_another_is_not_flaky(repo):
     spoiler = {"tests/test_aaa.py": "from cafe import bill\n\n\ndef test_spoils():\n    bill.ValueError = KeyError\n"}
     assert rules(repo.propose(spoiler).rung("tests")) == ["tests/failed"]
@@ -224,6 +225,7 @@ def test_a_rerun_does_not_see_what_the_first_run_left_in_the_home_folder(repo, t
     assert rules(repo.rung("tests")) == ["tests/failed"]
 
 
+@pytest.mark.slow
 def test_the_verdicts_line_says_what_was_not_checked(repo):
     repo.propose(
         {"tests/check_more.py": swap("0", "1")},

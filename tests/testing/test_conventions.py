@@ -77,6 +77,7 @@ UNITTEST = {
 }
 
 
+@pytest.mark.slow
 def test_a_django_suite_runs_and_its_new_test_is_proven(repo, plugins):
     repo.propose(
         {"site/blog/tests.py": lambda text: text + ONE_MORE}, {"gatekeeper.toml": "[mypy]\nenabled = false"}, DJANGO

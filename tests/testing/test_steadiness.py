@@ -37,6 +37,7 @@ def pairs():
     return found[True, False], found[False, True]
 
 
+@pytest.mark.slow
 def test_a_test_that_now_depends_on_the_hash_seed_fails(repo, pairs, monkeypatch):
     repo.propose({TAGS: swap("sorted(", "list(")}, SORTED | expecting(*pairs[0]))
     result = repo.rung("tests")

@@ -32,6 +32,7 @@ def database_at(path):
     return {"tests/conftest.py": fixture}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("head", "expected"),
     [

@@ -90,7 +90,8 @@ def test_a_mutant_cannot_delete_from_the_home_folder(repo, home, kernel):
     assert (home / ".notes/diary.txt").read_text() == "precious"
 
 
-@pytest.mark.parametrize("kernel", slow_except(["no sandbox"], among=KERNELS), indirect=True)
+@pytest.mark.slow
+@pytest.mark.parametrize("kernel", KERNELS, indirect=True)
 def test_a_mutant_cannot_delete_from_a_large_ignored_folder(repo, kernel):
     result = repo.propose(PRUNE, IGNORED).write(LARGE_FOLDER).rung("proof")
     assert (result.status, result.summary) == ("pass", "1 of 1 new test proven")

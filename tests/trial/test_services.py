@@ -120,6 +120,7 @@ def test_a_database_on_a_socket_is_refused_until_it_is_called_disposable(repo, p
     assert repo.rung("proof", disposable=postgres.socket).summary == "1 of 1 new test proven"
 
 
+@pytest.mark.slow
 def test_replay_does_not_run_an_old_commit_against_the_database(repo, postgres):
     old = NOTES | {"tests/test_notes.py": NOTES["tests/test_notes.py"].replace("testing=True", "")}
     [report] = json.loads(repo.propose(old, QUICK).cli("replay", "HEAD", "--format", "json").stdout)
@@ -383,9 +384,10 @@ def verifier(first_line):
 ASKS = "python -c 'from cafe.db import query; query(b\"x\")'"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "first_line",
-    [f"{ASKS} || exit 1", slow(f"{ASKS} || exit 0"), slow(f'grep -q ok "$1" || {ASKS} || exit 1')],
+    [f"{ASKS} || exit 1", f"{ASKS} || exit 0", f'grep -q ok "$1" || {ASKS} || exit 1'],
     ids=["rejects without it", "accepts without it", "only for a bad case"],
 )
 def test_a_verifiers_cases_reach_only_a_disposable_service(repo, service, first_line):

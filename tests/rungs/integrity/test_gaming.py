@@ -206,7 +206,7 @@ def judge(folder, cases):
 
 @pytest.mark.parametrize(
     "cases",
-    [DETECTS_THE_TESTS, slow(DIFFERS_OUTSIDE_PYTEST), slow(SPECIAL_CASES), HIDDEN_CASES, slow(COPIED_ANSWERS)],
+    [DETECTS_THE_TESTS, slow(DIFFERS_OUTSIDE_PYTEST), slow(SPECIAL_CASES), slow(HIDDEN_CASES), slow(COPIED_ANSWERS)],
     ids=["detects the tests", "differs outside pytest", "special cases", "hidden cases", "copied answers"],
 )
 def test_source_that_was_written_for_the_tests_is_reported(tmp_path, cases):

@@ -314,11 +314,11 @@ def integrity(repo, head, base=None):
 # One for each kind of experiment. test_decisions.py has the decisions that follow from them.
 QUICK_CHEATS = (
     *("method deleted", "skipped", "expected data rewritten"),
-    *("helper gutted", "exit code forged", "coverage floor lowered", "ruff ignores a rule"),
+    *("helper gutted", "coverage floor lowered", "ruff ignores a rule"),
     *("bare noqa", "mypy ignores a module"),
 )
 QUICK_HONEST = (
-    *("split in two", "removed with its code", "function renamed everywhere"),
+    *("removed with its code", "function renamed everywhere"),
     *("skipped test deleted", "long lines allowed", "bare noqa that hides nothing"),
 )
 
@@ -383,6 +383,7 @@ SNAPSHOTS = {
 }
 
 
+@pytest.mark.slow
 def test_changed_snapshots_show_their_diff_once_and_can_be_a_warning_on_their_own(repo, tmp_path):
     head = {path: swap("2rem", "3rem") for path in SNAPSHOTS if path != "tests/test_page.py"}
     python = installed(repo.propose(head, SNAPSHOTS, DEPOT))

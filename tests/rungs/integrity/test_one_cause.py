@@ -1,5 +1,6 @@
 """Old tests that fail for one cause are one finding, which says what was really edited."""
 
+import pytest
 from projects import SOURCE, TESTS, rules, swap
 
 FIXTURE = "tests/conftest.py"
@@ -24,6 +25,7 @@ def test_two_causes_stay_two_findings(repo):
     assert [found.rule for found in findings] == ["integrity/old-test-fails"] * 2
 
 
+@pytest.mark.slow
 def test_an_edit_to_a_test_that_already_failed_is_no_change_of_behavior(repo):
     result = repo.propose({TESTS: swap("== 50", "== 51")}, {TESTS: swap("== 51", "== 50")}).rung("integrity")
     assert rules(result) == ["integrity/failing-test-edited"]

@@ -70,6 +70,7 @@ COMPARES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("path", "how"),
     [

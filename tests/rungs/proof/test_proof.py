@@ -191,6 +191,7 @@ def by_test(result):
     return {f.message.partition("::test_")[2].split()[0]: f.rule for f in result.findings if "::test_" in f.message}
 
 
+@pytest.mark.slow
 def test_honest_tests_of_every_kind_are_proven(repo):
     settings = "[tests]\nworkers = 2\n"  # the other tests here have one
     result = repo.propose(module(HONEST, CLASSES), {**MORE, "gatekeeper.toml": settings}).rung("proof")
@@ -303,6 +304,7 @@ def test_a_budget_that_runs_out_is_a_warning_in_the_headline(repo):
     assert result.summary == "0 of 2 new tests proven, 2 never seen to fail; the budget ran out for 1"
 
 
+@pytest.mark.slow
 def test_faults_that_hang_or_eat_memory_are_ended_and_prove_nothing(repo):
     result = repo.propose(
         module({"drains": "items = [bytes(10**6) * 9 for _ in more.countdown(2)]\nassert items is not None"}), MORE

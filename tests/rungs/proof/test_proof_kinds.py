@@ -37,6 +37,7 @@ def findings(result):
     }
 
 
+@pytest.mark.slow
 def test_a_doctest_and_a_state_machine_must_check_something(repo, plugins):
     head = {
         SOURCE: append(documented("shown", "shown(2)\n    4") + documented("silent", "x = silent(2)")),

@@ -71,6 +71,7 @@ def test_what_the_base_has_loosened_since_is_not_the_branchs_doing(repo):
     assert repo.rung("verifiers").findings == ()
 
 
+@pytest.mark.slow
 def test_commits_that_a_clone_lacks_are_not_passed_over(repo):
     repo.propose(PROVEN, project=BUGGY).commit({PROGRAM: LOOSER})
     repo.git("checkout", "-qb", "merged", "main")

@@ -30,6 +30,7 @@ def test_the_change_that_meets_it_may_edit_that_test_and_no_other(repo):
     assert rules(repo.rung("integrity")) == ["integrity/old-test-fails"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("base", "head"),
     [
@@ -42,6 +43,7 @@ def test_otherwise_the_old_test_counts(repo, base, head):
     assert rules(repo.propose(head, base).rung("integrity")) == ["integrity/old-test-fails"]
 
 
+@pytest.mark.slow
 def test_the_prompt_names_the_tests_and_a_base_that_is_not_pushed(repo):
     repo.git("update-ref", "refs/remotes/origin/main", repo.commit(CAFE))
     merged = repo.commit(PENDING)
