@@ -14,6 +14,8 @@ _DOTTED_NAME = r"[A-Za-z_][\w.]*"
 _TARGET = re.compile(rf"({_DOTTED_NAME}(?: *: *{_DOTTED_NAME})?) *(\[|$)")
 # "name = module:attribute", as setuptools has it.
 _LINE = re.compile(rf"([\w.-]+) *= *({_DOTTED_NAME} *: *{_DOTTED_NAME})")
+# The group of commands, up to the end of its list or the start of the next group.
+_CONSOLE_SCRIPTS = re.compile(r"(?s)console_scripts\W+(.*?)(?:\]|\n[\w.]+ =\n|\Z)")
 _TABLES_OF_COMMANDS = ("project.scripts", "project.gui-scripts", "tool.poetry.scripts")
 _TABLES_OF_PLUGIN_GROUPS = ("project.entry-points", "tool.poetry.plugins")
 
@@ -22,6 +24,7 @@ class EntryPoint(NamedTuple):
     name: str
     target: str  # "module" or "module:attribute"
     path: str  # of the file that declares it
+    is_command: bool = True  # as opposed to a plugin
 
     @property
     def module(self) -> str:
@@ -34,22 +37,22 @@ def declared_in(tree: Tree) -> list[EntryPoint]:
 
 def _in_pyproject(tree: Tree) -> Iterator[EntryPoint]:
     pyproject = requirements.toml(tree, "pyproject.toml")
-    tables = [tool_settings.nested(pyproject, key, {}) for key in _TABLES_OF_COMMANDS]
-    for key in _TABLES_OF_PLUGIN_GROUPS:
-        tables += [group for group in tool_settings.nested(pyproject, key, {}).values() if isinstance(group, dict)]
-    for table in tables:
+    commands = [tool_settings.nested(pyproject, key, {}) for key in _TABLES_OF_COMMANDS]
+    groups = (group for key in _TABLES_OF_PLUGIN_GROUPS for group in tool_settings.nested(pyproject, key, {}).values())
+    for table in (*commands, *(group for group in groups if isinstance(group, dict))):
         for name, value in table.items():
             written = value.get("callable", "") if isinstance(value, dict) else value  # Poetry allows a table
             if match := _TARGET.match(str(written)):
-                yield EntryPoint(name, match[1].replace(" ", ""), "pyproject.toml")
+                yield EntryPoint(name, match[1].replace(" ", ""), "pyproject.toml", table in commands)
 
 
 def _for_setuptools(tree: Tree) -> Iterator[EntryPoint]:
     sections = tool_settings.read(tree, "setup.cfg", {"setup.cfg": "options.entry_points"}) or {}
     texts = {
-        "setup.cfg": "\n".join(sections.get("options.entry_points", {}).values()),
+        "setup.cfg": "\n".join(map(" =\n".join, sections.get("options.entry_points", {}).items())),
         "setup.py": tree.text("setup.py").partition("entry_points")[2],
     }
     for path, text in texts.items():
-        for name, target in _LINE.findall(text):
-            yield EntryPoint(name, target.replace(" ", ""), path)
+        commands = " ".join(_CONSOLE_SCRIPTS.findall(text))
+        for found in _LINE.finditer(text):
+            yield EntryPoint(found[1], found[2].replace(" ", ""), path, found[0] in commands)

@@ -20,6 +20,7 @@ from gatekeeper.project.entry_points import EntryPoint
 from gatekeeper.project.modules import Modules
 from gatekeeper.repo import requirements, tool_settings
 from gatekeeper.repo.requirements import Dependency
+from gatekeeper.repo.tree import Tree
 from gatekeeper.syntax.imports import When
 
 # Words in the name of a top-level package that is there for the developers. Used only where nothing names the product.
@@ -33,6 +34,7 @@ _EXPORTS = re.compile(r"(?m)^(from (\.|\w+\.)\S* import (?!.*version)|__all__)")
 _DECLARES_A_PROGRAM = re.compile(
     r"\[(project|tool\.poetry)\.(gui-)?scripts\]|console_scripts|package(-mode)? *= *false"
 )
+_PYTHON_REQUIRES = re.compile(r"""python_requires\s*=\s*["']?([^"'\n]+)""")
 _FILES_THAT_START_A_PROGRAM = ("Dockerfile", "Procfile", "main.py", "app.py")
 _MODULES_THAT_START_A_PROGRAM = ("__main__.py", "main.py", "app.py", "wsgi.py")
 
@@ -54,6 +56,17 @@ class Project(Modules):
     @cached_property
     def entry_points(self) -> list[EntryPoint]:
         return entry_points.declared_in(self.tree)
+
+    @cached_property
+    def python_requirements(self) -> list[str]:
+        """The versions of Python that it declares, as they are written, such as ">=3.10"."""
+        for_setuptools = _PYTHON_REQUIRES.findall(self.tree.text("setup.py") + self.tree.text("setup.cfg"))
+        in_pyproject = (self.setting(key, "") for key in ("project.requires-python", "tool.poetry.dependencies.python"))
+        return [*filter(None, in_pyproject), *for_setuptools]
+
+    def with_appended(self, path: str, text: str) -> Tree:
+        """Return its tree with more lines at the end of one file."""
+        return self.tree.overlay({path: (self.tree.read(path) or b"") + f"\n\n{text}\n".encode()})
 
     @cached_property
     def declarations(self) -> dict[str, list[Dependency]]:

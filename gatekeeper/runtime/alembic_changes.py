@@ -16,12 +16,9 @@ from typing import Any
 
 import sqlalchemy
 from alembic.autogenerate import compare_metadata
-from alembic.config import Config
-from alembic.operations import Operations
 from alembic.runtime.environment import EnvironmentContext
-from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from gatekeeper_runtime import scripts, tolerant_sqlite  # type: ignore[import-not-found]
+from gatekeeper_runtime import alembic_setup, scripts, tolerant_sqlite  # type: ignore[import-not-found]
 
 MOST_STAND_INS = 8  # a judgement: env.py is run again for each variable that it lacks
 OPTIONS_THAT_CHOOSE_TABLES = ("include_object", "include_name", "include_schemas")
@@ -127,23 +124,15 @@ def projects_dialect() -> str | None:
     return next(iter(dialects)) if len(dialects) == 1 and UNKNOWN_DIALECT not in dialects else None
 
 
-def pose_as_the_projects_database(dialect: Any) -> None:
-    """Tell a migration that asks that it runs on the project's kind of database.
+def dialect_for(migration: str) -> str:
+    """Answer a migration that asks which kind of database it runs on.
 
-    If that kind is not known it is told "sqlite", and is listed as skipped, since it may then leave steps out.
+    If the project's kind is not known it is told "sqlite", and is listed as skipped, since it may then leave steps out.
     """
-
-    def name(_: object) -> str:
-        caller: Any = sys._getframe(1)
-        while caller.f_code.co_name == "name":  # `engine.name` passes the question on
-            caller = caller.f_back
-        if scripts.is_in_project(caller.f_code.co_filename):
-            if known := projects_dialect():
-                return known
-            skipped.append(text_of(caller.f_code.co_filename))
-        return "sqlite"
-
-    type(dialect).name = property(name)
+    if known := projects_dialect():
+        return known
+    skipped.append(text_of(migration))
+    return "sqlite"
 
 
 def differences_after_migrating(config: Any, script: Any, revisions: list[Any], options: dict[str, Any]) -> list[Any]:
@@ -155,10 +144,8 @@ def differences_after_migrating(config: Any, script: Any, revisions: list[Any], 
         for schema in schemas_of(models):
             connection.exec_driver_sql(f"ATTACH ':memory:' AS \"{schema}\"")
             settings["include_schemas"] = True
-        context = MigrationContext.configure(connection, opts=settings)
-        pose_as_the_projects_database(connection.dialect)
-        with EnvironmentContext(config, script) as environment, Operations.context(context):
-            environment._migration_context = context
+        alembic_setup.pose_as(connection.dialect, dialect_for)
+        with alembic_setup.migrating(config, script, connection, settings) as context:
             for revision in revisions:
                 try:
                     revision.module.upgrade()
@@ -188,20 +175,8 @@ def describe(difference: Any) -> dict[str, str]:
     return {"kind": kind, "table": table.name, "name": ", ".join(column.name for column in columns)}
 
 
-def enter_project(request: dict[str, str]) -> Any:
-    """Go to the folder that Alembic is run from, and return its settings."""
-    ini = os.path.abspath(request["ini"]) if request["ini"] else None
-    folder = os.path.abspath(request["folder"])
-    os.chdir(request["directory"])
-    sys.path.insert(0, os.getcwd())
-    reads_pyproject = os.path.exists("pyproject.toml") and hasattr(Config, "toml_alembic_config")
-    config = Config(ini, toml_file="pyproject.toml") if reads_pyproject else Config(ini)
-    config.set_main_option("script_location", folder)
-    return config
-
-
 def main(request: dict[str, str]) -> dict[str, Any]:
-    config = enter_project(request)
+    config = alembic_setup.enter_project(request)
     script = ScriptDirectory.from_config(config)
     try:
         revisions_at_heads = [script.get_revision(head) for head in script.get_heads()]
@@ -216,12 +191,13 @@ def main(request: dict[str, str]) -> dict[str, Any]:
     except (Exception, SystemExit) as error:
         return {"heads": heads, "env_error": traceback.format_exc(), "env_error_is_a_mistake": is_a_mistake(error)}
     if not options.get("target_metadata"):
-        return {"heads": heads}  # the project writes its migrations without models to compare them with
+        return {"heads": heads, "dialect": projects_dialect()}  # it has no models to compare its migrations with
     differences = [describe(each) for each in differences_after_migrating(config, script, oldest_first, options)]
     return {
         "heads": heads,
         "differences": differences,
         "skipped": skipped,
+        "dialect": projects_dialect(),
         "project_uses_sqlite": dialects == {"sqlite"},
     }
 

@@ -6,7 +6,6 @@ The answer has the lists `route` and `command`. If the project does not load, th
 from __future__ import annotations
 
 import importlib
-import inspect
 import json
 import re
 import sys
@@ -14,15 +13,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from gatekeeper_runtime import django_setup, scripts  # type: ignore[import-not-found]
+from gatekeeper_runtime.applications import is_a, things_in  # type: ignore[import-not-found]
 
-FACTORIES = ("create_app", "make_app")
 NAMED_GROUP = re.compile(r"\(\?P<(\w+)>[^()]*\)")
 FORMAT_SUFFIX = re.compile(r"\.<format>|<drf_format_suffix:")  # Django REST framework adds one such twin to each route
 IMPLIED_METHODS = {"HEAD", "OPTIONS"}
-
-
-def is_a(thing: object, module: str, kind: str) -> bool:
-    return module in sys.modules and isinstance(thing, getattr(sys.modules[module], kind, ()))
 
 
 def with_methods(path: str, methods: Any) -> list[str]:
@@ -59,15 +54,6 @@ def commands_of(command: Any, words: list[str]) -> Iterator[str]:
             yield " ".join([*words, max(parameter.opts, key=len)])
     for name, inner in getattr(command, "commands", {}).items():
         yield from commands_of(inner, [*words, name])
-
-
-def things_in(module_name: str) -> list[Any]:
-    """A module's values, and the application that its factory makes, if that needs no argument."""
-    namespace = vars(importlib.import_module(module_name))
-    factories = [namespace[name] for name in FACTORIES if inspect.isfunction(namespace.get(name))]
-    parameters = {factory: inspect.signature(factory).parameters.values() for factory in factories}
-    made = [factory() for factory in factories if all(each.default is not each.empty for each in parameters[factory])]
-    return [*namespace.values(), *made]
 
 
 def main(request: dict[str, Any]) -> dict[str, list[str]]:

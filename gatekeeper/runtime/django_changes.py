@@ -43,14 +43,6 @@ def comes_from_our_set_up(operation: Any, app: Any, migrated: Any, detector: Any
     return is_same(detector.deep_deconstruct(old), detector.deep_deconstruct(new))
 
 
-def switch_migrations_on() -> None:
-    """Undo settings that switch migrations off: None for an app, or an object that gives None for all apps."""
-    from django.conf import settings
-
-    modules = settings.MIGRATION_MODULES if type(settings.MIGRATION_MODULES) is dict else {}
-    settings.MIGRATION_MODULES = {app: module for app, module in modules.items() if module}
-
-
 def missing_migrations(command: Any, loader: Any, migrated: Any, own_apps: dict[str, Any]) -> list[dict[str, Any]]:
     """Each step that `command` would write, to get from the `migrated` state to the models."""
     from django.apps import apps
@@ -91,7 +83,7 @@ def main() -> dict[str, Any]:
     from django.utils import translation
 
     translation.deactivate_all()
-    switch_migrations_on()
+    django_setup.switch_migrations_on()
     command = load_command_class(get_commands()["makemigrations"], "makemigrations")  # the project may have its own
     own_apps = {app.label: app for app in apps.get_app_configs() if scripts.is_in_project(app.path)}
     try:
@@ -108,5 +100,5 @@ def main() -> dict[str, Any]:
 
 del sys.path[0]
 answer_file = sys.argv.pop()
-django_setup.set_up(json.load(sys.stdin))
+django_setup.set_up(json.load(sys.stdin)["django"])
 scripts.answer_and_exit(answer_file, main())

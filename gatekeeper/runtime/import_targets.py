@@ -1,8 +1,8 @@
 """Try to import modules, and names in them: import_targets.py ANSWER_FILE, with the request as JSON on standard input.
 
-A target is "module" or "module:attribute". Each of `first` is imported first thing in a process, where an import cycle
-shows. Those of `rest` may share a process. The answer has an entry for each target that failed, with what the process
-was seen to lack.
+A target is "module", "module:attribute", or a command for `command_help`. Each of `first` is imported first thing in a
+process, where an import cycle shows. Those of `rest` may share a process. The answer has an entry for each target that
+failed, with what the process was seen to lack.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ import signal
 import sys
 from typing import Any, Callable
 
-from gatekeeper_runtime import django_setup, import_errors, scripts  # type: ignore[import-not-found]
+from gatekeeper_runtime import command_help, django_setup, import_errors, scripts  # type: ignore[import-not-found]
 from gatekeeper_runtime.misses import Misses  # type: ignore[import-not-found]
 
 Failure = dict[str, Any]  # as `import_errors` describes it
@@ -55,7 +55,9 @@ def in_fork(work: Callable[..., Any], *args: Any) -> Any:
 
 def load(target: str) -> None:
     module, _, attribute = target.partition(":")
-    if target == "django.site()":
+    if target.endswith((command_help.HELP, command_help.CLICK)):
+        command_help.try_target(target)
+    elif target == "django.site()":
         django_setup.load_site()
     elif attribute.isidentifier():  # it may be a module of that package, which only a real import finds
         exec(compile(f"from {module} import {attribute}", __file__, "exec"), {})

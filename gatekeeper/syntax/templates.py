@@ -11,9 +11,13 @@ _MAY_BE_ONE = re.compile(r"(^|/)(templates?|jinja2)/|\.(html?|txt|xml|md|sql|tm?
 _COMMENT = re.compile(rb"\{#.*?#\}|\{%\s*comment\b(?s:.*?)endcomment\s*%\}")
 
 
+def has_a_fitting_name(path: str) -> bool:
+    return bool(_MAY_BE_ONE.search(path))
+
+
 def may_be_one(tree: Tree, path: str) -> bool:
     """Whether it is worth watching. Only an engine that compiles it shows that it is a template."""
-    return path in tree and bool(_MAY_BE_ONE.search(path)) and (is_sure_to_be_one(tree, path) or has_tags(tree, path))
+    return path in tree and has_a_fitting_name(path) and (is_sure_to_be_one(tree, path) or has_tags(tree, path))
 
 
 def is_sure_to_be_one(tree: Tree, path: str) -> bool:

@@ -74,6 +74,7 @@ class Record:
     )  # which tests render these lines; needs `reads`
     every_line: bool = False  # the same for all lines, at the cost of tracing
     reads: bool = False  # the data files that are read, and the processes that are started
+    warnings: bool = False  # those that point into the source
     mocks: bool = False  # the calls on mocks that the real objects would refuse
     crashes: bool = False  # with `every_line`: the errors that follow from a mutant's injected exception
     usage: bool = False  # the functions and files that each test uses

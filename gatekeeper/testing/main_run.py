@@ -60,6 +60,7 @@ def run_suite(executor: Executor, code: ParsedChange, request: Request, started:
         lines=code.lines_to_record,
         templates=code.templates,
         reads=any(not path.endswith(".py") for path in code.change.touched),
+        warnings=True,
         usage=keeps_map,
     )
     whole = Experiment(

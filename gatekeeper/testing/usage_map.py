@@ -16,6 +16,7 @@ from gatekeeper.runtime.site.gatekeeper_runtime.events import (
     LEFT_BEHIND,
     WORKING_DIRECTORY,
     Line,
+    Warned,
 )
 from gatekeeper.syntax.changes import ParsedChange
 from gatekeeper.syntax.functions import ModuleParts
@@ -167,10 +168,10 @@ class UsageMap:
         for by_test in self.run.events.values():
             for test in filter(is_kept, by_test):
                 for event in by_test[test]:
-                    if not (isinstance(event, Line) and event.path in new_numbers):
+                    if not (isinstance(event, Line | Warned) and event.path in new_numbers):
                         run.add(test, event)
                     elif event.line in new_numbers[event.path]:
-                        run.add(test, Line(event.path, new_numbers[event.path][event.line]))
+                        run.add(test, event._replace(line=new_numbers[event.path][event.line]))
 
     def _add_users(self, selection: Selection, entries: set[str]) -> None:
         """Select each test and test file that used one of these entries.

@@ -74,5 +74,11 @@ def findings(repo, check_name, head, base=None, project=SHOP, files_read=()):
         return findings_of(check, Subject(context.executor, context.base_project, context.project, lambda: files_read))
 
 
+def assert_says(found, words):
+    """One finding with these words; or, for None, no finding."""
+    lines = said(found)
+    assert [words in line for line in lines] == [True] if words else lines == [], lines
+
+
 def said(found):
     return [f"{each.rule.removeprefix('smoke/')}: {each.message}" for each in found or ()]

@@ -11,7 +11,6 @@ from gatekeeper.report.parts import Effect
 
 _MIGRATION = re.compile(r"(^|/)(migrations?|alembic)/(.*/)?(?!env\.py|__init__)[^/]+\.(py|sql)$")
 _FILES_WITH_THE_PYTHON = ("pyproject.toml", "setup.py", "setup.cfg", ".python-version")
-_PYTHON_REQUIRES = re.compile(r"""python_requires\s*=\s*["']?([^"'\n]+)""")
 
 
 def migrations(side: Project, paths: list[str]) -> dict[str, object]:
@@ -35,6 +34,4 @@ def with_versions(effect: Effect, base: Project, head: Project, paths: list[str]
 def python_versions(side: Project, paths: list[str]) -> dict[str, None]:
     if set(paths).isdisjoint(_FILES_WITH_THE_PYTHON):
         return {}
-    for_setuptools = _PYTHON_REQUIRES.findall(side.tree.text("setup.py") + side.tree.text("setup.cfg"))
-    allowed = [side.setting("project.requires-python", ""), side.setting("tool.poetry.dependencies.python", "")]
-    return dict.fromkeys(filter(None, [*allowed, *for_setuptools, side.tree.text(".python-version").strip()]))
+    return dict.fromkeys(filter(None, [*side.python_requirements, side.tree.text(".python-version").strip()]))

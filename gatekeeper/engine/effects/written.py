@@ -6,11 +6,12 @@ import ast
 import posixpath
 import re
 from collections.abc import Iterator
-from typing import TypeGuard
 
+from gatekeeper.project import variables
 from gatekeeper.project.model import Project
 from gatekeeper.report.parts import Effect
-from gatekeeper.syntax.source import Definition, Function, Source, bound_by, dotted, last_name
+from gatekeeper.rungs.smoke.django_project import MANAGEMENT_COMMAND
+from gatekeeper.syntax.source import Definition, Function, Source, bound_by, last_name
 
 _METHODS = frozenset({"get", "post", "put", "patch", "delete", "websocket"})
 _TAKES_A_PATH = frozenset({"route", "api_route", "add_url_rule", "add_api_route", "Route"})
@@ -19,9 +20,6 @@ _WIRES = frozenset(
     {"include_router", "register_blueprint", "APIRouter", "Blueprint", "mount", "add_command", "add_typer"}
     | {"Option", "Argument"}
 )
-_READS_A_VARIABLE = re.compile(r"env|env\.(str|int|bool|float|list|url|db|db_url|json|path)|(decouple\.)?config")
-_VARIABLE = re.compile(r"[A-Z][A-Z0-9_]+")
-_DJANGO_COMMAND = re.compile(r"(^|/)management/commands/[^_/][^/]*\.py$")
 
 
 def routes(side: Project, paths: list[str]) -> dict[str, None]:
@@ -45,7 +43,7 @@ def routes(side: Project, paths: list[str]) -> dict[str, None]:
 
 def commands(side: Project, paths: list[str]) -> dict[str, None]:
     """Return the programs, subcommands and options. An option of click's comes after its command's name."""
-    found = [f"manage.py {_stem(path)}" for path in paths if _DJANGO_COMMAND.search(path) and path in side.tree]
+    found = [f"manage.py {_stem(path)}" for path in paths if MANAGEMENT_COMMAND.search(path) and path in side.tree]
     found += (entry.name for entry in side.entry_points if entry.path in paths)
     for file, call in _calls(side, paths, r"add_argument|add_parser|\.(command|option)\("):
         name, owner = last_name(call), file.parents[call]
@@ -70,19 +68,7 @@ def wiring(side: Project, paths: list[str]) -> list[str]:
 
 def required_variables(side: Project, paths: list[str]) -> dict[str, None]:
     """Return the environment variables that the code reads with no default."""
-    found = []
-    for path in side.mentioning(r"environ\b|env[.(]|config\(|BaseSettings", _sources(side, paths)):
-        file = side.file(path)
-        for node in file.parents if file else ():
-            match node:
-                case ast.Subscript(slice=ast.Constant(value=str(name)), ctx=ast.Load()) if last_name(node) == "environ":
-                    found.append(name)
-                case ast.Call(args=[ast.Constant(value=str(name))]) if _READS_A_VARIABLE.fullmatch(dotted(node)):
-                    has_default = any(each.arg == "default" for each in node.keywords)
-                    found += [name] if _VARIABLE.fullmatch(name) and not has_default else []
-                case ast.ClassDef() if "BaseSettings" in map(last_name, node.bases):
-                    found += (dotted(each.target).upper() for each in node.body if _is_a_required_field(each))
-    return dict.fromkeys(found)
+    return dict.fromkeys(variables.required_in(side, paths))
 
 
 def is_news(variable: Effect, base: Project, head: Project) -> bool:
@@ -147,17 +133,6 @@ def _first_string(call: ast.Call) -> str | None:
 def _command_name(function: Function) -> str:
     calls = (each for each in function.decorator_list if isinstance(each, ast.Call) and last_name(each) == "command")
     return next(filter(None, map(_first_string, calls)), function.name.replace("_", "-"))
-
-
-def _is_a_required_field(statement: ast.stmt) -> TypeGuard[ast.AnnAssign]:
-    """Whether it is a field of pydantic's settings with no default: `key: str`, or `key: str = Field(...)`."""
-    match statement:
-        case ast.AnnAssign(value=None):
-            return True
-        case ast.AnnAssign(value=ast.Call() as call) if last_name(call) == "Field":
-            has_default = any(str(each.arg).startswith("default") for each in call.keywords)
-            return not has_default and all(getattr(each, "value", None) is ... for each in call.args)
-    return False
 
 
 def _stem(path: str) -> str:

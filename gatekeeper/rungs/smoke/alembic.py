@@ -14,6 +14,7 @@ from gatekeeper.project.model import Project
 from gatekeeper.repo.tree import Tree
 from gatekeeper.report import Finding
 from gatekeeper.rules import finding
+from gatekeeper.rungs.smoke import migrations_on_rows
 from gatekeeper.rungs.smoke.project_change import ProjectChange
 from gatekeeper.rungs.smoke.subject import Subject, line_of
 from gatekeeper.syntax.imports import When
@@ -30,6 +31,7 @@ revision, down_revision, branch_labels = "gatekeeper_plant", None, ["gatekeeper_
 def upgrade():
     op.create_table("gatekeeper" + "_table", sqlalchemy.Column("id", sqlalchemy.Integer))
 """
+_FILLS_NEW_COLUMNS_ITSELF = ("mysql", "mariadb")
 _RULES_ON_A_TABLE = {"fk": "foreign key", "constraint": "constraint", "index": "index"}  # by Alembic's word
 
 
@@ -71,6 +73,7 @@ class Answer:
     env_error_is_a_mistake: bool = False  # and not the lack of something from outside
     differences: tuple[Difference, ...] = ()
     skipped: tuple[str, ...] = ()  # the text of each statement, step or migration that SQLite could not run
+    dialect: str | None = None  # the project's kind of database, such as "postgresql", if that is certain
     project_uses_sqlite: bool = False  # the project's own database is SQLite too
 
     @property
@@ -112,26 +115,44 @@ def _is_affected(change: ProjectChange, folder: str) -> bool:
 
 def _check_folder(subject: Subject, folder: str) -> list[Finding]:
     after = subject.on_head(lambda side: _run(subject, side, folder))
+    found = [] if after.order_error else _on_rows(subject, folder, after.dialect)
     if after.is_clean:
-        return []
+        return found
     before = _run(subject, subject.base, folder) if folder in _folders(subject.base) else Answer()
-    return Comparison(subject, folder, before, after).findings()
+    return [*Comparison(subject, folder, before, after).findings(), *found]
+
+
+def _on_rows(subject: Subject, folder: str, dialect: str | None) -> list[Finding]:
+    revisions = _revisions(subject.head, folder)
+    new = migrations_on_rows.added(subject, revisions)
+    if len(new) in (0, len(revisions)) or dialect in _FILLS_NEW_COLUMNS_ITSELF:
+        return []
+    request = {**_where(subject.head, folder), "new": new, "dialect": dialect}
+    return migrations_on_rows.findings(
+        subject, lambda nulls: subject.run_script(subject.head, "alembic_on_rows.py", {**request, "with_nulls": nulls})
+    )
 
 
 def _run(subject: Subject, side: Project, folder: str) -> Answer:
-    """Run the migrations in `folder` on SQLite, and compare the tables with the models.
+    """Run the migrations in `folder` on SQLite, and compare the tables with the models."""
+    return build(Answer, subject.run_script(side, "alembic_changes.py", _where(side, folder)).answer)
+
+
+def _where(side: Project, folder: str) -> dict[str, str]:
+    """Return Alembic's settings file, the folder of migrations, and the folder to run it from.
 
     The settings file is the nearest alembic.ini at or above the migrations. Alembic is run from that file's folder, or
-    from the project's if that folder is the migrations' own or a package.
+    from the project's if that folder is the migrations' own, or a package that the file's paths do not start from.
     """
     parts = folder.split("/")
     nearest_first = [posixpath.join(*parts[:depth], "alembic.ini") for depth in range(len(parts), -1, -1)]
     ini = next((path for path in nearest_first if path in side.tree), "")
     directory = posixpath.dirname(ini)
-    if not ini or directory == folder or f"{directory}/__init__.py" in side.tree:
+    locations = re.findall(r"(?m)^script_location *= *(\S+)", side.tree.text(ini))
+    leads_from_there = any(posixpath.join(directory, each) == folder for each in locations)
+    if not ini or directory == folder or (f"{directory}/__init__.py" in side.tree and not leads_from_there):
         directory = side.owner_of(folder)
-    request = {"ini": ini, "folder": folder, "directory": directory or "."}
-    return build(Answer, subject.run_script(side, "alembic_changes.py", request).answer)
+    return {"ini": ini, "folder": folder, "directory": directory or "."}
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,9 @@ from gatekeeper.project.model import Project
 from gatekeeper.repo.tree import Tree
 from gatekeeper.report import Finding
 from gatekeeper.rules import finding
+from gatekeeper.rungs.smoke import migrations_on_rows
 from gatekeeper.rungs.smoke.django_project import MIGRATION, app_folders, how_to_set_up
-from gatekeeper.rungs.smoke.import_runs import stand_ins_for_django
+from gatekeeper.rungs.smoke.import_runs import run_with_django
 from gatekeeper.rungs.smoke.project_change import ProjectChange
 from gatekeeper.rungs.smoke.subject import CannotCheck, Subject
 
@@ -51,24 +52,29 @@ def check(subject: Subject) -> list[Finding] | None:
     if not how_to_set_up(subject.python, subject.head):
         raise CannotCheck("Django is not installed in the project's environment")
     after = subject.on_head(lambda side: _run(subject, side))
+    found = [] if after.error or after.conflicts else _on_rows(subject)
     if after == Answer():
-        return []
+        return found
     before = _run(subject, subject.base) if how_to_set_up(subject.python, subject.base) else Answer()
-    return list(findings(subject, before, after))
+    return [*findings(subject, before, after), *found]
 
 
 def _run(subject: Subject, side: Project) -> Answer:
     how = how_to_set_up(subject.python, side)
     if not how:
         raise CannotCheck("it is no Django project")
-    try:
-        run = subject.run_script(side, "django_changes.py", how)
-    except CannotCheck:
-        variables = stand_ins_for_django(subject, side)
-        if not variables:
-            raise
-        run = subject.run_script(side, "django_changes.py", how, variables)
-    return build(Answer, run.answer)
+    return build(Answer, run_with_django(subject, side, "django_changes.py", {"django": how}).answer)
+
+
+def _on_rows(subject: Subject) -> list[Finding]:
+    head = subject.head
+    new = migrations_on_rows.added(subject, [path for path in subject.touched_sources if MIGRATION.search(path)])
+    if not new:
+        return []
+    request = {"django": how_to_set_up(subject.python, head), "new": new}
+    return migrations_on_rows.findings(
+        subject, lambda nulls: run_with_django(subject, head, "django_on_rows.py", {**request, "with_nulls": nulls})
+    )
 
 
 def findings(change: ProjectChange, before: Answer, after: Answer) -> Iterator[Finding]:
@@ -117,6 +123,6 @@ def plant(project: Project) -> Tree | None:
     """Return the project with a new model that has no migration."""
     places = (f"{folder}/{name}" for folder in app_folders(project) for name in ("models.py", "models/__init__.py"))
     if path := next((place for place in places if place in project.tree), None):
-        mistake = b"\nimport django.db.models\n\n\nclass GatekeeperPlant(django.db.models.Model):\n    pass\n"
-        return project.tree.overlay({path: (project.tree.read(path) or b"") + mistake})
+        model = "import django.db.models\n\n\nclass GatekeeperPlant(django.db.models.Model):\n    pass"
+        return project.with_appended(path, model)
     return None

@@ -10,6 +10,7 @@ from gatekeeper.testing.conventions import Conventions
 from gatekeeper.trial.interpreter import Python
 
 MIGRATION = re.compile(r"(^|/)migrations/(?!env\.py|__init__)[^/]+\.py$")
+MANAGEMENT_COMMAND = re.compile(r"(^|/)management/commands/[^_/][^/]*\.py$")
 
 
 def how_to_set_up(python: Python, side: Project) -> dict[str, object] | None:

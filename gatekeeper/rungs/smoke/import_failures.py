@@ -57,6 +57,7 @@ class Failure:
     importing_line: int = 0
     is_deliberate: bool = False  # the project's own `raise`, `assert` or `sys.exit`
     from_library: bool = False  # a library raised it, or defines its class
+    library: str = ""  # the installed package that raised it, if one did
     lacks: str = ""  # what the exception, or one that led to it, shows to be missing
     missing_file: str = ""
     variables: tuple[str, ...] = ()  # that were looked up and are not set

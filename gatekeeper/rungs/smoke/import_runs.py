@@ -13,7 +13,7 @@ from gatekeeper.rungs.smoke.django_project import how_to_set_up
 from gatekeeper.rungs.smoke.generated import is_built
 from gatekeeper.rungs.smoke.import_failures import Failure, is_certain_mistake, what_it_lacks
 from gatekeeper.rungs.smoke.project_change import ProjectChange
-from gatekeeper.rungs.smoke.subject import Subject
+from gatekeeper.rungs.smoke.subject import CannotCheck, ScriptRun, Subject
 
 # Two targets that are no modules.
 DJANGO_SETUP = "django.setup()"  # the settings and the apps; it comes before any other target
@@ -64,6 +64,17 @@ def stand_ins_for_django(subject: Subject, side: Project) -> dict[str, str]:
             return {}
         given |= _stand_ins([unset[-1]])  # the last that it looked up is nearest to the failure
     return given
+
+
+def run_with_django(subject: Subject, side: Project, script: str, request: Mapping[str, object]) -> ScriptRun:
+    """Run a script that may set Django up. If that fails for want of variables, try again with stand-ins."""
+    try:
+        return subject.run_script(side, script, request)
+    except CannotCheck:
+        variables = stand_ins_for_django(subject, side) if request["django"] else {}
+        if not variables:
+            raise
+        return subject.run_script(side, script, request, variables)
 
 
 def _stand_ins(names: Sequence[str]) -> dict[str, str]:

@@ -163,6 +163,5 @@ def plant(project: Project) -> Tree | None:
     """Return the project with an import of a name that does not exist, at the end of its first module."""
     paths = (path for _, path in sorted(project.modules.items()) if what_to_import.can_import(project, path))
     if path := next(paths, None):
-        mistake = f"\nfrom {project.module_of(path)} import gatekeeper_planted_name\n".encode()
-        return project.tree.overlay({path: (project.tree.read(path) or b"") + mistake})
+        return project.with_appended(path, f"from {project.module_of(path)} import gatekeeper_planted_name")
     return None

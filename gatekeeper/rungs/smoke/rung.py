@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from gatekeeper.project.model import Project
@@ -11,9 +11,24 @@ from gatekeeper.repo.tree import Tree
 from gatekeeper.report import Finding, RungResult
 from gatekeeper.rules import finding, headlines
 from gatekeeper.rungs.context import Context
-from gatekeeper.rungs.smoke import alembic, dependencies, django, imports, locks, public_api, wheel
+from gatekeeper.rungs.smoke import (
+    alembic,
+    commands,
+    dependencies,
+    django,
+    image,
+    imports,
+    listed_variables,
+    locks,
+    new_warnings,
+    oldest_python,
+    public_api,
+    system_checks,
+    templates,
+    wheel,
+)
 from gatekeeper.rungs.smoke.subject import CannotCheck, NoLongerCheckable, Subject
-from gatekeeper.runtime.site.gatekeeper_runtime.events import Read
+from gatekeeper.runtime.site.gatekeeper_runtime.events import Read, Warned
 from gatekeeper.system import cancellation
 
 
@@ -21,19 +36,28 @@ class Check(NamedTuple):
     name: str
     run: Callable[[Subject], Iterable[Finding] | None]  # None if the change cannot affect it
     plant: Callable[[Project], Tree | None]  # the project with a mistake, for `doctor`; None if it has no such thing
+    needs_the_tests: Callable[[Subject], bool] = lambda _: False  # then it cannot run beside them
 
 
 _CHECK_BROKEN = "smoke/check-broken"
+_DOES_NOT_LOAD = ("smoke/import", "smoke/new-requirement")
 _IMPORTS = Check("imports", imports.check, imports.plant)
-_WHEEL = Check("the wheel", wheel.check, wheel.plant)
+_WARNINGS = Check("the tests' warnings", new_warnings.check, lambda _: None, lambda _: True)
 CHECKS = (
     _IMPORTS,
     Check("dependencies", dependencies.check, dependencies.plant),
     Check("lock files", locks.check, locks.plant),
     Check("Django migrations", django.check, django.plant),
     Check("Alembic migrations", alembic.check, alembic.plant),
-    _WHEEL,
+    Check("the wheel", wheel.check, wheel.plant, wheel.needs_the_tests),
     Check("the public API", public_api.check, public_api.plant),
+    Check("commands", commands.check, commands.plant),
+    Check("Django's system checks", system_checks.check, system_checks.plant),
+    Check("templates", templates.check, templates.plant),
+    Check("the image", image.check, image.plant, image.needs_the_tests),
+    Check("the oldest Python", oldest_python.check, oldest_python.plant),
+    Check("required variables", listed_variables.check, listed_variables.plant),
+    _WARNINGS,
 )
 
 
@@ -43,16 +67,17 @@ class Prepared(NamedTuple):
 
 
 def run(context: Context, prepared: Prepared) -> RungResult:
-    """Finish what `prepare` began: check the wheel if that had to wait for the tests, and make the rung's result."""
+    """Finish what `prepare` began: run the checks that had to wait for the tests, and make the rung's result."""
     subject, results = prepared
-    if wheel.needs_the_tests(subject):
-        results = results | _run(subject, [_WHEEL])
+    results = results | _run(subject, [check for check in _checks_for(context) if check.needs_the_tests(subject)])
     if not results:
-        return RungResult.skipped("smoke", "the change cannot affect imports, dependencies, migrations or packaging")
+        return RungResult.skipped("smoke", "the change cannot affect whether the project installs and starts")
     findings = [each for found in results.values() for each in found]
-    if any(each.rule in ("smoke/import", "smoke/new-requirement") for each in results.get(_IMPORTS.name, ())):
-        # Code that does not load stops the other checks too, and one cause is one finding.
-        findings = [each for each in findings if each.rule != _CHECK_BROKEN]
+    not_loading = [each for each in results.get(_IMPORTS.name, ()) if each.rule in _DOES_NOT_LOAD]
+    if not_loading:  # that stops the other checks too, and one cause is one finding
+        places = {(each.path, each.line) for each in not_loading}
+        others = (each for each in findings if (each.path, each.line) not in places and each.rule != _CHECK_BROKEN)
+        findings = [*not_loading, *others]
     return RungResult.of("smoke", headlines.summary(findings) or f"checked {', '.join(results)}", findings)
 
 
@@ -64,11 +89,19 @@ def prepare(context: Context) -> Prepared:
         reads = context.main_run.run.of(Read) if context.config.tests.enabled else []
         return {read.path for read in reads if not read.by_test}
 
-    subject = Subject(context.executor, context.base_project, context.project, files_read)
-    if (shard := context.options.shard) and shard.index > 1:
-        return Prepared(subject, {})  # the first shard does this for all
-    checks = [check for check in CHECKS if check is not _WHEEL or not wheel.needs_the_tests(subject)]
+    def warnings() -> list[Warned] | None:
+        run = context.main_run.run if context.config.tests.enabled else None
+        return run.of(Warned) if run and run.results else None
+
+    subject = Subject(context.executor, context.base_project, context.project, files_read, warnings)
+    checks = [check for check in _checks_for(context) if not check.needs_the_tests(subject)]
     return Prepared(subject, _run(subject, checks))
+
+
+def _checks_for(context: Context) -> Sequence[Check]:
+    """The first shard runs the checks for all, but each has warnings of its own."""
+    shard = context.options.shard
+    return [_WARNINGS] if shard and shard.index > 1 else CHECKS
 
 
 def _run(subject: Subject, checks: list[Check]) -> dict[str, list[Finding]]:

@@ -13,6 +13,7 @@ from gatekeeper.repo import tool_settings
 from gatekeeper.repo.tree import Tree
 from gatekeeper.report import Finding
 from gatekeeper.rungs.smoke.project_change import ProjectChange
+from gatekeeper.runtime.site.gatekeeper_runtime.events import Warned
 from gatekeeper.system.cache import digest
 from gatekeeper.testing.command import ANSWER_FILE, Command, runtime_script
 from gatekeeper.testing.executor import Executor
@@ -58,12 +59,18 @@ class Subject(ProjectChange):
     """A change, with the means to run things in it. Code that only decides takes a `ProjectChange`."""
 
     def __init__(
-        self, executor: Executor, base: Project, head: Project, files_read: Callable[[], Container[str]] = tuple
+        self,
+        executor: Executor,
+        base: Project,
+        head: Project,
+        files_read: Callable[[], Container[str]] = tuple,
+        warnings: Callable[[], list[Warned] | None] = lambda: None,
     ) -> None:
         super().__init__(base, head, executor.workspace.change.old_path)
         self.executor = executor
         self.workspace = executor.workspace
         self.files_read = files_read  # the data files that the source read during the tests
+        self.warnings = warnings  # of the test run; None if there is no such run
 
     @property
     def python(self) -> Python:

@@ -119,5 +119,5 @@ def plant(project: Project) -> Tree | None:
     path = next((path for _, path in sorted(project.modules.items()) if project.is_product(path)), None)
     if not (path and project.builds_a_wheel) or compiles_extensions(project):
         return None
-    mistake = b"\n\ndef gatekeeper_plant():\n    import ci.gatekeeper_plant\n"
-    return project.tree.overlay({path: (project.tree.read(path) or b"") + mistake, "ci/gatekeeper_plant.py": b"\n"})
+    planted = project.with_appended(path, "def gatekeeper_plant():\n    import ci.gatekeeper_plant")
+    return planted.overlay({"ci/gatekeeper_plant.py": b"\n"})

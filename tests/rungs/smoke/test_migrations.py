@@ -1,36 +1,10 @@
 """Real runs of Django and Alembic. test_migration_decisions.py tries what is concluded from them, with no process."""
 
 import pytest
+from migration_samples import ALEMBIC, DJANGO, MODELS, django_migration, revision
 from projects import append, swap
-from smoke_samples import findings, said, slow_except
+from smoke_samples import assert_says, findings, said, slow_except
 
-MODELS = "library/models.py"
-
-
-def django_migration(after, operation=""):
-    return f"""
-        from django.db import migrations, models
-
-        class Migration(migrations.Migration):
-            dependencies = {[("library", after)] if after else []}
-            operations = [{operation}]
-    """
-
-
-DJANGO = {
-    "manage.py": """
-        import os, sys
-        from django.core.management import execute_from_command_line
-        os.environ.setdefault("DJANGO_SETTINGS_MODULE", "settings")
-        execute_from_command_line(sys.argv)
-    """,
-    # Its driver is not even installed.
-    "settings.py": "INSTALLED_APPS = ['library']\nDATABASES = {'default': {'ENGINE': 'django.db.backends.postgresql'}}\n",
-    "library/__init__.py": "",
-    MODELS: "from django.db import models\n\nclass Book(models.Model):\n    id = models.IntegerField(primary_key=True)\n",
-    "library/migrations/__init__.py": "",
-    "library/migrations/0001.py": django_migration("", "migrations.CreateModel('Book', [('id', models.IntegerField(primary_key=True))])"),
-}  # fmt: skip
 FIELD = {MODELS: lambda text: text + "    pages = models.IntegerField()\n"}
 NEW_APP = {
     "loans/__init__.py": "",
@@ -61,7 +35,7 @@ SHELF = {
 
 def scans_in(folder):
     field = "    scan = models.FilePathField(path=__file__.replace('models.py', 'scans'))\n"
-    step = f"migrations.AddField('book', 'scan', models.FilePathField(path='/elsewhere/library/{folder}'))"
+    step = f"migrations.AddField('book', 'scan', models.FilePathField(path='/elsewhere/library/{folder}', default='a'), preserve_default=False)"
     return {MODELS: lambda text: text + field, "library/migrations/0002.py": django_migration("0001", step)}
 
 
@@ -79,45 +53,11 @@ DJANGO_CASES = {
     "a missing parent": ("broken-migration", {"library/migrations/0003.py": django_migration("0002")}),
     "settings that need variables": ("Add field pages", FIELD, NEEDS_VARIABLES),
     "settings that need a file": ("not-checked", FIELD, {"settings.py": append("open('/no/such.ini')\n")}),
-    "migrated": (None, {**FIELD, "library/migrations/0002.py": django_migration("0001", "migrations.AddField('book', 'pages', models.IntegerField())")}),
+    "migrated": (None, {**FIELD, "library/migrations/0002.py": django_migration("0001", "migrations.AddField('book', 'pages', models.IntegerField(default=0), preserve_default=False)")}),
     "unmigrated before": (None, {MODELS: append("LIMIT = 3\n")}, FIELD),
 }  # fmt: skip
 
 
-def revision(name, after, *steps):
-    return {
-        f"migrations/versions/{name}.py": "import sqlalchemy as sa\nfrom alembic import op\n"
-        + "from sqlalchemy.dialects import postgresql\n"
-        + f"revision, down_revision = {name!r}, {after!r}\ndef upgrade():\n    {'; '.join(steps) or 'pass'}\n"
-    }
-
-
-ALEMBIC = {
-    "alembic.ini": "[alembic]\nscript_location = migrations\nsqlalchemy.url = sqlite:///library.db\n",
-    "migrations/env.py": """
-        from alembic import context
-        from sqlalchemy import create_engine
-        from library.models import Base
-
-        with create_engine(context.config.get_main_option("sqlalchemy.url")).connect() as connection:
-            context.configure(connection=connection, target_metadata=Base.metadata)
-            context.run_migrations()
-    """,
-    "library/__init__.py": "",
-    MODELS: """
-        import sqlalchemy as sa
-        from sqlalchemy import orm
-        from sqlalchemy.dialects import postgresql
-
-        Base = orm.declarative_base()
-
-        class Book(Base):
-            __tablename__ = "books"
-            id = sa.Column(sa.Integer, primary_key=True)
-            title = sa.Column(sa.String)
-    """,
-    **revision("a", None, "op.create_table('books', sa.Column('id', sa.Integer, primary_key=True), sa.Column('title', sa.String))"),
-}  # fmt: skip
 COLUMN = {MODELS: lambda text: text + "    tags = sa.Column(postgresql.JSONB)\n"}
 REQUIRED = {MODELS: swap("sa.String", "sa.String, nullable=False")}
 POSTGRES = {
@@ -157,14 +97,8 @@ ALEMBIC_CASES = {
     "migrated in a table that is not there": ("add column books.tags", {**COLUMN, **revision("b", "a", ADDED.replace("books", "book"))}),
     "a table renamed": (None, {MODELS: swap('"books"', '"titles"'), **revision("b", "a", "op.rename_table('books', 'titles')")}),
     "a column after a rename": ("add column titles.tags", COLUMN, {MODELS: swap('"books"', '"titles"'), **revision("b", "a", "op.rename_table('books', 'titles')")}),
-    "a column altered": (None, {**REQUIRED, **revision("b", "a", "op.alter_column('books', 'title', nullable=False)")}),
+    "a column altered": (None, {**REQUIRED, **revision("b", "a", "op.execute('UPDATE books SET title = 1')", "op.alter_column('books', 'title', nullable=False)")}),
 }  # fmt: skip
-
-
-def assert_says(found, words):
-    """One finding with these words; or, for None, no finding."""
-    lines = said(found)
-    assert [words in line for line in lines] == [True] if words else lines == [], lines
 
 
 @pytest.mark.parametrize("name", slow_except(DJANGO_CASES, "a field", "two heads", "a missing parent", "migrated"))
@@ -191,6 +125,13 @@ def test_alembics_models_and_migrations_must_agree(repo, name):
 def test_two_heads_are_found_although_env_py_does_not_run(repo):
     found = findings(repo, "Alembic migrations", revision("c", "a"), BROKEN_ENV | revision("b", "a"), ALEMBIC)
     assert [each.rule for each in found] == ["smoke/migration-heads", "smoke/not-checked"]
+
+
+@pytest.mark.slow
+def test_alembic_is_run_from_a_package_if_its_settings_lead_from_there(repo):
+    project = {f"backend/{path}": text for path, text in ALEMBIC.items()} | {"backend/__init__.py": ""}
+    found = findings(repo, "Alembic migrations", {f"backend/{MODELS}": COLUMN[MODELS]}, None, project)
+    assert_says(found, "add column books.tags")
 
 
 def test_a_module_that_alembic_does_not_load_costs_nothing(repo):

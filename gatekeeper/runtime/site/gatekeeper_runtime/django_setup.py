@@ -75,3 +75,11 @@ def load_site() -> None:
         import_string(name)
     if getattr(settings, "ROOT_URLCONF", None):
         get_resolver().url_patterns  # noqa: B018 - loads them
+
+
+def switch_migrations_on() -> None:
+    """Undo settings that switch migrations off: None for an app, or an object that gives None for all apps."""
+    from django.conf import settings
+
+    modules = settings.MIGRATION_MODULES if type(settings.MIGRATION_MODULES) is dict else {}
+    settings.MIGRATION_MODULES = {app: module for app, module in modules.items() if module}

@@ -155,6 +155,16 @@ class SawRunner(NamedTuple):
 # What pytest did.
 
 
+class Warned(NamedTuple):
+    """pytest recorded a warning about this line of the source: see `warnings_plugin`."""
+
+    path: str
+    line: int
+    category: str
+    message: str
+    is_origin: bool  # a traceback in the warning names this line, so it is not merely where a collection happened
+
+
 class Collected(NamedTuple):
     definitions: list[list[str]]  # where the function may be written, as a file and a qualified name
     chosen: bool  # False if it is listed only, as another shard's tests are

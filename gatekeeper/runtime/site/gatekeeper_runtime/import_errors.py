@@ -37,6 +37,7 @@ def describe(error: BaseException, misses: Misses, root: str, own_modules: list[
         "modules_started": len(misses.started),
         "is_deliberate": _is_deliberate(error, frames),
         "from_library": _is_from_library(error, frames),
+        "library": _library_of(frames[-1].filename) if frames else "",
         "lacks": lacks or _lacks_surroundings(error, frames),
         "missing_file": next((os.path.relpath(str(file), root) for file in missing_files), ""),
         "variables": list(dict.fromkeys(miss["name"] for miss in missed if miss["kind"] == "variable")),
@@ -97,6 +98,11 @@ def _is_from_library(error: BaseException, frames: list[FrameSummary]) -> bool:
     return _SITE_PACKAGES in file_of_class or (bool(frames) and _SITE_PACKAGES in frames[-1].filename)
 
 
+def _library_of(file: str) -> str:
+    """Return the name of the installed package that the file belongs to, or ""."""
+    return file.rpartition(_SITE_PACKAGES)[2].partition(os.sep)[0] if _SITE_PACKAGES in file else ""
+
+
 def _chain(error: BaseException | None) -> list[BaseException]:
     """Return the exception and those that led to it. Stop at an accident: what it was handling did not cause it."""
     found: list[BaseException] = []
@@ -154,8 +160,7 @@ def _shown_to_lack(error: BaseException, own_modules: list[str]) -> str:
 def _lacks_surroundings(error: BaseException, frames: list[FrameSummary]) -> str:
     """Return what else the import lacks: a library that loads, a command line, or `streamlit run`. Otherwise ""."""
     importing = next((frame.filename for frame in reversed(frames) if frame.name == "<module>"), "")
-    if _SITE_PACKAGES in importing:
-        library = importing.rpartition(_SITE_PACKAGES)[2].partition(os.sep)[0]
+    if library := _library_of(importing):
         return f"a working {library}"
     if isinstance(error, SystemExit):
         is_from_elsewhere = bool(frames) and not is_in_project(frames[-1].filename)  # as from argparse

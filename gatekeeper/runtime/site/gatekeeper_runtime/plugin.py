@@ -13,7 +13,7 @@ from typing import Any
 
 import pytest
 
-from . import django_database, events, other_runners, paths, recorder, selection
+from . import django_database, events, other_runners, paths, recorder, selection, warnings_plugin
 from .recorder import PLAN, ROOT, TEST_CODE
 from .results_plugin import NO_REASON, Wrapper, is_xdist_controller, is_xdist_worker, test_id
 from .selection import function_of
@@ -57,6 +57,8 @@ def pytest_sessionstart(session: pytest.Session) -> None:
         session.config.pluginmanager.register(_Collection())
         files = {ROOT + path for path in _CONVENTIONS["unittest_files"]}
         session.config.pluginmanager.register(other_runners.UnittestDiscovery(files, PLAN["has_settings"]))
+        if PLAN["warnings"]:
+            session.config.pluginmanager.register(warnings_plugin.Warnings())
 
 
 def _log_originals() -> None:

@@ -6,6 +6,7 @@ Only the shape of the tables matters. What SQLite cannot run is skipped, and its
 from __future__ import annotations
 
 import sqlite3
+from collections.abc import Callable
 from typing import Any
 
 import sqlalchemy
@@ -16,7 +17,7 @@ _NEED_A_NEW_TABLE = (ops.AddColumnOp, ops.AlterColumnOp, ops.DropColumnOp, ops.A
 _LEAVE_THE_SHAPE_ALONE = ("SELECT", "PRAGMA", "INSERT", "UPDATE", "DELETE")
 
 
-def create_engine(skipped: list[str]) -> Any:
+def create_engine(skipped: list[str], on_error: Callable[[Exception], None] = lambda _: None) -> Any:
     _accept_any_column()
     _alter_tables_in_batches(skipped)
     engine = sqlalchemy.create_engine("sqlite://")
@@ -24,7 +25,8 @@ def create_engine(skipped: list[str]) -> Any:
     def execute_or_skip(cursor: Any, statement: str, parameters: Any, context: object) -> bool:
         try:
             cursor.execute(statement, parameters)
-        except (sqlite3.Error, sqlite3.Warning):
+        except (sqlite3.Error, sqlite3.Warning) as error:
+            on_error(error)
             if not statement.lstrip().upper().startswith(_LEAVE_THE_SHAPE_ALONE):
                 skipped.append(statement)
             cursor.execute("SELECT NULL WHERE 0")  # the caller may go on to read rows
@@ -52,6 +54,8 @@ def _alter_tables_in_batches(skipped: list[str]) -> None:
         try:
             if isinstance(operation, _NEED_A_NEW_TABLE):
                 step: Any = operation
+                if isinstance(operation, ops.AddColumnOp):
+                    step.column.default = None  # a batch would give it to the old rows, and ALTER TABLE does not
                 table = getattr(step, "table_name", None) or step.source_table
                 with self.batch_alter_table(table, getattr(step, "schema", None), recreate="always") as batch:
                     return invoke(batch, operation)
