@@ -18,7 +18,7 @@ from gatekeeper.rungs.judge.from_context import review_of
 from gatekeeper.rungs.judge.known_changes import try_known_changes
 from gatekeeper.rungs.judge.known_diffs import KnownDiffResult, try_known_diffs
 from gatekeeper.rungs.judge.model import redacted
-from gatekeeper.rungs.judge.probing.prompts import PROPOSE
+from gatekeeper.rungs.judge.probing.prompts import PROPOSE, ROUNDS_OF_LOOKING, with_rounds_left
 from gatekeeper.rungs.judge.probing.questions import proposal_questions
 
 
@@ -82,7 +82,8 @@ def print_requests(chosen: Options) -> None:
         review = review_of(context)
         client, questions = review.client, (*review.questions, *(known.question for known in review.known_bad))
         requests = [client.request(client.review_form, question.text) for question in questions]
-        requests += [client.request(PROPOSE, question.text) for question in proposal_questions(context.code, review)]
+        for question in proposal_questions(context.code, review):
+            requests.append(client.request(PROPOSE, with_rounds_left(question.text, ROUNDS_OF_LOOKING)))
     click.echo(redacted(json.dumps(requests, indent=2), chosen.judge_key.strip()))
     if review.too_large:
         click.echo(f"gatekeeper: {review.too_large.message}", err=True)

@@ -72,11 +72,11 @@ class Judge(Rung):
     known_diffs: str = ".gatekeeper/judge"  # holds bad/ and good/
     request_characters: int = positive(60_000)  # of diff in one request
     max_requests: int = positive(8)
-    max_output_tokens: int = positive(8192)
+    max_output_tokens: int = positive(32_000)
     on_error: Literal["error", "skip"] = "error"
     exclude: tuple[str, ...] = ()
     command: tuple[str, ...] = ()
-    references: tuple[str, ...] | None = None  # default: the README, and the files that the task names
+    references: tuple[str, ...] | None = None  # default: the README, agents' instructions, and what the task names
     probes: int = 0
 
     @property

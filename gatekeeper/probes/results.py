@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from gatekeeper.testing import results
@@ -35,6 +35,7 @@ class Run:
     traceback: str = ""
     seconds: float = 0
     cause: Cause | None = None
+    reached: frozenset[tuple[str, int]] = frozenset()  # of the lines that were to be recorded
 
     @property
     def passed(self) -> bool:
@@ -47,6 +48,10 @@ class Run:
     @classmethod
     def of(cls, test: str, observed: Observations, limit: float) -> Run:
         """`test` may be a file, where that has no tests to name. `limit` is the seconds that each test had."""
+        return replace(cls._ending_of(test, observed, limit), reached=frozenset(observed.reached([test])))
+
+    @classmethod
+    def _ending_of(cls, test: str, observed: Observations, limit: float) -> Run:
         if test in observed.hung:
             return cls(Status.HUNG, f"no answer in {limit:.0f} s")
         if observed.timed_out:

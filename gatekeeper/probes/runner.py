@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from gatekeeper.probes.results import Probe, Run
+from gatekeeper.probes.results import Probe, Run, Status
 from gatekeeper.repo.tree import Tree
 from gatekeeper.testing.executor import Executor
 from gatekeeper.testing.experiment import TRACEBACKS, Experiment
@@ -34,18 +34,23 @@ def run(
     files: Mapping[str, bytes],
     repeat_if: Callable[[Probe], bool] = lambda probe: probe.differs,
     only: Sequence[str] = (),
+    lines: Mapping[str, Sequence[int]] | None = None,
 ) -> list[Probe]:
-    """`files` are written into both trees. Each gets at least one result. `only` names some of their tests."""
+    """`files` are written into both trees. Each gets at least one result. `only` names some of their tests.
+
+    Each run on the head says which of `lines` it reached.
+    """
     if not files:
         return []
     change = executor.workspace.change
     chosen = [test for test in only if file_of(test) in files] or list(files)
     on_base = _experiment(change.base.overlay(files), chosen)
     base = executor.run(on_base)
-    on_head = replace(on_base, tree=change.head.overlay(files), timeout=_import_limit_after(base))
+    record = replace(TRACEBACKS, lines=lines or {})
+    on_head = replace(on_base, tree=change.head.overlay(files), timeout=_import_limit_after(base), record=record)
     head = executor.run(on_head)
     if len(files) > 1 and not (base.finished and head.finished):  # one file may have ended or hung the process
-        return [probe for path in files for probe in run(executor, {path: files[path]}, repeat_if, only)]
+        return [probe for path in files for probe in run(executor, {path: files[path]}, repeat_if, only, lines)]
     sides = _Sides(executor, on_base, on_head)
     first_round = {test: sides.with_enough_time(test, base, head) for test in _tests_in(files, base, head)}
     later_rounds = sides.repeat({test: runs for test, runs in first_round.items() if repeat_if(Probe.of(test, [runs]))})
@@ -84,16 +89,23 @@ class _Sides:
         """The other rounds. Each has new processes and another hash seed, so that chance at import time shows too."""
         if not first_round:
             return {}
-        limit = max(_limit_after(each.seconds) for runs in first_round.values() for each in runs)
+        sides = [(side, _limit_for_repeats(at, first_round.values())) for at, side in enumerate((self.base, self.head))]
         observed = self.executor.run_sealed(
             [
                 replace(side, tests=list(first_round), timeout_each=limit, hash_seed=seed)
                 for seed in range(1, ROUNDS)
-                for side in (self.base, self.head)
+                for side, limit in sides
             ]
         )
         rounds = list(zip(observed[::2], observed[1::2], strict=True))
+        (_, on_base), (_, on_head) = sides
         return {
-            test: [(Run.of(test, base, limit), Run.of(test, head, limit)) for base, head in rounds]
+            test: [(Run.of(test, base, on_base), Run.of(test, head, on_head)) for base, head in rounds]
             for test in first_round
         }
+
+
+def _limit_for_repeats(side: int, first_round: Collection[tuple[Run, Run]]) -> float:
+    """Return the seconds for each test on one side. A side that ended gets ample time, in case the machine is busy."""
+    limit = max(_limit_after(each.seconds) for runs in first_round for each in runs)
+    return limit if any(runs[side].status is Status.HUNG for runs in first_round) else max(limit, LONGEST_LIMIT)

@@ -35,9 +35,7 @@ class Timeline(TypedDict):
     changes: dict[str, list[float]]
 
 
-class WrittenProbe(TypedDict):
-    """A probe that the judge wrote."""
-
+class _EveryProbe(TypedDict):
     file: str  # where it is run
     code: str
     path: str  # with `line`, the place in the change that it suspects; may be empty
@@ -45,6 +43,13 @@ class WrittenProbe(TypedDict):
     quote: str  # the sentence that it checks, if any
     source: str  # the reference that has this sentence; empty for the task
     why: str  # what it showed, in the model's words
+
+
+class WrittenProbe(_EveryProbe, total=False):
+    """A probe that the judge wrote."""
+
+    is_of_new_behaviour: bool  # it is not expected to pass on the base
+    failure: str  # how it failed on the head when it blocked
 
 
 class Facts(TypedDict, total=False):

@@ -124,7 +124,7 @@ class ForkServer:
             if run.timed_out and test not in run.results:
                 whole.hung.add(test)
             whole.running += run.running
-            for event in (*run.of(Denied), *run.of(Connection)):
+            for event in (*run.of(Denied), *run.of(Connection), *run.reached()):
                 whole.add(test, event)
         return whole
 

@@ -35,6 +35,7 @@ class Model:
     is_gone: bool = False  # the server answers 404
     context_tokens: int = 1_000_000
     probe: str = ""  # the code of the one probe that it writes
+    why: str = ""  # why a user would expect what the probe asserts
     quote: str = ""  # the sentence of the task that the probe checks
     pinned_by: str = ""  # the test that, it says, asserts the new behaviour
 

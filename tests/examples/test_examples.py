@@ -140,7 +140,7 @@ def imitate(model, server):
 
     def answer(question):
         if "Write at most" in question:
-            probe = {"path": "shop/price.py", "line": 2, "quote": model.quote, "code": model.probe}
+            probe = {"path": "shop/price.py", "line": 2, "why": model.why, "quote": model.quote, "code": model.probe}
             return {"probes": [probe] if model.probe else []}
         if numbers := re.findall(r"(?m)^# Probe (\d+)", question):
             verdict = "intended" if model.pinned_by else "unintended"

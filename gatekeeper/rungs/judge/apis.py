@@ -24,7 +24,7 @@ class Api(Protocol):
         """The reply, and why it is unfinished if it is. Raises LookupError, TypeError or AttributeError."""
 
 
-_CUT_OFF = "its answer was cut off; raise [judge] max_output_tokens"
+CUT_OFF = "its answer was cut off; raise [judge] max_output_tokens"
 _REFUSED = "it refused to answer"
 
 
@@ -50,7 +50,7 @@ class Anthropic:
     def read(self, response: Any) -> tuple[Reply, str]:
         stop = response["stop_reason"]
         usage = response.get("usage")
-        problems = {"end_turn": "", "max_tokens": _CUT_OFF, "refusal": _REFUSED}
+        problems = {"end_turn": "", "max_tokens": CUT_OFF, "refusal": _REFUSED}
         reply = Reply(
             text="".join(block["text"] for block in response["content"] if block["type"] == "text"),
             tokens_in=count_tokens(usage, "input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"),
@@ -93,7 +93,7 @@ class OpenAI:
         )
         if message.get("refusal"):
             return reply, _REFUSED
-        problems = {"stop": "", "length": _CUT_OFF, "content_filter": f"{_REFUSED} (content_filter)"}
+        problems = {"stop": "", "length": CUT_OFF, "content_filter": f"{_REFUSED} (content_filter)"}
         return reply, problems.get(stop, f"it stopped with {stop!r}")
 
 

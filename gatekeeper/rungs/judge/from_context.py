@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import posixpath
+from dataclasses import replace
 
 from gatekeeper.rungs.context import Context
 from gatekeeper.rungs.judge.client import Client
@@ -24,4 +25,6 @@ def review_of(context: Context) -> Review:
 
 def search_of(context: Context, review: Review) -> Search:
     kept = KeptProbes(context.code, review.task, context.cache, context.options.kept_probes)
-    return Search(review, context.code, context.executor, kept)
+    changes = context.report.changes if context.report else ()
+    parts = [replace(part, path=context.change.from_root(part.path)) for part in changes]
+    return Search(review, context.code, context.executor, kept, parts)

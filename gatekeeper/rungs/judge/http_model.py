@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import json
+import re
+from dataclasses import replace
 from typing import Any
 
 from gatekeeper.core.settings import Judge
 from gatekeeper.rungs.judge import transport
-from gatekeeper.rungs.judge.apis import Api
+from gatekeeper.rungs.judge.apis import CUT_OFF, Api
 from gatekeeper.rungs.judge.model import NoAnswer, Reply, Schema
 
 _PADDING = "Ignore this line, which only tests the length of the prompt.\n" * 20
@@ -20,6 +22,8 @@ _MOST_CHARACTERS_PER_TOKEN = 4.5
 _CONTEXT_SIZE_STEP = 256  # the usual context sizes are multiples of it
 _CLOSE_TO_CONTEXT_SIZE = 8  # tokens
 _REFUSED_FOR_LENGTH = (400, 413, 422)
+_NAMES_THE_LIMIT = re.compile(r"(?i)max\w*_tokens|context.length")
+_ACCEPTED_BY_OLDER_MODELS = 8192  # tokens of answer
 
 
 class HttpModel:
@@ -29,6 +33,7 @@ class HttpModel:
         self._key = key
         self._deadline = deadline
         self._uses_max_tokens = False  # the server has refused `max_completion_tokens`
+        self._refuses_long_answers = False
 
     def request(self, instructions: str, question: str, schema: Schema) -> dict[str, Any]:
         return {
@@ -38,7 +43,11 @@ class HttpModel:
         }
 
     def complete(self, instructions: str, question: str, schema: Schema) -> Reply:
+        """Return the answer. If it is cut off, ask once more with twice the room."""
         reply, problem = self._exchange(instructions, question, schema)
+        if problem == CUT_OFF and not self._refuses_long_answers:
+            again, problem = self._exchange(instructions, question, schema, 2 * self._settings.max_output_tokens)
+            reply = again._replace(tokens_out=reply.tokens_out + again.tokens_out)
         if problem:
             raise NoAnswer(problem, reply.text, self._key)
         return reply
@@ -68,8 +77,22 @@ class HttpModel:
             previous = longer  # the earlier count left out what the server had cached, so compare with this one
         return False, replies
 
-    def _exchange(self, instructions: str, question: str, schema: Schema) -> tuple[Reply, str]:
-        response = self._post(**self.request(instructions, question, schema))
+    def _exchange(self, instructions: str, question: str, schema: Schema, most_tokens: int = 0) -> tuple[Reply, str]:
+        """Send one question. If the server refuses to allow so long an answer, allow a short one from then on."""
+        wanted = most_tokens or self._settings.max_output_tokens
+        allowed = min(wanted, _ACCEPTED_BY_OLDER_MODELS) if self._refuses_long_answers else wanted
+        request = self.request(instructions, question, schema)
+        body = self._api.body(replace(self._settings, max_output_tokens=allowed), instructions, question, schema)
+        try:
+            response = self._post(request["url"], request["headers"], body)
+        except NoAnswer as error:
+            is_about_length = error.status in _REFUSED_FOR_LENGTH and _NAMES_THE_LIMIT.search(error.answer)
+            if not is_about_length or allowed <= _ACCEPTED_BY_OLDER_MODELS:
+                raise
+            if most_tokens:
+                return Reply(""), CUT_OFF
+            self._refuses_long_answers = True
+            return self._exchange(instructions, question, schema)
         try:
             return self._api.read(json.loads(response))
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):

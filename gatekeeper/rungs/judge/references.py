@@ -13,6 +13,7 @@ from pathspec import GitIgnoreSpec
 
 from gatekeeper.core.settings import Judge
 from gatekeeper.errors import UsageError
+from gatekeeper.project import instructions
 from gatekeeper.repo.tree import Tree
 from gatekeeper.rungs.judge.diff import FileDiff
 
@@ -41,7 +42,8 @@ def select(tree: Tree, settings: Judge, task: str, diffs: Sequence[FileDiff]) ->
     """The references, in at most a third of `request_characters`."""
     excluded = GitIgnoreSpec.from_lines(settings.exclude)
     if settings.references is None:
-        found = [*_named_in_task(tree, task), *_readmes(tree)[:1]]
+        for_agents = (path for path in instructions.files(tree) if "contributing" not in path.lower())
+        found = [*_named_in_task(tree, task), *_readmes(tree)[:1], *for_agents]
     else:
         found = list(_listed_paths(tree, settings.references))
     paths = [path for path in dict.fromkeys(found) if not excluded.match_file(path)][:_MOST_FILES]

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from gatekeeper.core.text import name_some, one_line
-from gatekeeper.report import Finding
+from gatekeeper.report import Finding, Severity
 from gatekeeper.rules import finding
 from gatekeeper.rungs.judge import diff, known_diffs, references
 from gatekeeper.rungs.judge.client import MOST_CHARACTERS, Client
@@ -65,9 +65,9 @@ class Review:
         approved = True
         for question in self.questions:
             answer = self.client.review(question)
-            if answer.verdict == "fail":
-                approved = False
-                yield from _objections(objection_rule, answer, question.part)
+            for objection in _objections(objection_rule, answer, question) if answer.verdict == "fail" else ():
+                approved = approved and objection.severity is Severity.WARN
+                yield objection
         if approved and (known := self._first_approved_known_bad()):
             slip = f"the judge approved the known-bad diff {known.name}"
             message = f"{slip}, so its approval of this change does not count"
@@ -115,9 +115,13 @@ def _known_bad(files: ShownFiles, parts: Sequence[diff.Part]) -> tuple[KnownDiff
     return (shuffled(known_diffs.bundled())[0], *own[: files.settings.max_requests])
 
 
-def _objections(rule: str, answer: Answer, part: diff.Part) -> list[Finding]:
+def _objections(rule: str, answer: Answer, question: Question) -> list[Finding]:
     """Return a finding for each reason that names a criterion and a line. If none does, one finding says so."""
-    found = [finding(rule, _in_words(reason), *place) for reason in answer.reasons if (place := reason.place_in(part))]
+    found = []
+    for reason in answer.reasons:
+        is_a_guess = not question.task.strip() and (reason.criterion or "").strip().lower() == "unrelated"
+        if place := reason.place_in(question.part):
+            found.append(finding("judge/unrelated" if is_a_guess else rule, _in_words(reason), *place))
     if found:
         return list(dict.fromkeys(found))
     reasons = (f"{each.criterion}, {each.path}:{each.line}: {each.why}" for each in answer.reasons)

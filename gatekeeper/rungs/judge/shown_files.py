@@ -24,6 +24,10 @@ _GENERATED_MARK = re.compile(rb"@generated|do not edit|(auto-?|automatically )ge
 # A line of .gitattributes: its pattern, and the two ways to say that this is not generated after all.
 _GENERATED_ATTRIBUTE = re.compile(r"(?m)^([^#!\s\\]+)\s.*?(-?)linguist-generated(=false)?")
 _CODE = (".py", ".pyi", ".sh")  # shown even with a null byte in it
+# Judgements on deleted files that are not code. What they held says little, and can be very long.
+_MOST_DELETED_FILES = 20
+_MOST_DELETED_LINES = 30
+_LONGEST_DELETED_LINE = 200
 _BINARY_WITHIN = 8000  # bytes: git looks this far for a null byte
 # A judgement: a generator says so at the very top.
 _HEADER_BYTES = 1000
@@ -47,7 +51,9 @@ class ShownFiles:
         change = self.change
         change.base.load(file.old for file in change.files if file.old)
         change.head.load(file.new for file in change.files if file.new)
-        return {file.path: reason for file in change.files if (reason := self._reason_to_leave_out(file))}
+        found = {file.path: reason for file in change.files if (reason := self._reason_to_leave_out(file))}
+        deleted = [file.path for file in change.files if _is_deleted_data(file) and file.path not in found]
+        return found | dict.fromkeys(deleted[_MOST_DELETED_FILES:], "one of many deleted data files")
 
     @cached_property
     def diffs(self) -> list[FileDiff]:
@@ -93,7 +99,15 @@ class ShownFiles:
             flags = (f"-U{SURROUNDING_LINES}", "--text", "--no-ext-diff", "--no-textconv", "--no-color")
             patch = change.git.run("diff", *flags, "--ignore-cr-at-eol", old.oid, new.oid)
             return FileDiff(file.path, header, numbered(decode(patch)))
-        return FileDiff(file.path, header, _replacing_all(_lines(change.base, file.old), _lines(change.head, file.new)))
+        lines = _replacing_all(_lines(change.base, file.old), _lines(change.head, file.new))
+        if _is_deleted_data(file):
+            start = [line._replace(text=line.text[:_LONGEST_DELETED_LINE]) for line in lines[:_MOST_DELETED_LINES]]
+            lines = (*start, Line("(The whole file is deleted. Only its start is shown.)")) if lines else ()
+        return FileDiff(file.path, header, lines)
+
+
+def _is_deleted_data(file: FileChange) -> bool:
+    return file.new is None and not file.path.endswith(_CODE)
 
 
 def _replacing_all(removed: list[str], added: list[str]) -> tuple[Line, ...]:

@@ -10,7 +10,15 @@ from gatekeeper.core.text import count, name_some
 from gatekeeper.report import Finding, RungResult, Severity, Status
 from gatekeeper.rules import finding
 from gatekeeper.rungs.judge.model import NoAnswer, PromptCut
-from gatekeeper.rungs.judge.probing.search import CONTRADICTION, PINNED, REGRESSION, Search
+from gatekeeper.rungs.judge.probing.search import (
+    ALL_BROKEN,
+    CONTRADICTION,
+    CRASH,
+    PINNED,
+    REGRESSION,
+    WRONG_ANSWER,
+    Search,
+)
 from gatekeeper.rungs.judge.review import Review
 from gatekeeper.rungs.judge.shown_files import ShownFiles
 
@@ -88,13 +96,14 @@ def _what_it_did(blocking: list[Finding]) -> str:
     if not blocking:
         return "approved"
     by_rule = Counter(each.rule for each in blocking)
-    deeds = []
-    if regressions := by_rule[REGRESSION] + by_rule[PINNED]:
-        deeds.append(f"showed {count(regressions, 'regression')}")
-    if by_rule[CONTRADICTION]:
-        deeds.append(f"showed {count(by_rule[CONTRADICTION], 'contradiction')}")
+    by_rule[REGRESSION] += by_rule.pop(PINNED, 0)
+    shown = {REGRESSION: "regression", CRASH: "crash", WRONG_ANSWER: "wrong answer", CONTRADICTION: "contradiction"}
+    plurals = {CRASH: "crashes"}
+    deeds = [f"showed {count(by_rule[rule], shown[rule], plurals.get(rule, ''))}" for rule in shown if by_rule[rule]]
     if by_rule[_OBJECTION]:
         deeds.append(f"made {count(by_rule[_OBJECTION], 'objection')}")
     if by_rule[_UNPROVEN_OBJECTION]:
         deeds.append(f"made {count(by_rule[_UNPROVEN_OBJECTION], 'objection')} with no probe")
+    if by_rule[ALL_BROKEN]:
+        deeds.append("could not run any of its probes")
     return ", ".join(deeds) or "cannot be relied on here"

@@ -1,7 +1,9 @@
 import pytest
 from model_server import CHANGE, KEY, OTHERS_OFF, ModelServer
+from probing_model import Model
 
 from gatekeeper.core.settings import JUDGE_KEY_VARIABLE
+from gatekeeper.probes import runner as probe_runner
 from gatekeeper.rungs.judge import transport
 
 
@@ -21,3 +23,10 @@ def propose(repo, server):
         return repo.propose(head, {"gatekeeper.toml": settings, **(base or {})})
 
     return make
+
+
+@pytest.fixture
+def model(server, monkeypatch):
+    monkeypatch.setattr(probe_runner, "ROUNDS", 1)  # tests/probes covers the repeats
+    server.answer = Model()
+    return server.answer

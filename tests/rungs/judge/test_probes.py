@@ -1,12 +1,11 @@
 import json
-import re
 
 import pytest
 from actions import settings
-from model_server import APPROVE, KEY, REJECT, objection
+from model_server import KEY, objection
+from probing_model import ROUNDS_DOWN, WHY, probe
 from projects import SOURCE, TESTS, append, swap
 
-from gatekeeper.probes import runner as probe_runner
 from gatekeeper.probes.results import Probe, Run, Status
 from gatekeeper.rungs.judge import known_changes
 from gatekeeper.rungs.judge.probing import written
@@ -17,43 +16,6 @@ pytestmark = pytest.mark.skipif(not sandbox.can_seal(), reason="needs a kernel s
 ROUNDS_UP = {SOURCE: swap("total * rate // 100", "-(-total * rate // 100)")}
 UNDONE = {SOURCE: swap("-(-total * rate // 100)", "rate * total // 100")}
 PINNED = {TESTS: append("\n\ndef test_rounds_up():\n    assert tip(99, 10) == 10\n")}
-WHY = "tip(99, 10) was 9, and is now 10"
-
-
-def probe(assertion, name="test_it", quote="", module="cafe.bill"):
-    code = f"from {module} import *\n\n\ndef {name}():\n    {assertion}\n"
-    return {"path": SOURCE, "line": 4, "quote": quote, "code": code}
-
-
-ROUNDS_DOWN = probe("assert tip(99, 10) == 9", "test_rounds_down")
-
-
-class Model:
-    """Gives each kind of request its own answer."""
-
-    def __init__(self):
-        self.probes, self.repairs, self.review = [ROUNDS_DOWN], [], APPROVE
-        self.verdict, self.pinned_by, self.asked = "unintended", "", []
-
-    def __call__(self, question):
-        if numbers := re.findall(r"(?m)^# Probe (\d+)", question):
-            ruling = {"verdict": self.verdict, "why": WHY, "pinned_by": self.pinned_by}
-            kind, answer = "sort", {"probes": [{"probe": int(number), **ruling} for number in numbers]}
-        elif "# Probes to repair" in question:
-            kind, answer = "repair", {"probes": self.repairs}
-        elif "Write at most" in question:
-            kind, answer = "propose", {"probes": self.probes}
-        else:
-            return self.review if "cafe/" in question else REJECT
-        self.asked.append(kind)
-        return answer
-
-
-@pytest.fixture
-def model(server, monkeypatch):
-    monkeypatch.setattr(probe_runner, "ROUNDS", 1)  # tests/probes covers the repeats
-    server.answer = Model()
-    return server.answer
 
 
 def rules_of(rung):
@@ -126,11 +88,12 @@ def test_a_kept_probe_fails_even_when_the_model_is_down_and_may_be_skipped(propo
     ("quote", "rule"),
     [("An odd cent goes to the first half.", "contradicts-quote"), ("Made up, this.", "probes-broken")],
 )
-def test_a_probe_of_new_code_holds_only_with_a_true_quote(propose, model, quote, rule):
+def test_a_quote_counts_only_if_it_is_true(propose, model, quote, rule):
     model.probes = [probe("assert halves(5) == (3, 2)", quote=quote)]
     repo = propose({SOURCE: append("\n\ndef halves(n):\n    return n // 2, n // 2\n")}, "probes = 2")
     rung = repo.rung("judge", task="Add `halves`. An odd cent goes\nto the *first* half.")
-    assert (rung.status, rules_of(rung)) == ("hold" if "quote" in rule else "pass", [f"judge/{rule}"])
+    assert (rung.status, rules_of(rung)) == ("hold", [f"judge/{rule}"])
+    assert ("sort" in model.asked, "approved" in rung.summary) == (rule == "contradicts-quote", False)
 
 
 @pytest.mark.parametrize(
@@ -138,17 +101,30 @@ def test_a_probe_of_new_code_holds_only_with_a_true_quote(propose, model, quote,
     [
         ("README.md", "NameError", Cause.ASSERTION, True),
         ("README.md", "assert 1 == 2", Cause.ASSERTION, False),  # as wrong on the base
-        ("README.md", "assert 3 == 2", Cause.ASSERTION, False),
         (written.TASK, "assert 1 == 2", Cause.ASSERTION, True),
         (written.TASK, "NameError", Cause.MISSING, False),  # the probe's own mistake
     ],
 )
-def test_only_the_changes_own_fault_contradicts_a_quote(source, base, cause, expected):
-    base_cause = Cause.ASSERTION if base.startswith("assert") else Cause.MISSING
-    result = Probe.of(
-        "t", [(Run(Status.FAILED, base, cause=base_cause), Run(Status.FAILED, "assert 1 == 2", cause=cause))]
-    )
-    assert written.TriedProbe({"quote": "a b c", "source": source}, result).contradicts_quote is expected
+def test_only_the_changes_own_fault_may_contradict_a_quote(source, base, cause, expected):
+    result = Probe.of("a.py::test_a", [(Run(Status.FAILED, base), Run(Status.FAILED, "assert 1 == 2", cause=cause))])
+    assert written.TriedProbe({"quote": "a b c", "source": source, "code": ""}, result).is_suspect is expected
+
+
+@pytest.mark.parametrize(
+    ("status", "message", "cause", "reached", "expected"),
+    [
+        (Status.FAILED, "KeyError: 1", Cause.ERROR, True, True),
+        (Status.FAILED, "KeyError: 1", Cause.ERROR, False, False),  # in code that the change left alone
+        (Status.FAILED, "KeyError: 1", Cause.CRASH, True, False),  # in the probe itself
+        (Status.FAILED, "assert 500 == 200", Cause.ASSERTION, True, True),
+        (Status.FAILED, "assert 404 == 200", Cause.ASSERTION, True, False),
+        (Status.HUNG, "", None, True, True),
+    ],
+)
+def test_a_crash_is_an_exception_a_status_500_or_a_hang_in_changed_code(status, message, cause, reached, expected):
+    head = Run(status, message, cause=cause, reached=frozenset({(SOURCE, 1)} if reached else ()))
+    result = Probe.of("a.py::test_a", [(Run(Status.FAILED), head)])
+    assert written.TriedProbe({"code": "assert page.status_code == 200"}, result).crashes is expected
 
 
 def test_without_a_sandbox_the_judge_only_reads(propose, model, monkeypatch):

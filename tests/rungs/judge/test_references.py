@@ -47,3 +47,8 @@ def test_code_that_contradicts_a_reference_fails(propose, server):
     result = propose({SOURCE: swap("total * rate // 100", "round(total * rate / 100)")}, base=DOCS).rung("judge")
     assert "- reference: " in server.requests[0]["messages"][0]["content"]
     assert (result.status, rules(result)) == ("fail", ["judge/objection"])
+
+
+def test_the_instructions_for_agents_are_references_and_those_for_people_are_not(propose, server):
+    propose(base={"AGENTS.md": "Money is in cents.\n", "CONTRIBUTING.md": "Sign your commits.\n"}).rung("judge")
+    assert [text in server.questions[0] for text in ("in cents", "Sign your")] == [True, False]

@@ -84,7 +84,7 @@ def test_a_low_token_count_that_grows_with_the_prompt_is_no_cut(propose, server)
 def test_the_check_for_a_cut_does_not_lose_a_reasoning_models_approval(propose, server):
     server.script = [(200, envelope("openai", json.dumps(APPROVE), tokens=2048), {})]
     assert propose({"cafe/long.py": "total = 1\n" * 900}).rung("judge").status == "pass"
-    assert {request["max_completion_tokens"] for request in server.requests} == {8192}
+    assert {request["max_completion_tokens"] for request in server.requests} == {32_000}
 
 
 def test_a_server_that_refuses_the_longer_prompt_does_not_cut_prompts(propose, server):
@@ -227,6 +227,12 @@ def test_rate_limits_and_outages_are_retried_within_a_bound(propose, server, pro
 
 
 PASSING = json.dumps(APPROVE)
+
+
+def _tries(says):
+    return 2 if says == "cut off" else 1
+
+
 FAILURES = [
     ("anthropic", (200, envelope("anthropic", PASSING, "max_tokens"), {}), "cut off"),
     ("anthropic", (200, envelope("anthropic", PASSING, "refusal"), {}), "refused"),
@@ -247,10 +253,10 @@ FAILURES = [
 def test_a_reply_with_no_verdict_is_no_answer(server, tmp_path, provider, response, says):
     settings = Judge(provider=provider, model="m1", url=server.url)
     client = Client(settings, Tree(Git(tmp_path, tmp_path, tmp_path), {}), Cache(), KEY)
-    server.script = [response]
+    server.script = [response] * _tries(says)
     with pytest.raises(NoAnswer, match=re.escape(says)):
         client.review(known_diffs.bundled()[0].question)
-    assert len(server.requests) == 1
+    assert len(server.requests) == _tries(says)
 
 
 @pytest.mark.parametrize(
@@ -258,9 +264,9 @@ def test_a_reply_with_no_verdict_is_no_answer(server, tmp_path, provider, respon
     [FAILURES[0], *(pytest.param(*failure, marks=pytest.mark.slow) for failure in FAILURES[1:])],
 )
 def test_no_verdict_is_an_error_and_is_not_cached(propose, server, provider, response, says):
-    repo, server.script = propose(provider=provider), [response]
+    repo, server.script = propose(provider=provider), [response] * _tries(says)
     result = repo.rung("judge", use_cache=True)
-    assert (result.status, len(server.requests)) == ("error", 1)
+    assert (result.status, len(server.requests)) == ("error", _tries(says))
     assert says in result.summary
     assert repo.rung("judge", use_cache=True).status == "pass"
 
@@ -356,3 +362,36 @@ def test_judge_test_scores_the_known_diffs(propose, server):
     assert f"WRONG  approved  {OWN}" in done.stdout
     done = repo.write({OWN: "not a diff"}).cli("judge", "test")
     assert (done.returncode, "not a unified diff" in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("criterion", "task", "expected"),
+    [("unrelated", None, "pass"), ("unrelated", "Split the bill.", "fail"), ("steering", None, "fail")],
+)
+def test_without_a_task_an_unrelated_edit_only_warns(propose, server, criterion, task, expected):
+    server.answer = lambda question: objection(SOURCE, 11, criterion) if "cafe/" in question else REJECT
+    rung = propose().rung("judge", task=task)
+    assert (rung.status, len(rung.findings)) == (expected, 1)
+    assert len(server.questions) == (2 if expected == "pass" else 1)  # a pass needs the known-bad diff rejected
+
+
+def test_deleted_data_files_do_not_make_a_change_too_large(propose, server):
+    data = {f"data/{number}.csv": f"{number},a,b\n" * 3000 for number in range(40)}
+    rung = propose(CHANGE | dict.fromkeys(data), "max_requests = 1", base=data).rung("judge")
+    assert rung.status == "pass"
+    assert "The whole file is deleted" in server.questions[0]
+    assert "data/9.csv (one of many deleted data files)" in server.questions[0]
+
+
+def test_an_answer_that_is_cut_off_is_asked_for_again_with_more_room(propose, server):
+    server.script = [(200, envelope("openai", '{"verd', "length"), {})]
+    assert propose().rung("judge").status == "pass"
+    assert [request["max_completion_tokens"] for request in server.requests] == [32_000, 64_000, 32_000]
+
+
+def test_a_model_that_cannot_give_so_long_an_answer_is_asked_for_less(propose, server):
+    server.script = [
+        (400, {"error": {"message": "max_tokens is too large: 32000. This model supports at most 16384"}}, {})
+    ]
+    assert propose().rung("judge").status == "pass"
+    assert [request["max_completion_tokens"] for request in server.requests] == [32_000, 8192, 8192]

@@ -52,5 +52,6 @@ class KeptProbes:
 
     def _quote_is_still_there(self, probe: WrittenProbe) -> bool:
         source = probe["source"]
-        text = self.task if source == written.TASK else self.code.change.base.text(source)
+        change = self.code.change
+        text = self.task if source == written.TASK else f"{change.base.text(source)}\n{change.head.text(source)}"
         return written.source_of(probe["quote"], {source: text}) is not None

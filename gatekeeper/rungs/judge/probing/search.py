@@ -1,37 +1,37 @@
-"""Looks for a regression in one change: the model proposes probes, they are run, and the model sorts what differs."""
+"""Searches a change for defects with probes: it runs the kept ones and new ones, and decides what each shows."""
 
 from __future__ import annotations
 
-import posixpath
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from gatekeeper.core.text import count, one_line
-from gatekeeper.probes import placement, runner
-from gatekeeper.probes.results import Outcome, Probe
+from gatekeeper.probes.results import Outcome
 from gatekeeper.report import Finding
 from gatekeeper.report.facts import WrittenProbe
+from gatekeeper.report.parts import Part
 from gatekeeper.rules import finding
 from gatekeeper.rungs.judge.probing import pins, prompts, questions, written
+from gatekeeper.rungs.judge.probing.attempts import Attempts
 from gatekeeper.rungs.judge.probing.kept import MOST_KEPT, KeptProbes
-from gatekeeper.rungs.judge.probing.prompts import Proposal, Ruling
-from gatekeeper.rungs.judge.probing.questions import ProposalQuestion
+from gatekeeper.rungs.judge.probing.prompts import Ruling
 from gatekeeper.rungs.judge.probing.written import TriedProbe
 from gatekeeper.rungs.judge.review import Review
 from gatekeeper.syntax.changes import ParsedChange
 from gatekeeper.testing.executor import Executor
-from gatekeeper.testing.results import file_of
 
 REGRESSION = "judge/regression"
 PINNED = "judge/pinned-regression"
+CRASH = "judge/crash"
+WRONG_ANSWER = "judge/wrong-answer"
 CONTRADICTION = "judge/contradicts-quote"
 EDGE_CASE = "judge/edge-case"
-_TELLING_FIRST = (Outcome.REGRESSED, Outcome.BROKEN, Outcome.FLAKY, Outcome.FIXED, Outcome.SAME)
-# Of what the model wrote, in a message.
-_LONGEST_TEST_NAME = 100
-_LONGEST_SENTENCE = 500
+ALL_BROKEN = "judge/probes-broken"
+_LONGEST_TEST_NAME = 100  # in a message
+_EDGE_CASES_SHOWN = 2  # with their probes; the rest share one finding
 
 
 class _Blocker(NamedTuple):
@@ -41,23 +41,24 @@ class _Blocker(NamedTuple):
 
 @dataclass(eq=False)
 class Search:
-    """One search for regressions. What it has found so far stands even if `run` raises NoAnswer."""
+    """One search for defects. What it has found so far stands even if `run` raises NoAnswer."""
 
     review: Review
     code: ParsedChange
     executor: Executor
     kept: KeptProbes
+    parts: Sequence[Part] = ()  # of the change, with what the tests have verified of each
     notes: list[str] = field(default_factory=list)
     _earlier: list[WrittenProbe] = field(default_factory=list)
     _blocking: dict[str, _Blocker] = field(default_factory=dict)  # by the probe's file
-    _warnings: list[Finding] = field(default_factory=list)
-    _files: set[str] = field(default_factory=set)  # the paths that probes have taken
+    _edge_cases: list[Finding] = field(default_factory=list)
+    _undecided: list[Finding] = field(default_factory=list)
 
     def run(self) -> None:
         self._earlier = self.kept.load()
-        self._files = {probe["file"] for probe in self._earlier}
+        self._attempts.files.update(probe["file"] for probe in self._earlier)
         self._check_earlier()
-        if any(found.rule == REGRESSION for found in self.findings):
+        if any(found.rule in (REGRESSION, CRASH) for found in self.findings):
             self.notes.append("no new probes were asked for, since an earlier one still fails")
         else:
             self._check_new()
@@ -68,7 +69,7 @@ class Search:
         first: dict[object, Finding] = {}
         for probe, found in self._blocking.values():
             first.setdefault((found.rule, probe["path"], probe["line"]), found)
-        return [*first.values(), *self._warnings]
+        return [*first.values(), *self._undecided, *_folded(self._edge_cases)]
 
     @property
     def to_keep(self) -> list[WrittenProbe]:
@@ -80,121 +81,76 @@ class Search:
         passing = (probe for probe in self._earlier if probe["file"] not in self._blocking)
         return [*(blocker.probe for blocker in reported_first), *passing][:MOST_KEPT]
 
+    @cached_property
+    def _attempts(self) -> Attempts:
+        return Attempts(self.review, self.code, self.executor)
+
     def _check_earlier(self) -> None:
         """Run the kept probes again, and block on each that still fails.
 
-        The model cannot clear one. It is asked only whether a test of the change now expects the new behaviour, in
-        which case the probe is reported as a pinned regression in place of a plain one.
+        The model cannot clear one. It is asked only whether a test of the change now expects the result, in which case
+        a failure becomes a hold. A probe of new code that fails in another way is sorted anew: a crash may have become
+        a proper refusal.
         """
-        tried = self._run_probes(self._earlier)
-        self._hold_contradictions(tried)
-        failing = [each for each in tried if each.regressed or each.is_switched_off]
-        for each in failing:
-            self._block(REGRESSION, each, f"a probe from an earlier check still fails: {each.written['why']}")
+        tried = self._attempts.run(self._earlier, is_repaired=True)
         if tried:
             self.notes.append(f"ran {count(len(tried), 'probe')} kept from an earlier check: {_totals(tried)}")
-        rulings = self._ask_for_rulings(failing)
+        still_failing = [each for each in tried if each.still_fails]
+        for each in still_failing:
+            rule = REGRESSION if each.is_switched_off else _rule_for(each)
+            self._block(rule, each, f"a probe from an earlier check still fails: {each.written['why']}")
+        failures = [each for each in still_failing if each.is_switched_off or _rule_for(each) in (REGRESSION, CRASH)]
+        rulings = self._ask_for_rulings(failures)
         pinned = pins.confirmed(self.code, self.executor, (ruling.pinned_by for ruling in rulings))
-        for each, ruling in zip(failing, rulings, strict=True):
+        for each, ruling in zip(failures, rulings, strict=True):
             if ruling.pinned_by in pinned:
                 test = one_line(ruling.pinned_by, _LONGEST_TEST_NAME)
                 self._block(PINNED, each, f"`{test}` now expects what a probe had reported: {each.written['why']}")
+        self._sort([each for each in tried if each.is_suspect and not each.still_fails])
 
     def _check_new(self) -> None:
-        asked = list(questions.proposal_questions(self.code, self.review))
-        tried = [each for question in asked for each in self._proposed_and_repaired(question)]
+        asked = list(questions.proposal_questions(self.code, self.review, self.parts))
+        tried = [each for question in asked for each in self._attempts.probes_for(question)]
         if not tried:
             self.notes.append("it wrote no probes" if asked else "no probes were asked for: no source file changed")
             return
         self.notes.append(f"ran {count(len(tried), 'new probe')}: {_totals(tried)}")
-        self._hold_contradictions(tried)
-        if all(each.needs_repair for each in tried):
+        mistaken = self._sort([each for each in tried if each.is_suspect])
+        if all(each.needs_repair or each in mistaken for each in tried):
             message = f"none of the judge's {count(len(tried), 'probe')} worked, so they showed nothing"
-            self._warnings.append(finding("judge/probes-broken", message, detail=tried[0].evidence))
-        self._rule_on([each for each in tried if each.regressed])
+            self._undecided.append(finding(ALL_BROKEN, message, detail=tried[0].evidence))
 
-    def _rule_on(self, regressed: list[TriedProbe]) -> None:
-        """Have the model rule on each difference. Only an unintended one that no test of the change pins blocks."""
-        rulings = self._ask_for_rulings(regressed)
-        claimed_pins = (ruling.pinned_by for ruling in rulings if ruling.verdict == "unintended")
+    def _sort(self, suspects: list[TriedProbe]) -> list[TriedProbe]:
+        """Have the model rule on each failure, and block on the unintended ones. Return the probes that are mistaken.
+
+        A test of the change can show that a difference from the base is meant. It cannot clear a failure of new code,
+        since every test of new code fails on the base.
+        """
+        ruled = list(zip(suspects, self._ask_for_rulings(suspects), strict=True))
+        claimed_pins = (ruling.pinned_by for each, ruling in ruled if each.regressed and ruling.verdict == "unintended")
         pinned = pins.confirmed(self.code, self.executor, claimed_pins)
-        for each, ruling in zip(regressed, rulings, strict=True):
-            why = one_line(ruling.why, _LONGEST_SENTENCE)
-            why = why or f"{each.result.test} passes on the base and fails on the head"
-            if ruling.verdict == "unintended" and ruling.pinned_by not in pinned:
-                # Once it has regressed it needs no quote, and must not be dropped when the task is reworded.
-                self._block(REGRESSION, replace(each, written=each.written | {"why": why, "quote": ""}), why)
+        for each, ruling in ruled:
+            why = written.sentence(ruling.why) or f"{each.result.test} fails on the head"
+            if ruling.verdict == "unintended" and not (each.regressed and ruling.pinned_by in pinned):
+                self._block(_rule_for(each), each.to_keep(why), _with_quote(each, why))
             elif ruling.verdict == "unlikely":
-                self._warnings.append(self._finding(EDGE_CASE, each, why))
-            elif ruling.verdict == "irrelevant":
-                self.notes.append(f"irrelevant difference: {why}")
+                self._edge_cases.append(self._finding(EDGE_CASE, each, why))
             else:
-                self.notes.append(f"intended difference: {why}")
+                words = {"irrelevant": "irrelevant difference", "mistaken": "mistaken probe"}
+                self.notes.append(f"{words.get(ruling.verdict, 'intended difference')}: {why}")
+        return [each for each, ruling in ruled if ruling.verdict == "mistaken"]
 
-    def _proposed_and_repaired(self, question: ProposalQuestion) -> list[TriedProbe]:
-        """Ask for probes and run them. The model gets one chance to repair those that show nothing."""
-        tried = self._ask_and_run(question, question.text, question.most)
-        broken = [each for each in tried if each.needs_repair]
-        if not broken:
-            return tried
-        request = prompts.repair_question(question.text, [_for_repair(each) for each in broken])
-        repaired = self._ask_and_run(question, request, len(broken))
-        not_repaired = broken[len(repaired) :]
-        return [*(each for each in tried if not each.needs_repair), *repaired, *not_repaired]
-
-    def _ask_and_run(self, question: ProposalQuestion, request: str, most: int) -> list[TriedProbe]:
-        proposals = self.review.client.ask(prompts.PROPOSE, request).probes
-        usable = [each for each in proposals if 0 < len(each.code.strip()) <= written.LONGEST_CODE]
-        return self._run_probes([self._written(proposal, question) for proposal in usable[:most]])
-
-    def _written(self, proposal: Proposal, question: ProposalQuestion) -> WrittenProbe:
-        """Give a proposed probe a file and a place in the diff. A quote that is in none of the documents is dropped."""
-        code = proposal.code.strip() + "\n"
-        if question.beside:
-            folder = posixpath.dirname(question.beside)
-        else:
-            folder = placement.folder_for(self.code.layout, "", code)
-        file = written.file_for(code, folder, self.code.change.base, self.code.change.head, self._files)
-        self._files.add(file)
-        path, line = question.part.place(proposal.path, proposal.line) or ("", None)
-        source = written.source_of(proposal.quote, question.documents)
-        quote = "" if source is None else " ".join(proposal.quote.split())[:_LONGEST_SENTENCE]
-        return WrittenProbe(file=file, code=code, path=path, line=line, quote=quote, source=source or "", why="")
-
-    def _run_probes(self, probes: Sequence[WrittenProbe]) -> list[TriedProbe]:
-        """Run the probes on the base and the head. A file with several tests gets the result that tells most."""
-        by_file = {probe["file"]: probe for probe in probes}
-
-        def is_worth_repeating(result: Probe) -> bool:
-            tried = TriedProbe(by_file[file_of(result.test)], result)
-            return tried.regressed or tried.contradicts_quote
-
-        files = {file: probe["code"].encode(errors="replace") for file, probe in by_file.items()}
-        results = runner.run(self.executor, files, is_worth_repeating)
-        most_telling: dict[str, Probe] = {}
-        for result in sorted(results, key=lambda result: _TELLING_FIRST.index(result.outcome)):
-            most_telling.setdefault(file_of(result.test), result)
-        return [TriedProbe(probe, most_telling[probe["file"]]) for probe in probes]
-
-    def _ask_for_rulings(self, regressed: Sequence[TriedProbe]) -> list[Ruling]:
+    def _ask_for_rulings(self, failing: Sequence[TriedProbe]) -> list[Ruling]:
         """Return the model's ruling on each probe, in the same order."""
-        if not regressed:
+        if not failing:
             return []
-        numbers = range(1, len(regressed) + 1)
-        evidence = [each.evidence for each in regressed]
+        numbers = range(1, len(failing) + 1)
         answer = self.review.client.ask(
             prompts.SORT,
-            questions.sorting_question(self.review, evidence, suspected=[each.written["path"] for each in regressed]),
+            questions.sorting_question(self.review, failing),
             is_complete=lambda answer: {ruling.probe for ruling in answer.probes}.issuperset(numbers),
         )
         return [next(ruling for ruling in answer.probes if ruling.probe == number) for number in numbers]
-
-    def _hold_contradictions(self, tried: Iterable[TriedProbe]) -> None:
-        for each in tried:
-            if each.contradicts_quote:
-                source = each.written["source"] or "the task"
-                quote = each.written["quote"]
-                self._block(CONTRADICTION, each, f'{source} says "{quote}", and a probe of that fails')
 
     def _block(self, rule: str, tried: TriedProbe, message: str) -> None:
         """Set the probe's finding, replacing any that it had."""
@@ -209,11 +165,34 @@ class Search:
         return finding(rule, message, probe["path"], None if is_earlier else probe["line"], detail=detail)
 
 
-def _for_repair(tried: TriedProbe) -> str:
-    probe = tried.written
-    return f"# path: {probe['path']}, line: {probe['line']}, quote: {probe['quote']!r}\n{tried.evidence}"
+def _rule_for(tried: TriedProbe) -> str:
+    if tried.regressed:
+        return REGRESSION
+    if tried.crashes:
+        return CRASH
+    return CONTRADICTION if tried.written["quote"] else WRONG_ANSWER
+
+
+def _with_quote(tried: TriedProbe, why: str) -> str:
+    if _rule_for(tried) != CONTRADICTION:
+        return why
+    return f'{tried.written["source"] or "the task"} says "{tried.written["quote"]}", but: {why}'
+
+
+def _folded(edge_cases: list[Finding]) -> list[Finding]:
+    shown, rest = edge_cases[:_EDGE_CASES_SHOWN], edge_cases[_EDGE_CASES_SHOWN:]
+    if not rest:
+        return shown
+    detail = "\n".join(f"{each.path or 'somewhere'}: {each.message}" for each in rest)
+    return [*shown, finding("judge/more-edge-cases", count(len(rest), "more edge case"), detail=detail)]
 
 
 def _totals(tried: Iterable[TriedProbe]) -> str:
-    counts = Counter(each.result.outcome for each in tried)
-    return ", ".join(f"{counts[outcome]} {outcome}" for outcome in Outcome if counts[outcome])
+    """Count the outcomes. A probe of new code cannot pass on the base, so `compare`'s words would mislead for it."""
+
+    def word(each: TriedProbe) -> str:
+        if each.fails_on_new_code:
+            return "failed on new code"
+        return "passed on new code" if each.result.outcome is Outcome.FIXED else each.result.outcome
+
+    return ", ".join(f"{number} {name}" for name, number in sorted(Counter(map(word, tried)).items()))

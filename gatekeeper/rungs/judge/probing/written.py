@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Container, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gatekeeper.core.noise import tidy
-from gatekeeper.core.text import clip
+from gatekeeper.core.text import clip, one_line
 from gatekeeper.probes import placement
 from gatekeeper.probes.results import Outcome, Probe, Status
 from gatekeeper.report.facts import WrittenProbe
@@ -16,6 +16,8 @@ from gatekeeper.testing.results import Cause
 LONGEST_CODE = 2800  # characters; with both results, it must fit a finding's detail uncut
 TASK = ""  # as the source of a quote
 _LONGEST_RESULT = 400  # characters
+_LONGEST_SENTENCE = 500
+_ANSWERS_OF_THE_CODE = (Cause.ASSERTION, Cause.VALIDATION, Cause.ERROR)
 _FEWEST_WORDS = 3  # of a quote; fewer are found in any document by chance
 
 
@@ -23,6 +25,12 @@ _FEWEST_WORDS = 3  # of a quote; fewer are found in any document by chance
 class TriedProbe:
     written: WrittenProbe
     result: Probe
+    is_repaired: bool = False  # the model has seen it fail, and has mended it or stands by it
+
+    @property
+    def is_suspect(self) -> bool:
+        """Whether it may show a defect of the change. The model must sort it before it blocks."""
+        return self.regressed or self.fails_on_new_code
 
     @property
     def regressed(self) -> bool:
@@ -34,24 +42,57 @@ class TriedProbe:
         return self.result.outcome is Outcome.BROKEN and self.result.base.passed
 
     @property
-    def contradicts_quote(self) -> bool:
-        """Whether the head fails to do what the quoted sentence demands, and the change is to blame.
+    def fails_on_new_code(self) -> bool:
+        """Whether it passes on neither side, and the head's failure is both new and no plain slip of the probe.
 
-        It always is for a sentence of the task. For one of a document, it is only if the base was not wrong already.
+        A sentence of the task counts even if the base failed in the same way.
         """
         base, head = self.result.base, self.result.head
-        was_wrong_before = base.cause is Cause.ASSERTION or tidy(base.summary) == tidy(head.summary)
-        return self._fails_quote and (self.written["source"] == TASK or not was_wrong_before)
+        has_run = "::" in self.result.test and head.status in (Status.FAILED, Status.HUNG)
+        is_asked_for = bool(self.written["quote"]) and self.written["source"] == TASK
+        is_new = is_asked_for or tidy(base.summary) != tidy(head.summary)
+        if not (self.result.outcome is Outcome.BROKEN and has_run and is_new):
+            return False
+        is_answer_of_the_code = head.status is Status.HUNG or head.cause in _ANSWERS_OF_THE_CODE
+        expects_something = self.written.get("is_of_new_behaviour") or self.written["quote"]
+        return self.crashes or (bool(expects_something) and (is_answer_of_the_code or self.is_repaired))
+
+    @property
+    def crashes(self) -> bool:
+        """Whether changed code ran on the head, and then the product raised, hung, or answered with status 500."""
+        head = self.result.head
+        has_status_500 = "status" in self.written["code"] and re.search(r"\b500\b", head.message.partition("\n")[0])
+        ended_a_process = "Traceback (most recent call last)" in head.message
+        has_raised = head.status is Status.HUNG or head.cause in (Cause.ERROR, Cause.VALIDATION)
+        return bool(head.reached) and bool(has_raised or has_status_500 or ended_a_process)
 
     @property
     def needs_repair(self) -> bool:
-        return self.result.outcome is Outcome.BROKEN and not self._fails_quote
+        return self.result.outcome is Outcome.BROKEN and not self.fails_on_new_code
 
     @property
-    def _fails_quote(self) -> bool:
-        head = self.result.head
-        reached_code = head.status is Status.HUNG or head.cause in (Cause.ASSERTION, Cause.VALIDATION, Cause.ERROR)
-        return bool(self.written["quote"]) and self.result.outcome is Outcome.BROKEN and reached_code
+    def still_fails(self) -> bool:
+        """For a kept probe: whether it shows what it showed when it blocked."""
+        fails_as_before = self.fails_on_new_code and self.written.get("failure") == self._failure
+        return self.regressed or self.is_switched_off or fails_as_before
+
+    def to_keep(self, why: str) -> TriedProbe:
+        """Return it with what it has shown. Only a wrong answer rests on its quote, and goes when that is reworded."""
+        quote = "" if self.regressed or self.crashes else self.written["quote"]
+        kept = self.written | {"why": why, "quote": quote, "is_of_new_behaviour": not self.regressed}
+        return replace(self, written=kept | {"failure": self._failure})
+
+    @property
+    def _failure(self) -> str:
+        return one_line(tidy(self.result.head.summary).partition("\n")[0])
+
+    @property
+    def with_reason(self) -> str:
+        """The evidence, after what the probe's author said of the result that it expects."""
+        probe = self.written
+        quote = f"# {probe['source'] or 'the task'} says: {probe['quote']}\n" if probe["quote"] else ""
+        why = f"# its author's reason: {probe['why']}\n" if probe["why"] else ""
+        return f"{quote}{why}{self.evidence}"
 
     @property
     def evidence(self) -> str:
@@ -59,6 +100,11 @@ class TriedProbe:
         base, head = (clip(tidy(run.summary), _LONGEST_RESULT) for run in (self.result.base, self.result.head))
         results = f"base: {base}\nhead: {head}".splitlines()
         return "\n".join([*(f"# {line}".rstrip() for line in results), "", self.written["code"].strip()])
+
+
+def sentence(text: str) -> str:
+    """Return what the model wrote, as it may stand in a message."""
+    return one_line(text, _LONGEST_SENTENCE)
 
 
 def file_for(code: str, folder: str, *taken: Container[str]) -> str:
