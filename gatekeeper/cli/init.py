@@ -11,6 +11,7 @@ import click
 from gatekeeper.agent.adapters import ADAPTERS
 from gatekeeper.agent.setup import add_agents_notes, add_hooks
 from gatekeeper.audit import enforcement
+from gatekeeper.cli import init_judge
 from gatekeeper.core.text import decode, one_line, sanitize
 from gatekeeper.errors import UsageError
 from gatekeeper.github import workflows
@@ -52,13 +53,18 @@ _ONLY_CRASHES = """
 # So only code that will raise fails, and other new findings warn. "all" fails each of them.
 block = "crashes"
 """
-_ONLY_CRASHES_TABLES = re.compile(r'(\n\[(lint|mypy)\]\n(# .*\n){2}block = "crashes"\n)*\Z')
+_ONLY_CRASHES_TABLES = re.compile(r'(\n\[(lint|mypy)\]\n(# .*\n){2}block = "crashes"\n)*(\n\[judge\]\n(.+\n){3})?\Z')
 
 
 @click.command("init")
 @click.option("--all-branches/--agents-only", default=None, help="Gate every pull request, or only agents'.")
 @click.option("--report-only", is_flag=True, help="Comment, but never block.")
 @click.option("--auto", is_flag=True, help="Ask for a person only where a change is not verified.")
+@click.option(
+    "--judge",
+    metavar="PROVIDER:MODEL",
+    help="Have a model review each change and test it with probes, as in anthropic:MODEL or openai:MODEL.",
+)
 @click.option("--audit/--no-audit", default=None, help="Also write a workflow for a weekly audit.")
 @click.option(
     "--forks/--no-forks", default=True, help="Write the workflow that publishes the verdict for forks (default)."
@@ -85,6 +91,7 @@ def command(
     all_branches: bool | None,
     report_only: bool,
     auto: bool,
+    judge: str | None,
     audit: bool | None,
     forks: bool,
     shards: int,
@@ -103,6 +110,7 @@ def command(
         raise UsageError(f"--action must be OWNER/NAME@REF, docker://IMAGE or ./PATH, not {action!r}")
     if agents and not hook:
         raise UsageError("--agent says whose hook to add; pass --hook too")
+    judge_table = init_judge.table_for(judge) if judge else ""
     git = Git.find(Path.cwd())
     root = git.root
     with open_context(Options(root, base="HEAD", project="", use_cache=False)) as whole_repository:
@@ -114,9 +122,12 @@ def command(
     all_branches = _offer(all_branches, "An agent can leave no mark. Gate every pull request, not only marked ones?")
     audit = _offer(audit, "Look for checks that have stopped working every week, and keep one issue about them?")
 
-    texts = Workflows(uses, project, shards, forks, bool(audit), git.default_branch, choice.setup).files()
+    has_judge = bool(judge) or init_judge.has_its_key(files.tree, project)
+    planned = Workflows(uses, project, shards, forks, bool(audit), git.default_branch, choice.setup, has_judge)
+    texts = planned.files()
     said = [*choice.said, "", *(_write(root, name, text, force) for name, text in texts.items())]
     said.append(_configure(root / project, {_EVERY_BRANCH: bool(all_branches), _REPORT_ONLY: report_only, _AUTO: auto}))
+    said += [init_judge.add(root / project, judge_table)] if judge else []
     click.echo("\n".join(said))
     adapters = [ADAPTERS[name] for name in agents or ("claude",) if hook]
     for adapter in adapters:
@@ -124,7 +135,7 @@ def command(
     if agents_md:
         click.echo(add_agents_notes(root / project))
 
-    steps = list(choice.to_do)
+    steps = [*choice.to_do, *(init_judge.next_steps(planned) if judge else ())]
     written = "".join(decode((root / name).read_bytes()) for name in texts if (root / name).is_file())
     if f"uses: {Origin().repository}" in written:
         steps.append(f"Replace {Origin().repository} in the workflows with Gatekeeper's repository.")
@@ -144,6 +155,7 @@ def command(
             f"--all-branches  gate every pull request ({_EVERY_BRANCH}): an agent can leave no mark",
         ),
         (not auto, "--auto          ask for a person only where a change is not verified; `replay` shows how often"),
+        (not has_judge, "--judge P:MODEL a model that reviews each change, and tests its suspicions with probes"),
         (audit is None, "--audit         a weekly audit, with one tracking issue"),
         (not hook, "--hook          run the gate whenever an agent is about to stop; --agent NAME says which"),
         (not agents_md, "--agents-md     tell agents about the gate in AGENTS.md"),

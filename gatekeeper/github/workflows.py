@@ -10,11 +10,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from gatekeeper.core.settings import JUDGE_KEY_VARIABLE
 from gatekeeper.github import workflow_text
 from gatekeeper.github.existing_ci.placing import Place, Setup
 from gatekeeper.github.workflow_text import PINS, of_steps, of_table
 
 FOLDER = ".github/workflows"
+JUDGE_KEY_INPUT = f"judge-api-key: ${{{{ secrets.{JUDGE_KEY_VARIABLE} }}}}"
 _DEPENDENCY_FILES = (
     *("*.lock", "pylock.toml", "pyproject.toml", "setup.py", "setup.cfg", "Pipfile", "tox.ini"),
     *("*requirements*.txt", "requirements/*.txt"),
@@ -51,6 +53,7 @@ class Workflows:
     audit: bool = False
     default_branch: str = "main"
     setup: Setup = field(default_factory=Setup)
+    has_judge: bool = False
 
     def files(self) -> dict[str, str]:
         """Paths from the repository's root, and what they hold."""
@@ -61,14 +64,14 @@ class Workflows:
             "SAVING": _filled("upload", parts | {"PART": "-${{ matrix.shard }}"}) if self.shards > 1 else saving,
             "RESTORING": _filled("restore", parts) if self._has_a_cache else "",
         }
-        jobs = ["check" if self._publishes_apart else "gate", *(["save"] if self._has_a_cache else [])]
+        jobs = ["check" if self.publishes_apart else "gate", *(["save"] if self._has_a_cache else [])]
         parts["JOBS"] = "\n".join(_filled(name, parts) for name in jobs)
         templates = {"": "workflow"}
         templates |= {f"-{name}": name for name, wanted in (("forks", self.forks), ("audit", self.audit)) if wanted}
         return {main_file(self.project, suffix): _filled(name, parts) for suffix, name in templates.items()}
 
     @property
-    def _publishes_apart(self) -> bool:
+    def publishes_apart(self) -> bool:
         """The project's own steps run the change's code with sudo, so their job must never hold a token that writes."""
         return self.shards > 1 or bool(self.setup.steps) or self.setup.place is Place.RUNNER
 
@@ -109,6 +112,7 @@ class Workflows:
             "CHECKOUT_WITH_HISTORY": of_table({**setup.checkout, "fetch-depth": 0}),
             "SETUP": of_steps(setup.steps),
             "INPUTS": of_table(self._inputs(self.project)),
+            "JUDGE_KEY": JUDGE_KEY_INPUT if self.has_judge else "",
             "CHECKING_INPUTS": of_table(checking),
             "AUDIT_INPUTS": of_table({"with": checking} if checking else {}),
             "VARIABLES": of_table({"env": setup.variables} if setup.variables else {}),

@@ -1,6 +1,7 @@
 """gatekeeper init, and the files that describe the action."""
 
 import re
+import tomllib
 from dataclasses import replace
 from pathlib import Path
 
@@ -173,3 +174,20 @@ def test_an_image_cannot_run_on_the_runner(init):
 def test_a_second_run_keeps_the_action_that_the_first_was_given(repo, init):
     init("--action", "a/b@v1")
     assert f"{GATE} is up to date" in init("--force")
+
+
+def test_a_judge_with_probes_is_offered_added_and_kept(repo):
+    repo.commit({"app.py": "A = 1\n"})
+    workflow, settings = repo.root / ".github/workflows/gatekeeper.yml", repo.root / "gatekeeper.toml"
+    assert "--judge" in repo.cli("init").stdout
+    assert "judge-api-key" not in workflow.read_text()
+    assert "GATEKEEPER_JUDGE_API_KEY" in repo.cli("init", "--judge", "anthropic:some-model", "--force").stdout
+    assert "kept the judge's settings" in repo.cli("init", "--judge", "openai:other").stdout
+    repo.cli("init", "--force", "--auto")
+    assert "judge-api-key: ${{ secrets.GATEKEEPER_JUDGE_API_KEY }}" in workflow.read_text()
+    written = tomllib.loads(settings.read_text())
+    assert (written["judge"], written["human"]) == (
+        {"provider": "anthropic", "model": "some-model", "probes": 10},
+        {"mode": "auto"},
+    )
+    assert "anthropic:MODEL" in repo.cli("init", "--judge", 'x"y').stderr

@@ -47,5 +47,6 @@ publish:
     - uses: %LIGHT_ACTION%
       with:
         %INPUTS%
+        %JUDGE_KEY%
         reports: ${{ runner.temp }}/reports
         fail-on-hold: false

@@ -35,5 +35,6 @@ jobs:
       - uses: %LIGHT_ACTION%
         with:
           %INPUTS%
+          %JUDGE_KEY%
           reports: ${{ runner.temp }}/reports
           fail-on-hold: false

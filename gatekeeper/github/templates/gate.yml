@@ -20,6 +20,7 @@ gate:
       with:
         %CHECKING_INPUTS%
         %CACHE_INPUT%
+        %JUDGE_KEY%
         fail-on-hold: false
       %VARIABLES%
     %SAVING_FOR_FORKS%
