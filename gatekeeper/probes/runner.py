@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from gatekeeper.probes.results import Probe, Run, Status
@@ -86,26 +86,27 @@ class _Sides:
         return Run.of(test, base, limit), Run.of(test, head, limit)
 
     def repeat(self, first_round: Mapping[str, tuple[Run, Run]]) -> dict[str, list[tuple[Run, Run]]]:
-        """The other rounds. Each has new processes and another hash seed, so that chance at import time shows too."""
-        if not first_round:
-            return {}
-        sides = [(side, _limit_for_repeats(at, first_round.values())) for at, side in enumerate((self.base, self.head))]
-        observed = self.executor.run_sealed(
-            [
-                replace(side, tests=list(first_round), timeout_each=limit, hash_seed=seed)
-                for seed in range(1, ROUNDS)
-                for side, limit in sides
-            ]
-        )
-        rounds = list(zip(observed[::2], observed[1::2], strict=True))
-        (_, on_base), (_, on_head) = sides
+        """The other rounds. Each has new processes and another hash seed, so that chance at import time shows too.
+
+        A test that passed on neither side says nothing of the base, and is repeated on the head alone.
+        """
+        differing = {test: runs for test, runs in first_round.items() if any(each.passed for each in runs)}
+        on_base = self._again(self.base, differing, side=0)
+        on_head = self._again(self.head, first_round, side=1)
         return {
-            test: [(Run.of(test, base, on_base), Run.of(test, head, on_head)) for base, head in rounds]
-            for test in first_round
+            test: list(zip(on_base.get(test, [base] * (ROUNDS - 1)), on_head[test], strict=True))
+            for test, (base, _) in first_round.items()
         }
 
-
-def _limit_for_repeats(side: int, first_round: Collection[tuple[Run, Run]]) -> float:
-    """Return the seconds for each test on one side. A side that ended gets ample time, in case the machine is busy."""
-    limit = max(_limit_after(each.seconds) for runs in first_round for each in runs)
-    return limit if any(runs[side].status is Status.HUNG for runs in first_round) else max(limit, LONGEST_LIMIT)
+    def _again(
+        self, experiment: Experiment, first_round: Mapping[str, tuple[Run, Run]], side: int
+    ) -> dict[str, list[Run]]:
+        """Repeat these tests on one side. If they all ended there, they get ample time, in case the machine is busy."""
+        if not first_round:
+            return {}
+        limit = max(_limit_after(each.seconds) for runs in first_round.values() for each in runs)
+        if all(runs[side].status is not Status.HUNG for runs in first_round.values()):
+            limit = max(limit, LONGEST_LIMIT)
+        experiment = replace(experiment, tests=list(first_round), timeout_each=limit)
+        observed = self.executor.run_sealed([replace(experiment, hash_seed=seed) for seed in range(1, ROUNDS)])
+        return {test: [Run.of(test, each, limit) for each in observed] for test in first_round}

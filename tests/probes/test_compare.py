@@ -161,3 +161,14 @@ def test_a_probe_finds_no_secret_and_no_network(repo, compare, tmp_path, monkeyp
             + "def test_has_what_it_needs():\n    import cafe._version\n    os.environ['CAFE_MODE']\n"
         )
     assert outcomes(found) == ["broken"] * len(attempts) + ["same"]
+
+
+@pytest.mark.slow
+def test_a_hang_is_a_regression_although_the_base_is_sometimes_slow(repo, tmp_path):
+    probe = tmp_path / "hunch.py"
+    slow_for_one_seed = "time.sleep(4 * (os.environ['PYTHONHASHSEED'] == '2'))"
+    probe.write_text(
+        f"import os, time\nfrom cafe.bill import tip\ndef test_it():\n    {slow_for_one_seed}\n    tip(1, 1)\n"
+    )
+    repo.propose({SOURCE: swap("    if rate < 0:", "    __import__('time').sleep(999)\n    if rate < 0:")})
+    assert repo.cli("compare", probe, "--base", "main").stdout.startswith("regressed")
