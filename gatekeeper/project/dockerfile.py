@@ -25,12 +25,21 @@ class Source(NamedTuple):
 
     pattern: str
     line: int
+    destination: str = "/"  # in the image
 
 
 @dataclass
 class _Stage:
     sources: list[Source]
     command: list[str]
+    folder: str = "/"  # its WORKDIR
+
+    def under(self, path: str) -> list[Source]:
+        """Return the sources that may be in this folder. One that none was copied to was built, perhaps from all."""
+        folder = posixpath.normpath(posixpath.join("/", path)).rstrip("/") + "/"
+        inside = [each for each in self.sources if f"{each.destination}/".startswith(folder)]
+        above = [each for each in self.sources if folder.startswith(each.destination.rstrip("/") + "/")]
+        return [*inside, *above] if inside else self.sources
 
 
 @dataclass(frozen=True)
@@ -83,22 +92,27 @@ class Image:
 
     @cached_property
     def _last_stage(self) -> _Stage:
-        """A stage counts as having all the files of any stage that it starts from or copies from."""
         stages: dict[str, _Stage] = {}  # by name, and by number
         stage, number = _Stage([], []), 0
         for keyword, arguments, line in self._instructions():
             words = [word for word in _WORD.findall(arguments) if not word.startswith("--")]
             if keyword == "FROM" and words:
                 parent = stages.get(words[0].lower(), _Stage([], []))
-                stage = _Stage([*parent.sources], [*parent.command])
+                stage = _Stage([*parent.sources], [*parent.command], parent.folder)
                 stages |= dict.fromkeys([str(number), *(name.lower() for name in words[2:])], stage)
                 number += 1
             elif keyword in ("CMD", "ENTRYPOINT"):
                 stage.command += words
-            elif keyword in ("COPY", "ADD", "RUN"):
+            elif keyword == "WORKDIR" and words:
+                stage.folder = posixpath.join(stage.folder, words[0])
+            elif keyword in ("COPY", "ADD", "RUN") and words:
+                is_known = keyword != "RUN" and "$" not in stage.folder + words[-1]
+                destination = posixpath.normpath(posixpath.join(stage.folder, words[-1])) if is_known else "/"
+                taken = [Source(pattern, line) for pattern in _from_the_context(keyword, arguments, words)]
                 for name in re.findall(r"(?:--|,)from=([\w.-]+)", arguments):
-                    stage.sources += stages[name.lower()].sources if name.lower() in stages else []
-                stage.sources += (Source(pattern, line) for pattern in _from_the_context(keyword, arguments, words))
+                    other = stages.get(name.lower(), _Stage([], []))
+                    taken += [each for path in (words[:-1] if is_known else ["/"]) for each in other.under(path)]
+                stage.sources += (each._replace(destination=destination) for each in dict.fromkeys(taken))
         return stage
 
     def _instructions(self) -> Iterator[tuple[str, str, int]]:

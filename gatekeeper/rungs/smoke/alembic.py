@@ -190,6 +190,9 @@ class Comparison:
         if self.after.order_error and not self.before.order_error:
             message = f"Alembic cannot put the migrations in order: {self.after.order_error}"
             yield finding("smoke/broken-migration", message, path, detail=f"$ {self._tool} history")
+        elif self.after.order_error:
+            cause = one_line(self.after.order_error)
+            yield finding("smoke/not-checked", f"the migrations cannot be loaded on the base either: {cause}", path)
         heads = self.after.heads
         if len(heads) > max(1, len(self.before.heads)):
             message = f"the migrations have {len(heads)} heads: {', '.join(heads)}"

@@ -23,7 +23,7 @@ _PARSES_ARGUMENTS = (
 )
 _HAS_CLICK_COMMANDS = r"@click\.|from click import"
 _RUNS_AS_A_SCRIPT = r"""__name__ *== *["']__main__"""
-_PARSERS = ("click", "typer", "rich_click")
+_PARSERS = ("click", "typer", "rich", "rich_click")  # Typer prints its help with rich
 _MOST_COMMANDS = 12  # a judgement: each takes a process
 
 
@@ -85,6 +85,8 @@ def _of_script(side: Project, path: str) -> Iterator[tuple[str, Origin]]:
     module = side.module_of(path)
     if MANAGEMENT_COMMAND.search(path):
         yield f"{module}:Command{HELP}", Origin(f"`python manage.py {module.rpartition('.')[2]} --help`", path)
+    elif path.endswith("__init__.py"):
+        return  # `python -m` runs a package's __main__.py
     elif path.endswith("__main__.py") or side.mentioning(_RUNS_AS_A_SCRIPT, [path]):
         if module and posixpath.join(posixpath.dirname(path), "__init__.py") in side.tree:
             yield f"{module}:__main__{HELP}", Origin(f"`python -m {module.removesuffix('.__main__')} --help`", path)
@@ -102,10 +104,13 @@ def _finding(change: ProjectChange, origin: Origin, outcome: Outcome) -> Finding
     """A command may do anything before it parses, so it fails only for what nothing from outside could mend."""
     failure = outcome.failure
     path, line = (failure.path, failure.line) if failure.path else (origin.path, None)
-    is_an_accident = not (failure.is_deliberate or failure.from_library)
-    is_from_the_parser = failure.library in _PARSERS or OptionsDoNotFit.__name__ in failure.kinds
-    is_mistake = is_certain_mistake(change, failure) or is_from_the_parser or is_an_accident
-    if is_mistake and not outcome.needs and "SystemExit" not in failure.kinds:
+    is_from_the_parser = not failure.lacks and (
+        failure.library in _PARSERS or OptionsDoNotFit.__name__ in failure.kinds
+    )
+    is_an_accident = not (outcome.needs or failure.is_deliberate or failure.from_library)
+    if (
+        is_from_the_parser or is_an_accident or is_certain_mistake(change, failure)
+    ) and "SystemExit" not in failure.kinds:
         return finding(
             "smoke/command", f"{origin.what} does not start: {failure}", path, line, detail=failure.traceback
         )

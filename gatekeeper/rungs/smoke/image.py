@@ -50,7 +50,7 @@ def findings(change: ProjectChange, path: str, was_read: Callable[[str], bool]) 
     """Yield what the image of the Dockerfile at `path` lacks on the head, and did not lack on the base."""
     image, old_image = Image(change.head.tree, path), Image(change.base.tree, change.old_path(path))
     context = old_image.context if old_image.sources else image.context
-    for source in dict.fromkeys(image.sources):
+    for source in {each.pattern: each for each in image.sources}.values():
         if "*" not in source.pattern and old_image.matches(source, context) and not image.matches(source, context):
             message = f"{path} copies {source.pattern}, which is gone"
             yield finding(_RULE, message, path, source.line, fix="copy it from its new place, or remove that line")
@@ -64,7 +64,7 @@ def findings(change: ProjectChange, path: str, was_read: Callable[[str], bool]) 
     if new := [each for each in missing if each not in old]:
         message = f"the image of {path} lacks {name_some(new)}, although {missing[new[0]]}"
         fix = "take it out of .dockerignore" if image.ignores(new[0]) else ""
-        yield finding(_RULE, message, path, image.sources[-1].line, fix=fix)
+        yield finding(_RULE, message, path, max(each.line for each in image.sources), fix=fix)
 
 
 @dataclass(frozen=True)

@@ -44,9 +44,15 @@ def _was_required(base: Project, name: str) -> bool:
 
 
 def _is_always_needed(head: Project, variable: Variable) -> bool:
-    """False if it is read only in some branch, if its absence is handled, or if the code or the platform sets it."""
+    """Whether the code cannot go on without it.
+
+    It can if it reads the variable only in a branch or after an early return, asks for it first, or sets it itself.
+    """
     for outer in variable.file.around(variable.node):
         if isinstance(outer, Function):
+            earlier = (each for each in outer.body if isinstance(each, ast.If) and each.lineno < variable.node.lineno)
+            if any(isinstance(each.body[-1], ast.Return) for each in earlier):
+                return False
             break
         if isinstance(outer, ast.If | ast.IfExp | ast.Try | ast.match_case | ast.BoolOp):
             return False

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from gatekeeper.project.model import Project
@@ -40,6 +41,8 @@ class Check(NamedTuple):
 
 
 _CHECK_BROKEN = "smoke/check-broken"
+_NOT_CHECKED = "smoke/not-checked"
+_COULD_NOT_CHECK = "could not check "
 _DOES_NOT_LOAD = ("smoke/import", "smoke/new-requirement")
 _IMPORTS = Check("imports", imports.check, imports.plant)
 _WARNINGS = Check("the tests' warnings", new_warnings.check, lambda _: None, lambda _: True)
@@ -78,7 +81,23 @@ def run(context: Context, prepared: Prepared) -> RungResult:
         places = {(each.path, each.line) for each in not_loading}
         others = (each for each in findings if (each.path, each.line) not in places and each.rule != _CHECK_BROKEN)
         findings = [*not_loading, *others]
+    findings = _one_for_each_obstacle(findings)
     return RungResult.of("smoke", headlines.summary(findings) or f"checked {', '.join(results)}", findings)
+
+
+def _one_for_each_obstacle(findings: list[Finding]) -> list[Finding]:
+    """Merge the warnings of checks that could not run for the same reason."""
+    kept: dict[object, Finding] = {}
+    for found in findings:
+        checks, _, reason = found.message.partition(": ")
+        if found.rule != _NOT_CHECKED or found.path or not checks.startswith(_COULD_NOT_CHECK):
+            kept[found] = found
+        elif reason in kept:
+            earlier = kept[reason].message.partition(": ")[0]
+            kept[reason] = replace(found, message=f"{earlier}, {checks.removeprefix(_COULD_NOT_CHECK)}: {reason}")
+        else:
+            kept[reason] = found
+    return list(kept.values())
 
 
 def prepare(context: Context) -> Prepared:
@@ -119,4 +138,4 @@ def findings_of(check: Check, subject: Subject) -> list[Finding] | None:
         message = f"{check.name} could be checked on the base, and now cannot: {error}"
         return [finding(rule, message, detail=error.detail)]
     except CannotCheck as error:
-        return [finding("smoke/not-checked", f"could not check {check.name}: {error}", detail=error.detail)]
+        return [finding(_NOT_CHECKED, f"{_COULD_NOT_CHECK}{check.name}: {error}", detail=error.detail)]

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import ast
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from gatekeeper.core.schema import build
@@ -19,6 +20,8 @@ from gatekeeper.rungs.smoke.project_change import ProjectChange
 from gatekeeper.rungs.smoke.subject import Subject
 from gatekeeper.rungs.smoke.what_to_import import can_import
 from gatekeeper.syntax import templates
+from gatekeeper.syntax.imports import imported_names
+from gatekeeper.syntax.source import dotted, last_name
 
 _USES_JINJA = r"(from|import) (jinja2|flask)\b|Jinja2Templates"
 _MAKES_AN_ENGINE_OR_AN_APP = r"\b(Flask|FastAPI|Starlette|Jinja2Templates|\w*Environment)\("
@@ -28,6 +31,7 @@ _OFFERS_SOMETHING = re.compile(
     r"urlpatterns|url_rule|Blueprint|Router|Route\(|@\w+\.(route|get|post|put|patch|delete)\("
     r"|\.filters\b|template_(filter|test)|Library\(|TEMPLATES|INSTALLED_APPS|" + _MAKES_AN_ENGINE_OR_AN_APP
 )
+_RENDERS = re.compile(r"django\.shortcuts\.render|django\.template\.loader\.render_to_string|flask\.render_template")
 _MOST_MODULES = 20
 
 
@@ -58,7 +62,10 @@ def check(subject: Subject) -> list[Finding] | None:
     head = subject.head
     edits_a_template = any(_is_template(subject.side_with(path), path) for path in subject.touched)
     texts = (side.tree.text(path) for path in subject.touched_sources for side in (subject.base, head))
-    if not (edits_a_template or any(map(_OFFERS_SOMETHING.search, texts))) or not _templates(head):
+    old_names, names = (
+        {name for *_, name in _rendered(side, subject.touched_sources)} for side in (subject.base, head)
+    )
+    if not (edits_a_template or names - old_names or any(map(_OFFERS_SOMETHING.search, texts))) or not _templates(head):
         return None
     if not (_django_site(subject, head) or head.mentioning(_USES_JINJA)):
         return None
@@ -80,6 +87,23 @@ def _templates(side: Project) -> list[str]:
     return [path for path in side.tree.files if _is_template(side, path) and templates.has_tags(side.tree, path)]
 
 
+def _rendered(side: Project, paths: Iterable[str]) -> Iterator[tuple[str, int, str]]:
+    """Yield the path, the line and the name of each template that a view names in a string."""
+    for file in filter(None, map(side.file, side.mentioning(r"render|TemplateResponse|template_name", paths))):
+        from_a_framework = {name for name, origin in imported_names(file) if _RENDERS.fullmatch(origin)}
+        for node in file.parents:
+            values: list[ast.expr] = []
+            if isinstance(node, ast.Call) and (
+                dotted(node) in from_a_framework or last_name(node) == "TemplateResponse"
+            ):
+                values = node.args[:2]
+            elif isinstance(node, ast.Assign) and dotted(node.targets[0]) == "template_name":
+                values = [node.value] if isinstance(file.parents[node], ast.ClassDef) else []
+            for value in values:
+                if isinstance(value, ast.Constant) and re.fullmatch(r"[\w./-]+\.\w+", str(value.value)):
+                    yield file.path, value.lineno, str(value.value)
+
+
 def _django_site(subject: Subject, side: Project) -> dict[str, object] | None:
     """Return how to set Django up, if there are real settings. Made-up ones know of no engine and no route."""
     how = how_to_set_up(subject.python, side)
@@ -93,6 +117,7 @@ def _run(subject: Subject, side: Project) -> Answer:
     request = {
         "paths": paths,
         "django": _django_site(subject, side),
+        "rendered": list(_rendered(side, filter(side.is_product, side.sources))),
         "modules": [side.module_of(path) for path in makers[:_MOST_MODULES]],
         "surely_jinja": [
             path for path in paths if re.search(rf"""["'/]{re.escape(posixpath.basename(path))}["']""", named)

@@ -26,6 +26,8 @@ CASES = {
     "two options with one name": ("command: `shop --help` does not start: ArgumentError", {CLI: parser(OPTION, OPTION)}),
     "one more option": (None, {CLI: parser(OPTION)}),
     "a percent sign in a subcommand's help": ("does not start", {CLI: parser("parser.add_subparsers().add_parser('sell').add_argument('-r', help='5% off')")}),
+    "a package that cannot be run": (None, {"shop/__init__.py": parser() + SCRIPT}),
+    "the help of a Click subcommand": ("in the help of its subcommand `sell`", {CLI: click_command("dry_run, rate", "@click.option('--rate', type=type('Nameless', (click.ParamType,), {})())")}),
     "broken before": (None, {CLI: append("# more\n")}, {CLI: parser(OPTION, OPTION)}),
     "a parser in another module": ("`shop --help`", {"shop/options.py": parser(OPTION, OPTION)}, {CLI: "from shop.options import main\n", "shop/options.py": parser()}),
     "a script": ("`python tools/stock-take.py --help`", {"tools/stock-take.py": parser(OPTION, OPTION) + SCRIPT}),
@@ -74,3 +76,10 @@ SYSTEM_CHECKS = {
 def test_a_django_site_must_pass_its_system_checks(repo, name):
     words, head, *base = SYSTEM_CHECKS[name]
     assert_says(findings(repo, "Django's system checks", head, *base or [None], DJANGO), words)
+
+
+@pytest.mark.slow
+def test_checks_that_one_obstacle_stops_share_a_warning(repo):
+    base = {"settings.py": append("open('/no/such.ini')\n"), "gatekeeper.toml": "tests.enabled = false\n"}
+    messages = [each.message for each in repo.propose(ORDERED, base, DJANGO).rung("smoke").findings]
+    assert any(each.startswith("could not check Django migrations, Django's system checks: ") for each in messages)

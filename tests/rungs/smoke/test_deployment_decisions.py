@@ -10,6 +10,8 @@ PRICE = "shop/price.py"
 COPIES = "FROM python\nCOPY shop/__init__.py shop/price.py \\\n  # the cart\n  shop/cart.py shop/\nCMD [\"python\", \"-m\", \"shop.cart\"]\n"  # fmt: skip
 TAX = {"shop/tax.py": "RATE = 1\n", PRICE: prepend("from shop import tax")}
 RATES = {"rates/eu.json": "{}", PRICE: append("RATES = open('rates/eu.json')\n")}
+COMMON = {"common/tax.py": "RATE = 1\n", PRICE: prepend("from common import tax")}
+BUILDER = "FROM python AS build\nWORKDIR /app\nCOPY shop shop\nCOPY common ./common\nFROM python\n"
 SERVICE = {
     "docker/api/Dockerfile": "FROM python\nCOPY services/api/main.py /app/\nCMD uvicorn main:app\n",
     "services/api/main.py": "app = 1\n",
@@ -21,6 +23,8 @@ IMAGE_CASES = {
     "copied by a pattern": (None, TAX, "FROM python\nCOPY shop/*.py shop/\n"),
     "copied whole": (None, TAX, "FROM python\nCOPY --chown=app . .\n"),
     "copied in an earlier stage": (None, TAX, "FROM python AS build\nCOPY . .\n" + COPIES + "COPY --from=build /venv /venv\n"),
+    "left in an earlier stage": ("lacks common/tax.py", COMMON, BUILDER + "COPY --from=build /app/shop shop\n"),
+    "taken from it with the rest": (None, COMMON, BUILDER + "COPY --from=build /app /app\n"),
     "an earlier stage that is not used": ("lacks shop/tax.py", TAX, "FROM python AS test\nCOPY . .\n" + COPIES),
     "mounted while it is installed": (None, TAX, COPIES + "RUN --mount=type=bind,target=/src pip install /src\n"),
     "named by a variable": (None, TAX, COPIES + "COPY ${PART}/ ./\n"),
@@ -99,6 +103,7 @@ VARIABLE_CASES = {
     "a setting with a default": (None, SETTINGS + " = ''\n", EXAMPLE),
     "optional": (None, "os.environ.get('SHOP_BANK')\n", EXAMPLE),
     "only for one feature": (None, f"if PORT == 443:\n    {REQUIRED}", EXAMPLE),
+    "after an early return": (None, f"def pay():\n    if not os.getenv('SHOP_BANK'):\n        return\n    {REQUIRED}", EXAMPLE),
     "set by the platform": (None, "os.environ['HOME']\n", EXAMPLE),
     "only moved": (None, REQUIRED, EXAMPLE | {"shop/pay.py": f"import os\n{REQUIRED}"}),
     "one of two deployments": ("in live.yaml", REQUIRED, {"live.yaml": "SHOP_KEY: a\n", "stage.yaml": "SHOP_KEY: a\nSHOP_BANK: b\n"}),

@@ -83,6 +83,7 @@ ALEMBIC_CASES = {
     "an env.py that imports what is not there": ("check-broken", {"migrations/env.py": swap("library.models", "library.tables")}),
     "a migration that ends the process": ("check-broken", revision("b", "a", "__import__('os')._exit(1)")),
     "the same on the base": ("not-checked", COLUMN, revision("b", "a", "__import__('os')._exit(1)")),
+    "an old migration that does not load": ("not-checked", COLUMN, {"migrations/versions/z.py": "down_revision = 1 / 0\n"}),
     "a migration that needs a package": ("new-requirement", {"migrations/versions/z.py": "import no_such_package\n"}),
     "migrated on another database only": ("add column books.tags", only_on("mysql"), {"migrations/env.py": POSTGRES["migrations/env.py"]}),
     "migrated on its own database only": (None, only_on("postgresql"), {"migrations/env.py": POSTGRES["migrations/env.py"]}),

@@ -29,6 +29,8 @@ ONLY_WHEN_DEBUGGING = swap("    return app", "    if app.debug:\n        app.add
 JINJA_CASES = {
     "a view is renamed": ("broken-template: the template cannot be rendered: there is no route items", {APP: swap("def items", "def all_items")}),
     "renamed in both": (None, {APP: swap("def items", "def all_items"), PAGE: swap("'items'", "'all_items'")}),
+    "a route gains an argument": ("no route items with these arguments", {APP: swap('"/items"', '"/items/<shelf>"')}),
+    "a view names a missing template": ("no template list.html", {APP: swap("page.html", "list.html")}),
     "an unclosed tag": ("Unexpected end of template", {PAGE: append("{% if sale %}\n")}),
     "an unknown filter in a branch": ("no filter named money", {PAGE: append("{% if sale %}{{ 1 | money }}{% endif %}\n")}),
     "a missing template": ("no template footer.html", {PAGE: append("{% include 'footer.html' %}\n")}),
@@ -57,6 +59,23 @@ DJANGO_CASES = {
     "a route is renamed": ("no route library:books", {"urls.py": swap("'books'", "'shelf'")}),
     "the namespace is left out": ("broken-template", {BOOKS: append("{% if a %}{% url 'books' %}{% endif %}\n")}),
     "a library is not loaded": ("Invalid block tag on line 2: 'static'", {BOOKS: append("{% static 'a.css' %}\n")}),
+    "a route gains an argument": (
+        "takes other arguments: page",
+        {"urls.py": swap("path('', print", "path('<int:page>', print")},
+    ),
+    "and is given it": (
+        None,
+        {
+            "urls.py": swap("path('', print", "path('<int:page>', print"),
+            BOOKS: "{% url 'library:books' 1 %}{% url 'library:books' page=1 %}\n",
+        },
+    ),
+    "a view names a missing template": (
+        "no template shelf.html",
+        {
+            "library/views.py": "from django.shortcuts import render\ndef view(request):\n    return render(request, 'shelf.html')\n"
+        },
+    ),
     "a missing parent": ("no template base.html", {BOOKS: "{% extends 'base.html' %}\n"}),
     "a route that may be missing": (None, {BOOKS: append("{% url 'help' as link %}{% url name %}\n")}),
 }

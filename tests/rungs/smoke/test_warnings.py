@@ -44,9 +44,9 @@ def test_another_warning_is_shown_if_its_statement_is_new(line, message, words):
 
 
 @pytest.mark.parametrize(("word", "expected"), [("", ["smoke/never-awaited"]), pytest.param("await", [], marks=pytest.mark.slow)])  # fmt: skip
-def test_the_call_is_found_although_the_coroutine_is_dropped_later(repo, word, expected):
+def test_the_call_is_found_although_the_coroutine_is_dropped_later_and_in_a_thread(repo, word, expected):
     source = f"\n\nasync def is_open():\n    return True\n\n\nasync def order():\n    ok = {word} is_open()\n    if ok:\n        return 1\n"  # fmt: skip
-    test = "\n\ndef test_order():\n    import asyncio, cafe.bill\n    assert asyncio.run(cafe.bill.order()) == 1\n"
+    test = "\n\ndef test_order():\n    import asyncio, cafe.bill\n    assert asyncio.run(asyncio.to_thread(asyncio.run, cafe.bill.order())) == 1\n"
     result = repo.propose({SOURCE: append(source), TESTS: append(test)}).rung("smoke")
     assert rules(result) == expected
     assert all((each.path, each.line) == (SOURCE, 16) for each in result.findings)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib
 import os
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 HELP, CLICK = " --help", " --click"  # how the two kinds of target end
@@ -24,6 +26,7 @@ def try_target(target: str) -> None:
     except SystemExit as end:
         if end.code:
             raise
+        _format_the_help_of_click_commands(end)
 
 
 def _start(module: str, name: str) -> None:
@@ -49,10 +52,40 @@ def _format_the_help_of_subcommands_too() -> None:
         parser.format_help()
         for action in parser._actions:
             if isinstance(action, argparse._SubParsersAction):
-                for inner in action.choices.values():
-                    format_all(inner)
+                for name, inner in action.choices.items():
+                    with _naming_the_subcommand(name):
+                        format_all(inner)
 
     argparse.ArgumentParser.print_help = format_all  # type: ignore[method-assign, assignment]
+
+
+def _format_the_help_of_click_commands(end: SystemExit) -> None:
+    """Do the same for the subcommands of the Click or Typer command that has just printed its help and exited."""
+    import traceback
+
+    def format_all(command: Any, parent: Any) -> None:
+        for name, inner in getattr(command, "commands", {}).items():
+            with _naming_the_subcommand(name):
+                context = inner.context_class(inner, parent, info_name=name, **inner.context_settings)
+                inner.get_help(context)
+                format_all(inner, context)
+
+    frames = (frame for frame, _ in traceback.walk_tb(end.__traceback__))
+    if top := next((frame.f_locals["self"] for frame in frames if _is_a_command(frame.f_locals.get("self"))), None):
+        format_all(top, top.context_class(top, **top.context_settings))
+
+
+def _is_a_command(thing: object) -> bool:
+    return hasattr(type(thing), "context_class") and hasattr(type(thing), "get_help")
+
+
+@contextlib.contextmanager
+def _naming_the_subcommand(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        error.args = (f"{error} (in the help of its subcommand `{name}`)",)
+        raise
 
 
 def _check_click_commands(module: Any) -> None:

@@ -66,11 +66,17 @@ def _unknown_filters(environment: Any, tree: Any) -> Iterator[Problem]:
 def _missing_templates(environment: Any, tree: Any, own_name: str) -> Iterator[Problem]:
     for node in tree.find_all((nodes.Extends, nodes.Include, nodes.Import, nodes.FromImport)):
         name = getattr(node.template, "value", None)
-        if isinstance(name, str) and not getattr(node, "ignore_missing", False):
-            try:
-                environment.loader.get_source(environment, environment.join_path(name, own_name))
-            except jinja2.TemplateNotFound:
-                yield {"text": f"there is no template {name}", "line": node.lineno}
+        is_needed = isinstance(name, str) and not getattr(node, "ignore_missing", False)
+        if is_needed and not can_load(environment, environment.join_path(name, own_name)):
+            yield {"text": f"there is no template {name}", "line": node.lineno}
+
+
+def can_load(environment: Any, name: str) -> bool:
+    try:
+        environment.loader.get_source(environment, name)
+    except jinja2.TemplateNotFound:
+        return False
+    return True
 
 
 def _missing_routes(tree: Any, apps: list[Any]) -> Iterator[Problem]:
@@ -79,15 +85,23 @@ def _missing_routes(tree: Any, apps: list[Any]) -> Iterator[Problem]:
         name = getattr(call.args[0], "value", None) if is_url_for and call.args else None
         if isinstance(name, str) and not any(_has_route(app, name, call) for app in apps):
             last = re.split(r"[.:]", name)[-1]
+            is_named = any(name in getattr(app, "view_functions", ()) for app in apps)
             is_elsewhere = any(_has_route(app, f".{last}", call) for app in apps if hasattr(app, "view_functions"))
-            yield {"text": f"there is no route {name}", "line": call.lineno, "route": "" if is_elsewhere else last}
+            text = f"there is no route {name}" + (" with these arguments" if is_named else "")
+            yield {"text": text, "line": call.lineno, "route": "" if is_elsewhere or is_named else last}
 
 
 def _has_route(app: Any, name: str, call: Any) -> bool:
     if hasattr(app, "view_functions"):  # Flask, where ".list" is a route of the blueprint that renders the template
-        endpoints = [rule.endpoint for rule in app.url_map.iter_rules()]
-        is_relative_match = name.startswith(".") and any(f".{endpoint}".endswith(name) for endpoint in endpoints)
-        return bool(name in endpoints or is_relative_match or app.url_build_error_handlers)
+        rules = [
+            rule
+            for rule in app.url_map.iter_rules()
+            if rule.endpoint == name or (name.startswith(".") and f".{rule.endpoint}".endswith(name))
+        ]
+        gets_more = call.dyn_kwargs is not None or any(app.url_default_functions.values())
+        given = {keyword.key for keyword in call.kwargs}
+        fits = any(gets_more or rule.arguments <= given.union(rule.defaults or ()) for rule in rules)
+        return fits or bool(app.url_build_error_handlers)
     try:
         app.url_path_for(name, **{keyword.key: "1" for keyword in call.kwargs})
     except Exception as error:  # any other is about the made-up value

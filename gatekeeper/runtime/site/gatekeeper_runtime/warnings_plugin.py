@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import sys
+import threading
 from typing import Any
 
 from . import events, recorder
@@ -19,6 +20,7 @@ class Warnings:
     def __init__(self) -> None:
         self._logged: set[events.Warned] = set()
         sys.set_coroutine_origin_tracking_depth(1)
+        _track_origins_in_new_threads()
 
     def pytest_warning_recorded(self, warning_message: Any, nodeid: str) -> None:
         text = str(warning_message.message)
@@ -34,3 +36,15 @@ class Warnings:
         if event not in self._logged:
             self._logged.add(event)
             recorder.write(event, nodeid and test_id(nodeid))
+
+
+def _track_origins_in_new_threads() -> None:
+    """The setting is one of each thread, and a test client runs the application in a thread of its own."""
+    thread: Any = threading.Thread
+    begin = thread._bootstrap_inner
+
+    def begin_tracking(self: Any) -> None:
+        sys.set_coroutine_origin_tracking_depth(1)
+        begin(self)
+
+    thread._bootstrap_inner = begin_tracking
