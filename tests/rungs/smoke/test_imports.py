@@ -143,9 +143,9 @@ def test_the_finding_has_the_place_and_a_command_that_shows_it(repo):
     assert found.detail.startswith("$ python -c 'import shop.cart'\n")
 
 
-def test_an_edit_inside_a_function_runs_no_check(repo):
+def test_an_edit_inside_a_function_starts_no_process(repo):
     result = repo.propose({"shop/price.py": swap("+ RATE", "+ RATE + 1")}, None, SHOP).rung("smoke")
-    assert result.status == "skipped"
+    assert result.summary == "checked the oldest Python"
 
 
 CALLERS = {
@@ -164,7 +164,7 @@ def test_an_edit_inside_a_function_that_an_import_calls_is_checked(repo, name):
 
 def test_a_clean_result_does_not_outlive_an_edit_inside_a_function(repo):
     repo.propose(CALLERS["another module"], {"gatekeeper.toml": "tests.enabled = false"}, SHOP)
-    assert repo.rung("smoke", use_cache=True).summary == "checked imports"
+    assert repo.rung("smoke", use_cache=True).summary == "checked imports, the oldest Python"
     assert repo.write({"shop/price.py": swap("+ RATE", "+ str(RATE)")}).rung("smoke", use_cache=True).status == "fail"
 
 

@@ -44,7 +44,7 @@ ALEMBIC = {
     "two heads": (CLEAN, replace(CLEAN, heads=("b", "c")), ["migration-heads: the migrations have 2 heads: b, c"]),
     "two heads before": (replace(CLEAN, heads=("a", "c")), replace(CLEAN, heads=("b", "c")), []),
     "a missing parent": (CLEAN, NO_ORDER, ["broken-migration"]),
-    "a missing parent before": (NO_ORDER, NO_ORDER, []),
+    "a missing parent before": (NO_ORDER, NO_ORDER, ["not-checked"]),
     "an env.py that never ran": (ENV_FAILS, ENV_FAILS, ["not-checked"]),
     "an env.py that needs something new": (CLEAN, ENV_FAILS, ["new-requirement: migrations/env.py no longer runs: ValueError: no"]),
     "an env.py with a mistake": (CLEAN, replace(ENV_FAILS, env_error_is_a_mistake=True), ["check-broken"]),
