@@ -32,8 +32,26 @@ def check(subject: Subject) -> list[Finding] | None:
     def was_read(path: str) -> bool:
         return needs_the_tests(subject) and path in subject.files_read()
 
-    paths = _dockerfiles(subject.head) if subject.touched else []
-    return [each for path in paths for each in findings(subject, path, was_read)] if paths else None
+    paths = _dockerfiles(subject.head)
+    if not (paths and _may_alter_what_is_needed_or_copied(subject)):
+        return None
+    return [each for path in paths for each in findings(subject, path, was_read)]
+
+
+def _may_alter_what_is_needed_or_copied(change: ProjectChange) -> bool:
+    base, head = change.base.tree, change.head.tree
+    for path in change.touched:
+        if (
+            path not in base
+            or path not in head
+            or dockerfile.NAME.search(path)
+            or path.endswith((".dockerignore", ".sh"))
+        ):
+            return True
+    strings = (
+        [set(_PATH_IN_A_STRING.findall(tree.text(path))) for tree in (base, head)] for path in change.touched_sources
+    )
+    return bool(change.new_imports) or any(new - old for old, new in strings)
 
 
 def needs_the_tests(change: ProjectChange) -> bool:

@@ -2,7 +2,7 @@
 
 import pytest
 from projects import append, swap
-from smoke_samples import PYPROJECT, assert_says, change_in_memory, prepend
+from smoke_samples import PYPROJECT, assert_says, change_in_memory, findings, prepend
 
 from gatekeeper.rungs.smoke import image, listed_variables, oldest_python
 
@@ -117,3 +117,10 @@ VARIABLE_CASES = {
 def test_a_newly_required_variable_must_be_listed_with_the_older_ones(name):
     words, code, lists = VARIABLE_CASES[name]
     assert_says(listed_variables.check(change_in_memory({CONFIG: append(code)}, READS | lists)), words)
+
+
+@pytest.mark.parametrize(("head", "words"), [(TAX, "lacks shop/tax.py"), ({PRICE: swap("20", "21")}, None)])
+def test_the_image_is_looked_at_only_if_files_imports_or_paths_change(repo, head, words):
+    found = findings(repo, "the image", head, {"Dockerfile": COPIES})
+    assert_says(found, words)
+    assert (found is None) == (words is None)
