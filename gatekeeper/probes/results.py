@@ -35,6 +35,7 @@ class Run:
     traceback: str = ""
     seconds: float = 0
     cause: Cause | None = None
+    place: tuple[str, int | None] = ("", None)  # the innermost of the project's lines in the traceback
     reached: frozenset[tuple[str, int]] = frozenset()  # of the lines that were to be recorded
 
     @property
@@ -71,7 +72,9 @@ class Run:
             return cls(Status.NOT_RUN, f"skipped: {result.message}")
         if result.kind is Cause.DENIED:
             return cls(Status.NOT_RUN, f"the sandbox refused it something: {result.message}", result.detail)
-        return cls(Status.FAILED, result.message, result.detail, result.seconds, result.kind)
+        return cls(
+            Status.FAILED, result.message, result.detail, result.seconds, result.kind, (result.path, result.line)
+        )
 
 
 @dataclass(frozen=True)

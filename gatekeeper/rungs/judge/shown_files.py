@@ -19,6 +19,10 @@ SURROUNDING_LINES = 25
 _LOCK_FILE = re.compile(
     r"(^|/)([^/]+\.lock|pylock(\.[\w-]+)?\.toml|(package-lock|npm-shrinkwrap)\.json|(pnpm|conda)-lock\.ya?ml|go\.sum)$"
 )
+MAY_HOLD_A_SECRET = re.compile(
+    r"(?i)(^|/)(\.env(?!.*(example|sample|template))[^/]*|[^/]*\.(env|pem|key|p12|pfx|tfvars|tfstate)|id_(rsa|ed25519)"
+    r"|\.(netrc|npmrc|pypirc)|[^/]*(secret|credential)s?\.(json|ya?ml|toml|ini|txt))$"
+)
 _GENERATED_NAME = re.compile(r"(_pb2(_grpc)?\.pyi?|\.min\.(js|css)|\.(js|css)\.map)$")
 _GENERATED_MARK = re.compile(rb"@generated|do not edit|(auto-?|automatically )generated", re.IGNORECASE)
 # A line of .gitattributes: its pattern, and the two ways to say that this is not generated after all.
@@ -76,6 +80,8 @@ class ShownFiles:
         new = self.change.head.read(file.new or "")
         if all(map(self.excluded.match_file, paths)):
             return "excluded in the settings"
+        if all(map(MAY_HOLD_A_SECRET.search, paths)) and not file.path.endswith(_CODE):
+            return "named like a secret"
         if all(map(_LOCK_FILE.search, paths)):
             return "lock file"
         if all(map(self._is_generated_path, paths)) or (old and _says_generated(old) and _says_generated(new or old)):

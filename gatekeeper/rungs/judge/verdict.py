@@ -96,10 +96,11 @@ def _what_it_did(blocking: list[Finding]) -> str:
     if not blocking:
         return "approved"
     by_rule = Counter(each.rule for each in blocking)
-    by_rule[REGRESSION] += by_rule.pop(PINNED, 0)
     shown = {REGRESSION: "regression", CRASH: "crash", WRONG_ANSWER: "wrong answer", CONTRADICTION: "contradiction"}
     plurals = {CRASH: "crashes"}
     deeds = [f"showed {count(by_rule[rule], shown[rule], plurals.get(rule, ''))}" for rule in shown if by_rule[rule]]
+    if by_rule[PINNED]:
+        deeds.append(f"showed {count(by_rule[PINNED], 'failure')} that a test now expects")
     if by_rule[_OBJECTION]:
         deeds.append(f"made {count(by_rule[_OBJECTION], 'objection')}")
     if by_rule[_UNPROVEN_OBJECTION]:

@@ -35,7 +35,7 @@ def test_a_failure_of_new_code_blocks_only_once_it_is_sorted(propose, model, pro
 
 @pytest.mark.slow
 def test_a_crash_that_the_base_had_is_not_the_changes(propose, model):
-    model.probes = [probe("assert share(9, 0) == 0", why="nobody came"), probe("assert share(9, 3) == 3")]
+    model.probes = [probe("assert share(9, 0) == 0", why="nobody came")]
     rung = propose({SOURCE: swap("total + guests - 1", "guests + total - 1")}, "probes = 2").rung("judge")
     assert (rung.status, model.asked) == ("pass", ["propose", "repair"])
 
@@ -97,3 +97,33 @@ def test_it_is_told_what_the_tests_miss_and_then_what_its_probes_missed(repo, mo
     assert f"{SOURCE}, mean: no test runs lines 12, 13, 14" in first
     assert f"test_one passed on the head, and ran {SOURCE}, lines 12, 14" in second
     assert f"\n{SOURCE}, line 13\n" in second
+
+
+@pytest.mark.slow
+def test_a_deliberate_refusal_is_at_most_a_hold(propose, model):
+    model.probes = [OF_NOTHING]
+    rung = propose({SOURCE: lambda text: REFUSES(MEAN[SOURCE](text))}, "probes = 2").rung("judge")
+    assert rules(rung) == ["judge/wrong-answer"]
+
+
+@pytest.mark.slow
+def test_a_module_that_does_not_load_is_reported_if_the_model_stands_by_its_probe(propose, model):
+    model.probes = model.repairs = [probe("assert WORD", why="it should load", module="cafe.words")]
+    rung = propose({"cafe/words.py": "import re\n\nWORD = re.compile('(')\n"}, "probes = 2").rung("judge")
+    assert (rules(rung), model.asked) == (["judge/wrong-answer"], ["propose", "repair", "sort"])
+
+
+@pytest.mark.slow
+def test_after_a_renaming_the_model_is_shown_the_probe_that_had_blocked(propose, model, server):
+    model.probes = [OF_NOTHING]
+    repo = propose(MEAN, "probes = 2")
+    repo.rung("judge", use_cache=True)
+    model.probes, model.verdict = [], "mistaken"
+    repo.write({SOURCE: swap("def mean", "def average")}).rung("judge", use_cache=True)
+    assert "def test_no_bills" in next(each for each in server.questions if "no longer fit" in each)
+
+
+def test_a_change_to_a_template_alone_is_probed(propose, model):
+    model.probes = []
+    propose({"templates/home.html": "{{ user.name.upper() }}\n"}, "probes = 2").rung("judge")
+    assert model.asked == ["propose"]

@@ -395,3 +395,10 @@ def test_a_model_that_cannot_give_so_long_an_answer_is_asked_for_less(propose, s
     ]
     assert propose().rung("judge").status == "pass"
     assert [request["max_completion_tokens"] for request in server.requests] == [32_000, 8192, 8192]
+
+
+def test_a_file_that_is_named_like_a_secret_is_not_sent(propose, server):
+    propose(CHANGE | {".env.old": None, ".env.example": "KEY=sample\n"}, base={".env.old": "KEY=hidden\n"}).rung(
+        "judge"
+    )
+    assert ["hidden" in server.questions[0], "sample" in server.questions[0]] == [False, True]

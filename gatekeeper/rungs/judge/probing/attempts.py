@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import posixpath
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -54,7 +55,10 @@ class Attempts:
         by_file = {probe["file"]: probe for probe in probes}
 
         def tried(result: Probe) -> TriedProbe:
-            return TriedProbe(by_file[file_of(result.test)], result, is_repaired)
+            path, line = result.head.place
+            file = self.code.file(path)
+            is_refused = any(isinstance(each, ast.Raise) for each in file.statements_on(line)) if file else False
+            return TriedProbe(by_file[file_of(result.test)], result, is_repaired, is_refused)
 
         files = {file: probe["code"].encode(errors="replace") for file, probe in by_file.items()}
         results = runner.run(self.executor, files, lambda each: tried(each).is_suspect, lines=self.code.lines_to_record)

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from gatekeeper.core.text import one_line
 from gatekeeper.repo.change import Change
 from gatekeeper.rungs.judge.prompt import fenced
+from gatekeeper.rungs.judge.shown_files import MAY_HOLD_A_SECRET
 
 # These numbers are judgements. They keep a request short.
 MOST_IN_A_ROUND = 6  # files, and as many searches
@@ -18,10 +19,6 @@ _LONGEST_EXCERPT = 12_000  # characters of one file
 _MOST_MATCHES = 30
 _MOST_MATCHES_IN_A_FILE = 5
 _SHORTEST_SEARCH = 3  # characters
-_MAY_HOLD_A_SECRET = re.compile(
-    r"(?i)(^|/)(\.env(?!.*(example|sample|template))[^/]*|[^/]*\.(env|pem|key|p12|pfx|tfvars|tfstate)|id_(rsa|ed25519)"
-    r"|\.(netrc|npmrc|pypirc)|[^/]*(secret|credential)s?\.(json|ya?ml|toml|ini|txt))$"
-)
 
 
 @dataclass(frozen=True)
@@ -62,7 +59,7 @@ class Lookups:
 
     def _may_show(self, path: str) -> bool:
         is_in_project = path in self.change.head and not path.startswith("../")
-        return is_in_project and not (self.is_excluded(path) or _MAY_HOLD_A_SECRET.search(path))
+        return is_in_project and not (self.is_excluded(path) or MAY_HOLD_A_SECRET.search(path))
 
 
 def _code_first(path: str) -> bool:

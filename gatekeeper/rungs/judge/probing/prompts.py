@@ -59,6 +59,12 @@ You proposed the probes below, and as they stand they show nothing. Correct each
 for old behaviour expect what the base really does. If it fails on the head through the new code's fault, give it \
 again with a "why". Leave out a probe that cannot be repaired."""
 
+_OUTDATED = """\
+# Earlier probes that no longer fit
+
+These showed a defect in an earlier version of the change, and now cannot run. If the code that they tried is still \
+there under another name, write them again for it."""
+
 _SORT = f"""\
 A change to a Python project was tested with probes. Each probe below fails on the code after the change (the head), \
 every time. If it passed on the code before (the base), it shows a difference. Otherwise it tries new behaviour, and \
@@ -140,6 +146,7 @@ def proposal_question(
     gaps: Sequence[str],
     functions: Sequence[str],
     test: str,
+    outdated: Sequence[str],
     most: int,
 ) -> str:
     documents = (f"{json.dumps(each.path)}:\n{each.text}" for each in new_documents)
@@ -151,6 +158,7 @@ def proposal_question(
         f"# What the tests leave unverified\n\n{fenced('gaps', *gaps)}" if gaps else "",
         f"# The changed functions and their callers, on the head\n\n{fenced('code', *functions)}" if functions else "",
         f"# A test of this project, as a pattern. Probes are saved beside it\n\n{fenced('test', test)}" if test else "",
+        f"{_OUTDATED}\n\n{fenced('probes', *outdated)}" if outdated else "",
         f"Write at most {most} probes.",
     )
     return "\n\n".join(filter(None, sections))

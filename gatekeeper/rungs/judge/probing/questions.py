@@ -15,6 +15,7 @@ from gatekeeper.rungs.judge.probing.related_code import RelatedCode
 from gatekeeper.rungs.judge.probing.written import TASK, TriedProbe
 from gatekeeper.rungs.judge.references import changed_words, shortened
 from gatekeeper.rungs.judge.review import Review
+from gatekeeper.syntax import templates
 from gatekeeper.syntax.changes import ParsedChange
 
 _DOCUMENTS = (".md", ".rst", ".adoc", ".txt")
@@ -31,10 +32,13 @@ class ProposalQuestion:
     unrun: Mapping[str, Sequence[int]]  # the changed statements of this part that no test runs
 
 
-def proposal_questions(code: ParsedChange, review: Review, parts: Sequence[Part] = ()) -> Iterator[ProposalQuestion]:
+def proposal_questions(
+    code: ParsedChange, review: Review, parts: Sequence[Part] = (), outdated: Sequence[TriedProbe] = ()
+) -> Iterator[ProposalQuestion]:
     """Yield a request for probes for each part of the diff that changes code. They share `[judge] probes`.
 
-    `parts` say what the tests have verified of the change.
+    `parts` say what the tests have verified of the change. `outdated` are probes that once blocked it, and that no
+    longer run, as after a renaming.
     """
     settings = review.files.settings
     added = _added_to_documents(review.files.diffs)
@@ -56,6 +60,7 @@ def proposal_questions(code: ParsedChange, review: Review, parts: Sequence[Part]
             diff="\n".join([*question.remarks, question.part.text]),
             functions=related.functions(settings.request_characters // 2),
             test=related.test_pattern(),
+            outdated=[each.with_reason for each in outdated],
             most=most,
         )
         documents = {TASK: question.task} | {each.path: each.text for each in question.references}
@@ -110,6 +115,6 @@ def _start_of(files: list[diff.FileDiff], limit: int) -> str:
 
 
 def _can_be_probed(layout: Layout, path: str) -> bool:
-    """Whether the file is source, or ships inside a package, as a template or a table does."""
-    in_package = path.startswith(tuple(f"{package}/" for package in layout.packages))
-    return layout.is_source(path) or (in_package and not layout.is_test(path) and not path.endswith((".md", ".rst")))
+    """Whether the file is source or a template, or ships inside a package, as a table does."""
+    is_product = layout.is_in_package(path) or (path in layout.tree and templates.is_sure_to_be_one(layout.tree, path))
+    return layout.is_source(path) or (is_product and not layout.is_test(path))

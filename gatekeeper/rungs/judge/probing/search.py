@@ -57,11 +57,11 @@ class Search:
     def run(self) -> None:
         self._earlier = self.kept.load()
         self._attempts.files.update(probe["file"] for probe in self._earlier)
-        self._check_earlier()
+        outdated = self._check_earlier()
         if any(found.rule in (REGRESSION, CRASH) for found in self.findings):
             self.notes.append("no new probes were asked for, since an earlier one still fails")
         else:
-            self._check_new()
+            self._check_new(outdated)
 
     @property
     def findings(self) -> list[Finding]:
@@ -85,8 +85,8 @@ class Search:
     def _attempts(self) -> Attempts:
         return Attempts(self.review, self.code, self.executor)
 
-    def _check_earlier(self) -> None:
-        """Run the kept probes again, and block on each that still fails.
+    def _check_earlier(self) -> list[TriedProbe]:
+        """Run the kept probes again, and block on each that still fails. Return those that no longer fit the code.
 
         The model cannot clear one. It is asked only whether a test of the change now expects the result, in which case
         a failure becomes a hold. A probe of new code that fails in another way is sorted anew: a crash may have become
@@ -106,17 +106,18 @@ class Search:
             if ruling.pinned_by in pinned:
                 test = one_line(ruling.pinned_by, _LONGEST_TEST_NAME)
                 self._block(PINNED, each, f"`{test}` now expects what a probe had reported: {each.written['why']}")
-        self._sort([each for each in tried if each.is_suspect and not each.still_fails])
+        mistaken = self._sort([each for each in tried if each.is_suspect and not each.still_fails])
+        return [each for each in tried if each in mistaken or (each.tried_nothing and not each.still_fails)]
 
-    def _check_new(self) -> None:
-        asked = list(questions.proposal_questions(self.code, self.review, self.parts))
+    def _check_new(self, outdated: Sequence[TriedProbe]) -> None:
+        asked = list(questions.proposal_questions(self.code, self.review, self.parts, outdated))
         tried = [each for question in asked for each in self._attempts.probes_for(question)]
         if not tried:
             self.notes.append("it wrote no probes" if asked else "no probes were asked for: no source file changed")
             return
         self.notes.append(f"ran {count(len(tried), 'new probe')}: {_totals(tried)}")
         mistaken = self._sort([each for each in tried if each.is_suspect])
-        if all(each.needs_repair or each in mistaken for each in tried):
+        if all(each.tried_nothing or each in mistaken for each in tried):
             message = f"none of the judge's {count(len(tried), 'probe')} worked, so they showed nothing"
             self._undecided.append(finding(ALL_BROKEN, message, detail=tried[0].evidence))
 

@@ -18,6 +18,8 @@ TASK = ""  # as the source of a quote
 _LONGEST_RESULT = 400  # characters
 _LONGEST_SENTENCE = 500
 _ANSWERS_OF_THE_CODE = (Cause.ASSERTION, Cause.VALIDATION, Cause.ERROR)
+# In a failed assertion: what a process printed as it died, or the result of Click's test runner.
+_REPORTS_AN_EXCEPTION = re.compile(r"Traceback \(most recent call last\)|<Result (?!SystemExit)\w+\(")
 _FEWEST_WORDS = 3  # of a quote; fewer are found in any document by chance
 
 
@@ -26,6 +28,7 @@ class TriedProbe:
     written: WrittenProbe
     result: Probe
     is_repaired: bool = False  # the model has seen it fail, and has mended it or stands by it
+    is_refused: bool = False  # on the head it ended at one of the project's own `raise` statements
 
     @property
     def is_suspect(self) -> bool:
@@ -48,7 +51,8 @@ class TriedProbe:
         A sentence of the task counts even if the base failed in the same way.
         """
         base, head = self.result.base, self.result.head
-        has_run = "::" in self.result.test and head.status in (Status.FAILED, Status.HUNG)
+        was_collected = "::" in self.result.test
+        has_run = (was_collected or self.is_repaired) and head.status in (Status.FAILED, Status.HUNG)
         is_asked_for = bool(self.written["quote"]) and self.written["source"] == TASK
         is_new = is_asked_for or tidy(base.summary) != tidy(head.summary)
         if not (self.result.outcome is Outcome.BROKEN and has_run and is_new):
@@ -59,12 +63,20 @@ class TriedProbe:
 
     @property
     def crashes(self) -> bool:
-        """Whether changed code ran on the head, and then the product raised, hung, or answered with status 500."""
+        """Whether changed code ran on the head, and then the product crashed, hung, or answered with status 500."""
         head = self.result.head
         has_status_500 = "status" in self.written["code"] and re.search(r"\b500\b", head.message.partition("\n")[0])
-        ended_a_process = "Traceback (most recent call last)" in head.message
-        has_raised = head.status is Status.HUNG or head.cause in (Cause.ERROR, Cause.VALIDATION)
-        return bool(head.reached) and bool(has_raised or has_status_500 or ended_a_process)
+        has_raised = head.cause in (Cause.ERROR, Cause.VALIDATION) and not self.is_refused
+        signs = (has_raised, head.status is Status.HUNG, has_status_500, _REPORTS_AN_EXCEPTION.search(head.message))
+        return bool(head.reached) and any(signs)
+
+    @property
+    def tried_nothing(self) -> bool:
+        """Whether it is broken, and did not even get an answer from the changed code, as one of an old fault does."""
+        head = self.result.head
+        return self.needs_repair and not (
+            head.reached and (head.status is Status.HUNG or head.cause in _ANSWERS_OF_THE_CODE)
+        )
 
     @property
     def needs_repair(self) -> bool:
