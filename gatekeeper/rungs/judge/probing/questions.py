@@ -116,5 +116,6 @@ def _start_of(files: list[diff.FileDiff], limit: int) -> str:
 
 def _can_be_probed(layout: Layout, path: str) -> bool:
     """Whether the file is source or a template, or ships inside a package, as a table does."""
-    is_product = layout.is_in_package(path) or (path in layout.tree and templates.is_sure_to_be_one(layout.tree, path))
-    return layout.is_source(path) or (is_product and not layout.is_test(path))
+    is_a_template = path in layout.tree and templates.is_sure_to_be_one(layout.tree, path)
+    ships_in_a_package = layout.is_in_package(path) and not path.endswith((".md", ".rst"))
+    return layout.is_source(path) or ((is_a_template or ships_in_a_package) and not layout.is_test(path))

@@ -72,11 +72,10 @@ class TriedProbe:
 
     @property
     def tried_nothing(self) -> bool:
-        """Whether it is broken, and did not even get an answer from the changed code, as one of an old fault does."""
-        head = self.result.head
-        return self.needs_repair and not (
-            head.reached and (head.status is Status.HUNG or head.cause in _ANSWERS_OF_THE_CODE)
-        )
+        """Whether it is broken. One that runs the changed code, and meets the same fault as on the base, is not."""
+        base, head = self.result.base, self.result.head
+        shows_an_old_fault = bool(head.reached) and tidy(base.summary) == tidy(head.summary)
+        return self.needs_repair and not (shows_an_old_fault and head.cause in _ANSWERS_OF_THE_CODE)
 
     @property
     def needs_repair(self) -> bool:
