@@ -41,17 +41,16 @@ def check(subject: Subject) -> list[Finding] | None:
 def _may_alter_what_is_needed_or_copied(change: ProjectChange) -> bool:
     base, head = change.base.tree, change.head.tree
     for path in change.touched:
-        if (
-            path not in base
-            or path not in head
-            or dockerfile.NAME.search(path)
-            or path.endswith((".dockerignore", ".sh"))
-        ):
+        is_added_or_removed = path not in base or path not in head
+        if is_added_or_removed or dockerfile.NAME.search(path) or path.endswith((".dockerignore", ".sh")):
             return True
-    strings = (
-        [set(_PATH_IN_A_STRING.findall(tree.text(path))) for tree in (base, head)] for path in change.touched_sources
-    )
-    return bool(change.new_imports) or any(new - old for old, new in strings)
+    names_a_new_path = any(_paths_named(head, path) - _paths_named(base, path) for path in change.touched_sources)
+    return names_a_new_path or bool(change.new_imports)
+
+
+def _paths_named(tree: Tree, path: str) -> set[str]:
+    """Return the strings in a module that could be paths."""
+    return {posixpath.normpath(each) for each in _PATH_IN_A_STRING.findall(tree.text(path))}
 
 
 def needs_the_tests(change: ProjectChange) -> bool:
@@ -148,7 +147,7 @@ class _Needs:
         A new file that it names in full counts without that.
         """
         text = self.side.tree.text(path)
-        strings = {posixpath.normpath(each) for each in _PATH_IN_A_STRING.findall(text)}
+        strings = _paths_named(self.side.tree, path)
         last_parts = {posixpath.basename(each) for each in strings}
         for file in () if _ALLOWS_FOR_A_MISSING_FILE.search(text) else self._data:
             if last_parts.isdisjoint(file.split("/")[-2:]):  # rules out nearly all, and quickly
