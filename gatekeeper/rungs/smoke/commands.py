@@ -5,6 +5,7 @@ from __future__ import annotations
 import posixpath
 from collections.abc import Iterator
 
+from gatekeeper.core.text import name_some
 from gatekeeper.project.model import Project
 from gatekeeper.repo.tree import Tree
 from gatekeeper.report import Finding
@@ -18,8 +19,10 @@ from gatekeeper.rungs.smoke.what_to_import import Origin, can_import
 from gatekeeper.runtime.site.gatekeeper_runtime.command_help import CLICK, HELP, OptionsDoNotFit
 from gatekeeper.syntax.imports import When
 
+# Other libraries have an `add_argument` and a `@bot.command` too, and a program that uses those would really start.
 _PARSES_ARGUMENTS = (
-    r"ArgumentParser\(|add_argument\(|\b[Tt]yper(\.run)?\(|typer\.(Option|Argument)|@(\w+\.)*(command|group)\b"
+    r"\bargparse\b|parser\.add_argument\(|\b[Tt]yper(\.run)?\(|typer\.(Option|Argument)|@(app|cli|click)\.(command|group)\b"
+    r"|(import|from) (rich_)?(click|typer)\b(?s:.*)@(\w+\.)*(command|group)\b"
 )
 _HAS_CLICK_COMMANDS = r"@click\.|from click import"
 _RUNS_AS_A_SCRIPT = r"""__name__ *== *["']__main__"""
@@ -29,7 +32,8 @@ _MOST_COMMANDS = 12  # a judgement: each takes a process
 
 def check(subject: Subject) -> list[Finding] | None:
     head, base = subject.head, subject.base
-    targets = dict(list(_affected_commands(subject))[:_MOST_COMMANDS])
+    affected = list(_affected_commands(subject))
+    targets = dict(affected[:_MOST_COMMANDS])
     if not targets:
         return None
     variables: dict[str, str] = {}
@@ -44,7 +48,9 @@ def check(subject: Subject) -> list[Finding] | None:
     for target, outcome in after.items():
         if not (target in before and str(before[target].failure) == str(outcome.failure)):
             by_error.setdefault(str(outcome.failure), _finding(subject, targets[target], outcome))
-    return list(by_error.values())
+    left_out = [origin.what for _, origin in affected[_MOST_COMMANDS:]]
+    message = f"only {_MOST_COMMANDS} commands were started, and not {name_some(left_out)}"
+    return [*by_error.values(), *([finding("smoke/not-checked", message, fix="run them yourself")] if left_out else [])]
 
 
 def _affected_commands(change: ProjectChange) -> Iterator[tuple[str, Origin]]:
@@ -104,16 +110,12 @@ def _finding(change: ProjectChange, origin: Origin, outcome: Outcome) -> Finding
     """A command may do anything before it parses, so it fails only for what nothing from outside could mend."""
     failure = outcome.failure
     path, line = (failure.path, failure.line) if failure.path else (origin.path, None)
-    is_from_the_parser = not failure.lacks and (
-        failure.library in _PARSERS or OptionsDoNotFit.__name__ in failure.kinds
-    )
+    is_from_the_parser = failure.library in _PARSERS or OptionsDoNotFit.__name__ in failure.kinds
     is_an_accident = not (outcome.needs or failure.is_deliberate or failure.from_library)
-    if (
-        is_from_the_parser or is_an_accident or is_certain_mistake(change, failure)
-    ) and "SystemExit" not in failure.kinds:
-        return finding(
-            "smoke/command", f"{origin.what} does not start: {failure}", path, line, detail=failure.traceback
-        )
+    is_a_mistake = (is_from_the_parser and not failure.lacks) or is_an_accident or is_certain_mistake(change, failure)
+    if is_a_mistake and "SystemExit" not in failure.kinds:
+        message = f"{origin.what} does not start: {failure}"
+        return finding("smoke/command", message, path, line, detail=failure.traceback)
     cause = f", for lack of {outcome.needs}" if outcome.needs else ""
     message = f"could not check that {origin.what} starts{cause}: {failure}"
     return finding("smoke/not-checked", message, path, line, detail=failure.traceback)

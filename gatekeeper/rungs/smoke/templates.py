@@ -61,11 +61,7 @@ class Answer:
 def check(subject: Subject) -> list[Finding] | None:
     head = subject.head
     edits_a_template = any(_is_template(subject.side_with(path), path) for path in subject.touched)
-    texts = (side.tree.text(path) for path in subject.touched_sources for side in (subject.base, head))
-    old_names, names = (
-        {name for *_, name in _rendered(side, subject.touched_sources)} for side in (subject.base, head)
-    )
-    if not (edits_a_template or names - old_names or any(map(_OFFERS_SOMETHING.search, texts))) or not _templates(head):
+    if not (edits_a_template or _edits_what_templates_need(subject)) or not _templates(head):
         return None
     if not (_django_site(subject, head) or head.mentioning(_USES_JINJA)):
         return None
@@ -75,6 +71,15 @@ def check(subject: Subject) -> list[Finding] | None:
     if after.error and edits_a_template:
         found.append(finding("smoke/not-checked", f"only the syntax of the templates was checked: {after.error}"))
     return found
+
+
+def _edits_what_templates_need(change: ProjectChange) -> bool:
+    """Whether the source may have lost a route or a filter, or names a template that it did not name before."""
+    sides, paths = (change.base, change.head), change.touched_sources
+    if any(_OFFERS_SOMETHING.search(side.tree.text(path)) for path in paths for side in sides):
+        return True
+    old_names, names = ({name for *_, name in _rendered(side, paths)} for side in sides)
+    return bool(names - old_names)
 
 
 def _is_template(side: Project, path: str) -> bool:
@@ -90,12 +95,10 @@ def _templates(side: Project) -> list[str]:
 def _rendered(side: Project, paths: Iterable[str]) -> Iterator[tuple[str, int, str]]:
     """Yield the path, the line and the name of each template that a view names in a string."""
     for file in filter(None, map(side.file, side.mentioning(r"render|TemplateResponse|template_name", paths))):
-        from_a_framework = {name for name, origin in imported_names(file) if _RENDERS.fullmatch(origin)}
+        renders = {name for name, origin in imported_names(file) if _RENDERS.fullmatch(origin)}
         for node in file.parents:
             values: list[ast.expr] = []
-            if isinstance(node, ast.Call) and (
-                dotted(node) in from_a_framework or last_name(node) == "TemplateResponse"
-            ):
+            if isinstance(node, ast.Call) and (dotted(node) in renders or last_name(node) == "TemplateResponse"):
                 values = node.args[:2]
             elif isinstance(node, ast.Assign) and dotted(node.targets[0]) == "template_name":
                 values = [node.value] if isinstance(file.parents[node], ast.ClassDef) else []
@@ -113,17 +116,21 @@ def _django_site(subject: Subject, side: Project) -> dict[str, object] | None:
 def _run(subject: Subject, side: Project) -> Answer:
     paths, users = _templates(side), side.mentioning(_USES_JINJA)
     makers = [path for path in side.mentioning(_MAKES_AN_ENGINE_OR_AN_APP) if users and can_import(side, path)]
-    named = "\n".join(map(side.tree.text, users)) if not side.mentioning(_HAS_OWN_DELIMITERS, users) else ""
+    has_usual_syntax = not side.mentioning(_HAS_OWN_DELIMITERS, users)
     request = {
         "paths": paths,
         "django": _django_site(subject, side),
         "rendered": list(_rendered(side, filter(side.is_product, side.sources))),
         "modules": [side.module_of(path) for path in makers[:_MOST_MODULES]],
-        "surely_jinja": [
-            path for path in paths if re.search(rf"""["'/]{re.escape(posixpath.basename(path))}["']""", named)
-        ],
+        "surely_jinja": _named_in(side, users, paths) if has_usual_syntax else [],
     }
     return build(Answer, run_with_django(subject, side, "compile_templates.py", request).answer)
+
+
+def _named_in(side: Project, modules: list[str], paths: list[str]) -> list[str]:
+    """Return those of the templates whose file name one of the modules has in a string."""
+    source = "\n".join(map(side.tree.text, modules))
+    return [path for path in paths if re.search(rf"""["'/]{re.escape(posixpath.basename(path))}["']""", source)]
 
 
 def findings(change: ProjectChange, before: Answer, after: Answer) -> Iterator[Finding]:
@@ -156,10 +163,6 @@ def _may_be_provided(head: Project, problem: Problem) -> bool:
 
 def plant(project: Project) -> Tree | None:
     """Return the project with an unclosed tag in a template that its source names."""
-    users = project.mentioning(_USES_JINJA + r"|(from|import) django")
-    source = "\n".join(map(project.tree.text, users))
-    named = (
-        path for path in _templates(project) if re.search(rf"""{re.escape(posixpath.basename(path))}["']""", source)
-    )
-    path = next(named, None) if users else None
-    return project.with_appended(path, "{% if plant %}") if path else None
+    users = project.mentioning(r"(from|import) django" if project.layout.manage_py else _USES_JINJA)
+    named = _named_in(project, users, _templates(project)) if users else []
+    return project.with_appended(named[0], "{% if plant %}") if named else None

@@ -83,3 +83,16 @@ def test_checks_that_one_obstacle_stops_share_a_warning(repo):
     base = {"settings.py": append("open('/no/such.ini')\n"), "gatekeeper.toml": "tests.enabled = false\n"}
     messages = [each.message for each in repo.propose(ORDERED, base, DJANGO).rung("smoke").findings]
     assert any(each.startswith("could not check Django migrations, Django's system checks: ") for each in messages)
+
+
+@pytest.mark.parametrize("line", ["options.add_argument('--headless')", "@bot.command()\ndef ping(): pass"])
+def test_a_browsers_options_and_a_bots_commands_are_no_command_line(repo, line):
+    assert findings(repo, "commands", {"scrape.py": f"{line}\n{SCRIPT}"}) is None
+
+
+@pytest.mark.slow
+def test_commands_past_the_limit_are_named(repo):
+    scripts = {f"tools/t{number:02}.py": parser() + SCRIPT for number in range(13)}
+    assert_says(
+        findings(repo, "commands", scripts), "not-checked: only 12 commands were started, and not `python tools/t12.py"
+    )
