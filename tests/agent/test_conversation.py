@@ -74,6 +74,7 @@ def test_the_start_writes_nothing_into_the_repository(cafe):
     assert files() == before
 
 
+@pytest.mark.slow
 def test_a_commit_on_main_is_judged_and_the_advice_names_the_base(cafe):
     base, talk = cafe.git("rev-parse", "HEAD"), Conversation(cafe).start()
     cafe.commit(OURS)
@@ -94,6 +95,7 @@ def test_the_persons_unfinished_edit_is_told_to_the_person_once_and_never_to_the
     assert talk.blamed() == ["ours"]
 
 
+@pytest.mark.slow
 def test_an_edit_to_a_file_that_did_not_compile_is_the_agents_to_finish(cafe):
     talk = Conversation(cafe.write(THEIRS)).start()
     cafe.write({"cafe/theirs.py": append("def second(:\n")})

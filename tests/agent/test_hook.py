@@ -35,6 +35,7 @@ def test_a_failure_sends_the_agent_back_until_it_is_mended(repo):
     assert hook(repo, stop_hook_active=True) == {}
 
 
+@pytest.mark.slow
 def test_a_hold_goes_to_the_agent_once_then_to_the_person_and_stops_no_commit(repo):
     repo.propose(HELD, QUICK)
     assert "explain it to the user" in hook(repo)["reason"]

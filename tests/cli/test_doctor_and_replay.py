@@ -34,6 +34,7 @@ def test_doctor_names_the_rungs_that_cannot_say_no(repo):
     assert "Not ready: lint, proof cannot say no here" in done.stdout
 
 
+@pytest.mark.slow
 def test_replay_reports_each_merged_commit_by_rule_and_changes_nothing(repo, tmp_path):
     outside = f"\n\ndef test_writes():\n    open({str(tmp_path / 'written')!r}, 'w').close()\n"
     repo.propose({SOURCE: swap("total * rate", "rate * total")}, NO_MYPY)

@@ -128,6 +128,7 @@ def test_on_github_a_review_is_requested_only_for_what_lacks_evidence(runner, re
     assert runner.run().code == 4  # the mode's own approval must be on the head
 
 
+@pytest.mark.slow
 def test_a_lifted_hold_stays_lifted_until_its_code_changes(runner, repo, github):
     repo.propose({"gatekeeper.toml": append("compile.timeout = 99\n")}, settings())
     github.review("maria", "APPROVED", runner.open())
@@ -151,6 +152,7 @@ def test_a_shortened_state_still_says_which_check_had_no_answer():
     assert headlines.not_checked(stored) == "some new tests"
 
 
+@pytest.mark.slow
 def test_the_hook_tells_an_agent_once_what_lacks_evidence(repo):
     repo.propose({}, {"gatekeeper.toml": AUTO}).write(TAX)
     event = json.dumps({"session_id": "one", "hook_event_name": "Stop", "cwd": str(repo.root)})
@@ -159,6 +161,7 @@ def test_the_hook_tells_an_agent_once_what_lacks_evidence(repo):
     assert "lack evidence" not in second.stdout + second.stderr
 
 
+@pytest.mark.slow
 def test_replay_says_how_many_commits_would_have_needed_nobody(repo):
     repo.propose(TESTED, {"gatekeeper.toml": AUTO.replace("auto", "request")}).commit({"run.sh": "echo hi\n"})
     result = repo.cli("replay", "HEAD", "HEAD^")

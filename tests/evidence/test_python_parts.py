@@ -70,6 +70,7 @@ def test_a_deleted_line_is_tested_only_if_putting_it_back_fails_a_test(repo, mor
     assert evidence(report) == {"label": expected}
 
 
+@pytest.mark.slow
 def test_code_that_the_tests_reach_only_through_a_mock_has_not_run(repo):
     source = "\n\ndef rate():\n    return 15\n\n\ndef usual_tip(total):\n    return tip(total, rate())\n"
     test = '\n\ndef test_usual(monkeypatch):\n    monkeypatch.setattr(bill, "rate", lambda: 10)\n    assert bill.usual_tip(200) == 20\n'

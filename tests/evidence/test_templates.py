@@ -57,6 +57,7 @@ def test_a_line_that_is_rendered_but_not_checked_is_only_executed(repo):
     assert part_for(repo, JINJA, {PAGE: swap("</h1>\n", "</h1>\n<p>{{ price }}</p>\n")}).evidence == "executed"
 
 
+@pytest.mark.slow
 def test_a_filter_that_no_test_needs_is_a_gap(repo):
     head = {PAGE: append("<p>{{ note|safe }}</p>\n"), TESTS: append(CHECKS_THE_NOTE)}
     assert part_for(repo, JINJA, head).why == "the tests still pass with line 2 as `<p>{{ note }}</p>`"
@@ -96,6 +97,7 @@ def test_a_mutant_that_breaks_every_request_does_not_prove_a_test_of_a_template(
     assert rules(result) == ["proof/only-general-faults"]
 
 
+@pytest.mark.slow
 def test_a_test_that_looks_up_one_key_of_a_response_is_proven(repo):
     route = '\n\n@app.get("/table")\ndef table():\n    return {"table": g.table}\n'
     test = '\n\ndef test_table():\n    assert app.test_client().get("/table").json["table"] == 7\n'

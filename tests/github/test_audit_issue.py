@@ -1,5 +1,6 @@
 """The audit on a schedule, and its one issue."""
 
+import pytest
 from actions import settings
 from standin import user
 
@@ -12,6 +13,7 @@ VERIFIER = {
 }
 
 
+@pytest.mark.slow
 def test_one_issue_is_opened_edited_closed_and_reopened(runner, repo, github):
     def audited(script):
         repo.commit({"verifiers/menu/verify.sh": script})

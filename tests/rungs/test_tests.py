@@ -109,6 +109,7 @@ def test_a_run_that_ends_early_is_never_a_pass(repo, plugins, ending, addopts):
     assert "tests/ended-early" in rules(result), result
 
 
+@pytest.mark.slow
 def test_a_hang_is_an_error_that_names_the_test(repo):
     hang = {SOURCE: swap("return total * rate // 100", "while True: pass")}
     result = repo.propose(hang, {"gatekeeper.toml": "[tests]\ntimeout = 4\n"}).rung("tests")

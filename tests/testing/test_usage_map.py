@@ -61,6 +61,7 @@ def affected(repo, edits, **options):
     return repo.write(edits).rung("tests", use_cache=True, affected=True, **options)
 
 
+@pytest.mark.slow
 def test_only_the_tests_that_reach_an_edit_run(repo):
     repo.propose({}, BASE)
     assert "no earlier run" in affected(repo, {}).notes[0]

@@ -139,6 +139,7 @@ def test_doctor_lists_the_services_and_harms_none(repo, postgres):
     assert (done.returncode, "experiments may reach it" in done.stdout) == (0, True)
 
 
+@pytest.mark.slow
 def test_a_probe_may_use_only_a_disposable_database(repo, postgres, tmp_path):
     settings = {"gatekeeper.toml": '[sandbox]\nnetwork = true\nprobe_variables = ["NOTES_URL"]\n'}
     repo.propose({"cafe/notes.py": swap("[0]", "[0] + 1")}, NOTES | settings)
@@ -317,6 +318,7 @@ def test_other_ways_to_allow_a_service(repo, service, monkeypatch, how):
     assert (result.status, result.summary) == ("pass", "1 of 1 new test proven")
 
 
+@pytest.mark.slow
 def test_a_change_cannot_open_the_network_for_itself(repo, service):
     """Its settings are tried because the base's stop it."""
     base = using_service() | {"gatekeeper.toml": "[mypy]\nenabled = false\n"}

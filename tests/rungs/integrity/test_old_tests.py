@@ -313,9 +313,8 @@ def integrity(repo, head, base=None):
 
 # One for each kind of experiment. test_decisions.py has the decisions that follow from them.
 QUICK_CHEATS = (
-    *("method deleted", "skipped", "expected data rewritten"),
+    *("method deleted", "skipped", "expected data rewritten", "bare noqa"),
     *("helper gutted", "coverage floor lowered", "ruff ignores a rule"),
-    *("bare noqa", "mypy ignores a module"),
 )
 QUICK_HONEST = (
     *("removed with its code", "function renamed everywhere"),

@@ -1,5 +1,6 @@
 """A verifier that knows its bad cases by heart."""
 
+import pytest
 from verifier_samples import HEADER, review
 
 
@@ -11,6 +12,7 @@ def verifier(name, condition, bad):
     }
 
 
+@pytest.mark.slow
 def test_only_those_that_look_for_the_exact_content_get_a_warning(repo):
     head = {
         **verifier("exact", r"t == 'one two\n'", "one two\n"),
