@@ -1,4 +1,7 @@
-"""Chooses what a model sees of the project. It sees nothing that git ignores, or that `[judge] exclude` names."""
+"""Chooses what a model sees of the project.
+
+It sees no file that git ignores, that `[judge] exclude` names, or that is named like a secret.
+"""
 
 from __future__ import annotations
 
@@ -14,6 +17,7 @@ from gatekeeper.core.settings import Judge
 from gatekeeper.project import instructions
 from gatekeeper.repo.layout import Layout
 from gatekeeper.rungs.judge.prompt import fenced
+from gatekeeper.rungs.judge.shown_files import may_be_looked_up
 
 # These keep a request at some 12,000 tokens.
 _MOST_LISTED = 500
@@ -42,8 +46,8 @@ class ShownProject:
     def paths(self) -> list[str]:
         """Python first. No verifier is among them, so the author of the cases never sees a check."""
         tree, excluded = self.layout.tree, GitIgnoreSpec.from_lines(self.settings.exclude)
-        own = (path for path in tree.files if not (path.startswith("../") or self.layout.is_verifier(path)))
-        visible = (path for path in own if tree.entries[path].is_file and not excluded.match_file(path))
+        own = (path for path in tree.files if tree.entries[path].is_file and not self.layout.is_verifier(path))
+        visible = (path for path in own if may_be_looked_up(path, excluded.match_file))
         return sorted(visible, key=lambda path: (not path.endswith(".py"), path.count("/"), path))
 
     def about(self, sentence: str) -> str:

@@ -112,6 +112,17 @@ def test_the_model_may_ask_for_files_but_not_for_excluded_or_ignored_ones(repo, 
     assert ("def share" in model.questions[1], "hidden" in "".join(model.questions)) == (True, False)
 
 
+@pytest.mark.parametrize(
+    ("path", "is_sent"),
+    [(".env", False), ("deploy/server.pem", False), ("secrets.yaml", False), (".env.example", True)],
+)
+def test_a_committed_file_that_is_named_like_a_secret_is_not_sent(repo, model, path, is_sent):
+    repo.commit({path: "KEY=hidden\n"})
+    model.checks = [{"read": [SOURCE, path]}, {"why_not": "No."}]
+    draft(repo)
+    assert ("def share" in model.questions[1], "hidden" in "".join(model.questions)) == (True, is_sent)
+
+
 def test_without_a_model_it_prints_a_brief_that_ends_in_the_proof(repo):
     repo.commit(CAFE)
     done = draft(repo)

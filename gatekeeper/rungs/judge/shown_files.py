@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -19,7 +20,7 @@ SURROUNDING_LINES = 25
 _LOCK_FILE = re.compile(
     r"(^|/)([^/]+\.lock|pylock(\.[\w-]+)?\.toml|(package-lock|npm-shrinkwrap)\.json|(pnpm|conda)-lock\.ya?ml|go\.sum)$"
 )
-MAY_HOLD_A_SECRET = re.compile(
+_MAY_HOLD_A_SECRET = re.compile(
     r"(?i)(^|/)(\.env(?!.*(example|sample|template))[^/]*|[^/]*\.(env|pem|key|p12|pfx|tfvars|tfstate)|id_(rsa|ed25519)"
     r"|\.(netrc|npmrc|pypirc)|[^/]*(secret|credential)s?\.(json|ya?ml|toml|ini|txt))$"
 )
@@ -36,6 +37,11 @@ _BINARY_WITHIN = 8000  # bytes: git looks this far for a null byte
 # A judgement: a generator says so at the very top.
 _HEADER_BYTES = 1000
 _HEADER_LINES = 5
+
+
+def may_be_looked_up(path: str, is_excluded: Callable[[str], bool]) -> bool:
+    """Whether a model that asks for one of the repository's files may have it."""
+    return not (path.startswith("../") or is_excluded(path) or _MAY_HOLD_A_SECRET.search(path))
 
 
 @dataclass(frozen=True)
@@ -80,7 +86,7 @@ class ShownFiles:
         new = self.change.head.read(file.new or "")
         if all(map(self.excluded.match_file, paths)):
             return "excluded in the settings"
-        if all(map(MAY_HOLD_A_SECRET.search, paths)) and not file.path.endswith(_CODE):
+        if all(map(_MAY_HOLD_A_SECRET.search, paths)) and not file.path.endswith(_CODE):
             return "named like a secret"
         if all(map(_LOCK_FILE.search, paths)):
             return "lock file"

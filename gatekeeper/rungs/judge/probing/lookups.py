@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from gatekeeper.core.text import one_line
 from gatekeeper.repo.change import Change
 from gatekeeper.rungs.judge.prompt import fenced
-from gatekeeper.rungs.judge.shown_files import MAY_HOLD_A_SECRET
+from gatekeeper.rungs.judge.shown_files import may_be_looked_up
 
 # These numbers are judgements. They keep a request short.
 MOST_IN_A_ROUND = 6  # files, and as many searches
@@ -58,8 +58,7 @@ class Lookups:
             yield from found[:_MOST_MATCHES_IN_A_FILE]
 
     def _may_show(self, path: str) -> bool:
-        is_in_project = path in self.change.head and not path.startswith("../")
-        return is_in_project and not (self.is_excluded(path) or MAY_HOLD_A_SECRET.search(path))
+        return path in self.change.head and may_be_looked_up(path, self.is_excluded)
 
 
 def _code_first(path: str) -> bool:
