@@ -14,8 +14,7 @@ from gatekeeper.engine.policy import Policy
 from gatekeeper.errors import GateError, UsageError
 from gatekeeper.repo.change import Change, project_of
 from gatekeeper.repo.git import Git
-from gatekeeper.report import Report, RungResult, Severity, Status, Verdict
-from gatekeeper.rules.severity import with_severities
+from gatekeeper.report import Report, RungResult, Status, Verdict
 from gatekeeper.rungs import needs_a_person
 from gatekeeper.rungs.context import Context, Options, open_context
 from gatekeeper.trial import ignored_files
@@ -103,8 +102,8 @@ def check(git: Git, commit: Commit, options: Options, try_relaxing: bool) -> Rep
 
 
 def _why_a_person(report: Report, context: Context, config: Config) -> tuple[str, ...]:
-    reasons = with_severities(needs_a_person.reasons(report, context.change, context.project, config.human), config)
-    return tuple(dict.fromkeys(each.rule for each in reasons if each.severity is not Severity.WARN))
+    reasons = needs_a_person.reasons(report, context.change, context.project, config)
+    return tuple(dict.fromkeys(each.rule for each in reasons))
 
 
 def _under_only_crashes(context: Context, config: Config, report: Report) -> dict[str, RungResult]:

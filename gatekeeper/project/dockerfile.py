@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from gatekeeper.repo import globs
-from gatekeeper.repo.tree import Tree
+from gatekeeper.repo.tree import Tree, folders_above
 
 NAME = re.compile(r"(?i)(^|/)([\w-]+\.)?(Docker|Container)file(\.(?!dockerignore|md$)[\w-]+)*$")
 # A line that ends in a backslash goes on in the next one that is neither empty nor a comment.
@@ -61,8 +61,7 @@ class Image:
     @cached_property
     def context(self) -> str:
         """The folder that it is built from: the one at or above the Dockerfile in which most sources exist."""
-        parts = self.dockerfile.split("/")[:-1]
-        nearest_first = ["/".join(parts[:depth]) for depth in range(len(parts), -1, -1)]
+        nearest_first = folders_above(self.dockerfile)
         return max(nearest_first, key=lambda folder: sum(bool(self.matches(each, folder)) for each in self.sources))
 
     def matches(self, source: Source, context: str) -> list[str]:

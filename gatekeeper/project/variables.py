@@ -48,11 +48,15 @@ def _read_by(file: Source, node: ast.AST) -> Variable | None:
             name, is_required = _text_of(file, key), not _has_default(node) and _stops_if_empty(file, node)
         case ast.Call(args=[key, *_]) if _RAISES_IF_UNSET.fullmatch(dotted(node)):
             name = _text_of(file, key)
-            has_default_elsewhere = any(isinstance(each, ast.keyword) and each.arg == name for each in file.parents)
-            is_required = not (_has_default(node) or has_default_elsewhere)  # as in `Env(DEBUG=(bool, False))`
+            is_required = not (_has_default(node) or _has_default_elsewhere(file, name))
         case _:
             return None
     return Variable(name, file, node, is_required) if _NAME.fullmatch(name) else None
+
+
+def _has_default_elsewhere(file: Source, name: str) -> bool:
+    """As in `Env(DEBUG=(bool, False))`."""
+    return any(isinstance(each, ast.keyword) and each.arg == name for each in file.parents)
 
 
 def _text_of(file: Source, node: ast.expr) -> str:

@@ -30,6 +30,12 @@ def from_project(project: str, path: str) -> str:
     return posixpath.relpath(f"/{path}", f"/{project}") if project else path
 
 
+def folders_above(path: str) -> list[str]:
+    """The folders that a file is in, nearest first. The last is "", which stands for the top."""
+    parts = path.split("/")[:-1]
+    return ["/".join(parts[:depth]) for depth in range(len(parts), -1, -1)]
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Tree:
     """Paths are relative to the project. In a monorepo, those outside it start with '../'."""

@@ -9,7 +9,6 @@ from gatekeeper.core.text import name_some
 from gatekeeper.repo import codeowners
 from gatekeeper.report import Finding, RungResult, Severity, Status
 from gatekeeper.rules import finding, headlines
-from gatekeeper.rules.severity import with_severities
 from gatekeeper.rungs.context import Context
 from gatekeeper.rungs.reviews import APPROVED, CHANGES_REQUESTED, COMMENTED, DISMISSED, Review, Reviews
 
@@ -70,8 +69,7 @@ def _reasons_of_the_mode(context: Context) -> list[Finding]:
     from gatekeeper.rungs import needs_a_person  # slow to import, and only this mode needs it
 
     assert context.report
-    found = needs_a_person.reasons(context.report, context.change, context.project, context.config.human)
-    return [each for each in with_severities(found, context.config) if each.severity is not Severity.WARN]
+    return needs_a_person.reasons(context.report, context.change, context.project, context.config)
 
 
 def _without_pull_request(mode: str, reasons: list[Finding], held: str) -> RungResult:

@@ -4,22 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from gatekeeper.core.settings import Human
+from gatekeeper.core.settings import Config, Human
 from gatekeeper.core.text import count, name_some
 from gatekeeper.evidence.file_kinds import is_prose, why_sensitive
 from gatekeeper.project.model import Project
 from gatekeeper.repo import globs
 from gatekeeper.repo.change import Change
-from gatekeeper.report import Finding, Report
+from gatekeeper.report import Finding, Report, Severity
 from gatekeeper.report.parts import Part, PartKind, to_read
 from gatekeeper.rules import finding, headlines
+from gatekeeper.rules.severity import with_severities
 
 _MOST_LISTED = 20
 
 
-def reasons(report: Report, change: Change, project: Project, settings: Human) -> list[Finding]:
-    """`report` has the rungs below the person. Their holds are reasons too, and are not repeated here."""
-    return [*_of_evidence(report), *_of_files(change, project, settings), *_of_size(report, settings)]
+def reasons(report: Report, change: Change, project: Project, config: Config) -> list[Finding]:
+    """Return the reasons, but for those that `[severity]` has taken out.
+
+    `report` has the rungs below the person. Their holds are reasons too, and are not repeated here.
+    """
+    found = [*_of_evidence(report), *_of_files(change, project, config.human), *_of_size(report, config.human)]
+    return [each for each in with_severities(found, config) if each.severity is not Severity.WARN]
 
 
 def _of_evidence(report: Report) -> Iterator[Finding]:

@@ -69,9 +69,8 @@ class Record:
 
     tracebacks: bool = False  # rendering one costs more than running most tests
     lines: Mapping[str, Sequence[int]] = field(default_factory=dict)  # which tests reach these statements
-    templates: Mapping[str, Sequence[int]] = field(
-        default_factory=dict
-    )  # which tests render these lines; needs `reads`
+    # Which tests render these lines. It needs `reads`.
+    templates: Mapping[str, Sequence[int]] = field(default_factory=dict)
     every_line: bool = False  # the same for all lines, at the cost of tracing
     reads: bool = False  # the data files that are read, and the processes that are started
     warnings: bool = False  # those that point into the source

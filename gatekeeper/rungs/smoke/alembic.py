@@ -11,7 +11,7 @@ from functools import cached_property
 from gatekeeper.core.schema import build
 from gatekeeper.core.text import name_some, one_line
 from gatekeeper.project.model import Project
-from gatekeeper.repo.tree import Tree
+from gatekeeper.repo.tree import Tree, folders_above
 from gatekeeper.report import Finding
 from gatekeeper.rules import finding
 from gatekeeper.rungs.smoke import migrations_on_rows
@@ -144,8 +144,7 @@ def _where(side: Project, folder: str) -> dict[str, str]:
     The settings file is the nearest alembic.ini at or above the migrations. Alembic is run from that file's folder, or
     from the project's if that folder is the migrations' own, or a package that the file's paths do not start from.
     """
-    parts = folder.split("/")
-    nearest_first = [posixpath.join(*parts[:depth], "alembic.ini") for depth in range(len(parts), -1, -1)]
+    nearest_first = [posixpath.join(above, "alembic.ini") for above in folders_above(f"{folder}/env.py")]
     ini = next((path for path in nearest_first if path in side.tree), "")
     directory = posixpath.dirname(ini)
     locations = re.findall(r"(?m)^script_location *= *(\S+)", side.tree.text(ini))

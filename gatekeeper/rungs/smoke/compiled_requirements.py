@@ -15,7 +15,7 @@ from packaging.utils import canonicalize_name
 
 from gatekeeper.repo import requirements
 from gatekeeper.repo.requirements import Dependency, Scope
-from gatekeeper.repo.tree import Tree
+from gatekeeper.repo.tree import Tree, folders_above
 
 _COMMAND_IN_HEADER = re.compile(r"(?m)^# +((?:pip-compile|uv pip compile|uv export)\b.*)")
 _INCLUDE = re.compile(r"(?m)^(?:-r|--requirement)[ =]*(\S+)")
@@ -64,8 +64,7 @@ class CompiledFile:
     @property
     def command_folders(self) -> list[str]:
         """Where the command may have been run, likeliest first. Each is "" or ends with a slash."""
-        parts = self.path.split("/")[:-1]
-        nearest_first = ["".join(f"{part}/" for part in parts[:depth]) for depth in range(len(parts), -1, -1)]
+        nearest_first = [f"{folder}/" if folder else "" for folder in folders_above(self.path)]
 
         def fits_the_output(folder: str) -> bool:
             return any(posixpath.normpath(folder + name) == self.path for name in self._values(*_OUTPUT))

@@ -15,7 +15,7 @@ from gatekeeper.project import dockerfile
 from gatekeeper.project.dockerfile import Image
 from gatekeeper.project.model import Project
 from gatekeeper.project.scripts import ScriptImport
-from gatekeeper.repo.tree import Tree
+from gatekeeper.repo.tree import Tree, folders_above
 from gatekeeper.report import Finding
 from gatekeeper.rules import finding
 from gatekeeper.rungs.smoke.project_change import ProjectChange
@@ -127,8 +127,8 @@ class _Needs:
 
     def _imported_by(self, path: str) -> Iterator[str]:
         """Yield the repository's files that its imports load. A folder above it that is no package may be a root."""
-        tree, parts = self.side.tree, path.split("/")[:-1]
-        above = ("/".join(parts[:depth]) or "." for depth in range(len(parts), -1, -1))
+        tree = self.side.tree
+        above = (folder or "." for folder in folders_above(path))
         roots = [*(folder for folder in above if f"{folder}/__init__.py" not in tree), *self.side.roots]
         for app in _django_apps(self.side, path):
             yield from self.side.loaded_by(app)

@@ -19,9 +19,8 @@ class Failure:
 
     path: str  # of the migration
     error: str
-    is_certain: (
-        bool  # and not the effect of SQLite, or of rows that an earlier step would have mended if they were real
-    )
+    # Certain, and not the effect of SQLite, or of rows that an earlier step would have mended if they were real.
+    is_certain: bool
     constraint: str = ""  # "NOT NULL" or "UNIQUE"
     table: str = ""
     column: str = ""

@@ -41,7 +41,7 @@ def proposal_questions(
     longer run, as after a renaming.
     """
     settings = review.files.settings
-    added = _added_to_documents(review.files.diffs)
+    added, words = _added_to_documents(review.files.diffs), changed_words(review.files.diffs)
     questions = [
         question
         for question in review.questions
@@ -55,7 +55,7 @@ def proposal_questions(
         text = prompts.proposal_question(
             task=question.task,
             references=question.references,
-            new_documents=shortened(elsewhere, changed_words(review.files.diffs), settings.request_characters // 6),
+            new_documents=shortened(elsewhere, words, settings.request_characters // 6),
             gaps=list(islice(_gaps_in(own_parts), _MOST_GAPS)),
             diff="\n".join([*question.remarks, question.part.text]),
             functions=related.functions(settings.request_characters // 2),
