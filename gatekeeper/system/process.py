@@ -14,7 +14,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol
+from typing import IO, Any, Protocol
 
 from gatekeeper.errors import GateError
 from gatekeeper.system.cancellation import TICK, check_scope
@@ -75,15 +75,30 @@ class Family:
         return set(found)
 
 
-Child = subprocess.Popen[bytes]
+class Child(Protocol):
+    """A process that we started, or had the warm process fork."""
+
+    pid: int
+    returncode: Any
+    stdin: IO[bytes] | None
+    stdout: IO[bytes] | None
+    stderr: IO[bytes] | None
+
+    def poll(self) -> int | None: ...
+
+    def kill(self) -> None: ...
+
+
+NewProcess = subprocess.Popen[bytes]
+Start = Callable[..., contextlib.AbstractContextManager[Child]]  # takes the arguments of `start`
 # Starts a command. The function, if there is one, is called in the new process before it runs that command.
-Create = Callable[[Sequence[str | Path], Callable[[], None] | None], Child]
+Create = Callable[[Sequence[str | Path], Callable[[], None] | None], NewProcess]
 
 
 class Sandbox(Protocol):
     def start(
         self, create: Create, args: Sequence[str | Path], user: User | None
-    ) -> contextlib.AbstractContextManager[Child]: ...
+    ) -> contextlib.AbstractContextManager[NewProcess]: ...
 
 
 @dataclass(frozen=True)
@@ -109,7 +124,7 @@ def start(
         popen |= switch
     popen.setdefault("stdin", subprocess.DEVNULL)
 
-    def create(command: Sequence[str | Path], restrict: Callable[[], None] | None) -> Child:
+    def create(command: Sequence[str | Path], restrict: Callable[[], None] | None) -> NewProcess:
         steps: list[Callable[[], None]] = [restrict] if restrict else []
         if limits.family:
             limits.family.started = True
@@ -132,7 +147,7 @@ def start(
                 os.killpg(child.pid, signal.SIGKILL)
 
 
-def _create_with_own_pipes(command: Sequence[str | Path], owner: User | None, **popen: Any) -> Child:
+def _create_with_own_pipes(command: Sequence[str | Path], owner: User | None, **popen: Any) -> NewProcess:
     """Start a process whose output pipes belong to its user. Otherwise it could not open /dev/stdout or /dev/stderr."""
     piped = [stream for stream in ("stdout", "stderr") if owner and popen.get(stream) == subprocess.PIPE]
     with contextlib.ExitStack() as their_ends, contextlib.ExitStack() as our_ends:
@@ -142,7 +157,7 @@ def _create_with_own_pipes(command: Sequence[str | Path], owner: User | None, **
                 ours, popen[stream] = os.pipe()
             their_ends.callback(os.close, popen[stream])
             readers[stream] = our_ends.enter_context(open(ours, "rb"))
-        child: Child = subprocess.Popen(command, **popen)
+        child: NewProcess = subprocess.Popen(command, **popen)
         our_ends.pop_all()  # the child's object closes them from now on
     vars(child).update(readers)
     return child
@@ -158,6 +173,7 @@ def run(
     limits: Limits = _NO_LIMITS,
     cap: float = 256 * 2**20,
     give_up: Callable[[], bool] = lambda: False,
+    start: Start = start,
 ) -> Completed:
     """Run to the end, the time-out, `cap` bytes of output or until `give_up` says so, whichever is first."""
     began = time.monotonic()

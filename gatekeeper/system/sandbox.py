@@ -12,10 +12,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
-from typing import Any
 
 from gatekeeper.errors import GateError
 from gatekeeper.system import process
+from gatekeeper.system.kernel import kernel
 from gatekeeper.system.network import seccomp, supervisor
 from gatekeeper.system.network.guard import Guard
 from gatekeeper.system.user import User
@@ -25,9 +25,8 @@ DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/tty", "/dev/ptmx", "/dev
 _SANDBOX_EXEC = "/usr/bin/sandbox-exec"
 
 # From linux/landlock.h. Each right is listed with the version of the kernel's interface (ABI) that introduced it.
-_CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
+_CREATE_RULESET, _ADD_RULE = 444, 445
 _ASK_VERSION = _RULE_PATH_BENEATH = 1
-_PR_CAPBSET_DROP, _PR_SET_NO_NEW_PRIVS = 24, 38
 _CAP_SYS_ADMIN, _CAP_PERFMON = 21, 38
 _WRITE_FILE, _REMOVE_AND_MAKE, _MOVE, _TRUNCATE = 1 << 1, 0x1FF0, 1 << 13, 1 << 14
 _EXECUTE, _READ_FILE, _READ_FOLDER = 1 << 0, 1 << 2, 1 << 3
@@ -61,12 +60,14 @@ class Sandbox:
     readable: tuple[Path, ...] = ()
 
     @contextlib.contextmanager
-    def start(self, create: process.Create, args: Sequence[str | Path], user: User | None) -> Iterator[process.Child]:
+    def start(
+        self, create: process.Create, args: Sequence[str | Path], user: User | None
+    ) -> Iterator[process.NewProcess]:
         """Yield the process that `create` starts. Its connections are answered until the block ends."""
         with contextlib.ExitStack() as stack:
             restrict = None
             if self.writable is not None and landlock_abi():
-                restrict = functools.partial(_restrict_self, stack.enter_context(self._ruleset()), bool(self.hidden))
+                restrict = functools.partial(_restrict_self, stack.enter_context(self.ruleset()), bool(self.hidden))
             elif self.writable is not None and has_sandbox_exec():
                 args = (_SANDBOX_EXEC, "-p", self.macos_profile(), *args)
             create_restricted = functools.partial(create, args, restrict)
@@ -91,7 +92,8 @@ class Sandbox:
         return "\n".join([*rules, *(_macos_network_rules(self.guard) if self.guard else ())])
 
     @contextlib.contextmanager
-    def _ruleset(self) -> Iterator[int]:
+    def ruleset(self) -> Iterator[int]:
+        """Yield the descriptor of a Landlock ruleset that allows what this sandbox does with files."""
         files, network, scopes = _supported(_WRITING), 0, _supported(_SIGNALS)
         programs = [*map(str, self.programs or ())]
         reading = (_READ_FILE | _READ_FOLDER) * bool(self.hidden)
@@ -101,7 +103,7 @@ class Sandbox:
         if self.hidden:
             visible = _all_but({path.resolve() for path in self.hidden}, Path("/"))
             rules += [(str(path), reading) for path in (*visible, *self._exceptions)]
-        ruleset = _must(_syscall(_CREATE_RULESET, attributes, len(attributes), 0))
+        ruleset = _call(_CREATE_RULESET, attributes, len(attributes), 0)
         try:
             for path, rights in rules:
                 try:
@@ -111,7 +113,7 @@ class Sandbox:
                 try:
                     if not os.path.isdir(path):
                         rights &= _WRITE_FILE | _TRUNCATE | _EXECUTE | _READ_FILE
-                    _must(_syscall(_ADD_RULE, ruleset, _RULE_PATH_BENEATH, struct.pack("=Qi", rights, place), 0))
+                    _call(_ADD_RULE, ruleset, _RULE_PATH_BENEATH, struct.pack("=Qi", rights, place), 0)
                 finally:
                     os.close(place)
             yield ruleset
@@ -151,7 +153,10 @@ def _all_but(hidden: set[Path], folder: Path) -> Iterator[Path]:
 @functools.cache
 def landlock_abi() -> int:
     """The version of the kernel's Landlock interface; 0 if it has none."""
-    return max(0, _syscall(_CREATE_RULESET, 0, 0, _ASK_VERSION)) if sys.platform == "linux" else 0
+    try:
+        return kernel().call(_CREATE_RULESET, 0, 0, _ASK_VERSION) if sys.platform == "linux" else 0
+    except OSError:
+        return 0
 
 
 @functools.cache
@@ -203,31 +208,12 @@ def _supported(rights: Sequence[tuple[int, int]]) -> int:
 def _restrict_self(ruleset: int, hides_secrets: bool) -> None:
     # With either of these, root reads any process's environment in /proc, whatever Landlock says.
     for capability in (_CAP_SYS_ADMIN, _CAP_PERFMON) if hides_secrets else ():
-        _libc().prctl(_PR_CAPBSET_DROP, *_words(capability, 0, 0, 0))
-    _libc().prctl(_PR_SET_NO_NEW_PRIVS, *_words(1, 0, 0, 0))
-    _must(_syscall(_RESTRICT_SELF, ruleset, 0))
+        kernel().drop_capability(capability)
+    kernel().restrict_files(ruleset)
 
 
-@functools.cache
-def _libc() -> Any:
-    import ctypes
-
-    return ctypes.CDLL(None, use_errno=True)
-
-
-def _words(*args: int | bytes) -> list[object]:
-    import ctypes
-
-    return [ctypes.c_long(arg) if isinstance(arg, int) else arg for arg in args]
-
-
-def _syscall(*args: int | bytes) -> int:
-    return int(_libc().syscall(*_words(*args)))
-
-
-def _must(result: int) -> int:
-    if result < 0:
-        import ctypes
-
-        raise GateError(f"cannot set up the sandbox for an experiment: {os.strerror(ctypes.get_errno())}")
-    return result
+def _call(number: int, *args: int | bytes) -> int:
+    try:
+        return kernel().call(number, *args)
+    except OSError as error:
+        raise GateError(f"cannot set up the sandbox for an experiment: {error.strerror}") from None

@@ -14,17 +14,19 @@ from typing import TypeVar
 from gatekeeper.repo.tree import Tree
 from gatekeeper.runtime.site.gatekeeper_runtime.events import LISTENED, REACHED
 from gatekeeper.system import cancellation, sandbox
+from gatekeeper.system.forking import ForkDiffered
 from gatekeeper.system.once import Once
 from gatekeeper.testing.experiment import Experiment
 from gatekeeper.testing.fork_server import ForkServer, Pool
 from gatekeeper.testing.launcher import Launcher
 from gatekeeper.testing.observations import Observations
 from gatekeeper.testing.refused_services import Refusals
-from gatekeeper.testing.results import Cause, file_of
+from gatekeeper.testing.results import Cause, Outcome, file_of
 from gatekeeper.testing.sandbox_needs import SandboxNeeds
 from gatekeeper.testing.session import Batch, Session, split_between
 from gatekeeper.trial.access import Access
 from gatekeeper.trial.unchecked import Need
+from gatekeeper.trial.warm import Warmth
 from gatekeeper.trial.workspace import Workspace
 
 T = TypeVar("T")
@@ -65,18 +67,44 @@ class Executor:
             return self._with_least_access(experiment)
         if experiment.may_reuse:
             return self._reuse_or_run(experiment)
+        try:
+            run = self._in_pytest(experiment, experiment.access, started)
+        except ForkDiffered:
+            return self.run(experiment)
+        return self._without_libraries(experiment, run) if self._may_be_the_libraries(experiment, run) else run
+
+    def _may_be_the_libraries(self, experiment: Experiment, run: Observations) -> bool:
+        """Whether unaltered tests did not pass in a process that began with the project's libraries."""
+        change = self.workspace.change
+        is_unaltered = experiment.tree in (change.head, change.base) and not experiment.mutant
+        skipped = (test for test, result in run.results.items() if result.outcome is Outcome.SKIPPED)
+        did_not_pass = run.failures or not run.finished or not self.needs.outside.passing.isdisjoint(skipped)
+        return bool(run.had_libraries and is_unaltered and did_not_pass and not run.refused())
+
+    def _without_libraries(self, experiment: Experiment, run: Observations) -> Observations:
+        """Return `run` if a process of its own fares no better. Otherwise give the libraries up, and run it again."""
+        record = replace(experiment.record, every_line=False, mocks=False, crashes=False)
+        check = self.run(replace(experiment, record=record, warmth=Warmth.PYTHON))
+        if (
+            check.passed <= run.passed
+            and check.finished <= run.finished
+            and run.failures.keys() <= check.failures.keys()
+        ):
+            return run
+        self.workspace.warm.distrust_libraries()
+        return self.run(experiment)
+
+    def _in_pytest(self, experiment: Experiment, access: Access, started: Callable[[], None]) -> Observations:
         if experiment.timeout_each:
             files = frozenset(map(file_of, experiment.tests or ()))
             alone = Pool(experiment.tree, files, tolerate_missing_imports=False)
-            with contextlib.closing(ForkServer(self.launcher, alone, experiment.access, experiment)) as server:
+            with contextlib.closing(ForkServer(self.launcher, alone, access, experiment)) as server:
                 return self._blame_sandbox(experiment, server.run_each())
         if pool := self._pool_for(experiment):
-            may_overlap = experiment.access is Access.OFFLINE or self.launcher.settings.workers
+            may_overlap = access is Access.OFFLINE or self.launcher.settings.workers
             with contextlib.nullcontext() if may_overlap else self._network:
-                return self._blame_sandbox(experiment, self._server(pool, experiment.access).run(experiment))
-        with self.workspace.trial(
-            experiment.tree, experiment.purpose, experiment.access, experiment.first_home
-        ) as trial:
+                return self._blame_sandbox(experiment, self._server(pool, access).run(experiment))
+        with self.workspace.trial(experiment.tree, experiment.purpose, access, experiment.first_home) as trial:
             started()
             return self._blame_sandbox(replace(experiment, access=trial.access), self.launcher.run(trial, experiment))
 
@@ -87,7 +115,7 @@ class Executor:
         `purpose` is as for an `Experiment`.
         """
         with self.workspace.trial(tree, purpose, access) as trial:
-            yield Session(trial)
+            yield Session(trial, self.workspace.warm)
 
     def run_batches(self, work: Callable[[Session, T], R], batches: Sequence[Batch[T]], purpose: str) -> dict[T, R]:
         """Apply `work` to each item, in a session that it shares with others of its batch and that watches reads.
@@ -174,6 +202,8 @@ class Executor:
         access = self.needs.access_for(experiment.tests)
         run = self.run(replace(experiment, access=access))
         self._rule_out_the_sandbox(experiment, run, control)
+        if run.had_libraries and not self.workspace.warm.trusts_libraries:
+            run = self.run(replace(experiment, access=access))
         # The control run says nothing of a run that was given up, and may have been of the test's other version.
         is_in_doubt = control is not self.workspace.change.head or not run.finished
         was_hindered = is_in_doubt and not experiment.mutant and (run.refused() or run.refused_at_import())
@@ -184,7 +214,8 @@ class Executor:
     def _rule_out_the_sandbox(self, experiment: Experiment, run: Observations, control: Tree) -> None:
         """Learn whether the sandbox is why tests did not pass, by running each once on the unaltered `control` tree."""
         suspects = self.needs.unexplained(run, experiment.tests)
-        if run.collection:  # most mutants make a test fail, so only a sign of the sandbox is worth a control run
+        # Most mutants make a test fail, so only a sign of the sandbox, or the warm process, is worth a control run.
+        if run.collection and not run.had_libraries:
             suspects = {function for function in suspects if _looks_denied(run, function)}
         pytest_got_through = (run.collection or run).finished
         if suspects or not pytest_got_through:
@@ -269,6 +300,7 @@ def _can_run_in_a_fork(experiment: Experiment) -> bool:
         record.lines or record.usage or record.runner or record.all_tests or not record.instrumented
     )
     needs_its_own_start = experiment.hash_seed is not None or experiment.first_home or not experiment.repeatable
+    needs_its_own_start |= experiment.warmth is not Warmth.LIBRARIES
     is_outside_the_sandbox = experiment.access in (Access.FULL, Access.WATCHED)
     return not (needs_a_hook_at_import or needs_its_own_start or is_outside_the_sandbox)
 

@@ -17,6 +17,7 @@ from gatekeeper.errors import GateError
 from gatekeeper.repo.tree import Tree
 from gatekeeper.runtime.site.gatekeeper_runtime.events import Connection, Created, Denied, NeedsNewProcess, Overwrote
 from gatekeeper.system import cancellation, process
+from gatekeeper.system.forking import ForkDiffered
 from gatekeeper.testing import recording
 from gatekeeper.testing.experiment import Alteration, Database, Experiment, Record
 from gatekeeper.testing.launcher import Launcher, require_copy_was_imported
@@ -50,7 +51,10 @@ class Pool:
         return is_same and self.files.issuperset(files)
 
     def server(self, launcher: Launcher, worker: int, access: Access) -> ForkServer:
-        if (worker, access) not in self._servers or self._servers[worker, access].is_closed:
+        known = self._servers.get((worker, access))
+        if known and known.has_libraries and not launcher.workspace.warm.trusts_libraries:
+            known.close()
+        if known is None or known.is_closed:
             self._servers[worker, access] = ForkServer(launcher, self, access)
         return self._servers[worker, access]
 
@@ -79,10 +83,11 @@ class ForkServer:
         with contextlib.ExitStack() as stack:
             self._trial = stack.enter_context(launcher.workspace.trial(pool.tree, access=access))
             log = recording.new_log(self._trial)
-            child = self._start(stack, log)
+            start = launcher.start_for(self._trial, self._experiment)
+            self._child = self._start(stack, start, log)
             deadline = time.monotonic() + (self._experiment.timeout or float("inf"))
             # Once it has collected, the process says unasked what it has imported, and whether it can fork.
-            greeting = self._ask(on_stuck=child.kill, deadline=deadline)
+            greeting = self._ask(on_stuck=self._child.kill, deadline=deadline)
             self._collection = recording.read(self._trial, log, Observations(output=self._output))
             sandbox_refused_it = self._collection.refused() or mentions_refusal(self._output)
             will_be_tried_again = access is not Access.ONLINE  # the executor repeats an offline run with more access
@@ -90,6 +95,7 @@ class ForkServer:
                 raise GateError("pytest ended before an experiment could start", clip(self._output))
             launcher.save_database(self._trial, log)
             self._open = stack.pop_all()
+        self._collection.had_libraries = start.had_libraries
         self._collection.finished = greeting is not None
         self._collection.seconds = time.monotonic() - began
         self._collection.timed_out = greeting is None and time.monotonic() > deadline
@@ -101,8 +107,14 @@ class ForkServer:
     def run(self, experiment: Experiment) -> Observations:
         run, mutant = Observations(output=self._collection.output), experiment.mutant
         if self._collection.finished:
-            with self._trial.altered(mutant.path, mutant.data) if mutant else contextlib.nullcontext():
-                run = self._in_a_fork(experiment) or self._in_a_new_process(experiment)
+            try:
+                with self._trial.altered(mutant.path, mutant.data) if mutant else contextlib.nullcontext():
+                    run = self._in_a_fork(experiment) or self._in_a_new_process(experiment)
+            except ForkDiffered:
+                self.is_closed = True
+                with self._open:  # so that whatever started the process hears of it
+                    raise
+        run.had_libraries |= self._collection.had_libraries
         run.collection, run.compiled_names = self._collection, self._compiled_names
         created = {event.path for event in run.of(Created)} - {event.path for event in self._collection.of(Created)}
         self._leftovers.update(path for path in created if not self._was_provided(path))
@@ -127,6 +139,10 @@ class ForkServer:
             for event in (*run.of(Denied), *run.of(Connection), *run.reached()):
                 whole.add(test, event)
         return whole
+
+    @property
+    def has_libraries(self) -> bool:
+        return self._collection.had_libraries
 
     def close(self) -> None:
         self.is_closed = True
@@ -169,6 +185,7 @@ class ForkServer:
         started = self._launcher.run(self._trial, collect, job)
         uncollected = {} if experiment.mutant else started.uncollected  # a mutant that breaks an import is not caught
         run = Observations(started.code, started.output, started.seconds, started.timed_out, uncollected=uncollected)
+        run.had_libraries = started.had_libraries
         return recording.read(self._trial, log, run)
 
     def _job(self, experiment: Experiment) -> dict[str, Any]:
@@ -187,7 +204,7 @@ class ForkServer:
             "timeout": experiment.timeout or self._launcher.settings.timeout,
         }
 
-    def _start(self, stack: contextlib.ExitStack, log: Path) -> process.Child:
+    def _start(self, stack: contextlib.ExitStack, start: process.Start, log: Path) -> process.Child:
         trial = self._trial
         (their_requests, our_requests), (our_replies, their_replies) = os.pipe(), os.pipe()
         self._requests = stack.enter_context(open(our_requests, "wb", buffering=0))  # noqa: SIM115 - `stack` closes it
@@ -197,13 +214,18 @@ class ForkServer:
             command, env = self._launcher.command(trial, self._experiment, log, pipes=theirs)
             with open(trial.write(trial.spare / "output", b""), "wb") as output:
                 streams = {"stdout": output, "stderr": output, "pass_fds": theirs}
-                return stack.enter_context(process.start(command, trial.root, env, trial.limits, **streams))
+                return stack.enter_context(start(command, trial.root, env, trial.limits, **streams))
         finally:
             for descriptor in theirs:
                 os.close(descriptor)
 
     def _ask(self, request: object = None, *, on_stuck: Callable[[], object], deadline: float = float("inf")) -> Any:
         """Send a request, and wait for the reply. None if the process has ended, or the deadline has passed."""
+        reply = self._exchange(request, on_stuck, deadline)
+        self._child.poll()  # it raises ForkDiffered, which makes the reply worthless
+        return reply
+
+    def _exchange(self, request: object, on_stuck: Callable[[], object], deadline: float) -> Any:
         with contextlib.suppress(OSError, ValueError):
             if request:
                 self._requests.write(json.dumps(request).encode() + b"\n")

@@ -6,6 +6,7 @@ import importlib.util
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -17,7 +18,7 @@ from gatekeeper.repo.tree import Tree
 from gatekeeper.runtime.site.gatekeeper_runtime.events import LOG_SUFFIX, ImportedOriginal
 from gatekeeper.system.cache import Entry, digest
 from gatekeeper.system.once import Once
-from gatekeeper.testing import recording, times
+from gatekeeper.testing import libraries, recording, times
 from gatekeeper.testing.ci_options import additions_of_ci, declared_options, exclusions_of_ci, own_options_of_ci
 from gatekeeper.testing.command import runtime_script
 from gatekeeper.testing.conventions import Conventions
@@ -25,6 +26,7 @@ from gatekeeper.testing.databases import Databases
 from gatekeeper.testing.experiment import Database, DatabaseOf, Experiment, Until
 from gatekeeper.testing.observations import Observations
 from gatekeeper.trial.trial import Trial
+from gatekeeper.trial.warm import Start, Warmth
 from gatekeeper.trial.workspace import Workspace
 
 _SECOND_LOG = ".again" + LOG_SUFFIX
@@ -41,19 +43,27 @@ class Launcher:
     _source_digests: Once = field(default_factory=Once)
 
     def run(self, trial: Trial, experiment: Experiment, job: Mapping[str, object] | None = None) -> Observations:
-        """Run it in a new process. With a fork server's `job`, that process collects the tests, then does the job."""
+        """Run it in a process of its own. With a fork server's `job`, it collects the tests, then does the job."""
         log = recording.new_log(trial)
         command, env = self.command(trial, experiment, log, job=job)
-        done = trial.run(command, env=env, timeout=experiment.timeout or self.settings.timeout)
+        start = self.start_for(trial, experiment)
+        with libraries.learning(self.workspace, trial, log, env) if experiment.record.libraries else nullcontext():
+            done = trial.run(command, env=env, timeout=experiment.timeout or self.settings.timeout, start=start)
         if not job:  # a job may have had a mutant in place, which must not get into the saved database
             self.save_database(trial, log)
         run = recording.read(
             trial, log, Observations(done.code, trial.relative(done.output), done.seconds, done.timed_out)
         )
+        run.had_libraries = start.had_libraries
         if experiment.second_try:
             run.second_tries = recording.read(trial, log.with_suffix(_SECOND_LOG), Observations()).results
         require_copy_was_imported(run)
         return run
+
+    def start_for(self, trial: Trial, experiment: Experiment) -> Start:
+        """A run that must be as the project would have it, or free of our patches, gets a new process."""
+        may_fork = experiment.repeatable and experiment.record.instrumented
+        return self.workspace.warm.start_for(trial, experiment.warmth if may_fork else Warmth.NONE, runs_pytest=True)
 
     def command(
         self,

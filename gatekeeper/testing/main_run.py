@@ -62,6 +62,7 @@ def run_suite(executor: Executor, code: ParsedChange, request: Request, started:
         reads=any(not path.endswith(".py") for path in code.change.touched),
         warnings=True,
         usage=keeps_map,
+        libraries=True,
     )
     whole = Experiment(
         code.change.head, None, Access.FULL, record, repeatable=False, shard=request.shard, database=Database.FRESH
@@ -131,7 +132,7 @@ class _Runs:
         files = list(dict.fromkeys(map(file_of, tests)))
         if fail_fast and tests and (len(files) > _FIRST_FILES or not may_leave_out):
             likeliest = [test for test in tests if file_of(test) in files[:_FIRST_FILES]][:_FIRST_TESTS]
-            record = replace(affected.record, usage=False)
+            record = replace(affected.record, usage=False, libraries=False)
             blame = self._run(replace(affected, tests=likeliest, record=record, in_given_order=True))
             if self._ends_early(blame):
                 return replace(self._result(blame), is_whole=False)

@@ -13,6 +13,7 @@ from typing import Generic, TypeVar
 from gatekeeper.repo.layout import Layout
 from gatekeeper.repo.tree import Tree
 from gatekeeper.system import sandbox
+from gatekeeper.system.forking import ForkDiffered
 from gatekeeper.system.sandbox import NetworkControl
 from gatekeeper.testing import file_reads, recording
 from gatekeeper.testing.command import ANSWER_FILE, ROOT, SPARE, Command
@@ -21,6 +22,7 @@ from gatekeeper.testing.file_reads import FileReads
 from gatekeeper.testing.observations import Observations
 from gatekeeper.trial.access import Access
 from gatekeeper.trial.trial import Trial
+from gatekeeper.trial.warm import WarmProcesses, Warmth
 
 T = TypeVar("T")
 
@@ -39,9 +41,16 @@ class Session:
     """A copy of a tree to run commands in, from `Executor.session`. `trial` gives access to its files."""
 
     trial: Trial
+    warm: WarmProcesses
     reads: FileReads = field(default_factory=FileReads)  # knows nothing outside `watching_reads`
 
     def run(self, command: Command, recorder: Recorder | None = None) -> Observations:
+        try:
+            return self._run(command, recorder, Warmth.NONE if command.is_tool else command.warmth)
+        except ForkDiffered:
+            return self._run(command, recorder, Warmth.NONE)
+
+    def _run(self, command: Command, recorder: Recorder | None, warmth: Warmth) -> Observations:
         trial = self.trial
         log = recording.new_log(trial, logs_each_test=False)
         args = [self._with_paths(word) for word in command.args]
@@ -50,12 +59,16 @@ class Session:
             env |= recording.variables(trial, log, recorder.layout, recorder.record)
             if recorder.test_results:
                 env["PYTEST_PLUGINS"] = ",".join(filter(None, [env.get("PYTEST_PLUGINS"), recording.RESULTS_PLUGIN]))
-        done = trial.run(args, env=env, stdin=command.stdin, timeout=command.timeout, cap=command.most_output)
+        start = self.warm.start_for(trial, warmth)
+        done = trial.run(
+            args, env=env, stdin=command.stdin, timeout=command.timeout, cap=command.most_output, start=start
+        )
         run = Observations(
             done.code,
             trial.relative(done.output),
             done.seconds,
             done.timed_out,
+            had_libraries=start.had_libraries,
             stdout=done.stdout,
             stderr=done.stderr,
             root=str(trial.root),

@@ -43,10 +43,14 @@ class Trial:
 
     @property
     def limits(self) -> process.Limits:
+        return process.Limits(self.host.user, self.host.family, self.sandbox)
+
+    @property
+    def sandbox(self) -> sandbox.Sandbox:
         box = sandbox.Sandbox(self._writable if self.access.is_sandboxed else None, self._guard)
         if self.access is Access.SEALED:
             box = replace(box, hidden=self.host.private_folders, readable=self._needed_in_private_folders)
-        return process.Limits(self.host.user, self.host.family, box)
+        return box
 
     def env(self, roots: Sequence[str] = (), **more: str) -> dict[str, str]:
         """The environment of the change's code. Python imports from `roots` before installed packages."""
@@ -81,6 +85,7 @@ class Trial:
         timeout: float = float("inf"),
         stdin: bytes = b"",
         cap: float = 256 * 2**20,
+        start: process.Start = process.start,
     ) -> process.Completed:
         """Run a command in the project's folder, with `self.env()` unless given another environment."""
         env = env or self.env()
@@ -93,6 +98,7 @@ class Trial:
             limits=self.limits,
             cap=cap,
             give_up=self.connections.is_stuck,
+            start=start,
         )
 
     def write(self, path: Path, data: bytes) -> Path:

@@ -28,6 +28,7 @@ from gatekeeper.trial.contents import Contents
 from gatekeeper.trial.copy import Copy, FileSource, parents, remove, walk
 from gatekeeper.trial.host import WITHHELD, Host
 from gatekeeper.trial.trial import Trial
+from gatekeeper.trial.warm import WarmProcesses
 
 T = TypeVar("T")
 _KEPT_COPIES = 8
@@ -50,6 +51,9 @@ class Workspace(Host):
     _held: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
     _numbers: Iterator[int] = field(default_factory=itertools.count)
     _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def __post_init__(self) -> None:
+        self.warm = WarmProcesses(self, self.cache_entry, self.in_background, self.keep_open)
 
     @contextlib.contextmanager
     def trial(

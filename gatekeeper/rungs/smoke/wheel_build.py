@@ -86,7 +86,7 @@ def _fetch_backend(session: Session, side: Project) -> None:
     wanted = "\n".join(map(str, listed)) if isinstance(listed, list) else "setuptools"
     arguments = ["pip", "install", "--no-build", "--python", session.trial.host.python.executable]
     arguments += ["--target", f"{SPARE}/backend", "--requirements", "-"]
-    Session(replace(session.trial, access=Access.DOWNLOAD)).run(_uv(arguments, stdin=wanted.encode()))
+    replace(session, trial=replace(session.trial, access=Access.DOWNLOAD)).run(_uv(arguments, stdin=wanted.encode()))
 
 
 def _uv(arguments: list[str], stdin: bytes = b"") -> Command:

@@ -12,7 +12,9 @@ import sys
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
+
+from gatekeeper.system.kernel import kernel
 
 T = TypeVar("T")
 
@@ -44,8 +46,7 @@ _AF_NETLINK = 16
 _SOCKET_TYPE = 0xF  # the other bits of that argument are flags
 _FIRST_KERNEL_TO_RESUME_A_CALL = (5, 5)
 
-# From linux/prctl.h, linux/filter.h and linux/seccomp.h.
-_PR_SET_NO_NEW_PRIVS, _SET_MODE_FILTER = 38, 1
+# From linux/filter.h and linux/seccomp.h.
 _KEEP_SPECULATION, _NEW_LISTENER, _ONLY_KILL_INTERRUPTS = 1 << 2, 1 << 3, 1 << 5
 _LOAD, _AND, _JUMP_IF_EQUAL, _RETURN = 0x20, 0x54, 0x15, 0x06
 _ALLOW, _ASK_SUPERVISOR, _FAIL_WITH = 0x7FFF0000, 0x7FC00000, 0x00050000
@@ -64,6 +65,14 @@ class _Equals:
 
 
 _Rule = tuple[list[_Equals], int]  # if all the conditions hold, this is done with the call
+
+
+class Filter(NamedTuple):
+    """The arguments of `Kernel.install_filter`."""
+
+    seccomp_call: int
+    program: bytes
+    choices_of_flags: list[int]
 
 
 def machine() -> Machine:
@@ -92,6 +101,11 @@ def in_own_thread(work: Callable[[], T]) -> T:
 
 def pause_connections() -> int:
     """Make each call that may name an address wait for an answer. Returns the descriptor where they arrive."""
+    return kernel().install_filter(*pausing_filter())
+
+
+@functools.cache
+def pausing_filter() -> Filter:
     calls = machine()
     paused = (calls.bind, calls.listen, calls.connect, calls.sendto, calls.sendmsg, calls.sendmmsg)
     rules = [
@@ -99,10 +113,7 @@ def pause_connections() -> int:
         (_sends_to_its_peer(calls), _ALLOW),
         *(([_call(number)], _ASK_SUPERVISOR) for number in paused),
     ]
-    try:
-        return _install(rules, _NEW_LISTENER | _ONLY_KILL_INTERRUPTS)
-    except OSError:  # the second flag came with Linux 5.19
-        return _install(rules, _NEW_LISTENER)
+    return _filter(rules, _NEW_LISTENER | _ONLY_KILL_INTERRUPTS, _NEW_LISTENER)  # the second flag came with Linux 5.19
 
 
 def deny_connections() -> None:
@@ -120,7 +131,7 @@ def deny_connections() -> None:
             for number, flags in ((calls.sendto, 3), (calls.sendmsg, 2), (calls.sendmmsg, 3))
         ),
     ]
-    _install(rules, 0)
+    kernel().install_filter(*_filter(rules, 0))
 
 
 def _only_plain_sockets(calls: Machine) -> list[_Rule]:
@@ -167,17 +178,9 @@ def _compile(rules: Iterable[_Rule]) -> list[tuple[int, int, int, int]]:
     return [*program, (_RETURN, 0, 0, _ALLOW)]
 
 
-def _install(rules: Iterable[_Rule], flags: int) -> int:
-    import ctypes
-
-    program, libc, word = _compile(rules), ctypes.CDLL(None, use_errno=True), ctypes.c_long
-    code = ctypes.create_string_buffer(b"".join(struct.pack("=HBBI", *instruction) for instruction in program))
-    header = struct.pack("HP", len(program), ctypes.addressof(code))
-    libc.prctl(_PR_SET_NO_NEW_PRIVS, word(1), word(0), word(0), word(0))
-    result = int(libc.syscall(word(machine().seccomp), word(_SET_MODE_FILTER), word(flags | _KEEP_SPECULATION), header))
-    if result < 0:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-    return result
+def _filter(rules: Iterable[_Rule], *choices_of_flags: int) -> Filter:
+    program = b"".join(struct.pack("=HBBI", *instruction) for instruction in _compile(rules))
+    return Filter(machine().seccomp, program, [flags | _KEEP_SPECULATION for flags in choices_of_flags])
 
 
 def _works(install: Callable[[], object]) -> bool:

@@ -38,12 +38,20 @@ def without_connections(create: Callable[[], T]) -> T:
 @contextlib.contextmanager
 def supervised(create: Callable[[], T], guard: Guard, user: User | None) -> Iterator[T]:
     """Call `create`, which starts a process as `user`. After the block, or if we are killed, its paused calls fail."""
+    with answering(guard, user) as take_listener:
+
+        def with_filter() -> T:
+            take_listener(seccomp.pause_connections())
+            return create()
+
+        yield seccomp.in_own_thread(with_filter)
+
+
+@contextlib.contextmanager
+def answering(guard: Guard, user: User | None) -> Iterator[Callable[[int], None]]:
+    """Yield a function that takes a filter's descriptor. Its paused calls are answered until the block ends."""
     listeners: queue.SimpleQueue[int | None] = queue.SimpleQueue()
     stopped, stop = os.pipe()
-
-    def with_filter() -> T:
-        listeners.put(seccomp.pause_connections())
-        return create()
 
     def serve() -> None:
         if (listener := listeners.get()) is not None:
@@ -51,11 +59,11 @@ def supervised(create: Callable[[], T], guard: Guard, user: User | None) -> Iter
             with open(listener, "rb", buffering=0), acting_as(user):
                 _serve(listener, stopped, guard)
 
-    # Started from here, since a thread inherits its parent's filter and would then wait for itself.
+    # Started before there is a filter, since a thread inherits its parent's and would then wait for itself.
     thread = threading.Thread(target=serve, daemon=True)
     thread.start()
     try:
-        yield seccomp.in_own_thread(with_filter)
+        yield listeners.put
     finally:
         listeners.put(None)
         os.write(stop, b".")

@@ -14,6 +14,7 @@ LEFT_BEHIND = "<left>"  # before the name of a variable or an attribute that the
 WORKING_DIRECTORY = "."  # in place of such a name
 MAKE_ERROR = "__gatekeeper_error__"  # a built-in name that a mutant can call: see `injected_errors`
 LOG_SUFFIX = ".gatekeeper-log"
+LIBRARIES_SUFFIX = ".libraries" + LOG_SUFFIX  # after a log's name: the file that lists what pytest has imported
 # How a write or a connection that the sandbox refused shows in an error message, when no event tells of it.
 REFUSAL = "Permission denied|Operation not permitted|cross-device link|readonly database|unable to open database file"
 # What became of a `Connection`:

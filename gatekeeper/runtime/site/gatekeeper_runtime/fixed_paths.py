@@ -26,11 +26,12 @@ def _folders(variable: str) -> tuple[str, ...]:
     return tuple(folder for folder in os.environ.get(variable, "").split(os.pathsep) if folder)
 
 
-_COPIES = os.environ.get("GATEKEEPER_FIXED_PATHS", "")
-_TEMPORARY = _folders("GATEKEEPER_TEMPORARY")
+# `start` sets these.
+_COPIES = ""
+_TEMPORARY: tuple[str, ...] = ()
 # What may lie in a temporary folder and is no scratch data, such as the checkout, or may be written to as it is.
-_LEFT_ALONE = _folders("GATEKEEPER_NOT_TEMPORARY") + _folders("GATEKEEPER_WRITABLE")
-_LEFT_ALONE_PREFIXES = tuple(folder + os.sep for folder in _LEFT_ALONE)
+_LEFT_ALONE: tuple[str, ...] = ()
+_LEFT_ALONE_PREFIXES: tuple[str, ...] = ()
 # Anything larger is not a test's scratch data, and a write to it stays denied.
 _MOST_FILES = 5000
 _MOST_BYTES = 256 * 2**20
@@ -41,9 +42,24 @@ _WRITING_TWO_PATHS = ("rename", "replace", "link")
 _WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _WRITE_MODES = frozenset("wax+")
 _copying: set[int] = set()  # the threads that are making a copy, and so must see the real paths
+_are_wrapped = False
 
 
 def start() -> None:
+    global _COPIES, _TEMPORARY, _LEFT_ALONE, _LEFT_ALONE_PREFIXES
+    _COPIES = os.environ["GATEKEEPER_FIXED_PATHS"]
+    _TEMPORARY = _folders("GATEKEEPER_TEMPORARY")
+    _LEFT_ALONE = _folders("GATEKEEPER_NOT_TEMPORARY") + _folders("GATEKEEPER_WRITABLE")
+    _LEFT_ALONE_PREFIXES = tuple(folder + os.sep for folder in _LEFT_ALONE)
+    wrap_file_functions()
+
+
+def wrap_file_functions() -> None:
+    """They act as before until `start`. The warm process wraps them before any library can keep the originals."""
+    global _are_wrapped
+    if _are_wrapped:
+        return
+    _are_wrapped = True
     wrappers: dict[str, Callable[..., Any]] = {"open": _open_descriptor, "symlink": _write_second_path}
     wrappers.update(dict.fromkeys(_READING, _read))
     wrappers.update(dict.fromkeys(_WRITING, _write))

@@ -11,15 +11,14 @@ import os
 import select
 import signal
 import sys
-import threading
 import time
-import warnings
 from collections.abc import Callable
 from typing import Any
 
 import pytest
 
 from . import events, recorder, unpatched
+from .fork_safety import can_fork
 from .live_code import LiveCode
 from .recorder import PLAN
 from .results_plugin import failure_kinds
@@ -70,23 +69,6 @@ def _compiled_names() -> list[str]:
     extensions = (namespace for file, namespace in recorder.imported_modules() if file.endswith(".so"))
     own = (namespace for namespace in extensions if str(namespace.get("__name__")).partition(".")[0] in packages)
     return [name for namespace in own for name in namespace if not name.startswith("__")]
-
-
-def can_fork() -> bool:
-    """Whether forking is safe: this process has one thread. A fork lacks the others, so a test could hang on one."""
-    if not (hasattr(os, "fork") and os.path.isdir("/proc/self/task")) or threading.active_count() > 1:
-        return False
-    # Python does not know of threads that compiled code started. Some libraries, such as OpenBLAS, end theirs at a
-    # fork and are safe, so count after one.
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        child = unpatched.fork()
-    if child == 0:
-        os._exit(0)
-    alone = len(os.listdir("/proc/self/task")) == 1
-    os.kill(child, signal.SIGKILL)
-    unpatched.waitpid(child, 0)
-    return alone
 
 
 def _run_in_fork(items: dict[str, Any], job: dict[str, Any], live_code: LiveCode) -> bool:

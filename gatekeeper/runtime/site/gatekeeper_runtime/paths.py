@@ -40,6 +40,11 @@ def origin_of(path: str) -> str | None:
     return None
 
 
+def is_in_checkout(path: str) -> bool:
+    """The runtime does not count, although it is in the checkout when Gatekeeper checks itself."""
+    return not inside(path, _RUNTIME) and origin_of(path) is not None
+
+
 def redirect(path: str) -> str:
     """Return the same path in the copy if `path` is in the checkout, and else `path`."""
     origin = origin_of(path) if COPY and path else None
@@ -48,10 +53,17 @@ def redirect(path: str) -> str:
 
 def redirect_imports() -> None:
     """Point every way that an editable install has of finding the checkout at the copy."""
-    sys.path[:] = [redirect(entry) for entry in sys.path if entry != _SITE] + [_SITE]
     for at, finder in enumerate(sys.meta_path):
         if hasattr(finder, "find_spec") and not finder.__module__.startswith(_FINDERS_LEFT_ALONE):
             sys.meta_path[at] = _Redirected(finder)
+    redirect_folders()
+
+
+def redirect_folders() -> None:
+    """A fork of the warm process calls this again, once it has been told where its copy is."""
+    global COPY
+    COPY = os.environ.get("GATEKEEPER_COPY", "")
+    sys.path[:] = [redirect(entry) for entry in sys.path if entry != _SITE] + [_SITE]
     for name, module in list(sys.modules.items()):
         if name.startswith("__editable__"):  # setuptools finds namespace packages through a path hook
             for package, places in getattr(module, "NAMESPACES", {}).items():

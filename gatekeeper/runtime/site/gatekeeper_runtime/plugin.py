@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import inspect
+import json
 import os
 import re
 import sys
@@ -23,6 +24,9 @@ _CONVENTIONS = PLAN["conventions"]
 _USUAL_GC = gc.get_threshold()
 _RARE_GC = (200_000, *_USUAL_GC[1:])  # the number of new objects between two searches
 
+for _finder in list(sys.meta_path):
+    if hasattr(_finder, "go_ahead_of_pytest"):  # in a fork of the warm process
+        _finder.go_ahead_of_pytest()
 sys.path[:0] = PLAN["roots"]
 paths.find_built_modules(PLAN["roots"])
 paths.forget_originals(PLAN["roots"])
@@ -65,6 +69,14 @@ def _log_originals() -> None:
     for file, _ in recorder.imported_modules():
         if paths.is_original(file, PLAN["roots"]):
             recorder.write(events.ImportedOriginal(file))
+
+
+def _list_libraries() -> None:
+    """This has a file of its own, which Gatekeeper reads while the tests still run."""
+    own = {str(namespace.get("__name__")).partition(".")[0] for namespace in recorder.project_modules().values()}
+    others = (name for name in list(sys.modules) if name.partition(".")[0] not in (*own, __package__, "__main__"))
+    with open(PLAN["log"] + events.LIBRARIES_SUFFIX, "w", encoding="utf-8") as file:
+        json.dump({"libraries": list(others), "own": sorted(own)}, file)
 
 
 def _log_database_drivers() -> None:
@@ -134,6 +146,8 @@ class _Collection:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool | None:
         """True says that the tests have been run here, in place of pytest's own loop."""
+        if PLAN["libraries"]:
+            _list_libraries()
         if PLAN["databases"] and session.items:
             django_database.share_migrations(PLAN["databases"])
         if gc.get_threshold() == _RARE_GC:
@@ -158,9 +172,9 @@ def _run_jobs(session: pytest.Session) -> None:
 
 
 def _prepare_second_try(session: pytest.Session) -> None:
-    from . import fork_server, second_try
+    from . import fork_safety, second_try
 
-    if fork_server.can_fork():
+    if fork_safety.can_fork():
         session.config.pluginmanager.register(second_try.SecondTry(_items_by_id(session), PLAN["second_try"]))
 
 

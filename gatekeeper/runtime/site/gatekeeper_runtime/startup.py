@@ -12,6 +12,16 @@ def _discard(kind: str, *fields: object) -> None:
 def start() -> None:
     paths.redirect_imports()
     paths.run_other_sitecustomize()
+    _start_hooks()
+
+
+def join_trial() -> None:
+    """Do the same in a fork of the warm process, which started with no trial's variables."""
+    paths.redirect_folders()
+    _start_hooks()
+
+
+def _start_hooks() -> None:
     paths.add_roots(os.environ.get("GATEKEEPER_ROOTS", ""))
     record = _discard
     log_suffix = None

@@ -1,0 +1,217 @@
+"""Keeps a run's warm processes, and chooses the one that an experiment is forked from.
+
+The first has imported nothing but pytest, as a new process would have. The second is a fork of it that has also
+imported the libraries which both the base and the head import. A library that only one side imports is left out, since
+even unseen it could have registered itself with another.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import subprocess
+import sys
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum
+from pathlib import Path
+from typing import Any
+
+from gatekeeper.system import forking, process, sandbox
+from gatekeeper.system.cache import Entry
+from gatekeeper.system.forking import ForkDiffered, NoFork, WarmProcess
+from gatekeeper.system.once import Once
+from gatekeeper.trial import home
+from gatekeeper.trial.access import Access
+from gatekeeper.trial.host import Host
+from gatekeeper.trial.interpreter import RUNTIME
+from gatekeeper.trial.trial import Trial
+
+# Python and the C library read these variables as they start, so a fork cannot be given other values.
+_READ_AT_START = ("PYTHON", "LD_", "LC_", "LANG", "TZ", "MALLOC_", "GLIBC_", "COVERAGE_PROCESS_", "GATEKEEPER_ORIGINS")
+_STARTS_BEFORE_WARMING = 2  # of scripts; a warm process costs about as much
+_MOST_ATTEMPTS = 4  # to import the libraries. Each leaves out those that the one before could not import.
+_MOST_REPLACEMENTS = 3  # of the process with the libraries, each time because of one that differed in a fork
+
+
+class Warmth(Enum):
+    """What a process may be forked from."""
+
+    NONE = "nothing: it is a new process"
+    PYTHON = "a process that has imported no library but pytest"
+    LIBRARIES = "a process with the project's libraries, if there is one yet"
+
+
+@dataclass(frozen=True)
+class Imported:
+    """What one side's pytest has imported, once it has collected the tests."""
+
+    libraries: list[str]
+    own: list[str]  # the project's modules at the top level
+
+
+@dataclass(eq=False)
+class Start:
+    """A `process.Start`, which remembers whether the process began with the project's libraries."""
+
+    warm: WarmProcesses
+    trial: Trial
+    warmth: Warmth
+    runs_pytest: bool
+    had_libraries: bool = False
+
+    @contextlib.contextmanager
+    def __call__(
+        self, args: Sequence[str | Path], cwd: Path, env: Mapping[str, str], limits: process.Limits, **streams: Any
+    ) -> Iterator[process.Child]:
+        """After ForkDiffered, run it again: no fork will differ in that way twice."""
+        is_a_script = args[0] == self.trial.host.python.executable and str(args[1]).endswith(".py")
+        parent = self.warm.parent_for(self.trial, env, self.warmth, self.runs_pytest) if is_a_script else None
+        with contextlib.ExitStack() as stack:
+            child: process.Child | None = None
+            if parent:
+                with contextlib.suppress(NoFork):
+                    child = stack.enter_context(parent.start(args[1:], cwd, env, self.trial.sandbox, **streams))
+                    self.had_libraries = self.warm.has_libraries(parent)
+            try:
+                yield child or stack.enter_context(process.start(args, cwd, env, limits, **streams))
+            except ForkDiffered as difference:
+                assert parent
+                self.warm.retire(parent, difference.library)
+                raise
+
+
+@dataclass(eq=False)
+class WarmProcesses:
+    host: Host
+    cache_entry: Callable[..., Entry]
+    in_background: Callable[[Callable[[], object]], None]
+    keep_open: Callable[[contextlib.AbstractContextManager[Any]], Any]
+    _first: Once = field(default_factory=Once)  # by the variables that Python started with, and whether it has pytest
+    _starts: Counter[object] = field(default_factory=Counter)
+    _retired: set[WarmProcess] = field(default_factory=set)
+    _pytest_env: Mapping[str, str] | None = None  # that of the first experiment
+    _base: Imported | None = None
+    _head: Imported | None = None
+    _left_out: set[str] = field(default_factory=set)
+    _with_libraries: dict[WarmProcess, frozenset[str]] = field(default_factory=dict)  # the newest comes last
+    _trusts_libraries: bool = True
+    _importing: threading.Lock = field(default_factory=threading.Lock)
+
+    def start_for(self, trial: Trial, warmth: Warmth, runs_pytest: bool = False) -> Start:
+        return Start(self, trial, warmth, runs_pytest)
+
+    def parent_for(self, trial: Trial, env: Mapping[str, str], warmth: Warmth, runs_pytest: bool) -> WarmProcess | None:
+        # A probe is not forked, since the warm process's memory holds the secrets that are kept from it.
+        if warmth is Warmth.NONE or trial.access not in (Access.OFFLINE, Access.ONLINE) or not forking.can_fork():
+            return None
+        if runs_pytest and self._pytest_env is None:
+            self._pytest_env = env
+        if self._pytest_env and _at_start(env) == _at_start(self._pytest_env):
+            return (warmth is Warmth.LIBRARIES and self._usable_libraries()) or self._first_for(self._pytest_env, True)
+        self._starts[_at_start(env)] += 1
+        return self._first_for(env, runs_pytest) if self._starts[_at_start(env)] > _STARTS_BEFORE_WARMING else None
+
+    def has_libraries(self, parent: WarmProcess) -> bool:
+        return parent in self._with_libraries
+
+    def learn(self, imported: Imported, env: Mapping[str, str], of_head: bool) -> None:
+        """Take what one side's pytest imports, and start to import what the two sides share."""
+        if not forking.can_fork():
+            return
+        self._pytest_env = self._pytest_env or env
+        if of_head:
+            self._head = imported
+            if self._base is None and (kept := self._entry.get()):
+                self._base, self._left_out = Imported(**kept["base"]), set(kept["left_out"])
+        else:
+            self._base = imported
+        self.in_background(self._import_libraries)
+
+    def retire(self, parent: WarmProcess, library: str) -> None:
+        self._retired.add(parent)
+        if parent in self._with_libraries:
+            self._left_out.add(library)
+            self.in_background(self._import_libraries)
+
+    def distrust_libraries(self) -> None:
+        """Fork nothing more from a process with the libraries: a test has failed there and passed in a new process."""
+        self._trusts_libraries = False
+
+    @property
+    def trusts_libraries(self) -> bool:
+        return self._trusts_libraries
+
+    @property
+    def _entry(self) -> Entry:
+        return self.cache_entry("libraries", self.host.change.base)
+
+    def _usable_libraries(self) -> WarmProcess | None:
+        parent, libraries = next(reversed(self._with_libraries.copy().items()), (None, frozenset[str]()))
+        suits_the_head = self._head is not None and libraries.issubset(self._head.libraries)
+        return parent if suits_the_head and self._trusts_libraries and parent not in self._retired else None
+
+    def _first_for(self, env: Mapping[str, str], with_pytest: bool) -> WarmProcess | None:
+        parent = self._first.get((_at_start(env), with_pytest), lambda: self._start_first(env, with_pytest))
+        return None if parent in self._retired else parent
+
+    def _start_first(self, env: Mapping[str, str], with_pytest: bool) -> WarmProcess | None:
+        host, warm = self.host, self.keep_open(contextlib.closing(WarmProcess(self.host.user)))
+        control = warm.their_end.fileno()
+        command = [host.python.executable, str(RUNTIME / "warm_process.py"), str(control)]
+        own_env = {name: value for name, value in host.env.items() if not name.startswith(_READ_AT_START)}
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, "pass_fds": [control]}
+        self.keep_open(process.start(command, Path("/"), own_env | dict(_at_start(env)), host.limits, **quiet))
+        modules = ["pytest"] if with_pytest else []
+        preloaded = warm.preload(modules=modules, left_out=[], varying=_varying(host, env), more_path=_lent(env))
+        return warm if preloaded.is_ready else None
+
+    def _import_libraries(self) -> None:
+        """Before the head's libraries are known, this takes them to include the base's."""
+        with self._importing:
+            base, head, env = self._base, self._head or self._base, self._pytest_env
+            is_up_to_date = self._usable_libraries() or len(self._with_libraries) > _MOST_REPLACEMENTS
+            if is_up_to_date or not (base and head and env and (first := self._first_for(env, True))):
+                return
+            in_head = set(head.libraries)
+            modules = [name for name in base.libraries if name in in_head]
+            for _ in range(_MOST_ATTEMPTS):
+                warm = self.keep_open(contextlib.closing(WarmProcess(self.host.user)))
+                self.keep_open(first.start_another(warm, self._sandbox_round_every_trial))
+                left_out = sorted({*self._left_out, *base.own, *head.own})
+                wanted = [name for name in modules if name not in self._left_out]
+                result = warm.preload(
+                    modules=wanted, left_out=left_out, varying=_varying(self.host, env), more_path=_lent(env)
+                )
+                self._left_out.update(result.refused)
+                if result.is_ready:
+                    self._with_libraries[warm] = frozenset(filter(_is_third_party, wanted))
+                if not result.may_retry:
+                    break
+            self._entry.put({"base": vars(base), "left_out": sorted(self._left_out)})
+
+    @property
+    def _sandbox_round_every_trial(self) -> sandbox.Sandbox:
+        host = self.host
+        return sandbox.Sandbox((host.scratch, *filter(None, [host.cache.folder]), *host.also_writable), None)
+
+
+def _at_start(env: Mapping[str, str]) -> tuple[tuple[str, str], ...]:
+    """A fork acts on PYTHONSAFEPATH by itself."""
+    names = (name for name in sorted(env) if name.startswith(_READ_AT_START) and name != "PYTHONSAFEPATH")
+    return tuple((name, env[name]) for name in names)
+
+
+def _varying(host: Host, env: Mapping[str, str]) -> list[str]:
+    """The variables that a trial has values of its own for."""
+    usual = host.env
+    return sorted({*home.variables(Path(), usual), "TMPDIR", *(name for name in env if env[name] != usual.get(name))})
+
+
+def _lent(env: Mapping[str, str]) -> list[str]:
+    return [folder for folder in env.get("GATEKEEPER_LENT", "").split(":") if folder]
+
+
+def _is_third_party(module: str) -> bool:
+    return module.partition(".")[0] not in sys.stdlib_module_names
