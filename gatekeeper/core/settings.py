@@ -117,15 +117,18 @@ class Lane(Enum):
 class RungDeclaration(NamedTuple):
     lane: Lane
     module: str  # defines `run(context) -> RungResult`, and is imported only when the rung runs
-    # Its module also has `prepare(context)`, which may run early. `run` gets that result as a second argument.
-    prepares: bool = False
+    # Its module also has `prepare(context)`, which starts once that rung has ended, beside the rungs between.
+    # `run` gets that result as a second argument.
+    prepares_after: str = ""
 
 
 S = TypeVar("S", bound=Rung)
 
 
-def _rung(settings: S, lane: Lane, module: str, prepares: bool = False) -> S:
-    return field(default=settings, metadata={"rung": RungDeclaration(lane, f"gatekeeper.rungs.{module}", prepares)})
+def _rung(settings: S, lane: Lane, module: str, prepares_after: str = "") -> S:
+    return field(
+        default=settings, metadata={"rung": RungDeclaration(lane, f"gatekeeper.rungs.{module}", prepares_after)}
+    )
 
 
 @dataclass(frozen=True)
@@ -138,9 +141,9 @@ class Config:
     mypy: StaticCheck = _rung(StaticCheck(), Lane.STATIC, "types")
     verifiers: Verifiers = _rung(Verifiers(), Lane.TESTS, "verifiers.rung")
     tests: Tests = _rung(Tests(), Lane.TESTS, "suite.rung")
-    smoke: Rung = _rung(Rung(), Lane.TESTS, "smoke.rung", prepares=True)
+    smoke: Rung = _rung(Rung(), Lane.TESTS, "smoke.rung", prepares_after="mypy")
     integrity: Integrity = _rung(Integrity(), Lane.TESTS, "integrity.rung")
-    proof: Proof = _rung(Proof(), Lane.TESTS, "proof.rung")
+    proof: Proof = _rung(Proof(), Lane.TESTS, "proof.rung", prepares_after="tests")
     judge: Judge = _rung(Judge(), Lane.REVIEW, "judge.rung")
     human: Human = _rung(Human(), Lane.APPROVAL, "human")
     sandbox: SandboxSettings = SandboxSettings()

@@ -46,20 +46,27 @@ def climb(context: Context, progress: Progress = no_progress) -> tuple[RungResul
                 result = run_rung(name, context, cancels[name], prepared)
                 for other in _stopped_by(result, context.options):
                     cancels[other].set()
+                for later in (each for each in DETERMINISTIC if RUNGS[each].prepares_after == name):
+                    start(_prepare, later, context, cancels[later], prepared)
                 events.put((name, result))
             except BaseException as error:
                 events.put((name, error))
                 return
-        for name in DETERMINISTIC if lane == rungs_in(Lane.STATIC) else ():
-            _prepare(name, context, cancels[name], prepared)
 
-    threads = [threading.Thread(target=follow, args=(lane,), daemon=True) for lane in LANES]
+    def start(work: Callable[..., None], *args: object) -> None:
+        thread = threading.Thread(target=work, args=args, daemon=True)
+        thread.start()
+        threads.append(thread)
+
+    threads: list[threading.Thread] = []
     ended: dict[str, RungResult] = {}
     results: list[RungResult] = []
     try:
         context.workspace.in_background(lambda: context.python)  # both lanes need it, once they are imported
-        for thread in threads:
-            thread.start()
+        if _runs_tests(context):
+            context.workspace.warm.start_early()
+        for lane in LANES:
+            start(follow, lane)
         while len(results) < len(DETERMINISTIC):
             name, event = events.get()
             if isinstance(event, BaseException):
@@ -78,18 +85,32 @@ def climb(context: Context, progress: Progress = no_progress) -> tuple[RungResul
         for cancel in cancels.values():
             cancel.set()
         for thread in threads:
-            if thread.is_alive():
-                thread.join()
+            thread.join()
     return service_hold.only_once(results)
+
+
+def _runs_tests(context: Context) -> bool:
+    up_to = context.options.up_to or LADDER[-1]
+    return context.config.tests.enabled and LADDER.index(up_to) >= LADDER.index("tests") and bool(context.change.files)
 
 
 def _prepare(name: str, context: Context, cancel: threading.Event, prepared: Once) -> None:
     """Give a rung a head start. If that fails, the rung meets the same error when its turn comes, and reports it."""
     settings, up_to = context.config.rung(name), context.options.up_to or name
-    if RUNGS[name].prepares and settings.enabled and LADDER.index(name) <= LADDER.index(up_to) and not cancel.is_set():
+    if settings.enabled and LADDER.index(name) <= LADDER.index(up_to) and not cancel.is_set():
         with contextlib.suppress(Exception, cancellation.Cancelled):
             scope = cancellation.Scope(cancel, time.monotonic() + settings.timeout)
-            scope.run(lambda: prepared.get(name, lambda: import_module(RUNGS[name].module).prepare(context)))
+            scope.run(lambda: _prepared(name, context.with_pending_tests(), prepared))
+
+
+def _prepared(name: str, context: Context, prepared: Once) -> tuple[object, float]:
+    """What the rung's `prepare` returns, and how many seconds that took."""
+
+    def prepare() -> tuple[object, float]:
+        began = time.monotonic()
+        return import_module(RUNGS[name].module).prepare(context), round(time.monotonic() - began, 2)
+
+    return prepared.get(name, prepare)
 
 
 def stopped_at(results: Iterable[RungResult]) -> str | None:
@@ -123,9 +144,10 @@ def run_rung(
 
     def work(context: Context) -> RungResult:
         rung = import_module(RUNGS[name].module)  # only now, since a cancelled rung must not delay the report
-        if not RUNGS[name].prepares:
+        if not RUNGS[name].prepares_after:
             return cast(RungResult, rung.run(context))
-        return cast(RungResult, rung.run(context, (prepared or Once()).get(name, lambda: rung.prepare(context))))
+        done_ahead, seconds = _prepared(name, context, prepared or Once())
+        return replace(cast(RungResult, rung.run(context, done_ahead)), seconds=seconds)
 
     return attempt(name, work, context, settings.timeout, cancel)
 
@@ -161,7 +183,8 @@ def attempt(
         result = RungResult(name, Status.ERROR, cause, detail=f"in {place.name}, {place.filename}:{place.lineno}")
     if name not in rungs_in(Lane.STATIC):  # those run beside the others, and no test
         result = service_hold.added_to(result, context.workspace.unchecked.take())
-    return replace(graded(result, context.config, context.change), seconds=round(time.monotonic() - began, 2))
+    seconds = max(result.seconds, round(time.monotonic() - began, 2))  # it may have begun ahead of its turn
+    return replace(graded(result, context.config, context.change), seconds=seconds)
 
 
 def graded(result: RungResult, config: Config, change: Change) -> RungResult:

@@ -55,7 +55,7 @@ class Scope:
         self._threads.append(thread)
         return thread
 
-    def run(self, work: Callable[[], None], threads: int = 1) -> None:
+    def run(self, work: Callable[[], object], threads: int = 1) -> None:
         """Run `work` on new threads and wait for them. Raises their first error, or the scope's own."""
         errors: list[BaseException] = []
         try:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import os
 import queue
 import threading
@@ -32,7 +33,7 @@ from gatekeeper.trial.workspace import Workspace
 T = TypeVar("T")
 R = TypeVar("R")
 _MOST_WORKERS = 4  # each holds a copy of the project and a pytest process
-_JOBS_FOR_A_WORKER = 6  # starting one costs about as much as this many runs in a fork
+_JOBS_FOR_A_WORKER = 2  # starting one costs about as much as this many jobs, of a few runs each
 _MOST_SLEEPING_WORKERS = 8  # tests that sleep need no core of their own
 _JOBS_FOR_A_SLEEPING_WORKER = 2
 _MOST_KEPT_EXPERIMENTS = 40
@@ -40,10 +41,15 @@ _LONG_SLEEP = 3.0  # seconds that experiments have slept in all, from which more
 _worker: ContextVar[int] = ContextVar("worker", default=0)  # each has fork servers of its own
 
 
+class NeedsMoreAccess(BaseException):
+    """An executor that must stay offline cannot go on. Not an Exception, so that no general handler swallows it."""
+
+
 @dataclass(eq=False)
 class Executor:
     launcher: Launcher
     needs: SandboxNeeds = field(default_factory=SandboxNeeds)
+    stays_offline: bool = False  # see `offline_twin`
     _pools: list[Pool] = field(default_factory=list)
     _workers_used: int = 1
     _network: threading.Lock = field(default_factory=threading.Lock)  # held by the one fork that may use it
@@ -53,6 +59,16 @@ class Executor:
     @property
     def workspace(self) -> Workspace:
         return self.launcher.workspace
+
+    def offline_twin(self) -> Executor | None:
+        """Return an executor that may work beside this one, or None if their experiments could disturb each other.
+
+        It raises NeedsMoreAccess at the first experiment that needs, or tries to reach, anything outside its copy.
+        """
+        may_overlap = self.launcher.settings.workers != 1 and self._keeps_experiments_apart()
+        if not may_overlap or (os.cpu_count() or 1) == 1:
+            return None
+        return Executor(self.launcher, copy.deepcopy(self.needs), stays_offline=True, _reused=self._reused)
 
     def run(self, experiment: Experiment, started: Callable[[], None] = lambda: None) -> Observations:
         """Run an experiment, and return what it showed.
@@ -65,12 +81,16 @@ class Executor:
                 return session.run(experiment.command)
         if experiment.access is None:
             return self._with_least_access(experiment)
+        if self.stays_offline and experiment.access is not Access.OFFLINE:
+            raise NeedsMoreAccess
         if experiment.may_reuse:
             return self._reuse_or_run(experiment)
         try:
             run = self._in_pytest(experiment, experiment.access, started)
         except ForkDiffered:
             return self.run(experiment)
+        if self.stays_offline and run.refused():
+            raise NeedsMoreAccess
         return self._without_libraries(experiment, run) if self._may_be_the_libraries(experiment, run) else run
 
     def _may_be_the_libraries(self, experiment: Experiment, run: Observations) -> bool:
@@ -280,11 +300,14 @@ class Executor:
     def _server(self, pool: Pool, access: Access) -> ForkServer:
         return pool.server(self.launcher, _worker.get(), access)
 
-    def _isolated_workers(self, jobs: int) -> int:
-        """Return how many workers to use when the settings do not say: one, unless the sandbox keeps tests apart."""
+    def _keeps_experiments_apart(self) -> bool:
         allowed = self.workspace.sandbox_settings
         is_online = allowed.network or self.needs.access_for(None) is Access.ONLINE
-        if is_online or allowed.writable or not sandbox.isolates():
+        return sandbox.isolates() and not (is_online or allowed.writable)
+
+    def _isolated_workers(self, jobs: int) -> int:
+        """Return how many workers to use when the settings do not say: one, unless the sandbox keeps tests apart."""
+        if not self._keeps_experiments_apart():
             return 1
         if sum(pool.seconds_asleep for pool in self._pools) > _LONG_SLEEP:
             worth_starting = min(_MOST_SLEEPING_WORKERS, jobs // _JOBS_FOR_A_SLEEPING_WORKER)

@@ -38,7 +38,7 @@ class EarlierResults:
 
     def save(self) -> None:
         if self.collection.run.usage.by_test:
-            self._entry.put(dict(list(self._kept.items())[-_MOST_KEPT:]))
+            self._entry.put(dict(list(self._kept.copy().items())[-_MOST_KEPT:]))
 
     def state_of(self, test: str) -> str | None:
         """Digest a test and all that it reaches and that differs from the base. None if its reach is not known."""

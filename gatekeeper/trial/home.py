@@ -13,7 +13,7 @@ from collections.abc import Container, Iterable
 from pathlib import Path
 
 # Real folders from the start, so that programs other than Python can make their own folders in them.
-_XDG_FOLDERS = {
+XDG_FOLDERS = {
     "XDG_CACHE_HOME": ".cache",
     "XDG_CONFIG_HOME": ".config",
     "XDG_DATA_HOME": ".local/share",
@@ -24,14 +24,14 @@ _LARGEST_COPIED = 256 * 2**20
 
 def variables(scratch: Path, env: dict[str, str]) -> dict[str, str]:
     """The environment variables that make `scratch` the home folder."""
-    moved = {name: str(scratch / folder) for name, folder in _XDG_FOLDERS.items() if name in env}
+    moved = {name: str(scratch / folder) for name, folder in XDG_FOLDERS.items() if name in env}
     return moved | {"HOME": str(scratch), "UV_CACHE_DIR": str(scratch / ".uv-cache")}
 
 
 def link(scratch: Path, env: dict[str, str], left_out: Container[str]) -> None:
     """Fill `scratch` with links into the home folder that `env` names, but not to the paths that are `left_out`."""
     real = _real_home(env)
-    origins = {folder: Path(env.get(name) or real / folder) for name, folder in _XDG_FOLDERS.items()}
+    origins = {folder: Path(env.get(name) or real / folder) for name, folder in XDG_FOLDERS.items()}
     for folder, origin in (origins | {".local": real / ".local", ".": real}).items():
         with contextlib.suppress(OSError):
             names = [name for name in os.listdir(origin) if str(origin / name) not in left_out]

@@ -8,6 +8,7 @@ even unseen it could have registered itself with another.
 from __future__ import annotations
 
 import contextlib
+import os
 import subprocess
 import sys
 import threading
@@ -30,6 +31,9 @@ from gatekeeper.trial.trial import Trial
 
 # Python and the C library read these variables as they start, so a fork cannot be given other values.
 _READ_AT_START = ("PYTHON", "LD_", "LC_", "LANG", "TZ", "MALLOC_", "GLIBC_", "COVERAGE_PROCESS_", "GATEKEEPER_ORIGINS")
+_SET_BY_TRIALS = ("HOME", "PATH", "PWD", "TMPDIR", "UV_CACHE_DIR", *home.XDG_FOLDERS)
+_PYTEST = ("pytest", "pdb", "gatekeeper_runtime.events")  # every run of pytest imports these
+_Variables = tuple[tuple[str, str], ...]
 _STARTS_BEFORE_WARMING = 2  # of scripts; a warm process costs about as much
 _MOST_ATTEMPTS = 4  # to import the libraries. Each leaves out those that the one before could not import.
 _MOST_REPLACEMENTS = 3  # of the process with the libraries, each time because of one that differed in a fork
@@ -88,10 +92,10 @@ class WarmProcesses:
     cache_entry: Callable[..., Entry]
     in_background: Callable[[Callable[[], object]], None]
     keep_open: Callable[[contextlib.AbstractContextManager[Any]], Any]
-    _first: Once = field(default_factory=Once)  # by the variables that Python started with, and whether it has pytest
+    _first: Once = field(default_factory=Once)  # by the interpreter, and the variables that it started with
     _starts: Counter[object] = field(default_factory=Counter)
     _retired: set[WarmProcess] = field(default_factory=set)
-    _pytest_env: Mapping[str, str] | None = None  # that of the first experiment
+    _lent: Sequence[str] = ()  # the folders that hold our own pytest, for a project that has none
     _base: Imported | None = None
     _head: Imported | None = None
     _left_out: set[str] = field(default_factory=set)
@@ -102,16 +106,21 @@ class WarmProcesses:
     def start_for(self, trial: Trial, warmth: Warmth, runs_pytest: bool = False) -> Start:
         return Start(self, trial, warmth, runs_pytest)
 
+    def start_early(self) -> None:
+        """Have pytest imported while the run is still finding out what to test."""
+        self.in_background(lambda: forking.can_fork() and self._with_pytest())
+
     def parent_for(self, trial: Trial, env: Mapping[str, str], warmth: Warmth, runs_pytest: bool) -> WarmProcess | None:
         # A probe is not forked, since the warm process's memory holds the secrets that are kept from it.
-        if warmth is Warmth.NONE or trial.access not in (Access.OFFLINE, Access.ONLINE) or not forking.can_fork():
+        is_sandboxed = trial.access in (Access.OFFLINE, Access.ONLINE)
+        is_a_rerun = trial.access is Access.FULL and runs_pytest
+        if warmth is Warmth.NONE or not (is_sandboxed or is_a_rerun) or not forking.can_fork():
             return None
-        if runs_pytest and self._pytest_env is None:
-            self._pytest_env = env
-        if self._pytest_env and _at_start(env) == _at_start(self._pytest_env):
-            return (warmth is Warmth.LIBRARIES and self._usable_libraries()) or self._first_for(self._pytest_env, True)
-        self._starts[_at_start(env)] += 1
-        return self._first_for(env, runs_pytest) if self._starts[_at_start(env)] > _STARTS_BEFORE_WARMING else None
+        variables = _at_start(env)
+        if variables == _at_start(self.host.env):
+            return (is_sandboxed and warmth is Warmth.LIBRARIES and self._usable_libraries()) or self._with_pytest()
+        self._starts[variables] += 1
+        return self._first_for(variables, []) if self._starts[variables] > _STARTS_BEFORE_WARMING else None
 
     def has_libraries(self, parent: WarmProcess) -> bool:
         return parent in self._with_libraries
@@ -120,7 +129,7 @@ class WarmProcesses:
         """Take what one side's pytest imports, and start to import what the two sides share."""
         if not forking.can_fork():
             return
-        self._pytest_env = self._pytest_env or env
+        self._lent = list(filter(None, env["GATEKEEPER_LENT"].split(os.pathsep)))
         if of_head:
             self._head = imported
             if self._base is None and (kept := self._entry.get()):
@@ -152,27 +161,29 @@ class WarmProcesses:
         suits_the_head = self._head is not None and libraries.issubset(self._head.libraries)
         return parent if suits_the_head and self._trusts_libraries and parent not in self._retired else None
 
-    def _first_for(self, env: Mapping[str, str], with_pytest: bool) -> WarmProcess | None:
-        parent = self._first.get((_at_start(env), with_pytest), lambda: self._start_first(env, with_pytest))
+    def _with_pytest(self) -> WarmProcess | None:
+        return self._first_for(_at_start(self.host.env), _PYTEST)
+
+    def _first_for(self, variables: _Variables, modules: Sequence[str]) -> WarmProcess | None:
+        parent = self._first.get((self.host.executable, variables), lambda: self._start_first(variables, modules))
         return None if parent in self._retired else parent
 
-    def _start_first(self, env: Mapping[str, str], with_pytest: bool) -> WarmProcess | None:
+    def _start_first(self, variables: _Variables, modules: Sequence[str]) -> WarmProcess | None:
         host, warm = self.host, self.keep_open(contextlib.closing(WarmProcess(self.host.user)))
         control = warm.their_end.fileno()
-        command = [host.python.executable, str(RUNTIME / "warm_process.py"), str(control)]
-        own_env = {name: value for name, value in host.env.items() if not name.startswith(_READ_AT_START)}
+        command = [host.executable, str(RUNTIME / "warm_process.py"), str(control)]
+        env = {name: value for name, value in host.env.items() if not name.startswith(_READ_AT_START)} | dict(variables)
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, "pass_fds": [control]}
-        self.keep_open(process.start(command, Path("/"), own_env | dict(_at_start(env)), host.limits, **quiet))
-        modules = ["pytest"] if with_pytest else []
-        preloaded = warm.preload(modules=modules, left_out=[], varying=_varying(host, env), more_path=_lent(env))
+        self.keep_open(process.start(command, Path("/"), env, host.limits, **quiet))
+        preloaded = warm.preload(modules=modules, left_out=[], varying=_SET_BY_TRIALS, more_path=[])
         return warm if preloaded.is_ready else None
 
     def _import_libraries(self) -> None:
         """Before the head's libraries are known, this takes them to include the base's."""
         with self._importing:
-            base, head, env = self._base, self._head or self._base, self._pytest_env
+            base, head = self._base, self._head or self._base
             is_up_to_date = self._usable_libraries() or len(self._with_libraries) > _MOST_REPLACEMENTS
-            if is_up_to_date or not (base and head and env and (first := self._first_for(env, True))):
+            if is_up_to_date or not (base and head and (first := self._with_pytest())):
                 return
             in_head = set(head.libraries)
             modules = [name for name in base.libraries if name in in_head]
@@ -181,9 +192,7 @@ class WarmProcesses:
                 self.keep_open(first.start_another(warm, self._sandbox_round_every_trial))
                 left_out = sorted({*self._left_out, *base.own, *head.own})
                 wanted = [name for name in modules if name not in self._left_out]
-                result = warm.preload(
-                    modules=wanted, left_out=left_out, varying=_varying(self.host, env), more_path=_lent(env)
-                )
+                result = warm.preload(modules=wanted, left_out=left_out, varying=_SET_BY_TRIALS, more_path=self._lent)
                 self._left_out.update(result.refused)
                 if result.is_ready:
                     self._with_libraries[warm] = frozenset(filter(_is_third_party, wanted))
@@ -197,20 +206,10 @@ class WarmProcesses:
         return sandbox.Sandbox((host.scratch, *filter(None, [host.cache.folder]), *host.also_writable), None)
 
 
-def _at_start(env: Mapping[str, str]) -> tuple[tuple[str, str], ...]:
+def _at_start(env: Mapping[str, str]) -> _Variables:
     """A fork acts on PYTHONSAFEPATH by itself."""
     names = (name for name in sorted(env) if name.startswith(_READ_AT_START) and name != "PYTHONSAFEPATH")
     return tuple((name, env[name]) for name in names)
-
-
-def _varying(host: Host, env: Mapping[str, str]) -> list[str]:
-    """The variables that a trial has values of its own for."""
-    usual = host.env
-    return sorted({*home.variables(Path(), usual), "TMPDIR", *(name for name in env if env[name] != usual.get(name))})
-
-
-def _lent(env: Mapping[str, str]) -> list[str]:
-    return [folder for folder in env.get("GATEKEEPER_LENT", "").split(":") if folder]
 
 
 def _is_third_party(module: str) -> bool:

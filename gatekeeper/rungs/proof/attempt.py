@@ -40,6 +40,7 @@ class Attempt:
     candidates: Iterator[Mutant] = field(default_factory=lambda: iter(()))
     tried: set[Mutant] = field(default_factory=set)
     costly: list[Mutant] = field(default_factory=list)  # the candidates so far that need a new process
+    spent: int = 0  # of the change's budget
     exhausted: bool = False  # every mutant was tried
     # The outcome.
     proof: str = ""  # what it caught, in words: a mutant, the base's code or a verifier's bad case

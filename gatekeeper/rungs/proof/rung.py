@@ -39,16 +39,30 @@ from gatekeeper.rungs.proof.witnesses import witnesses_for
 from gatekeeper.syntax.outline import TestFunction
 from gatekeeper.testing import base_tests
 from gatekeeper.testing.collection import Collection
+from gatekeeper.testing.executor import Executor, NeedsMoreAccess
 from gatekeeper.testing.reuse import EarlierResults
 
 
-def run(context: Context) -> RungResult:
+def prepare(context: Context) -> RungResult | None:
+    """Do the whole rung beside the two below it, if it needs nothing that they could disturb. Otherwise None."""
+    executor = context.executor.offline_twin()
+    try:
+        return _prove(context, executor) if executor else None
+    except NeedsMoreAccess:
+        return None
+
+
+def run(context: Context, prepared: RungResult | None) -> RungResult:
+    return prepared or _prove(context, context.executor)
+
+
+def _prove(context: Context, executor: Executor) -> RungResult:
     if not context.config.tests.enabled:
         return RungResult.skipped("proof", "the tests rung is switched off")
     suite, settings, shard = context.main_run.run, context.config.proof, context.options.shard
     if not suite.finished:
         raise GateError("the suite did not run to its end, so its new tests cannot be proven")
-    code, executor = context.code, context.executor
+    code = context.code
 
     # What there is to check.
     collection = Collection.of(code, suite)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -17,6 +18,7 @@ from gatekeeper.mutation.planting import Fate, Rerun, plant, time_limit
 from gatekeeper.repo import tool_settings
 from gatekeeper.repo.tree import Tree
 from gatekeeper.rungs.proof.attempt import Assertions, Attempt
+from gatekeeper.rungs.proof.budget import COST_OF_A_START, share_out
 from gatekeeper.rungs.proof.catching import Catching
 from gatekeeper.runtime.site.gatekeeper_runtime import events
 from gatekeeper.syntax.changes import ParsedChange
@@ -46,14 +48,20 @@ _END_OF_OUTPUT = 200  # characters, where pytest says why it stopped
 class ProofSearch:
     executor: Executor
     finder: MutantFinder
-    budget: int  # mutants for one test
+    budget: int  # `[proof] mutants`: see `budget.py`. It is also the most that one test faces.
 
     def run(self, attempts: list[Attempt]) -> None:
         """Fill in each attempt. The cheapest ways come first, and a test that is proven drops out."""
         self.executor.map(self._begin, attempts)
         self._share_proofs(attempts)
         self._try_the_base([attempt for attempt in attempts if attempt.may_yet_be_proven])
-        self.executor.map(self._finish, [attempt for attempt in attempts if attempt.needs_more_mutants])
+        waiting = [attempt for attempt in attempts if attempt.needs_more_mutants]
+        decisive = [attempt for attempt in waiting if self._would_block(attempt)]
+        before = sum(attempt.spent for attempt in decisive)
+        self.executor.map(self._finish, decisive, long=True)
+        left = self.budget - (sum(attempt.spent for attempt in decisive) - before)
+        others = [attempt for attempt in waiting if attempt not in decisive]
+        share_out(left, others, lambda shares: self.executor.map(lambda each: self._spend(*each), shares, long=True))
 
     @property
     def _code(self) -> ParsedChange:
@@ -118,8 +126,28 @@ class ProofSearch:
 
         self.executor.map(try_them, waiting)
 
+    def _would_block(self, attempt: Attempt) -> bool:
+        """Whether it would if no mutant proved it: it asserts nothing real, or has so few that all can be tried."""
+        if attempt.assertions(self._code) is not Assertions.REAL:
+            return True
+        known, ahead = {*attempt.tried, *attempt.costly}, []
+        while len(known) <= self.budget and (mutant := next(attempt.candidates, None)):
+            known.add(mutant)
+            ahead.append(mutant)
+        attempt.candidates = chain(ahead, attempt.candidates)
+        return len(known) <= self.budget and sum(not mutant.is_cheap for mutant in known) <= _MOST_COSTLY
+
+    def _spend(self, attempt: Attempt, allowance: int) -> None:
+        """Try more mutants for about this cost. Up to half of it goes to the likeliest of the costly ones."""
+        limit = attempt.spent + allowance
+        self._try_cheap_mutants(attempt, self.budget, most_spent=limit - allowance // 2)
+        for mutant in attempt.costly[:_LIKELIEST_COSTLY]:
+            if mutant not in attempt.tried and attempt.spent + COST_OF_A_START <= limit:
+                self._try_each(attempt, [mutant])
+        self._try_cheap_mutants(attempt, self.budget, most_spent=limit)
+
     def _finish(self, attempt: Attempt) -> None:
-        """Spend the rest of the budget, with a part of it kept for the costly mutants."""
+        """Try as many mutants as one test may face, with a part of that kept for the costly ones."""
         self._try_cheap_mutants(attempt, self.budget - min(_LIKELIEST_COSTLY, self.budget // 2))
         self._try_each(attempt, attempt.untried_costly[:_LIKELIEST_COSTLY])
         self._try_cheap_mutants(attempt, self.budget)
@@ -130,14 +158,16 @@ class ProofSearch:
             self._try_each(attempt, rest)
             attempt.exhausted = True
 
-    def _try_cheap_mutants(self, attempt: Attempt, up_to: int, most_set_aside: int = _MOST_SET_ASIDE) -> None:
+    def _try_cheap_mutants(
+        self, attempt: Attempt, up_to: int, most_set_aside: int = _MOST_SET_ASIDE, most_spent: float = math.inf
+    ) -> None:
         """Try the candidates that need no new process, until the test is proven or has faced `up_to` mutants in all.
 
         Each costly candidate is set aside. It is tried at once if the test catches its preview, which is a cheap
-        imitation of it. The search also stops once `most_set_aside` have been set aside.
+        imitation of it. The search also stops once `most_set_aside` have been set aside, or `most_spent` is spent.
         """
         while attempt.needs_more_mutants and len(attempt.tried) < up_to and len(attempt.costly) < most_set_aside:
-            mutant = next(attempt.candidates, None)
+            mutant = next(attempt.candidates, None) if attempt.spent < most_spent else None
             if mutant is None:
                 return
             if mutant.is_cheap and mutant not in attempt.tried:
@@ -205,6 +235,7 @@ class ProofSearch:
 
         If that breaks a fixture, try again with the mutant planted after the fixtures.
         """
+        attempt.spent += 1 if mutant.is_cheap else COST_OF_A_START
         experiment = Experiment(
             self._head,
             attempt.tests_to_run,

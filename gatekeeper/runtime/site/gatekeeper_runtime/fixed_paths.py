@@ -42,7 +42,6 @@ _WRITING_TWO_PATHS = ("rename", "replace", "link")
 _WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _WRITE_MODES = frozenset("wax+")
 _copying: set[int] = set()  # the threads that are making a copy, and so must see the real paths
-_are_wrapped = False
 
 
 def start() -> None:
@@ -56,10 +55,6 @@ def start() -> None:
 
 def wrap_file_functions() -> None:
     """They act as before until `start`. The warm process wraps them before any library can keep the originals."""
-    global _are_wrapped
-    if _are_wrapped:
-        return
-    _are_wrapped = True
     wrappers: dict[str, Callable[..., Any]] = {"open": _open_descriptor, "symlink": _write_second_path}
     wrappers.update(dict.fromkeys(_READING, _read))
     wrappers.update(dict.fromkeys(_WRITING, _write))

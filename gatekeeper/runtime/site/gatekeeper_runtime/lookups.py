@@ -12,13 +12,17 @@ if TYPE_CHECKING:
     from typing import Any
 
 
+_listener: list[Callable[[Any], None]] = []
+
+
 def start(tell: Callable[[Any], None]) -> None:
     """From now on, call `tell` with each path that is given to `os.stat`, `os.lstat` or `os.access`."""
-
-    def watched(original: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
-        if args and options.get("dir_fd") is None:
-            tell(args[0])
-        return original(*args, **options)
-
+    _listener[:] = [tell]  # also for the stand-ins that libraries have kept from the warm process
     for name in ("stat", "lstat", "access"):
-        wrap(os, name, watched)
+        wrap(os, name, _watched)
+
+
+def _watched(original: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
+    if args and options.get("dir_fd") is None:
+        _listener[0](args[0])
+    return original(*args, **options)

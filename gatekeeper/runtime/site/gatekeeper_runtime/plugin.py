@@ -75,8 +75,9 @@ def _list_libraries() -> None:
     """This has a file of its own, which Gatekeeper reads while the tests still run."""
     own = {str(namespace.get("__name__")).partition(".")[0] for namespace in recorder.project_modules().values()}
     others = (name for name in list(sys.modules) if name.partition(".")[0] not in (*own, __package__, "__main__"))
+    whole = (name for name in others if (name.rpartition(".")[0] or name) in sys.modules)  # its package did not fail
     with open(PLAN["log"] + events.LIBRARIES_SUFFIX, "w", encoding="utf-8") as file:
-        json.dump({"libraries": list(others), "own": sorted(own)}, file)
+        json.dump({"libraries": list(whole), "own": sorted(own)}, file)
 
 
 def _log_database_drivers() -> None:

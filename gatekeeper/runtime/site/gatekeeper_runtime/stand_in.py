@@ -27,10 +27,26 @@ class _StandIn:
         return self.__name__
 
 
+_wrapped: list[tuple[Any, str]] = []
+
+
+def original_of(function: object) -> object:
+    while isinstance(function, _StandIn):
+        function = function.__wrapped__
+    return function
+
+
+def unwrap_all() -> None:
+    """Put the originals back. Code that has kept a stand-in still calls its wrapper."""
+    for module, name in _wrapped:
+        setattr(module, name, original_of(getattr(module, name)))
+
+
 def wrap(module: Any, name: str, wrapper: Callable[..., Any]) -> None:
     """From now on, a call of that function goes to `wrapper`, with the original as its first argument."""
     stand_in = _StandIn(module, name, wrapper)
     setattr(module, name, stand_in)
+    _wrapped.append((module, name))
     # shutil looks in these to learn what a function can do.
     for functions in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks, os.supports_effective_ids):
         if stand_in.__wrapped__ in functions:

@@ -17,6 +17,13 @@ def start() -> None:
 
 def join_trial() -> None:
     """Do the same in a fork of the warm process, which started with no trial's variables."""
+    import builtins
+    import io
+
+    from . import stand_in
+
+    stand_in.unwrap_all()  # the trial's own hooks wrap what they need
+    vars(builtins)["open"] = io.open
     paths.redirect_folders()
     _start_hooks()
 

@@ -11,6 +11,7 @@ import os
 import sys
 from importlib.machinery import ModuleSpec, PathFinder
 
+from ..stand_in import original_of
 from .library import LIBRARIES, Library, namespace_of, place_of
 from .standard_library import CORRECTIONS
 
@@ -134,5 +135,7 @@ class HiddenLibraries:
 
 def _is_patched(module: object, name: str, original: object) -> bool:
     """Our own patches do not count. They concern calls from the project's code, which no library makes."""
-    value = namespace_of(module).get(name)
-    return value is not original and not str(getattr(value, "__module__", "")).startswith("gatekeeper_runtime.")
+    value = original_of(namespace_of(module).get(name))
+    return value is not original_of(original) and not str(getattr(value, "__module__", "")).startswith(
+        "gatekeeper_runtime."
+    )

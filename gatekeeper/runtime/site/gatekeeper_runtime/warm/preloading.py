@@ -19,7 +19,7 @@ from .library import LIBRARIES, Library, namespace_of, place_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Collection, Iterable
+    from collections.abc import Callable, Iterable
     from typing import Any
 
 _STARTS = ("subprocess.Popen", "os.posix_spawn", "os.exec", "os.system", "os.fork", "os.forkpty")
@@ -57,11 +57,11 @@ def watch_files() -> None:
     stand_in.wrap(os, "getcwd", on_getcwd)
 
 
-def preload(names: Iterable[str], left_out: Collection[str], varying: Iterable[str]) -> tuple[list[str], bool]:
+def preload(names: Iterable[str], left_out: Iterable[str], varying: Iterable[str]) -> tuple[list[str], bool]:
     """Import these modules. Returns the ones that were refused or failed, and whether the process is fit for use.
 
-    It is unfit if a module was stopped half way, since it may have left something behind. Then try again in a new
-    process, and leave out what this one returned.
+    It is unfit if a module that did load holds on to one that did not. Then try again in a new process, and leave out
+    what this one returned.
     `left_out` names modules that may not be imported, and `varying` the variables that may not be read.
     """
     watch = _Watch(set(left_out), set(varying))
@@ -87,8 +87,8 @@ def preload(names: Iterable[str], left_out: Collection[str], varying: Iterable[s
             for owner, name, original in originals:
                 setattr(owner, name, original)
     _note_borrowed_values()
-    refused = watch.refused | _depending_on(watch.failed)
-    return sorted(refused), refused == set(left_out)
+    spoiled = _depending_on(watch.failed)
+    return sorted(watch.refused | spoiled), not spoiled
 
 
 def _patch(owner: Any, name: str, wrapper: Callable[..., Any]) -> Any:
@@ -127,7 +127,7 @@ def _depending_on(names: set[str]) -> set[str]:
 class _Watch:
     def __init__(self, left_out: set[str], varying: set[str]) -> None:
         self.refused = left_out
-        self.failed: set[str] = set()  # refused or not, they began to run and are not in `sys.modules`
+        self.failed: set[str] = set()  # those of them that were stopped, or raised an error
         self._varying = varying
         self._loading: list[Library] = []  # each has imported the next
         self._known = set(sys.modules)
@@ -235,11 +235,11 @@ class _Watch:
         """An ImportError is the same in every process, so long as the same modules are missing. Others need not be."""
         name = library.name
         self._known.discard(name)
-        self.failed.add(name)
         package, _, last = name.rpartition(".")
         if sys.modules.pop(name, None):
             namespace_of(sys.modules.get(package)).pop(last, None)
         if not isinstance(error, ImportError):
+            self.failed.add(name)
             self.refused.update(each.name for each in self._loading)
         elif len(self._loading) > 1:
             importer = self._loading[-2]
@@ -249,7 +249,6 @@ class _Watch:
 
     def _keep(self, library: Library) -> None:
         name = library.name
-        self.failed.discard(name)
         spec = namespace_of(library.module).get("__spec__")
         if "." not in name and getattr(spec, "origin", None) not in ("built-in", "frozen"):
             library.place = place_of(PathFinder.find_spec(name))

@@ -61,9 +61,13 @@ def _preload(control: socket.socket) -> None:
     """Import the libraries that Gatekeeper names, and tell it how that went. If it went badly, end the process."""
     wanted = _receive(control)
     path, open_files = list(sys.path), _open_files()
+    gc.disable()  # imports make many objects, and little garbage
     sys.path += wanted["more_path"]
     refused, is_fit = preloading.preload(wanted["modules"], wanted["left_out"], wanted["varying"])
     sys.path[:] = path
+    if refused:
+        gc.collect()  # or the classes of a module that failed would still be listed as subclasses
+    gc.enable()
     is_safe = can_fork() and _open_files() == open_files  # or all forks would share that file
     sys.stdout.flush()
     sys.stderr.flush()
