@@ -52,6 +52,9 @@ def climb(context: Context, progress: Progress = no_progress) -> tuple[RungResul
             except BaseException as error:
                 events.put((name, error))
                 return
+        for name in DETERMINISTIC if lane == rungs_in(Lane.STATIC) else ():  # the tests are probably still running
+            if _will_run(name, context) and not cancels[name].is_set():
+                import_module(RUNGS[name].module)
 
     def start(work: Callable[..., None], *args: object) -> None:
         thread = threading.Thread(target=work, args=args, daemon=True)
@@ -63,7 +66,7 @@ def climb(context: Context, progress: Progress = no_progress) -> tuple[RungResul
     results: list[RungResult] = []
     try:
         context.workspace.in_background(lambda: context.python)  # both lanes need it, once they are imported
-        if _runs_tests(context):
+        if _will_run("tests", context) and context.change.files:
             context.workspace.warm.start_early()
         for lane in LANES:
             start(follow, lane)
@@ -89,17 +92,15 @@ def climb(context: Context, progress: Progress = no_progress) -> tuple[RungResul
     return service_hold.only_once(results)
 
 
-def _runs_tests(context: Context) -> bool:
-    up_to = context.options.up_to or LADDER[-1]
-    return context.config.tests.enabled and LADDER.index(up_to) >= LADDER.index("tests") and bool(context.change.files)
+def _will_run(name: str, context: Context) -> bool:
+    return context.config.rung(name).enabled and LADDER.index(name) <= LADDER.index(context.options.up_to or name)
 
 
 def _prepare(name: str, context: Context, cancel: threading.Event, prepared: Once) -> None:
     """Give a rung a head start. If that fails, the rung meets the same error when its turn comes, and reports it."""
-    settings, up_to = context.config.rung(name), context.options.up_to or name
-    if settings.enabled and LADDER.index(name) <= LADDER.index(up_to) and not cancel.is_set():
+    if _will_run(name, context) and not cancel.is_set():
         with contextlib.suppress(Exception, cancellation.Cancelled):
-            scope = cancellation.Scope(cancel, time.monotonic() + settings.timeout)
+            scope = cancellation.Scope(cancel, time.monotonic() + context.config.rung(name).timeout)
             scope.run(lambda: _prepared(name, context.with_pending_tests(), prepared))
 
 

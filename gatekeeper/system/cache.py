@@ -59,7 +59,7 @@ class Entry:
         if self.folder:
             with contextlib.suppress(OSError, ValueError):
                 seal, _, text = (self.folder / self.key).read_text().partition("\n")
-                if seal == digest(self.key, text):
+                if seal == self._seal(text):
                     return json.loads(text)
         return None
 
@@ -75,10 +75,13 @@ class Entry:
         with contextlib.suppress(OSError):
             self.folder.mkdir(parents=True, exist_ok=True)
             draft = self.folder / os.urandom(8).hex()
-            draft.write_text(f"{digest(self.key, text)}\n{text}")
+            draft.write_text(f"{self._seal(text)}\n{text}")
             draft.replace(self.folder / self.key)
             for old in sorted(self.folder.iterdir(), key=os.path.getmtime)[: -self.most_kept]:
                 old.unlink()
+
+    def _seal(self, text: str) -> str:
+        return hashlib.sha256(f"{self.key}{text}".encode()).hexdigest()
 
 
 def _forget_projects(home: Path) -> None:

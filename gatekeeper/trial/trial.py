@@ -36,7 +36,7 @@ class Trial:
     variables: Mapping[str, str]  # the environment variables that name them
     connections: ConnectionLog
 
-    @property
+    @cached_property
     def root(self) -> Path:
         """The project's folder in the copy."""
         return self.copy.folder / self.host.change.project
@@ -135,7 +135,7 @@ class Trial:
         """Remove the copy's location on this machine from `text`."""
         return text.replace(f"{self.root}/", "").replace(str(self.root), ".").replace(f"{self.copy.folder}/", "")
 
-    @property
+    @cached_property
     def _writable(self) -> tuple[Path, ...]:
         return (self.copy.folder, self.spare, *self.private, *self.host.also_writable)
 

@@ -7,7 +7,7 @@ import os
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
-    from typing import Any
+    from typing import Any, NoReturn
 
 # From linux/prctl.h, linux/landlock.h and linux/seccomp.h.
 _PR_CAPBSET_DROP, _PR_SET_NO_NEW_PRIVS = 24, 38
@@ -54,6 +54,10 @@ class Kernel:
             except OSError:
                 continue
         return self.call(seccomp_call, _SET_MODE_FILTER, choices_of_flags[-1], header)
+
+    def exit(self, code: int) -> NoReturn:
+        self._libc.exit(code)
+        raise AssertionError("`exit` does not return")
 
     def _gain_no_privileges(self) -> None:
         self._libc.prctl(*self._words(_PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))

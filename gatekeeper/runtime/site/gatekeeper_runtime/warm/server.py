@@ -18,9 +18,10 @@ import socket
 import sys
 from typing import Any, NoReturn
 
+from .. import startup
 from ..confinement import Kernel
 from ..fork_safety import can_fork
-from . import preloading
+from . import preloading, script
 from .hiding import HiddenLibraries
 
 _MOST_DESCRIPTORS = 16
@@ -28,13 +29,14 @@ _GAVE_UP = 125  # the exit code of a fork that has asked for a new process in it
 _kernel = Kernel()
 
 
-def serve(control_descriptor: int) -> dict[str, Any]:
-    """Import what Gatekeeper asks for, and fork for each request. This returns only in a fork, with its request."""
+def serve(control_descriptor: int) -> NoReturn:
+    """Import what Gatekeeper asks for, and then run the script of each request in a fork."""
     control = socket.socket(fileno=control_descriptor)
     _preload(control)
     hidden = HiddenLibraries()
+    compile("", "", "exec")  # the first call sets the compiler up
     gc.freeze()  # or each fork would copy the memory that the collector touches
-    descriptors = _fork_for_each_request(control)
+    descriptors = _fork_for_each_request(control)  # from here on, this is a fork
     reply = socket.socket(fileno=descriptors.pop(0))
     request = _receive(reply)
     os.setsid()
@@ -42,7 +44,7 @@ def serve(control_descriptor: int) -> dict[str, Any]:
     reply_descriptor = _renumber(descriptors, request["descriptors"], kept=reply.detach())
     if request["control"]:  # it is to be a warm process itself, with more libraries
         os.close(reply_descriptor)
-        return serve(request["control"])
+        serve(request["control"])
     os.chdir(request["cwd"])
     _set_environment(request["env"])
     own_socket = os.fstat(reply_descriptor)
@@ -54,7 +56,8 @@ def serve(control_descriptor: int) -> dict[str, Any]:
         os._exit(_GAVE_UP)
 
     hidden.hide(give_up)
-    return request
+    startup.join_trial()
+    script.run(request["args"], _kernel.exit)
 
 
 def _preload(control: socket.socket) -> None:
