@@ -127,21 +127,24 @@ def measure(project: Checkout, count: int, with_testmon: bool) -> None:
 
     def turn(function: Function, *flags: str) -> tuple[float, dict]:
         restore()
-        seconds, rungs = project.gate(settings, "--affected", *flags)
+        seconds, rungs = project.gate(settings, *flags)
         times = " ".join(f"{name} {rung['seconds']:.1f}" for name, rung in rungs.items() if rung["seconds"] > 0.3)
         print(
             f"    {seconds:5.1f} s  {function.name} {' '.join(flags)}: {rungs['tests']['summary']}; {times}", flush=True
         )
-        for found in () if flags else rungs["tests"]["findings"]:
+        for found in () if "--fail-fast" in flags else rungs["tests"]["findings"]:
             print(f"             {found['rule']}: {found['message']}")
         return seconds, rungs["tests"]
 
-    edits, bugs, against_testmon, whole = [], [], [], 0
+    edits, in_hook, bugs, against_testmon, whole = [], [], [], [], 0
     for file, function in chosen[:count]:
         with edited(project, file, harmless_edit(file, function)):
-            seconds, tests = turn(function)
+            seconds, tests = turn(function, "--affected")
         edits.append(seconds / baseline)
         whole += "left out" not in tests["summary"]
+    for file, function in chosen[count : count + 3]:  # others, for which nothing is known yet
+        with edited(project, file, harmless_edit(file, function)):
+            in_hook.append(turn(function, "--fail-fast")[0] / baseline)
     restore()
     reached = functions_reached(project)  # a bug elsewhere cannot be found
     for file, function in chosen:
@@ -156,7 +159,8 @@ def measure(project: Checkout, count: int, with_testmon: bool) -> None:
         if len(bugs) == count:
             break
     print(f"  cold, with one edit: {cold / cold_baseline:.2f}")
-    print(f"  a correct edit: {spread(edits)}; {whole} ran the whole suite")
+    print(f"  a correct edit, with --affected: {spread(edits)}; {whole} ran the whole suite")
+    print(f"  a correct edit, as the hook runs it: {spread(in_hook)}")
     print(f"  a bug: {spread(bugs)}; against testmon: {spread(against_testmon)}")
 
 

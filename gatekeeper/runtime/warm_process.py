@@ -7,8 +7,11 @@ from gatekeeper_runtime import fixed_paths, paths  # type: ignore[import-not-fou
 from gatekeeper_runtime.warm import preloading  # type: ignore[import-not-found]
 
 SERVER = "gatekeeper_runtime.warm.server"
+NEWEST_KNOWN = (3, 14)  # it relies on the inner workings of `import`, which a later Python may change
 
 del sys.path[0]
+if sys.implementation.name != "cpython" or sys.version_info[:2] > NEWEST_KNOWN:
+    sys.exit("this Python is not known")
 if any(paths.is_in_checkout(getattr(module, "__file__", None) or os.sep) for module in list(sys.modules.values())):
     sys.exit("the project's own code runs as Python starts")
 fixed_paths.wrap_file_functions()

@@ -36,8 +36,9 @@ class NoFork(Exception):
 class ForkDiffered(Exception):
     """The fork stopped, since a new process might have imported a library otherwise. What it did shows nothing."""
 
-    def __init__(self, library: str) -> None:
+    def __init__(self, fork: Fork, library: str) -> None:
         super().__init__(library)
+        self.fork = fork
         self.library = library
 
 
@@ -69,7 +70,7 @@ class Fork:
         """Raises ForkDiffered."""
         self._read(0)
         if self._differing is not None:
-            raise ForkDiffered(self._differing)
+            raise ForkDiffered(self, self._differing)
         return self.returncode
 
     def kill(self) -> None:

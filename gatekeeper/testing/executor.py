@@ -17,12 +17,13 @@ from gatekeeper.runtime.site.gatekeeper_runtime.events import LISTENED, REACHED
 from gatekeeper.system import cancellation, sandbox
 from gatekeeper.system.forking import ForkDiffered
 from gatekeeper.system.once import Once
+from gatekeeper.testing import libraries
 from gatekeeper.testing.experiment import Experiment
 from gatekeeper.testing.fork_server import ForkServer, Pool
 from gatekeeper.testing.launcher import Launcher
 from gatekeeper.testing.observations import Observations
 from gatekeeper.testing.refused_services import Refusals
-from gatekeeper.testing.results import Cause, Outcome, file_of
+from gatekeeper.testing.results import Cause, file_of
 from gatekeeper.testing.sandbox_needs import SandboxNeeds
 from gatekeeper.testing.session import Batch, Session, split_between
 from gatekeeper.trial.access import Access
@@ -65,7 +66,7 @@ class Executor:
 
         It raises NeedsMoreAccess at the first experiment that needs, or tries to reach, anything outside its copy.
         """
-        may_overlap = self.launcher.settings.workers != 1 and self._keeps_experiments_apart()
+        may_overlap = not self.launcher.settings.workers and self._keeps_experiments_apart()
         if not may_overlap or (os.cpu_count() or 1) == 1:
             return None
         return Executor(self.launcher, copy.deepcopy(self.needs), stays_offline=True, _reused=self._reused)
@@ -91,25 +92,13 @@ class Executor:
             return self.run(experiment)
         if self.stays_offline and run.refused():
             raise NeedsMoreAccess
-        return self._without_libraries(experiment, run) if self._may_be_the_libraries(experiment, run) else run
+        is_in_doubt = libraries.may_have_spoiled(run, experiment, self.workspace.change, self.needs.outside.passing)
+        return self._confirmed_without_libraries(experiment, run) if is_in_doubt else run
 
-    def _may_be_the_libraries(self, experiment: Experiment, run: Observations) -> bool:
-        """Whether unaltered tests did not pass in a process that began with the project's libraries."""
-        change = self.workspace.change
-        is_unaltered = experiment.tree in (change.head, change.base) and not experiment.mutant
-        skipped = (test for test, result in run.results.items() if result.outcome is Outcome.SKIPPED)
-        did_not_pass = run.failures or not run.finished or not self.needs.outside.passing.isdisjoint(skipped)
-        return bool(run.had_libraries and is_unaltered and did_not_pass and not run.refused())
-
-    def _without_libraries(self, experiment: Experiment, run: Observations) -> Observations:
-        """Return `run` if a process of its own fares no better. Otherwise give the libraries up, and run it again."""
-        record = replace(experiment.record, every_line=False, mocks=False, crashes=False)
-        check = self.run(replace(experiment, record=record, warmth=Warmth.PYTHON))
-        if (
-            check.passed <= run.passed
-            and check.finished <= run.finished
-            and run.failures.keys() <= check.failures.keys()
-        ):
+    def _confirmed_without_libraries(self, experiment: Experiment, run: Observations) -> Observations:
+        """Return `run` if the tests fare no better without the libraries. Otherwise give those up, and run it again."""
+        record = replace(experiment.record, every_line=False, mocks=False, crashes=False)  # these need a fork server
+        if not libraries.fared_better(self.run(replace(experiment, record=record, warmth=Warmth.PYTHON)), than=run):
             return run
         self.workspace.warm.distrust_libraries()
         return self.run(experiment)

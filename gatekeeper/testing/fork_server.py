@@ -180,7 +180,7 @@ class ForkServer:
             tests=sorted({*map(file_of, experiment.tests or ())}),
             database=Database.FRESH if _is_a_migration(experiment.mutant) else Database.SAVED,
             timeout=(experiment.timeout or self._launcher.settings.timeout)
-            + _SLOWDOWN_OF_A_START * self._collection.seconds,
+            + _SLOWDOWN_OF_A_START * (self._collection.seconds + self._launcher.workspace.warm.seconds_importing),
         )
         started = self._launcher.run(self._trial, collect, job)
         uncollected = {} if experiment.mutant else started.uncollected  # a mutant that breaks an import is not caught

@@ -61,8 +61,11 @@ class Launcher:
         return run
 
     def start_for(self, trial: Trial, experiment: Experiment) -> Start:
-        """A run that must be as the project would have it, or free of our patches, gets a new process."""
-        may_fork = experiment.repeatable and experiment.record.instrumented
+        """A run gets a new process if it must be as the project would have it, or free of our patches.
+
+        So does one that watches code look for the test runner, which it may do in the process's command line.
+        """
+        may_fork = experiment.repeatable and experiment.record.instrumented and not experiment.record.runner
         return self.workspace.warm.start_for(trial, experiment.warmth if may_fork else Warmth.NONE, runs_pytest=True)
 
     def command(

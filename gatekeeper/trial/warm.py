@@ -12,6 +12,7 @@ import os
 import subprocess
 import sys
 import threading
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -21,7 +22,7 @@ from typing import Any
 
 from gatekeeper.system import forking, process, sandbox
 from gatekeeper.system.cache import Entry
-from gatekeeper.system.forking import ForkDiffered, NoFork, WarmProcess
+from gatekeeper.system.forking import ForkDiffered, NoFork, Preloaded, WarmProcess
 from gatekeeper.system.once import Once
 from gatekeeper.trial import home
 from gatekeeper.trial.access import Access
@@ -81,8 +82,8 @@ class Start:
             try:
                 yield child or stack.enter_context(process.start(args, cwd, env, limits, **streams))
             except ForkDiffered as difference:
-                assert parent
-                self.warm.retire(parent, difference.library)
+                if parent and difference.fork is child:
+                    self.warm.retire(parent, difference.library)
                 raise
 
 
@@ -92,6 +93,7 @@ class WarmProcesses:
     cache_entry: Callable[..., Entry]
     in_background: Callable[[Callable[[], object]], None]
     keep_open: Callable[[contextlib.AbstractContextManager[Any]], Any]
+    seconds_importing: float = 0  # about how much longer a new process takes to start than a fork
     _first: Once = field(default_factory=Once)  # by the interpreter, and the variables that it started with
     _starts: Counter[object] = field(default_factory=Counter)
     _retired: set[WarmProcess] = field(default_factory=set)
@@ -175,8 +177,14 @@ class WarmProcesses:
         env = {name: value for name, value in host.env.items() if not name.startswith(_READ_AT_START)} | dict(variables)
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, "pass_fds": [control]}
         self.keep_open(process.start(command, Path("/"), env, host.limits, **quiet))
-        preloaded = warm.preload(modules=modules, left_out=[], varying=_SET_BY_TRIALS, more_path=[])
-        return warm if preloaded.is_ready else None
+        return warm if self._preload(warm, modules, left_out=()).is_ready else None
+
+    def _preload(self, warm: WarmProcess, modules: Sequence[str], left_out: Sequence[str]) -> Preloaded:
+        began = time.monotonic()
+        result = warm.preload(modules=modules, left_out=left_out, varying=_SET_BY_TRIALS, more_path=self._lent)
+        if result.is_ready:
+            self.seconds_importing += time.monotonic() - began
+        return result
 
     def _import_libraries(self) -> None:
         """Before the head's libraries are known, this takes them to include the base's."""
@@ -189,10 +197,13 @@ class WarmProcesses:
             modules = [name for name in base.libraries if name in in_head]
             for _ in range(_MOST_ATTEMPTS):
                 warm = self.keep_open(contextlib.closing(WarmProcess(self.host.user)))
-                self.keep_open(first.start_another(warm, self._sandbox_round_every_trial))
+                try:
+                    self.keep_open(first.start_another(warm, self._sandbox_round_every_trial))
+                except NoFork:
+                    return
                 left_out = sorted({*self._left_out, *base.own, *head.own})
                 wanted = [name for name in modules if name not in self._left_out]
-                result = warm.preload(modules=wanted, left_out=left_out, varying=_SET_BY_TRIALS, more_path=self._lent)
+                result = self._preload(warm, wanted, left_out)
                 self._left_out.update(result.refused)
                 if result.is_ready:
                     self._with_libraries[warm] = frozenset(filter(_is_third_party, wanted))

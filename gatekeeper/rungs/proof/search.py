@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
@@ -57,11 +57,9 @@ class ProofSearch:
         self._try_the_base([attempt for attempt in attempts if attempt.may_yet_be_proven])
         waiting = [attempt for attempt in attempts if attempt.needs_more_mutants]
         decisive = [attempt for attempt in waiting if self._would_block(attempt)]
-        before = sum(attempt.spent for attempt in decisive)
         self.executor.map(self._finish, decisive, long=True)
-        left = self.budget - (sum(attempt.spent for attempt in decisive) - before)
         others = [attempt for attempt in waiting if attempt not in decisive]
-        share_out(left, others, lambda shares: self.executor.map(lambda each: self._spend(*each), shares, long=True))
+        share_out(self.budget, others, self._spend_on_each)
 
     @property
     def _code(self) -> ParsedChange:
@@ -136,6 +134,9 @@ class ProofSearch:
             ahead.append(mutant)
         attempt.candidates = chain(ahead, attempt.candidates)
         return len(known) <= self.budget and sum(not mutant.is_cheap for mutant in known) <= _MOST_COSTLY
+
+    def _spend_on_each(self, attempts: Sequence[Attempt], allowance: int) -> None:
+        self.executor.map(lambda attempt: self._spend(attempt, allowance), attempts, long=True)
 
     def _spend(self, attempt: Attempt, allowance: int) -> None:
         """Try more mutants for about this cost. Up to half of it goes to the likeliest of the costly ones."""

@@ -23,10 +23,9 @@ if TYPE_CHECKING:
     from typing import Any
 
 _STARTS = ("subprocess.Popen", "os.posix_spawn", "os.exec", "os.system", "os.fork", "os.forkpty")
-_THREADS = ("_thread.start_new_thread", "_thread.start_joinable_thread")
 _NETWORK = ("socket.connect", "socket.sendto", "socket.sendmsg", "socket.getaddrinfo", "socket.gethostbyname")
 _CHANGES = ("os.chdir", "os.putenv", "os.unsetenv", "os.mkdir", "os.remove", "os.rename", "os.symlink", "os.link")
-_REFUSED_EVENTS = frozenset({*_STARTS, *_THREADS, *_NETWORK, *_CHANGES, "sqlite3.connect"})
+_REFUSED_EVENTS = frozenset({*_STARTS, *_NETWORK, *_CHANGES, "sqlite3.connect"})
 _WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _OF_ONE_PROCESS = ("argv", "stdin", "stdout", "stderr")  # in `sys`
 _watches: list[_Watch] = []  # the one that is at work, if any
@@ -73,6 +72,8 @@ def preload(names: Iterable[str], left_out: Iterable[str], varying: Iterable[str
         (os._Environ, "__iter__", watch.list_variables),
         (warnings, "showwarning", watch.refuse),
     ]
+    if threading := sys.modules.get("threading"):  # not every Python has an audit event for this
+        patches.append((threading.Thread, "start", watch.refuse))
     with warnings.catch_warnings():  # as pytest does, this drops the filters that a library adds
         warnings.simplefilter("always")
         originals = [(owner, name, _patch(owner, name, wrapper)) for owner, name, wrapper in patches]

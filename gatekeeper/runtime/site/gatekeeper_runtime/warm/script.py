@@ -40,6 +40,7 @@ def run(args: list[str], exit_process: Callable[[int], NoReturn]) -> NoReturn:
 def _execute(args: list[str]) -> int:
     """Returns the exit code."""
     sys.argv[:] = args
+    getattr(sys, "orig_argv", [])[1:] = args
     script = args[0]
     if not (os.environ.get("PYTHONSAFEPATH") and sys.version_info >= (3, 11)):
         sys.path.insert(0, os.path.dirname(os.path.realpath(script)))

@@ -25,7 +25,7 @@ from . import preloading, script
 from .hiding import HiddenLibraries
 
 _MOST_DESCRIPTORS = 16
-_GAVE_UP = 125  # the exit code of a fork that has asked for a new process in its place
+_GAVE_UP = 125  # the exit code of a fork whose work a new process is to do
 _kernel = Kernel()
 
 
@@ -146,8 +146,9 @@ def _enter_sandbox(request: dict[str, Any], ruleset: int | None, reply: socket.s
         try:
             with has_filter:
                 socket.send_fds(reply, [started], listeners)
-        finally:
-            has_sent.release()
+        except OSError:  # Gatekeeper has stopped waiting, and starts a new process
+            os._exit(_GAVE_UP)
+        has_sent.release()
 
     _thread.start_new_thread(send, ())
     call, program, flags = request["filter"]
