@@ -9,16 +9,6 @@ import sys
 
 from projects import GATE, PROJECTS, Project, medians
 
-# The gate without the kernel's sandbox. It has no setting for that.
-UNCONFINED = """
-import contextlib
-from gatekeeper.cli import main
-from gatekeeper.system.sandbox import Sandbox
-assert Sandbox.start
-Sandbox.start = lambda self, create, args, user: contextlib.nullcontext(create(args, None))
-main()
-"""
-
 
 def baseline(project: Project, expect: int = 0) -> float:
     """Ruff and mypy report old debt in some of these projects, so each tool runs whatever the last one said."""
@@ -30,11 +20,6 @@ def baseline(project: Project, expect: int = 0) -> float:
 def cold(project: Project, *flags: str) -> float:
     project.forget()
     return project.seconds([*GATE, *flags]) if flags else baseline(project)
-
-
-def cold_unconfined(project: Project) -> float:
-    project.forget()
-    return project.seconds([sys.executable, "-P", "-c", UNCONFINED, *GATE[1:], "--up-to", "proof"])
 
 
 def with_bug(project: Project, rounds: int) -> list[float]:
@@ -69,16 +54,14 @@ def measure(project: Project, rounds: int) -> None:
     def row(situation: str, theirs: float, ours: float, ratio: str) -> None:
         print(f"| {project.name} | {situation} | {theirs:.2f} s | {ours:.2f} s | {ratio} |", flush=True)
 
-    plain, tests, seven, unconfined = medians(
+    plain, tests, seven = medians(
         rounds,
         lambda: cold(project),
         lambda: cold(project, "--up-to", "tests"),
         lambda: cold(project, "--up-to", "proof"),
-        lambda: cold_unconfined(project),
     )
     row("cold, `--up-to tests`", plain, tests, f"{tests / plain:.2f} times")
     row("cold, seven rungs", plain, seven, f"{seven / plain:.2f} times")
-    row("the same, against no sandbox", unconfined, seven, f"{seven / unconfined - 1:+.1%}")
     baseline(project)
     project.seconds(GATE)
     plain, unchanged = medians(rounds, lambda: baseline(project), lambda: project.seconds(GATE))

@@ -11,7 +11,7 @@ from gatekeeper.syntax.source import Function, Source, dotted, last_name, own_pa
 
 _SORTS = re.compile(rb"\bsorted\(|\.sort\(")
 _RETURN_A_SET = frozenset({"set", "frozenset", "union", "intersection", "difference", "symmetric_difference"})
-_DEPENDS_ON_CHANCE = re.compile(r"^hash$|(^|\.)shuffle$|^random\.(choices?|sample)$")
+_DEPENDS_ON_CHANCE = re.compile(r"^hash$|(^|\.)shuffle$|(^|\.)random\.(choices?|sample)$")
 _IGNORE_ORDER = frozenset({"sorted", "len", "any", "all", "sum", "bool", "isinstance", *_RETURN_A_SET})
 _IGNORE_ORDER |= {"add", "discard", "remove", "update", "clear", "issubset", "issuperset", "isdisjoint"}
 _SET_TYPE = re.compile(r"(?i)(\w+\.)*(frozen|abstract|mutable)?set\b")

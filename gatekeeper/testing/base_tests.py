@@ -20,5 +20,5 @@ def collect(executor: Executor) -> Observations:
 
 
 def collect_with(executor: Executor, access: Access) -> Observations:
-    base, record = executor.workspace.change.base, Record(tracebacks=True, all_tests=True, libraries=True)
+    base, record = executor.workspace.change.base, Record(tracebacks=True, all_tests=True)
     return executor.run(Experiment(base, (), access, record, tolerate_missing_imports=True, may_reuse=True))

@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from gatekeeper.trial.interpreter import RUNTIME, Python
-from gatekeeper.trial.warm import Warmth
 
 # The copy's place is not known beforehand. These stand for it in a command's arguments and variables; no real path or
 # argument can hold a NUL character.
@@ -30,7 +29,6 @@ class Command:
     program_folders: Sequence[str] = ()  # added to the front of PATH
     # A type checker or a build tool starts programs and loads compiled code, so Python's own guards are left off.
     is_tool: bool = False
-    warmth: Warmth = Warmth.PYTHON  # the most that it may be forked from, if it is a Python script and no tool
 
 
 def runtime_script(python: Python, name: str, *args: str) -> list[str]:

@@ -28,7 +28,6 @@ from gatekeeper.testing.sandbox_needs import SandboxNeeds
 from gatekeeper.testing.session import Batch, Session, split_between
 from gatekeeper.trial.access import Access
 from gatekeeper.trial.unchecked import Need
-from gatekeeper.trial.warm import Warmth
 from gatekeeper.trial.workspace import Workspace
 
 T = TypeVar("T")
@@ -92,15 +91,15 @@ class Executor:
             return self.run(experiment)
         if self.stays_offline and run.refused():
             raise NeedsMoreAccess
-        is_in_doubt = libraries.may_have_spoiled(run, experiment, self.workspace.change, self.needs.outside.passing)
+        is_in_doubt = libraries.may_have_spoiled(run, experiment, self.needs.outside.passing)
         return self._confirmed_without_libraries(experiment, run) if is_in_doubt else run
 
     def _confirmed_without_libraries(self, experiment: Experiment, run: Observations) -> Observations:
         """Return `run` if the tests fare no better without the libraries. Otherwise give those up, and run it again."""
         record = replace(experiment.record, every_line=False, mocks=False, crashes=False)  # these need a fork server
-        if not libraries.fared_better(self.run(replace(experiment, record=record, warmth=Warmth.PYTHON)), than=run):
+        if not libraries.fared_better(self.run(replace(experiment, record=record, collects_anew=True)), than=run):
             return run
-        self.workspace.warm.distrust_libraries()
+        self.workspace.warm.trusts_libraries = False
         return self.run(experiment)
 
     def _in_pytest(self, experiment: Experiment, access: Access, started: Callable[[], None]) -> Observations:
@@ -312,9 +311,8 @@ def _can_run_in_a_fork(experiment: Experiment) -> bool:
         record.lines or record.usage or record.runner or record.all_tests or not record.instrumented
     )
     needs_its_own_start = experiment.hash_seed is not None or experiment.first_home or not experiment.repeatable
-    needs_its_own_start |= experiment.warmth is not Warmth.LIBRARIES
     is_outside_the_sandbox = experiment.access in (Access.FULL, Access.WATCHED)
-    return not (needs_a_hook_at_import or needs_its_own_start or is_outside_the_sandbox)
+    return not (needs_a_hook_at_import or needs_its_own_start or is_outside_the_sandbox or experiment.collects_anew)
 
 
 def _looks_denied(run: Observations, function: str) -> bool:

@@ -79,7 +79,7 @@ class Record:
     crashes: bool = False  # with `every_line`: the errors that follow from a mutant's injected exception
     usage: bool = False  # the functions and files that each test uses
     all_tests: bool = False  # list every test, whichever are run
-    libraries: bool = False  # the modules that collection imports, for the warm process. Only on the base or the head.
+    libraries: bool = False  # the modules that collection imports, for the warm process; only in the main run
     runner: RunnerWatch | None = None
     instrumented: bool = True  # False also leaves out our other patches, to rule them out as a failure's cause
 
@@ -117,5 +117,6 @@ class Experiment:
     timeout_each: float | None = None
     first_home: bool = False  # the home folder lacks what the project's own runs have added to it
     only_warns: bool = False  # the worst that it can show is a warning, so if it cannot run, that is only a warning too
-    warmth: Warmth = Warmth.LIBRARIES  # the most that it may be forked from
+    warmth: Warmth = Warmth.PYTHON  # the most that it may be forked from
+    collects_anew: bool = False  # no fork server may run it
     may_reuse: bool = False  # an earlier run of the same experiment will do, if nothing failed in it

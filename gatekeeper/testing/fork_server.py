@@ -26,6 +26,7 @@ from gatekeeper.testing.results import file_of
 from gatekeeper.testing.sandbox_needs import mentions_refusal
 from gatekeeper.trial.access import Access
 from gatekeeper.trial.copy import parents
+from gatekeeper.trial.warm import Warmth
 
 # Shares of a run's time in which it used the processor. Both are judgements.
 _BUSY_IN_A_LOOP = 1 / 2  # a run that timed out below this was waiting, and not looping
@@ -77,7 +78,12 @@ class ForkServer:
         self._leftovers: set[str] = set()
         record = Record(tracebacks=True, reads=True)
         self._experiment = only_for or Experiment(
-            pool.tree, sorted(pool.files), access, record, tolerate_missing_imports=pool.tolerate_missing_imports
+            pool.tree,
+            sorted(pool.files),
+            access,
+            record,
+            tolerate_missing_imports=pool.tolerate_missing_imports,
+            warmth=Warmth.LIBRARIES if pool.tree is launcher.workspace.change.head else Warmth.PYTHON,
         )
         began = time.monotonic()
         with contextlib.ExitStack() as stack:

@@ -9,7 +9,6 @@ from collections.abc import Iterator, Mapping, Set
 from pathlib import Path
 
 from gatekeeper.core.schema import SchemaError, build
-from gatekeeper.repo.change import Change
 from gatekeeper.runtime.site.gatekeeper_runtime.events import LIBRARIES_SUFFIX
 from gatekeeper.system.cancellation import TICK
 from gatekeeper.testing.experiment import Experiment
@@ -22,7 +21,7 @@ from gatekeeper.trial.workspace import Workspace
 
 @contextlib.contextmanager
 def learning(workspace: Workspace, trial: Trial, log: Path, env: Mapping[str, str]) -> Iterator[None]:
-    """For a block in which pytest runs on the base or the head, with this log and these variables.
+    """For a block in which pytest runs on the head, with this log and these variables.
 
     The warm process is told as soon as the tests are collected.
     """
@@ -34,7 +33,7 @@ def learning(workspace: Workspace, trial: Trial, log: Path, env: Mapping[str, st
             is_last_look = has_ended.wait(TICK)
             with contextlib.suppress(ValueError, SchemaError):  # it is not there yet, or only in part
                 imported = build(Imported, json.loads(trial.read(Path(f"{log}{LIBRARIES_SUFFIX}"))))
-                workspace.warm.learn(imported, env, of_head=trial.tree is workspace.change.head)
+                workspace.warm.learn(imported, env)
                 return
 
     thread = threading.Thread(target=wait_for_the_list, daemon=True)
@@ -46,12 +45,11 @@ def learning(workspace: Workspace, trial: Trial, log: Path, env: Mapping[str, st
         thread.join()
 
 
-def may_have_spoiled(run: Observations, experiment: Experiment, change: Change, usually_pass: Set[str]) -> bool:
+def may_have_spoiled(run: Observations, experiment: Experiment, usually_pass: Set[str]) -> bool:
     """Whether unaltered tests did not pass, for no known reason, in a process that began with the libraries."""
-    is_unaltered = experiment.tree in (change.head, change.base) and not experiment.mutant
     skipped = (function_of(test) for test, result in run.results.items() if result.outcome is Outcome.SKIPPED)
     did_not_pass = run.failures or not run.finished or not usually_pass.isdisjoint(skipped)
-    return bool(run.had_libraries and is_unaltered and did_not_pass and not run.refused())
+    return bool(run.had_libraries and not experiment.mutant and did_not_pass and not run.refused())
 
 
 def fared_better(run: Observations, than: Observations) -> bool:

@@ -46,7 +46,7 @@ class Observations:
     seconds: float = 0
     timed_out: bool = False
     finished: bool = False  # pytest came to its end
-    had_libraries: bool = False  # it was forked from a process that had imported the project's libraries
+    had_libraries: bool = False  # it was forked from a process that had imported the head's libraries
     # Only for a command.
     stdout: bytes = b""  # as it was printed, with the copy's paths in it
     stderr: bytes = b""  # the same

@@ -45,8 +45,9 @@ class Session:
     reads: FileReads = field(default_factory=FileReads)  # knows nothing outside `watching_reads`
 
     def run(self, command: Command, recorder: Recorder | None = None) -> Observations:
+        """A Python script in the sandbox runs in a fork of the warm process."""
         try:
-            return self._run(command, recorder, Warmth.NONE if command.is_tool else command.warmth)
+            return self._run(command, recorder, Warmth.NONE if command.is_tool else Warmth.PYTHON)
         except ForkDiffered:
             return self._run(command, recorder, Warmth.NONE)
 
@@ -68,7 +69,6 @@ class Session:
             trial.relative(done.output),
             done.seconds,
             done.timed_out,
-            had_libraries=start.had_libraries,
             stdout=done.stdout,
             stderr=done.stderr,
             root=str(trial.root),

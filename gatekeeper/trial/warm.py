@@ -1,8 +1,8 @@
 """Keeps a run's warm processes, and chooses the one that an experiment is forked from.
 
-The first has imported nothing but pytest, as a new process would have. The second is a fork of it that has also
-imported the libraries which both the base and the head import. A library that only one side imports is left out, since
-even unseen it could have registered itself with another.
+The first has imported nothing but pytest. The second is a fork of it, and has also imported the libraries that the
+head's own suite does. Even while it is hidden, a library may have registered itself somewhere, as a codec does. So the
+second is only for the head's tests, which find those libraries there in the whole suite too.
 """
 
 from __future__ import annotations
@@ -10,7 +10,6 @@ from __future__ import annotations
 import contextlib
 import os
 import subprocess
-import sys
 import threading
 import time
 from collections import Counter
@@ -45,12 +44,12 @@ class Warmth(Enum):
 
     NONE = "nothing: it is a new process"
     PYTHON = "a process that has imported no library but pytest"
-    LIBRARIES = "a process with the project's libraries, if there is one yet"
+    LIBRARIES = "a process with the head's libraries, if there is one yet"
 
 
 @dataclass(frozen=True)
 class Imported:
-    """What one side's pytest has imported, once it has collected the tests."""
+    """What the head's pytest has imported, once it has collected the tests."""
 
     libraries: list[str]
     own: list[str]  # the project's modules at the top level
@@ -58,7 +57,7 @@ class Imported:
 
 @dataclass(eq=False)
 class Start:
-    """A `process.Start`, which remembers whether the process began with the project's libraries."""
+    """A `process.Start`, which remembers whether the process began with the head's libraries."""
 
     warm: WarmProcesses
     trial: Trial
@@ -93,16 +92,15 @@ class WarmProcesses:
     cache_entry: Callable[..., Entry]
     in_background: Callable[[Callable[[], object]], None]
     keep_open: Callable[[contextlib.AbstractContextManager[Any]], Any]
+    trusts_libraries: bool = True  # until a test fails with them, and passes without
     seconds_importing: float = 0  # about how much longer a new process takes to start than a fork
     _first: Once = field(default_factory=Once)  # by the interpreter, and the variables that it started with
     _starts: Counter[object] = field(default_factory=Counter)
     _retired: set[WarmProcess] = field(default_factory=set)
     _lent: Sequence[str] = ()  # the folders that hold our own pytest, for a project that has none
-    _base: Imported | None = None
-    _head: Imported | None = None
+    _imported: Imported | None = None
     _left_out: set[str] = field(default_factory=set)
-    _with_libraries: dict[WarmProcess, frozenset[str]] = field(default_factory=dict)  # the newest comes last
-    _trusts_libraries: bool = True
+    _with_libraries: list[WarmProcess] = field(default_factory=list)  # the newest comes last
     _importing: threading.Lock = field(default_factory=threading.Lock)
 
     def start_for(self, trial: Trial, warmth: Warmth, runs_pytest: bool = False) -> Start:
@@ -127,18 +125,12 @@ class WarmProcesses:
     def has_libraries(self, parent: WarmProcess) -> bool:
         return parent in self._with_libraries
 
-    def learn(self, imported: Imported, env: Mapping[str, str], of_head: bool) -> None:
-        """Take what one side's pytest imports, and start to import what the two sides share."""
-        if not forking.can_fork():
-            return
-        self._lent = list(filter(None, env["GATEKEEPER_LENT"].split(os.pathsep)))
-        if of_head:
-            self._head = imported
-            if self._base is None and (kept := self._entry.get()):
-                self._base, self._left_out = Imported(**kept["base"]), set(kept["left_out"])
-        else:
-            self._base = imported
-        self.in_background(self._import_libraries)
+    def learn(self, imported: Imported, env: Mapping[str, str]) -> None:
+        """Take what the head's pytest imports, and start to import the same."""
+        if forking.can_fork() and self._imported is None:
+            self._imported = imported
+            self._lent = list(filter(None, env["GATEKEEPER_LENT"].split(os.pathsep)))
+            self.in_background(self._import_libraries)
 
     def retire(self, parent: WarmProcess, library: str) -> None:
         self._retired.add(parent)
@@ -146,22 +138,9 @@ class WarmProcesses:
             self._left_out.add(library)
             self.in_background(self._import_libraries)
 
-    def distrust_libraries(self) -> None:
-        """Fork nothing more from a process with the libraries: a test has failed there and passed in a new process."""
-        self._trusts_libraries = False
-
-    @property
-    def trusts_libraries(self) -> bool:
-        return self._trusts_libraries
-
-    @property
-    def _entry(self) -> Entry:
-        return self.cache_entry("libraries", self.host.change.base)
-
     def _usable_libraries(self) -> WarmProcess | None:
-        parent, libraries = next(reversed(self._with_libraries.copy().items()), (None, frozenset[str]()))
-        suits_the_head = self._head is not None and libraries.issubset(self._head.libraries)
-        return parent if suits_the_head and self._trusts_libraries and parent not in self._retired else None
+        newest = self._with_libraries[-1] if self._with_libraries and self.trusts_libraries else None
+        return None if newest in self._retired else newest
 
     def _with_pytest(self) -> WarmProcess | None:
         return self._first_for(_at_start(self.host.env), _PYTEST)
@@ -187,29 +166,26 @@ class WarmProcesses:
         return result
 
     def _import_libraries(self) -> None:
-        """Before the head's libraries are known, this takes them to include the base's."""
         with self._importing:
-            base, head = self._base, self._head or self._base
-            is_up_to_date = self._usable_libraries() or len(self._with_libraries) > _MOST_REPLACEMENTS
-            if is_up_to_date or not (base and head and (first := self._with_pytest())):
+            imported, first = self._imported, self._with_pytest()
+            if not (imported and first) or self._usable_libraries() or len(self._with_libraries) > _MOST_REPLACEMENTS:
                 return
-            in_head = set(head.libraries)
-            modules = [name for name in base.libraries if name in in_head]
+            known = self.cache_entry("libraries left out")  # it only saves an attempt
+            self._left_out.update(known.get() or (), imported.own)
             for _ in range(_MOST_ATTEMPTS):
                 warm = self.keep_open(contextlib.closing(WarmProcess(self.host.user)))
                 try:
                     self.keep_open(first.start_another(warm, self._sandbox_round_every_trial))
                 except NoFork:
                     return
-                left_out = sorted({*self._left_out, *base.own, *head.own})
-                wanted = [name for name in modules if name not in self._left_out]
-                result = self._preload(warm, wanted, left_out)
+                wanted = [name for name in imported.libraries if name not in self._left_out]
+                result = self._preload(warm, wanted, sorted(self._left_out))
                 self._left_out.update(result.refused)
                 if result.is_ready:
-                    self._with_libraries[warm] = frozenset(filter(_is_third_party, wanted))
+                    self._with_libraries.append(warm)
                 if not result.may_retry:
                     break
-            self._entry.put({"base": vars(base), "left_out": sorted(self._left_out)})
+            known.put(sorted(self._left_out))
 
     @property
     def _sandbox_round_every_trial(self) -> sandbox.Sandbox:
@@ -221,7 +197,3 @@ def _at_start(env: Mapping[str, str]) -> _Variables:
     """A fork acts on PYTHONSAFEPATH by itself."""
     names = (name for name in sorted(env) if name.startswith(_READ_AT_START) and name != "PYTHONSAFEPATH")
     return tuple((name, env[name]) for name in names)
-
-
-def _is_third_party(module: str) -> bool:
-    return module.partition(".")[0] not in sys.stdlib_module_names

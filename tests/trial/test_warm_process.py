@@ -7,15 +7,15 @@ import textwrap
 import time
 
 import pytest
-from projects import SOURCE, TESTS, append, rules, swap
+from projects import SOURCE, TESTS, append, rules
 
 from gatekeeper.engine.ladder import run_rung
 from gatekeeper.engine.policy import open_ruled
 from gatekeeper.rungs.context import Options
 from gatekeeper.system import forking
-from gatekeeper.testing import base_tests
-from gatekeeper.testing.command import SPARE, Command
+from gatekeeper.testing import recording
 from gatekeeper.testing.experiment import Experiment
+from gatekeeper.testing.observations import Observations
 from gatekeeper.trial.access import Access
 from gatekeeper.trial.warm import Warmth
 
@@ -44,13 +44,19 @@ class Scripts:
     def __init__(self, context):
         self.context = context
 
-    def run(self, text, warmth=Warmth.LIBRARIES, access=Access.OFFLINE, **more):
-        with self.context.executor.session(self.context.change.head, access, "trial") as session:
-            session.trial.write(session.trial.spare / "script.py", textwrap.dedent(text).encode())
-            arguments = [self.context.python.executable, f"{SPARE}/script.py", "an argument"]
-            run = session.run(Command(arguments, import_roots=["."], warmth=warmth, **{"timeout": 30, **more}))
-            run.output = run.output.replace(str(session.trial.spare), "")
-            return run
+    def run(self, text, warmth=Warmth.LIBRARIES, access=Access.OFFLINE, timeout=30, stdin=b""):
+        workspace = self.context.workspace
+        with workspace.trial(self.context.change.head, access=access) as trial:
+            script = trial.write(trial.spare / "script.py", textwrap.dedent(text).encode())
+            log, start = recording.new_log(trial), workspace.warm.start_for(trial, warmth)
+            command = [workspace.python.executable, str(script), "an argument"]
+            try:
+                done = trial.run(command, env=trial.env(["."]), timeout=timeout, stdin=stdin, start=start)
+            except forking.ForkDiffered:
+                return self.run(text, Warmth.PYTHON)
+            run = Observations(done.code, done.output.replace(str(script), ""), timed_out=done.timed_out)
+            run.had_libraries = start.had_libraries
+            return recording.read(trial, log, run)
 
     def wait_for_libraries(self):
         deadline = time.monotonic() + 30
@@ -73,7 +79,6 @@ class Scripts:
 def warmed(repo):
     with open_ruled(Options(repo.root, "main", use_cache=False)) as context:
         assert not context.main_run.run.failures
-        base_tests.collect(context.executor)
         scripts = Scripts(context)
         scripts.wait_for_libraries()
         yield scripts
@@ -116,12 +121,37 @@ def test_a_library_whose_import_depends_on_the_experiment_is_not_imported_ahead(
         assert scripts.agreed_output(corrected) == "True"
 
 
-def test_a_library_that_only_one_side_imports_leaves_no_trace(repo, install):
-    base = install({"registry.py": "PLUGINS = []", "old_plugin.py": "import registry; registry.PLUGINS.append('old')"})
-    head = install({"registry.py": "PLUGINS = []", "new_plugin.py": "import registry; registry.PLUGINS.append('new')"})
-    with warmed(repo.propose(head, base)) as scripts:
-        assert scripts.was_preloaded("registry")
-        assert scripts.agreed_output("import registry; print(registry.PLUGINS)") == "[]"
+REGISTERS = {"registry.py": "CODECS = ['plain']", "fancy.py": "import registry; registry.CODECS.append('fancy')"}
+KNOWS = "import registry\n\n\ndef knows(codec):\n    return codec in registry.CODECS\n"
+TEST_OF_CODEC = "from cafe.codecs import knows\n\n\ndef test_codec():\n    assert knows({!r})\n"
+IMPORTS_IT_ELSEWHERE = {"tests/test_other.py": "import fancy\n\n\ndef test_other():\n    assert fancy\n"}
+
+
+def test_a_library_that_registers_itself_does_not_hide_that_its_import_was_removed(repo, install):
+    install(REGISTERS)
+    base = {"cafe/codecs.py": f"import fancy\n{KNOWS}", "tests/test_codec.py": TEST_OF_CODEC.format("fancy")}
+    head = {"cafe/codecs.py": KNOWS, "tests/test_codec.py": TEST_OF_CODEC.format("plain")}
+    with warmed(repo.propose(head, base | IMPORTS_IT_ELSEWHERE)) as scripts:
+        assert scripts.was_preloaded("fancy")
+        assert rules(run_rung("integrity", scripts.context)) == ["integrity/old-test-fails"]
+
+
+def test_nor_that_the_base_lacked_the_import(repo, install):
+    install(REGISTERS)
+    head = {"cafe/codecs.py": f"import fancy\n{KNOWS}", "tests/test_codec.py": TEST_OF_CODEC.format("fancy")}
+    with warmed(repo.propose(head, {"cafe/codecs.py": KNOWS} | IMPORTS_IT_ELSEWHERE)) as scripts:
+        context, test = scripts.context, "tests/test_codec.py::test_codec"
+        old_code = context.change.base.taking(context.change.head, {"tests/test_codec.py"})
+        with context.executor.warm(old_code, [test]):
+            assert list(context.executor.run(Experiment(old_code, [test])).failures) == [test]
+
+
+def test_nor_that_a_module_cannot_be_imported_by_itself(repo, install):
+    install(REGISTERS)
+    uses_it = f"{KNOWS}\n\nPOSITION = registry.CODECS.index('fancy')\n"
+    base = {"cafe/codecs.py": f"import fancy\n{uses_it}"} | IMPORTS_IT_ELSEWHERE
+    with warmed(repo.propose({"cafe/codecs.py": uses_it}, base)) as scripts:
+        assert rules(run_rung("smoke", scripts.context)) == ["smoke/import"]
 
 
 LOOKS_AROUND = {
@@ -212,34 +242,34 @@ def test_a_probe_and_the_projects_own_run_get_a_new_process(repo):
 
 
 def test_a_test_that_fails_only_with_the_libraries_imported_ahead_is_run_without_them(repo, install):
-    conftest = install({"plain.py": ""})
-    test = "\n\ndef test_pid():\n    import os, plain\n    assert plain.PID == os.getpid()\n"
+    conftest = install({"plain.py": "import sys; UNDER_TEST = 'conftest' in sys.modules"})
+    test = "\n\ndef test_library():\n    import plain\n    assert plain.UNDER_TEST\n"
     with warmed(repo.propose(EDIT, conftest | {TESTS: append(test)})) as scripts:
         context = scripts.context
-        run = context.executor.run(Experiment(context.change.base, [f"{TESTS}::test_pid"], Access.OFFLINE))
-        assert (run.passed, run.had_libraries) == ({f"{TESTS}::test_pid"}, False)
+        with context.executor.warm(context.change.head, [TESTS]):
+            run = context.executor.run(Experiment(context.change.head, [f"{TESTS}::test_library"]))
+        assert (run.passed, run.had_libraries) == ({f"{TESTS}::test_library"}, False)
         assert not scripts.was_preloaded("plain")
 
 
 def test_a_fork_server_that_differs_half_way_is_replaced(repo, install):
-    conftest = install(LOOKS_AROUND)
+    install(LOOKS_AROUND)
     lazy = """
+        import sys
+
 
         def test_mode(monkeypatch):
+            expected = "usual" if "library" in sys.modules else "other"
             monkeypatch.setenv("MODE", "other")
             import library
-            assert library.SEEN == "other"
+            assert library.SEEN == expected
     """
-    base = {
-        "tests/other/conftest.py": conftest["tests/conftest.py"],
-        "tests/other/test_other.py": "def test_it(): pass",
-    }
-    base["tests/test_lazy.py"] = lazy
-    base["pyproject.toml"] = append("\n[tool.pytest.ini_options]\naddopts = \"-k 'not mode'\"\n")
+    base = {"tests/test_lazy.py": lazy, "tests/test_other.py": "import library"}
     with warmed(repo.propose(EDIT, base)) as scripts:
-        tree, test = scripts.context.change.head.overlay({"pyproject.toml": b""}), "tests/test_lazy.py::test_mode"
-        with scripts.context.executor.warm(tree, [test]):
-            assert scripts.context.executor.run(Experiment(tree, [test], Access.OFFLINE)).passed == {test}
+        context, test = scripts.context, "tests/test_lazy.py::test_mode"
+        with context.executor.warm(context.change.head, [test]):
+            assert context.executor.run(Experiment(context.change.head, [test])).passed == {test}
+        assert context.workspace.warm.trusts_libraries  # only that library is given up
 
 
 def test_the_check_goes_on_if_the_warm_process_dies(repo):
@@ -247,11 +277,3 @@ def test_the_check_goes_on_if_the_warm_process_dies(repo):
         os.kill(int(scripts.run("import os; print(os.getppid())").output), 9)
         run = scripts.run("print('ran')")
         assert (run.output, run.had_libraries) == ("ran", False)
-
-
-def test_a_forgotten_import_of_a_submodule_is_found_although_the_tests_hide_it(repo, install):
-    conftest = install({"plain/__init__.py": "", "plain/optional.py": "VALUE = 1"})
-    base = conftest | {SOURCE: lambda text: f"import plain.optional\n\nVALUE = plain.optional.VALUE\n{text}"}
-    repo.propose({SOURCE: swap("import plain.optional", "import plain")}, base)
-    with warmed(repo) as scripts:
-        assert rules(run_rung("smoke", scripts.context)) == ["smoke/import"]

@@ -12,8 +12,7 @@ from gatekeeper.system import cancellation
 
 _MAKES_AN_APPLICATION = r"\b(FastAPI|Flask|Starlette|Typer)\(|@click\.(group|command)\b"
 _MOST_MODULES = 20
-_KINDS = ("route", "command")
-Interface = dict[str, list[str]]  # by kind
+Interface = dict[str, list[str]]  # under "route" and "command"
 
 
 def interfaces(subject: Subject) -> list[Interface]:
@@ -25,9 +24,8 @@ def interfaces(subject: Subject) -> list[Interface]:
         django = how_to_set_up(subject.python, side) if side.layout.manage_py else None
         if not (modules or django):
             return {"route": [], "command": []}
-        request = {"modules": modules, "django": django}
-        answer = subject.run_script(side, "describe_interface.py", request, facts=_KINDS).answer
-        return {kind: build(list[str], answer.get(kind)) for kind in _KINDS}
+        answer = subject.run_script(side, "describe_interface.py", {"modules": modules, "django": django}).answer
+        return {kind: build(list[str], answer.get(kind)) for kind in ("route", "command")}
 
     try:
         return cancellation.parallel(ask, [subject.base, subject.head])

@@ -135,10 +135,7 @@ def _on_rows(subject: Subject, folder: str, dialect: str | None) -> list[Finding
 
 def _run(subject: Subject, side: Project, folder: str) -> Answer:
     """Run the migrations in `folder` on SQLite, and compare the tables with the models."""
-    run = subject.run_script(
-        side, "alembic_changes.py", _where(side, folder), facts=("heads", "dialect", "skipped", "project_uses_sqlite")
-    )
-    return build(Answer, run.answer)
+    return build(Answer, subject.run_script(side, "alembic_changes.py", _where(side, folder)).answer)
 
 
 def _where(side: Project, folder: str) -> dict[str, str]:

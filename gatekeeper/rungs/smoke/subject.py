@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable, Container, Iterable, Mapping
-from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
 from gatekeeper.core.text import clip, one_line
@@ -20,7 +19,6 @@ from gatekeeper.testing.command import ANSWER_FILE, Command, runtime_script
 from gatekeeper.testing.executor import Executor
 from gatekeeper.testing.experiment import Experiment
 from gatekeeper.trial.interpreter import Python
-from gatekeeper.trial.warm import Warmth
 
 T = TypeVar("T")
 SCRIPT_SECONDS = 180  # a judgement: enough to load a large project on a slow machine
@@ -110,44 +108,23 @@ class Subject(ProjectChange):
             raise NoLongerCheckable(error, needs_something_new=bool(error.refused)) from None
 
     def run_script(
-        self,
-        side: Project,
-        script: str,
-        request: Mapping[str, object],
-        variables: Mapping[str, str] | None = None,
-        facts: Container[str] = (),
+        self, side: Project, script: str, request: Mapping[str, object], variables: Mapping[str, str] | None = None
     ) -> ScriptRun:
-        """Run one of the runtime's scripts in the sandbox, without the network, perhaps with more `variables`.
-
-        `facts` are the keys of the answer that tell of no problem. If a process that began with the project's libraries
-        finds a problem, one without them has the last word.
-        """
+        """Run one of the runtime's scripts in the sandbox, without the network, perhaps with more `variables`."""
         command = Command(
             runtime_script(self.python, script, ANSWER_FILE),
             stdin=json.dumps(request).encode(),
             timeout=SCRIPT_SECONDS,
             default_variables={**(variables or {}), **_variables_for_tests(side)},
             import_roots=list(dict.fromkeys([*self.workspace.import_roots(side.layout), *side.roots])),
-            warmth=Warmth.LIBRARIES,
         )
-        experiment = Experiment(side.tree, command=command, purpose="smoke")
-        run = self.executor.run(experiment)
-        if run.had_libraries and not _finds_no_problem(run.answer, facts):
-            run = self.executor.run(replace(experiment, command=replace(command, warmth=Warmth.PYTHON)))
+        run = self.executor.run(Experiment(side.tree, command=command, purpose="smoke"))
         try:
             return ScriptRun(json.loads(run.answer), run.refused())
         except ValueError:
             last_line = run.output.rpartition("\n")[2] or f"exit status {run.code}"
             why = f"it was not done in {SCRIPT_SECONDS} s" if run.timed_out else last_line
             raise ScriptFailed(why, run.output, run.refused()) from None
-
-
-def _finds_no_problem(text: str, facts: Container[str]) -> bool:
-    try:
-        answer = json.loads(text)
-    except ValueError:
-        return False
-    return not (any(value for key, value in answer.items() if key not in facts) if isinstance(answer, dict) else answer)
 
 
 def _variables_for_tests(side: Project) -> dict[str, str]:
