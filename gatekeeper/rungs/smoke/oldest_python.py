@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-import pickle
+import copy
 import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -121,7 +121,7 @@ def _without_guarded_code(file: Source) -> tuple[ast.Module, set[str]]:
 
     After a guard that returns or raises, the rest of its block is guarded too.
     """
-    module: ast.Module = pickle.loads(pickle.dumps(file.module))  # five times as fast as `deepcopy`
+    module = copy.deepcopy(file.module)
     names: set[str] = set()
     for node in (module, *(child for child, _ in blocks_in(module))):
         for field in BLOCKS:
