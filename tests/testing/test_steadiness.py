@@ -100,6 +100,8 @@ def test_a_rerun_does_not_see_what_the_first_run_left_in_the_temporary_folder(re
         ("return words", "for word in KNOWN:\n        yield word", True),
         ("return words", "words += set(words)", True),
         ("return words", "return sorted(set(words), key=len)", True),
+        ("return words", "return numpy.random.choice(words)", True),
+        ("return words", "return menu.choice(words)", False),
         ("return words", "return sorted(w for w in set(words))", False),
         ("return words", "return words in {'a', 'b'} or len(KNOWN)", False),
         ("return words", "seen = set()\n    return [w for w in words if not (w in seen or seen.add(w))]", False),
