@@ -183,7 +183,7 @@ class WarmProcesses:
                 self._left_out.update(result.refused)
                 if result.is_ready:
                     self._with_libraries.append(warm)
-                if not result.may_retry:
+                if result.is_ready or not result.may_retry:
                     break
             known.put(sorted(self._left_out))
 

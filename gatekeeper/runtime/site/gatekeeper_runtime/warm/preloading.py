@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 _STARTS = ("subprocess.Popen", "os.posix_spawn", "os.exec", "os.system", "os.fork", "os.forkpty")
 _NETWORK = ("socket.connect", "socket.sendto", "socket.sendmsg", "socket.getaddrinfo", "socket.gethostbyname")
-_CHANGES = ("os.chdir", "os.putenv", "os.unsetenv", "os.mkdir", "os.remove", "os.rename", "os.symlink", "os.link")
+_CHANGES = ("os.chdir", "os.mkdir", "os.remove", "os.rename", "os.symlink", "os.link")
 _REFUSED_EVENTS = frozenset({*_STARTS, *_NETWORK, *_CHANGES, "sqlite3.connect"})
 _WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _OF_ONE_PROCESS = ("argv", "stdin", "stdout", "stderr")  # in `sys`
@@ -69,6 +69,8 @@ def preload(names: Iterable[str], left_out: Iterable[str], varying: Iterable[str
         (_bootstrap, "_gcd_import", watch.import_by_name),
         (builtins, "__import__", watch.import_statement),
         (os._Environ, "__getitem__", watch.read_variable),
+        (os._Environ, "__setitem__", watch.refuse),
+        (os._Environ, "__delitem__", watch.refuse),
         (os._Environ, "__iter__", watch.list_variables),
         (warnings, "showwarning", watch.refuse),
     ]
@@ -253,13 +255,16 @@ class _Watch:
         spec = namespace_of(library.module).get("__spec__")
         if "." not in name and getattr(spec, "origin", None) not in ("built-in", "frozen"):
             library.place = place_of(PathFinder.find_spec(name))
-        if isinstance(getattr(spec, "loader", None), ExtensionFileLoader) and "." in name:
+        is_compiled = isinstance(getattr(spec, "loader", None), ExtensionFileLoader)
+        if is_compiled and "." in name:
             # Compiled code can take a module that is already there without our seeing it.
             top = name.partition(".")[0] + "."
             library.imports.update(each for each in LIBRARIES if each.startswith(top))
         LIBRARIES[name] = library
         for extra in sys.modules.keys() - self._known if len(sys.modules) != len(self._known) else ():
-            self._keep_extra(extra, library)
+            self._known.add(extra)
+            if "." in extra or not is_compiled:  # what extensions share, such as `cython_runtime`, stays in sight
+                self._keep_extra(extra, library)
         self._note_import(name)
 
     def _keep_extra(self, name: str, maker: Library) -> None:
@@ -268,7 +273,6 @@ class _Watch:
         extra.module = sys.modules[name]
         extra.imports.add(maker.name)
         maker.imports.add(name)
-        self._known.add(name)
 
 
 def _absolute(name: str, package: str, level: int) -> str:
