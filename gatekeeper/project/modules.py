@@ -13,6 +13,8 @@ from gatekeeper.repo.tree import Tree
 from gatekeeper.syntax.imports import Import, When, imports_of
 from gatekeeper.syntax.source import Parser, Source
 
+_IMPORTED_WORD = re.compile(rb"(?:from|import) (?=([^. \n]+)[. \n])")
+
 
 def short_module_name(path: str) -> str:
     """Return the last part of a file's module name: "cart" for shop/cart.py and for shop/cart/__init__.py."""
@@ -114,7 +116,12 @@ class Modules:
 
     def is_imported(self, top_name: str) -> bool:
         """Whether any source file imports this top-level name, going by the text alone."""
-        return bool(self.mentioning(rf"(from|import) {re.escape(top_name)}[. \n]"))
+        return top_name.encode(errors="replace") in self._imported_words
+
+    @cached_property
+    def _imported_words(self) -> set[bytes]:
+        self.tree.load(self.sources)
+        return {word for path in self.sources for word in _IMPORTED_WORD.findall(self.tree.read(path) or b"")}
 
     @property
     def _folders_that_hold_packages(self) -> set[str]:
