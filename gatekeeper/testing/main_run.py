@@ -23,6 +23,9 @@ from gatekeeper.trial.access import Access
 # With --fail-fast, the likeliest tests get a run of their own, which collects only their files.
 _FIRST_FILES = 3
 _FIRST_TESTS = 40
+# The other tests that the edits reach get one too, unless they take over this share of the suite's time. They run again
+# with the whole suite if they pass, as they mostly do.
+_MOST_TIME_AHEAD = 1 / 4
 _LEAST_SECONDS = 0.01  # a time-out of 0 would mean the default one
 
 
@@ -138,7 +141,8 @@ class _Runs:
                 return replace(self._result(blame), is_whole=False)
             if likeliest == tests and not may_leave_out:
                 return None
-        if not (may_leave_out or (fail_fast and tests)):
+        is_worth_a_run = fail_fast and tests and usage_map.share_of_time(selection) <= _MOST_TIME_AHEAD
+        if not (may_leave_out or is_worth_a_run):
             return None
 
         blame = self._run(affected) if tests else Blame(Observations(finished=True))

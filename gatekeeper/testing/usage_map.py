@@ -141,6 +141,11 @@ class UsageMap:
 
         return sorted(selection.tests, key=rank)
 
+    def share_of_time(self, selection: Selection) -> float:
+        """How much of the suite's time the selected tests took in the last run."""
+        seconds = {test: result.seconds for test, result in self.run.results.items()}
+        return sum(seconds[test] for test in seconds if selection.has(test)) / (sum(seconds.values()) or 1)
+
     def merged(self, selection: Selection, fresh: Observations) -> Observations:
         """The whole suite's results: the `fresh` ones of the selected tests, and the kept ones of the rest."""
 

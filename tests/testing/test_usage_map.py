@@ -87,6 +87,21 @@ def test_fail_fast_tries_the_tests_that_reach_the_edit_first(repo, tmp_path):
     assert (rules(result), loaded.exists()) == (["tests/failed"], False)
 
 
+@pytest.mark.parametrize(("slow_file", "runs"), [("test_reaches_3", 1), ("test_other", 2)])
+def test_fail_fast_runs_the_reached_tests_twice_only_if_they_are_quick(repo, tmp_path, slow_file, runs):
+    log = tmp_path / "runs"
+    reaches = "from cafe.bill import share, tip\n\ndef test_it():\n    tip(1, 1)\n"
+    tests = {f"test_reaches_{number}": reaches for number in range(4)} | {"test_other": "def test_it():\n"}
+    tests["test_reaches_3"] += f"    share(1, 1)\n    print(1, file=open({str(log)!r}, 'a'))\n"  # the least likely
+    tests["test_other"] += "    pass\n"
+    tests[slow_file] += "    __import__('time').sleep(0.5)\n"
+    repo.propose({}, {f"tests/{name}.py": text for name, text in tests.items()}).rung("tests", use_cache=True)
+    log.unlink()
+    repo.write({SOURCE: swap("total * rate", "rate * total")})
+    assert repo.rung("tests", use_cache=True, fail_fast=True).status == "pass"
+    assert len(log.read_text().split()) == runs
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("rung", ["proof", slow("integrity")])
 def test_an_experiment_is_reused_until_its_code_changes(repo, monkeypatch, rung):
