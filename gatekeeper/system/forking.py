@@ -46,7 +46,6 @@ class ForkDiffered(Exception):
 class Preloaded:
     refused: list[str] = field(default_factory=list)  # the modules that cannot be imported ahead of time
     is_ready: bool = False
-    may_retry: bool = False  # a new warm process, without those modules, may get ready
 
 
 def can_fork() -> bool:

@@ -179,11 +179,13 @@ class WarmProcesses:
                 except NoFork:
                     return
                 wanted = [name for name in imported.libraries if name not in self._left_out]
-                result = self._preload(warm, wanted, sorted(self._left_out))
-                self._left_out.update(result.refused)
+                left_out = sorted(self._left_out)
+                result = self._preload(warm, wanted, left_out)
+                newly_refused = set(result.refused).difference(left_out)
+                self._left_out |= newly_refused
                 if result.is_ready:
                     self._with_libraries.append(warm)
-                if result.is_ready or not result.may_retry:
+                if result.is_ready or not newly_refused:
                     break
             known.put(sorted(self._left_out))
 

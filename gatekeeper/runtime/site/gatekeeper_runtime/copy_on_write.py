@@ -26,7 +26,6 @@ _WRITABLE = [os.path.realpath(path) for path in os.environ.get("GATEKEEPER_WRITA
 _KERNEL_DENIES_WRITES = "kernel" in os.environ.get("GATEKEEPER_SANDBOX", "").split()
 _HOME = os.environ.get("HOME", "")
 _FOLDERS_WITH_LINKS = [COPY, _HOME] if os.path.realpath(_HOME) in _WRITABLE else [COPY]
-_WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _MOST_BYTES_COPIED = 2**30  # a write to a larger file stays denied
 
 
@@ -68,7 +67,7 @@ def start(record: Record, log_suffix: str | None) -> None:
             return
         if event == "open":
             name, _mode, flags = args
-            if not flags & _WRITE_FLAGS or (log_suffix and str(name).endswith(log_suffix)):
+            if not flags & fixed_paths.WRITE_FLAGS or (log_suffix and str(name).endswith(log_suffix)):
                 return
         _busy.add(get_ident())
         try:

@@ -39,7 +39,7 @@ _MOST_BYTES = 256 * 2**20
 _READING = ("stat", "lstat", "access", "listdir", "scandir", "readlink", "listxattr", "getxattr")
 _WRITING = ("mkdir", "rmdir", "remove", "unlink", "truncate", "chmod", "chown", "utime", "mkfifo", "setxattr", "chdir")
 _WRITING_TWO_PATHS = ("rename", "replace", "link")
-_WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
+WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _WRITE_MODES = frozenset("wax+")
 _copying: set[int] = set()  # the threads that are making a copy, and so must see the real paths
 
@@ -162,7 +162,7 @@ def _write_second_path(original: Callable[..., Any], /, *args: Any, **options: A
 
 def _open_descriptor(original: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
     flags = args[1] if len(args) > 1 else options.get("flags", 0)
-    return original(*_redirected(args, writes=bool(flags & _WRITE_FLAGS)), **options)
+    return original(*_redirected(args, writes=bool(flags & WRITE_FLAGS)), **options)
 
 
 def _open_file(original: Callable[..., Any], /, *args: Any, **options: Any) -> Any:

@@ -13,7 +13,7 @@ import warnings
 from importlib import _bootstrap, import_module
 from importlib.machinery import ExtensionFileLoader, PathFinder
 
-from .. import lookups, paths, stand_in
+from .. import fixed_paths, lookups, paths, stand_in
 from . import standard_library
 from .library import LIBRARIES, Library, namespace_of, place_of
 
@@ -26,7 +26,6 @@ _STARTS = ("subprocess.Popen", "os.posix_spawn", "os.exec", "os.system", "os.for
 _NETWORK = ("socket.connect", "socket.sendto", "socket.sendmsg", "socket.getaddrinfo", "socket.gethostbyname")
 _CHANGES = ("os.chdir", "os.mkdir", "os.remove", "os.rename", "os.symlink", "os.link")
 _REFUSED_EVENTS = frozenset({*_STARTS, *_NETWORK, *_CHANGES, "sqlite3.connect"})
-_WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _OF_ONE_PROCESS = ("argv", "stdin", "stdout", "stderr")  # in `sys`
 _watches: list[_Watch] = []  # the one that is at work, if any
 
@@ -144,7 +143,9 @@ class _Watch:
     def on_event(self, event: str, args: tuple[Any, ...]) -> None:
         if not self._loading:
             return
-        if event in _REFUSED_EVENTS or (event == "open" and args[2] & _WRITE_FLAGS and args[0] != os.devnull):
+        if event in _REFUSED_EVENTS or (
+            event == "open" and args[2] & fixed_paths.WRITE_FLAGS and args[0] != os.devnull
+        ):
             self.refuse()
         if event in ("open", "os.listdir", "os.scandir") and not isinstance(args[0], int):
             path = os.fsdecode(args[0] or os.curdir)

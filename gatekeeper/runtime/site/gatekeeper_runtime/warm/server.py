@@ -74,7 +74,7 @@ def _preload(control: socket.socket) -> None:
     is_safe = can_fork() and _open_files() == open_files  # or all forks would share that file
     sys.stdout.flush()
     sys.stderr.flush()
-    greeting = {"refused": refused, "is_ready": is_fit and is_safe, "may_retry": len(refused) > len(wanted["left_out"])}
+    greeting = {"refused": refused, "is_ready": is_fit and is_safe}
     control.sendall(json.dumps(greeting).encode() + b"\n")
     if not greeting["is_ready"]:
         os._exit(0)
