@@ -98,6 +98,13 @@ def test_a_unittest_suite_runs_without_its_mixins_and_helpers(repo):
     assert rules(repo.write(BUG).rung("tests")) == ["tests/failed"]
 
 
+def test_a_mock_or_a_proxy_at_the_top_of_a_test_file_does_not_stop_its_collection(repo):
+    proxy = "class Proxy:\n    def __getattr__(self, name):\n        raise RuntimeError('outside a request')\n"
+    test = f"from unittest.mock import call\n\n{proxy}\nrequest = Proxy()\n\ndef test_it():\n    assert call(1).args\n"
+    result = repo.propose({"test_new.py": test}, project={"README.md": "A project with no settings for pytest.\n"})
+    assert result.rung("tests").summary == "1 passed"
+
+
 @pytest.mark.parametrize(
     ("option", "hint"), [("python_files = x_*.py", TESTS), ("addopts = -k absent", "deselect them all")]
 )

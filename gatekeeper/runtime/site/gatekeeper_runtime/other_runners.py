@@ -6,6 +6,7 @@ import contextlib
 import os
 import sys
 from collections.abc import Iterator
+from types import FunctionType
 from typing import Any
 
 import pytest
@@ -82,7 +83,7 @@ class UnittestDiscovery:
         return pytest.Module.from_parent(parent, path=file_path)
 
     @pytest.hookimpl(tryfirst=True)
-    def pytest_pycollect_makeitem(self, collector: Any, name: str, obj: object) -> Any:
+    def pytest_pycollect_makeitem(self, collector: Any, name: str, obj: Any) -> Any:
         """Add the doctests of `load_tests`, and leave out what only looks like a test. None leaves it to pytest."""
         if self.has_pytest_settings:
             return None
@@ -92,13 +93,15 @@ class UnittestDiscovery:
         test_case = getattr(sys.modules.get("unittest"), "TestCase", None)
         if test_case is None or not isinstance(collector, pytest.Module):
             return None
-        is_no_test = _is_mixin(obj, test_case) if isinstance(obj, type) else self._is_helper(collector, name, obj)
-        return [] if is_no_test else None
+        # Only the type is asked. A mock or a lazy proxy that the module imports answers anything, or raises.
+        kind = type(obj)
+        if issubclass(kind, type) and _is_mixin(obj, test_case):
+            return []
+        return [] if kind is FunctionType and self._is_helper(collector, name, obj) else None
 
-    def _is_helper(self, module: Any, name: str, obj: object) -> bool:
+    def _is_helper(self, module: Any, name: str, function: FunctionType) -> bool:
         """Whether it is a helper such as `test_file(name)`: in a file without pytest, parameters are not fixtures."""
-        has_parameters = getattr(getattr(obj, "__code__", None), "co_argcount", 0) > 0
-        if not (name.startswith("test") and has_parameters):
+        if not (name.startswith("test") and function.__code__.co_argcount):
             return False
         return str(module.path) in self.files and "pytest" not in vars(module.obj)
 
