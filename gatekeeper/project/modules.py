@@ -7,10 +7,11 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 from gatekeeper.repo.layout import Layout
 from gatekeeper.repo.tree import Tree
-from gatekeeper.syntax.imports import Import, When, imports_of
+from gatekeeper.syntax.imports import Import, When, acts_on_import, imports_of
 from gatekeeper.syntax.source import Parser, Source
 
 _IMPORTED_WORD = re.compile(rb"(?:from|import) (?=([^. \n]+)[. \n])")
@@ -28,11 +29,16 @@ def module_file(tree: Tree, module: str, roots: Iterable[str], in_package: str =
     return next((place for place in places if place in tree), None)
 
 
+class _TopLevel(NamedTuple):
+    imports: list[Import]
+    is_safe: bool
+
+
 @dataclass(frozen=True, eq=False)
 class Modules:
     layout: Layout
     parser: Parser
-    _imports: dict[str, list[Import]] = field(default_factory=dict)
+    _top_levels: dict[str, _TopLevel] = field(default_factory=dict)
 
     @property
     def tree(self) -> Tree:
@@ -81,10 +87,19 @@ class Modules:
         return frozenset(name.partition(".")[0] for name in self.modules)
 
     def imports(self, path: str) -> list[Import]:
-        if path not in self._imports:
-            file = self.file(path)
-            self._imports[path] = imports_of(file, self.package_of(path)) if file else []
-        return self._imports[path]
+        return self._top_level(path).imports
+
+    def is_safe_to_import(self, path: str) -> bool:
+        """Whether the file is valid Python, and not a script that starts its work when it is imported."""
+        return self._top_level(path).is_safe
+
+    def _top_level(self, path: str) -> _TopLevel:
+        """This is asked of thousands of files in a large project, so their syntax trees are not kept."""
+        if path not in self._top_levels:
+            file = self.parser.read(self.tree, path, keep=False)
+            imports = imports_of(file, self.package_of(path)) if file else []
+            self._top_levels[path] = _TopLevel(imports, file is not None and not acts_on_import(file))
+        return self._top_levels[path]
 
     def loaded_by(self, dotted_name: str) -> list[str]:
         """The paths of the modules that importing this name runs directly: it, and the packages above it."""

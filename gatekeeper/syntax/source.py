@@ -226,14 +226,18 @@ class Parser:
     fallback: Callable[[bytes], bytes] | None = None
     _known: dict[tuple[str, str], Source | None] = field(default_factory=dict)
 
-    def read(self, tree: Tree, path: str) -> Source | None:
-        """Parse a file of a tree. Return None if it is missing, too large or not valid Python."""
+    def read(self, tree: Tree, path: str, keep: bool = True) -> Source | None:
+        """Parse a file of a tree. Return None if it is missing, too large or not valid Python.
+
+        Without `keep`, a file that has not been parsed yet is not remembered, which saves memory.
+        """
         if path not in tree:
             return None
         key = (path, tree.entries[path].oid)
-        if key not in self._known:  # if two threads race, both must get the same syntax tree
-            self._known.setdefault(key, self.parse(path, tree.read(path) or b""))
-        return self._known[key]
+        if key in self._known:
+            return self._known[key]
+        source = self.parse(path, tree.read(path) or b"")
+        return self._known.setdefault(key, source) if keep else source  # threads that race must get the same tree
 
     def parse(self, path: str, data: bytes) -> Source | None:
         if len(data) > MOST_BYTES:

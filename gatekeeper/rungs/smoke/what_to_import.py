@@ -14,7 +14,7 @@ from typing import NamedTuple
 from gatekeeper.project.model import Project
 from gatekeeper.rungs.smoke.project_change import ProjectChange
 from gatekeeper.rungs.smoke.subject import line_of
-from gatekeeper.syntax.imports import Import, When, acts_on_import
+from gatekeeper.syntax.imports import Import, When
 
 _MOST_WITH_OWN_PROCESS = 3  # a judgement. More changed modules than this share one, unless they are on an import cycle
 _DEFINES_NAMES_AT_RUN_TIME = re.compile(r"import \*|__getattr__|globals\(\)|setattr")
@@ -58,8 +58,8 @@ def can_import(side: Project, path: str) -> bool:
 
     A script is not, nor is a file that only a tool can load, as Alembic's are.
     """
-    file = side.file(path) if side.is_product(path) else None
-    if file is None or acts_on_import(file) or posixpath.basename(path) in ("__main__.py", "manage.py"):
+    is_program = posixpath.basename(path) in ("__main__.py", "manage.py")
+    if is_program or not (side.is_product(path) and side.is_safe_to_import(path)):
         return False
     return not any(each.full_name in ("alembic.context", "alembic.op") for each in side.imports(path))
 
