@@ -169,6 +169,7 @@ class ForkServer:
         reply = self._ask(job, on_stuck=lambda: self._trial.write(stop_file, b""))
         if reply is None:
             raise GateError("pytest ended in the middle of an experiment", clip(self._output))
+        self._can_fork = reply["forks"]
         run = Observations(seconds=time.monotonic() - began, timed_out=reply["timed_out"])
         run.deadlocked = run.timed_out and reply["busy"] < _BUSY_IN_A_LOOP * (experiment.timeout or 0)
         files = {*map(file_of, experiment.tests or ())}

@@ -56,6 +56,7 @@ _WRITTEN_PATHS = {
 }
 _NOT_COVERED_BY_LANDLOCK = ("os.chmod", "os.chown", "os.utime")
 _NEEDS_AN_EXISTING_PATH = ("shutil.rmtree", "os.remove", "os.rmdir", *_NOT_COVERED_BY_LANDLOCK)
+written: set[str] = set()  # the paths that this process may have written to
 _busy: set[int] = set()  # the threads that are inside the hook, whose own writes raise events too
 
 
@@ -92,6 +93,7 @@ def _make_writable(record: Record, event: str, args: tuple[Any, ...], argument: 
     exists = os.path.lexists(path)
     if (exists and event == "os.mkdir") or (not exists and event in _NEEDS_AN_EXISTING_PATH):
         return True  # it fails by itself, and changes nothing
+    written.add(path)
     folder, name = os.path.split(path)
     for root in _FOLDERS_WITH_LINKS:
         if inside(path, root):

@@ -23,6 +23,7 @@ from .live_code import LiveCode
 from .recorder import PLAN
 from .results_plugin import failure_kinds
 from .selection import function_of
+from .shared_files import SharedFiles
 
 # A mutant may allocate or write without end. Both limits are judgements, far above what a test needs.
 _MOST_ADDED_MEMORY = 2 * 2**30
@@ -31,7 +32,7 @@ _POLL_SECONDS = 0.05  # between two looks at a job that is running
 _POLL_SECONDS_AT_EXIT = 0.001  # and at one that is about to end
 
 
-def work(items: dict[str, Any]) -> None:
+def work(items: dict[str, Any], config: pytest.Config) -> None:
     """Run the plan's one job in this process, or else serve the jobs that arrive through the plan's pipes.
 
     `items` are pytest's collected tests, by id.
@@ -40,7 +41,8 @@ def work(items: dict[str, Any]) -> None:
         _run(items, PLAN["job"])
         os._exit(0)  # as a fork does: pytest's report is not wanted
     live_code = LiveCode()
-    greeting = {"forks": can_fork(), "imported": list(recorder.project_modules()), "compiled": _compiled_names()}
+    files = shared_files_if_forkable(config)
+    greeting = {"forks": bool(files), "imported": list(recorder.project_modules()), "compiled": _compiled_names()}
     gc.freeze()  # or each fork would copy the memory that the collector touches
     request_pipe, reply_pipe = PLAN["pipes"]
     with open(request_pipe, encoding="utf-8") as requests, open(reply_pipe, "w", buffering=1) as replies:
@@ -49,7 +51,14 @@ def work(items: dict[str, Any]) -> None:
             before = _processor_seconds_of_children()
             timed_out = _run_in_fork(items, json.loads(line), live_code)
             busy = _processor_seconds_of_children() - before
-            replies.write(json.dumps({"timed_out": timed_out, "busy": busy}) + "\n")
+            reply = {"timed_out": timed_out, "busy": busy, "forks": bool(files and files.rewind())}
+            replies.write(json.dumps(reply) + "\n")
+
+
+def shared_files_if_forkable(config: pytest.Config) -> SharedFiles | None:
+    """None if a fork of this process could not do what a new process would."""
+    files = SharedFiles(config) if can_fork() else None
+    return None if files is None or files.has_connection else files
 
 
 def _processor_seconds_of_children() -> float:

@@ -169,14 +169,14 @@ def _run_jobs(session: pytest.Session) -> None:
     if PLAN["pipes"]:
         _log_originals()
         django_database.warm_up(session.items)
-    fork_server.work(_items_by_id(session))
+    fork_server.work(_items_by_id(session), session.config)
 
 
 def _prepare_second_try(session: pytest.Session) -> None:
-    from . import fork_safety, second_try
+    from . import fork_server, second_try
 
-    if fork_safety.can_fork():
-        session.config.pluginmanager.register(second_try.SecondTry(_items_by_id(session), PLAN["second_try"]))
+    if files := fork_server.shared_files_if_forkable(session.config):
+        session.config.pluginmanager.register(second_try.SecondTry(_items_by_id(session), PLAN["second_try"], files))
 
 
 def _items_by_id(session: pytest.Session) -> dict[str, pytest.Item]:

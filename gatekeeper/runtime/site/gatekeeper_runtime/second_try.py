@@ -13,12 +13,13 @@ import pytest
 
 from . import fork_server, unpatched
 from .results_plugin import test_id
+from .shared_files import SharedFiles
 
 _MOST_ID_BYTES = 2**16  # what a pipe holds on Linux
 
 
 class SecondTry:
-    def __init__(self, items: dict[str, Any], log: str) -> None:
+    def __init__(self, items: dict[str, Any], log: str, files: SharedFiles) -> None:
         self._first_failed = ""
         request_reader, self._request_writer = os.pipe()
         self._closes_when_done, held_by_fork = os.pipe()
@@ -27,7 +28,8 @@ class SecondTry:
             try:
                 if unpatched.fork() == 0:  # a grandchild, which no test can mistake for a child of its own
                     unpatched.close(self._request_writer)
-                    if test := unpatched.read(request_reader, _MOST_ID_BYTES).decode():  # empty if none failed
+                    test = unpatched.read(request_reader, _MOST_ID_BYTES).decode()  # empty if none failed
+                    if test and files.rewind():
                         fork_server.run_alone(items, test, log)
             finally:
                 os._exit(0)
