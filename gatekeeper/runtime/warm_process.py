@@ -14,6 +14,11 @@ if sys.implementation.name != "cpython" or sys.version_info[:2] > NEWEST_KNOWN:
     sys.exit("this Python is not known")
 if any(paths.is_in_checkout(getattr(module, "__file__", None) or os.sep) for module in list(sys.modules.values())):
     sys.exit("the project's own code runs as Python starts")
+with open("/proc/self/environ", "rb") as given:
+    now = {name + b"=" + value for name, value in os.environb.items()}
+    differences = now ^ set(filter(None, given.read().split(b"\0")))
+if any(not each.startswith(b"LC_CTYPE=") for each in differences):  # Python sets that one, where the locale is ASCII
+    sys.exit("a .pth file or the like sets variables as Python starts, and would not do so again in a fork")
 fixed_paths.wrap_file_functions()
 preloading.watch_files()
 preloading.preload([SERVER], (), ())  # so that what the server imports is hidden from a fork too

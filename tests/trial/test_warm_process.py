@@ -277,3 +277,9 @@ def test_the_check_goes_on_if_the_warm_process_dies(repo):
         os.kill(int(scripts.run("import os; print(os.getppid())").output), 9)
         run = scripts.run("print('ran')")
         assert (run.output, run.had_libraries) == ("ran", False)
+
+
+def test_a_variable_that_is_set_as_python_starts_reaches_every_script(repo, install):
+    install({"sitecustomize.py": "os.environ.setdefault('SET_AT_START', 'yes')"})
+    with open_ruled(Options(repo.propose(EDIT).root, "main", use_cache=False)) as context:
+        assert Scripts(context).agreed_output("import os; print(os.environ.get('SET_AT_START'))") == "yes"
