@@ -24,6 +24,7 @@ from gatekeeper.testing.results import file_of
 # The numbers are judgements.
 _MOST_OF_DECLARATIONS = 3
 _MOST_EMPTYING_ARGUMENTS = 6
+_MOST_WITHOUT_ROWS = 2
 _MOST_IN_DECORATED_FUNCTIONS = 12
 _MOST_IN_CHILD_PROCESSES = 12
 # Of code that the test ran and does not name, as a view that it reaches by URL. This many come before the mutants of
@@ -96,6 +97,8 @@ class MutantFinder:
         yield from self._of_data_files(data_files, test)
         emptying = (mutant for place in groups.changed + groups.named for mutant in mutants.emptying_arguments(*place))
         yield from islice(emptying, _MOST_EMPTYING_ARGUMENTS)
+        rowless = (mutant for place in groups.changed + groups.named for mutant in mutants.without_rows(*place))
+        yield from islice(rowless, _MOST_WITHOUT_ROWS)
         decorated = self._ranked(self._untraced.in_decorated_functions(test, executed), strings)
         yield from (replace(mutant, at_import=True) for mutant in decorated[:_MOST_IN_DECORATED_FUNCTIONS])
 

@@ -167,6 +167,12 @@ def emptying_arguments(file: Source, statement: ast.stmt) -> Iterator[Mutant]:
                 yield make(file, Span.of(value), text, Kind.ARGUMENT, outermost_function(file, statement))
 
 
+def without_rows(file: Source, statement: ast.stmt) -> Iterator[Mutant]:
+    """A mutant of a `return` that gives an empty array or table. Any other wrong result only crashes its reader."""
+    if isinstance(statement, ast.Return) and isinstance(value := statement.value, ast.Call | ast.Attribute | ast.Name):
+        yield make(file, Span.of(value), f"({file.text(value)})[:0]", Kind.FORCED, outermost_function(file, statement))
+
+
 def make(file: Source, span: Span, text: str, kind: Kind = Kind.FORCED, function: Function | None = None) -> Mutant:
     """The mutant that has `text` in place of `span`."""
     before = b"".join(file.lines[span.line - 1 : span.end_line]).decode()

@@ -5,9 +5,10 @@ from __future__ import annotations
 import ast
 import re
 from enum import IntEnum
+from itertools import pairwise
 
 from gatekeeper.syntax.outline import Imported, TestFunction, shape
-from gatekeeper.syntax.source import Function, dotted, last_name, names_in, own_parts
+from gatekeeper.syntax.source import Function, Source, dotted, last_name, names_in, own_parts
 
 _ASSERTS = re.compile(r"(^|\.)(assert\w*|raises|RaisesGroup|warns|deprecated_call|fail(If|Unless)?\w*)$")
 # The arguments of these are those of a call on a mock. They are not compared with each other.
@@ -52,6 +53,16 @@ def is_vacuous(statement: ast.stmt) -> bool:
             return not (dotted(call).endswith("assertIs") and isinstance(left, ast.Call))
         case ast.Expr(value=ast.Call(args=[ast.Constant()]) as call):
             return dotted(call).endswith(("assertTrue", "assertFalse"))
+    return False
+
+
+def is_swallowed(file: Source, statement: ast.stmt) -> bool:
+    """Whether an assertion is in a `try` whose handler takes its failure and does nothing."""
+    for inner, outer in pairwise((statement, *file.around(statement))):
+        if isinstance(outer, ast.Try) and inner in outer.body:
+            handler = next(filter(_catches_failed_assertion, outer.handlers), None)
+            if handler and all(isinstance(each, ast.Pass | ast.Continue) for each in handler.body):
+                return True
     return False
 
 

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import Enum
 
 from gatekeeper.mutation.mutants import Mutant
 from gatekeeper.runtime.site.gatekeeper_runtime import events
-from gatekeeper.syntax.assertions import asserts, is_constant, is_vacuous
+from gatekeeper.syntax.assertions import asserts, is_constant, is_swallowed, is_vacuous
 from gatekeeper.syntax.changes import ParsedChange
 from gatekeeper.syntax.generated_tests import GeneratedTest
 from gatekeeper.syntax.outline import TestFunction
+from gatekeeper.syntax.source import Source
 from gatekeeper.testing.collection import Test
 from gatekeeper.testing.observations import Observations
 from gatekeeper.testing.results import function_of
@@ -93,16 +95,17 @@ class Attempt:
 
         `assert True` counts as no assertion, and `assert f(x) == f(x)` as a vacuous one.
         """
-        executed = set()
+        executed: dict[ast.stmt, Source] = {}
         for path, line in self.traced.reached(self.passing_cases):
             is_own_file = path == self.test.path and isinstance(self.test, TestFunction)
             if (is_own_file or code.layout.is_check(path)) and (file := code.file(path)):
-                executed.update(file.statements_on(line))
+                executed |= dict.fromkeys(file.statements_on(line), file)
         if assertions := list(filter(asserts, executed)):
             of_values = [statement for statement in assertions if not is_constant(statement)]
             if not of_values:
                 return Assertions.NONE
-            return Assertions.VACUOUS if all(map(is_vacuous, of_values)) else Assertions.REAL
+            cannot_fail = all(is_vacuous(each) or is_swallowed(executed[each], each) for each in of_values)
+            return Assertions.VACUOUS if cannot_fail else Assertions.REAL
         # A doctest's example, or a library's function, checks something with no statement of the project's.
         test = self.test
         checks_in_a_notebook = isinstance(test, GeneratedTest) and test.path.endswith(".ipynb") and test.spells_a_check

@@ -60,13 +60,16 @@ def _why(attempt: Attempt, assertions: Assertions) -> tuple[str, str]:
     if assertions is Assertions.REAL and attempt.unreachable:
         return "proof/unreachable", f"could not be proven: {attempt.unreachable}"
     if assertions is Assertions.REAL and not attempt.exhausted:
-        return "proof/out-of-budget", f"is not proven: it passed with the first {count(tried, 'bug')} put into the code"
+        return (
+            "proof/out-of-budget",
+            f"is not proven: it missed the first {count(tried, 'bug')} put into the code",
+        )
     # Either every mutant was tried, or its assertions are vacuous, so that no further mutant could fail it.
     if not tried:
         return "proof/unproven", "may be unable to fail: it uses none of the project's code"
     return (
         "proof/unproven",
-        f"may be unable to fail: it still passed with each of {count(tried, 'bug')} put into the code",
+        f"may be unable to fail: no assertion of it failed with any of {count(tried, 'bug')} put into the code",
     )
 
 

@@ -80,3 +80,10 @@ def test_the_rung_starts_early_only_if_it_can_disturb_nothing(repo, monkeypatch,
         prepared = rung.prepare(context)
         result = rung.run(context, prepared)
     assert (prepared is not None, result.summary, rules(result)) == (is_done_ahead, "1 of 1 new test proven", [])
+
+
+def test_an_assertion_whose_failure_is_dropped_is_held_however_many_mutants_there_are(repo):
+    test = "def test_it():\n    try:\n        assert long_sum(1) == 5\n    except AssertionError:\n        pass\n"
+    base = {SOURCE: append(LONG), "gatekeeper.toml": "[proof]\nmutants = 10\n"}
+    result = repo.propose({TESTS: append(f"\n\nfrom cafe.bill import long_sum\n\n\n{test}")}, base).rung("proof")
+    assert rules(result) == ["proof/unproven"]

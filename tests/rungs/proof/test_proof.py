@@ -422,3 +422,9 @@ def test_a_test_that_writes_its_own_expected_file_cannot_fail(repo, committed, e
             assert got == path.read_text()
     """
     assert rules(repo.propose({"tests/test_golden.py": test, **committed}).rung("proof")) == expected
+
+
+def test_an_assertion_on_an_array_is_proven_although_other_results_only_crash_it(repo):
+    source = append("\n\ndef view(data):\n    return memoryview(data)\n")
+    change = {SOURCE: source, **module({"view": "assert bill.view(b'ab').tolist() == [97, 98]"})}
+    assert repo.propose(change, MORE).rung("proof").summary == "1 of 1 new test proven"
