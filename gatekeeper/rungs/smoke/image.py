@@ -66,9 +66,11 @@ def _dockerfiles(side: Project) -> list[str]:
 def findings(change: ProjectChange, path: str, was_read: Callable[[str], bool]) -> Iterator[Finding]:
     """Yield what the image of the Dockerfile at `path` lacks on the head, and did not lack on the base."""
     image, old_image = Image(change.head.tree, path), Image(change.base.tree, change.old_path(path))
-    context = old_image.context if old_image.sources else image.context
+    old_context = old_image.context if old_image.sources else image.context
+    # A removed file can sway the guess at the context, so it is guessed anew only for a Dockerfile that has moved.
+    context = old_context if change.old_path(path) == path else image.context
     for source in {each.pattern: each for each in image.sources}.values():
-        if "*" not in source.pattern and old_image.matches(source, context) and not image.matches(source, context):
+        if "*" not in source.pattern and old_image.matches(source, old_context) and not image.matches(source, context):
             message = f"{path} copies {source.pattern}, which is gone"
             yield finding(_RULE, message, path, source.line, fix="copy it from its new place, or remove that line")
     missing = _Needs(change.head, image, was_read, change).missing()

@@ -51,6 +51,15 @@ def test_a_dockerfile_in_a_folder_is_built_from_where_its_sources_are():
     assert_says(list(image.findings(change, "docker/api/Dockerfile", lambda _: False)), "lacks services/api/limits.py")
 
 
+@pytest.mark.parametrize(("moved", "words"), [(["Dockerfile", "a.py"], None), (["Dockerfile"], "copies a.py, which is gone")])  # fmt: skip
+def test_a_dockerfile_may_move_with_the_files_that_it_copies(moved, words):
+    files = {"Dockerfile": "FROM python\nCOPY a.py .\n", "a.py": "A = 1\n"}
+    base = {f"old/{name}": text for name, text in files.items()}
+    change = change_in_memory(dict.fromkeys(base) | {f"new/{name}": files[name] for name in moved}, base)
+    change.old_path = lambda path: path.replace("new/", "old/")
+    assert_says(list(image.findings(change, "new/Dockerfile", lambda _: False)), words)
+
+
 @pytest.mark.parametrize("was_read", [True, False])
 def test_an_old_data_file_counts_once_the_tests_show_that_it_is_read(was_read):
     change = change_in_memory({PRICE: RATES[PRICE]}, {"Dockerfile": COPIES, "rates/eu.json": "{}"})
