@@ -14,6 +14,7 @@ from gatekeeper.repo.tree import Tree
 from gatekeeper.syntax.imports import Import, When, acts_on_import, imports_of
 from gatekeeper.syntax.source import Parser, Source
 
+_FOLDER_OR_MODULE = re.compile(r"(?:^|/)(\w+)(?=/|\.(?:py|pyi|pyx|c|rs)$)")
 _IMPORTED_WORD = re.compile(rb"(?:from|import) (?=([^. \n]+)[. \n])")
 
 
@@ -86,6 +87,11 @@ class Modules:
     def top_names(self) -> frozenset[str]:
         return frozenset(name.partition(".")[0] for name in self.modules)
 
+    @cached_property
+    def names_anywhere(self) -> frozenset[str]:
+        """The name of each folder and module, however deep. Code can put any folder on its path."""
+        return frozenset(name for path in self.tree.entries for name in _FOLDER_OR_MODULE.findall(path))
+
     def imports(self, path: str) -> list[Import]:
         return self._top_level(path).imports
 
@@ -126,8 +132,11 @@ class Modules:
         if not wanted:
             return
         last_names = "|".join(re.escape(name.rpartition(".")[2]) for name in wanted)
-        for path in self.mentioning(rf"(?:{last_names})\b|from \.+ import"):
-            yield from ((path, each) for each in self.imports(path) if {each.module, each.full_name} & wanted)
+        unread = (path for path in self.sources if path not in self._top_levels)
+        mentions = set(self.mentioning(rf"(?:{last_names})\b|from \.+ import", unread))
+        for path in self.sources:
+            if path in mentions or path in self._top_levels:
+                yield from ((path, each) for each in self.imports(path) if {each.module, each.full_name} & wanted)
 
     def is_imported(self, top_name: str) -> bool:
         """Whether any source file imports this top-level name, going by the text alone."""

@@ -124,7 +124,8 @@ def failures_alone(targets: list[str]) -> dict[str, Failure]:
 def suspected_failures() -> dict[str, Failure]:
     """Try all the targets quickly, and return the failures, which `confirmed` must then check.
 
-    To save time, later forks start with the libraries that earlier ones needed.
+    To save time, later forks start with the libraries that earlier ones needed, once all of
+    `with_nothing_loaded` are done.
     """
     first = list(request["first"])
     rest = list(request["rest"])
@@ -142,7 +143,7 @@ def suspected_failures() -> dict[str, Failure]:
                 first += [name for name in rest if name in result["own"]]
             first = [name for name in first if name not in result["with_package"]]
             rest = [name for name in rest if name not in result["own"]]
-        if len(first) > 1:
+        if len(first) > 1 and first[0] not in request["with_nothing_loaded"]:
             preload(result["libraries"])
     return {**failures, **failures_together(rest)}
 

@@ -14,6 +14,7 @@ from gatekeeper.rungs.smoke.generated import is_built
 from gatekeeper.rungs.smoke.import_failures import Failure, is_certain_mistake, what_it_lacks
 from gatekeeper.rungs.smoke.project_change import ProjectChange
 from gatekeeper.rungs.smoke.subject import CannotCheck, ScriptRun, Subject
+from gatekeeper.rungs.smoke.what_to_import import MOST_WITH_OWN_PROCESS
 
 # Two targets that are no modules.
 DJANGO_SETUP = "django.setup()"  # the settings and the apps; it comes before any other target
@@ -133,6 +134,7 @@ def _failures(
     request = {
         "first": first,
         "rest": rest,
+        "with_nothing_loaded": first[:MOST_WITH_OWN_PROCESS],
         "own": sorted(side.top_names),
         "removed": _modules_only_in(subject.base if side is subject.head else subject.head, and_not=side),
         "django": how_to_set_up(subject.python, side),

@@ -57,7 +57,7 @@ def _missing_for(
 ) -> MissingDependency | None:
     """Return what is wrong with how this import's package is declared, or None if users will have it."""
     providers = environment.providers[use.statement.full_name]
-    if "" in providers or side.name in providers or (not providers and _is_in_repository(side, use.statement.top)):
+    if "" in providers or side.name in providers or (not providers and use.statement.top in side.names_anywhere):
         return None
     package = min(providers, default=use.statement.top)
     direct = _declared_as(use.statement, declared, environment)
@@ -144,12 +144,6 @@ def is_named_like(dependency: Dependency, statement: Import) -> bool:
     package = dependency.name.replace("-", "")
     module = statement.top.replace("_", "").lower()
     return module in package
-
-
-def _is_in_repository(side: Project, top: str) -> bool:
-    """Whether any folder of the repository has a module of this name. Code can put any folder on its path."""
-    named = re.compile(rf"(^|/){re.escape(top)}(/|\.(py|pyi|pyx|c|rs)$)")
-    return any(map(named.search, side.tree.entries))
 
 
 def is_for_developers(side: Project, path: str) -> bool:

@@ -16,7 +16,9 @@ from gatekeeper.rungs.smoke.project_change import ProjectChange
 from gatekeeper.rungs.smoke.subject import line_of
 from gatekeeper.syntax.imports import Import, When
 
-_MOST_WITH_OWN_PROCESS = 3  # a judgement. More changed modules than this share one, unless they are on an import cycle
+# What one module loads can hide that another no longer does. So this many changed modules each get a process with
+# nothing loaded; the number is a judgement. Further ones share a process, unless they are on an import cycle.
+MOST_WITH_OWN_PROCESS = 10
 _DEFINES_NAMES_AT_RUN_TIME = re.compile(r"import \*|__getattr__|globals\(\)|setattr")
 
 
@@ -38,10 +40,11 @@ class Targets(NamedTuple):
 def choose(change: ProjectChange) -> Targets:
     head = change.head
     changed = changed_modules(change)
-    edited = dict(_module_target(head, path) for path in change.changed_at_import if can_import(head, path))
-    are_few = len(edited) <= _MOST_WITH_OWN_PROCESS
-    first = {module: origin for module, origin in edited.items() if are_few or _is_on_a_cycle(head, origin.path)}
-    rest = dict(edited)
+    edited = [path for path in change.changed_at_import if can_import(head, path)]
+    edited.sort(key=lambda path: not _lost_an_import(change, path))
+    on_cycles = [path for path in edited[MOST_WITH_OWN_PROCESS:] if _is_on_a_cycle(head, path)]
+    first = dict(_module_target(head, path) for path in (*edited[:MOST_WITH_OWN_PROCESS], *on_cycles))
+    rest = dict(_module_target(head, path) for path in edited)
     for target, origin in (*_of_import_statements(change, changed), *_of_indirect_importers(head, changed)):
         rest.setdefault(target, origin)
     rest.update(_of_entry_points(change, changed))
@@ -62,6 +65,11 @@ def can_import(side: Project, path: str) -> bool:
     if is_program or not (side.is_product(path) and side.is_safe_to_import(path)):
         return False
     return not any(each.full_name in ("alembic.context", "alembic.op") for each in side.imports(path))
+
+
+def _lost_an_import(change: ProjectChange, path: str) -> bool:
+    before, after = change.base.imports(change.old_path(path)), change.head.imports(path)
+    return not {each.full_name for each in before} <= {each.full_name for each in after}
 
 
 def _module_target(side: Project, path: str) -> tuple[str, Origin]:

@@ -42,11 +42,12 @@ def test_what_a_change_may_have_broken_is_imported(name):
     assert (target in first | rest) == is_chosen
 
 
-def test_of_many_changed_modules_only_those_on_a_cycle_get_a_process_of_their_own():
-    head = {f"shop/{name}.py": "A = 1" for name in "abcd"} | {"shop/price.py": append("from shop.cart import total\n")}
-    first, rest = what_to_import.choose(change_in_memory(head))
-    assert list(first) == ["shop.price"]
-    assert {"shop.a", "shop.cart"} <= set(rest)
+def test_of_many_changed_modules_ten_and_those_on_a_cycle_get_a_process_of_their_own():
+    head = {f"shop/{name}.py": "A = 1" for name in "abcdefghijkz"}
+    head["shop/price.py"] = append("from shop.cart import total\n")
+    first, rest = what_to_import.choose(change_in_memory(head, {"shop/z.py": "import json\n"}))
+    assert list(first) == [f"shop.{name}" for name in (*"zabcdefghi", "price")]
+    assert {"shop.j", "shop.cart"} <= set(rest)
 
 
 def failure(kind="ValueError", message="no", **fields):
