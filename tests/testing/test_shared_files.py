@@ -55,7 +55,7 @@ def test_a_store_that_is_emptied_at_import_is_empty_in_each_run(repo, name):
 
 
 @pytest.mark.skipif(not forking.can_fork(), reason="needs Linux")
-def test_a_log_and_printed_output_do_not_end_the_forking(repo):
+def test_a_log_printed_output_and_temporary_files_do_not_end_the_forking(repo):
     top = "import os\nlog = open('cafe.log', 'w')\nPID = os.getpid()"
-    body = "print(fee(1))\n    print(1, file=log, flush=True)\n    assert PID != os.getpid()"
+    body = "print(fee(1), tempfile.mkdtemp())\n    print(1, file=log, flush=True)\n    assert PID != os.getpid()"
     assert_passes_three_times(repo.propose(with_test(top, body)))

@@ -56,7 +56,7 @@ _WRITTEN_PATHS = {
 }
 _NOT_COVERED_BY_LANDLOCK = ("os.chmod", "os.chown", "os.utime")
 _NEEDS_AN_EXISTING_PATH = ("shutil.rmtree", "os.remove", "os.rmdir", *_NOT_COVERED_BY_LANDLOCK)
-written: set[str] = set()  # the paths that this process may have written to
+written: set[str] = set()  # the files that this process may have written, and the folders that it made
 _busy: set[int] = set()  # the threads that are inside the hook, whose own writes raise events too
 
 
@@ -93,7 +93,8 @@ def _make_writable(record: Record, event: str, args: tuple[Any, ...], argument: 
     exists = os.path.lexists(path)
     if (exists and event == "os.mkdir") or (not exists and event in _NEEDS_AN_EXISTING_PATH):
         return True  # it fails by itself, and changes nothing
-    written.add(path)
+    if not os.path.isdir(path):  # a file with no name is made by opening its folder
+        written.add(path)
     folder, name = os.path.split(path)
     for root in _FOLDERS_WITH_LINKS:
         if inside(path, root):
