@@ -97,8 +97,6 @@ class MutantFinder:
         yield from self._of_data_files(data_files, test)
         emptying = (mutant for place in groups.changed + groups.named for mutant in mutants.emptying_arguments(*place))
         yield from islice(emptying, _MOST_EMPTYING_ARGUMENTS)
-        rowless = (mutant for place in groups.changed + groups.named for mutant in mutants.without_rows(*place))
-        yield from islice(rowless, _MOST_WITHOUT_ROWS)
         decorated = self._ranked(self._untraced.in_decorated_functions(test, executed), strings)
         yield from (replace(mutant, at_import=True) for mutant in decorated[:_MOST_IN_DECORATED_FUNCTIONS])
 
@@ -109,6 +107,11 @@ class MutantFinder:
         if traced.of(events.StartedProcess):  # a child with an environment of its own is not traced
             in_children = self._ranked(self._untraced.in_child_processes(test, executed), strings)
             yield from in_children[:_MOST_IN_CHILD_PROCESSES]
+
+    def without_rows(self, traced: Observations) -> Iterator[Mutant]:
+        """Yield a last resort for a test of an array. These crash most other tests, so they cannot compare two."""
+        last_first = reversed(self.executed(traced))
+        yield from islice((each for place in last_first for each in mutants.without_rows(*place)), _MOST_WITHOUT_ROWS)
 
     def _grouped(self, executed: list[Place], test: Test, traced: Observations) -> _ExecutedGroups:
         groups = _ExecutedGroups()
