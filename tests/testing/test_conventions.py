@@ -9,8 +9,11 @@ from ci_cases import CI, steps
 from projects import BUG, CAFE, SOURCE, TESTS, append, rules, swap
 from variations import slow
 
+from gatekeeper.engine.policy import open_ruled
 from gatekeeper.repo.tree import Tree
+from gatekeeper.rungs.context import Options
 from gatekeeper.testing.ci_options import additions_of_ci, exclusions_of_ci, own_options_of_ci
+from gatekeeper.testing.experiment import EVERY_LINE, Experiment
 
 DJANGO = {
     "site/manage.py": """
@@ -90,6 +93,22 @@ def test_a_django_suite_runs_and_its_new_test_is_proven(repo, plugins):
         "hash seed 0",
     )
     assert rules(repo.write({"site/blog/urls.py": swap("count()", "count() + 1")}).rung("tests")) == ["tests/failed"]
+
+
+@pytest.mark.slow
+def test_a_django_test_reaches_the_same_lines_in_a_fork_and_in_a_new_process(repo, plugins):
+    ends_the_forking = (
+        "\n    def test_upload(self):\n        self.client.get('/')\n        tempfile.mkstemp(dir=MEDIA)\n"
+    )
+    tests = {
+        "site/blog/tests.py": lambda text: f"import tempfile\nMEDIA = tempfile.mkdtemp()\n{text}{ends_the_forking}"
+    }
+    with open_ruled(Options(repo.propose(tests, project=DJANGO).root, "main", use_cache=False)) as context:
+        experiment = Experiment(context.change.head, ["site/blog/tests.py::Index::test_upload"], record=EVERY_LINE)
+        with context.executor.warm(experiment.tree, experiment.tests):
+            forked, new = (context.executor.run(experiment) for _ in range(2))
+    assert not forked.failures
+    assert set(forked.reached()) == set(new.reached()) != set()
 
 
 @pytest.mark.slow

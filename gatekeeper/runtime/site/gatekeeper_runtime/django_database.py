@@ -77,16 +77,22 @@ def _save(database: Any, path: str) -> None:
         os.replace(draft, path)
 
 
+def load_views() -> None:
+    """Import them before any job, in a fork or not. Or only some traces of a test would include their top levels."""
+    if _runs_under_pytest_django():
+        from django.urls import get_resolver
+
+        with contextlib.suppress(Exception):
+            get_resolver().url_patterns  # noqa: B018 - loads the views
+
+
 def warm_up(items: list[Any]) -> None:
-    """Before a fork server forks: load the views, and migrate an in-memory database once for all jobs."""
+    """Before a fork server forks, migrate an in-memory database once for all jobs."""
     if not (items and _runs_under_pytest_django()):
         return
     from django.test import utils
-    from django.urls import get_resolver
 
     config = items[0].config
-    with contextlib.suppress(Exception):
-        get_resolver().url_patterns  # noqa: B018 - loads the views
     if _overrides_database_fixtures(items) or config.getoption("nomigrations"):
         return
     if _databases_are_in_memory() and any(map(_uses_database, items)):

@@ -166,6 +166,8 @@ class _Collection:
 def _run_jobs(session: pytest.Session) -> None:
     from . import fork_server
 
+    if session.items:
+        django_database.load_views()
     if PLAN["pipes"]:
         _log_originals()
         django_database.warm_up(session.items)
