@@ -15,20 +15,21 @@ from collections import Counter
 from pathlib import Path
 
 from checkout import OUR_TOOLS, STATIC_ONLY_WARNS
+from verifiers import git
 
 
 def commit(root: Path, files: dict[str, str]) -> None:
     for name, text in files.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text(text)
-    author = ("-c", "user.name=benchmark", "-c", "user.email=benchmark@example.com")
-    for args in (("init", "-q"), ("add", "-A"), (*author, "commit", "-qm", "Sample")):
-        subprocess.run(["git", *args], cwd=root, check=True)
+    git(root, "add", "-A")
+    git(root, "commit", "-qm", "Sample")
 
 
 def report_on(base: dict[str, str], change: dict[str, str], python: Path) -> dict:
     with tempfile.TemporaryDirectory() as folder:
         root = Path(folder)
+        git(root, "init", "-q")
         commit(root, {**base, "gatekeeper.toml": STATIC_ONLY_WARNS})
         commit(root, change)
         flags = ("--base", "HEAD~", "--python", python, "--no-cache", "--format", "json")
