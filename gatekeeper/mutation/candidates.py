@@ -73,7 +73,7 @@ class MutantFinder:
         may come again in a later, wider group; the caller skips those that it has tried.
         """
         change = self.code.change
-        test_files = frozenset({test.path, *map(file_of, traced.results)} if isinstance(test, TestFunction) else ())
+        test_files = _own_files(test, traced)
         executed = self.executed(traced, test_files)[::-1]  # what ran last is nearest to the answer
         groups = self._grouped(executed, test, traced)
         strings = [text for text in test.literals if isinstance(text, str) and len(text) >= _SHORTEST_TELLING_STRING]
@@ -108,9 +108,9 @@ class MutantFinder:
             in_children = self._ranked(self._untraced.in_child_processes(test, executed), strings)
             yield from in_children[:_MOST_IN_CHILD_PROCESSES]
 
-    def without_rows(self, traced: Observations) -> Iterator[Mutant]:
+    def without_rows(self, test: Test, traced: Observations) -> Iterator[Mutant]:
         """Yield a last resort for a test of an array. These crash most other tests, so they cannot compare two."""
-        last_first = reversed(self.executed(traced))
+        last_first = reversed(self.executed(traced, _own_files(test, traced)))
         yield from islice((each for place in last_first for each in mutants.without_rows(*place)), _MOST_WITHOUT_ROWS)
 
     def _grouped(self, executed: list[Place], test: Test, traced: Observations) -> _ExecutedGroups:
@@ -158,3 +158,8 @@ class MutantFinder:
             for position, mutant in enumerate(sorted(self.of_statement(*place), key=rank)):
                 scored.append((rank(mutant) + position * _PENALTY_FOR_SAME_STATEMENT, mutant))
         return [mutant for _, mutant in sorted(scored, key=lambda pair: pair[0])]
+
+
+def _own_files(test: Test, traced: Observations) -> frozenset[str]:
+    """The files that hold this test. They may count as source, but a fault in the test itself proves nothing."""
+    return frozenset({test.path, *map(file_of, traced.results)} if isinstance(test, TestFunction) else ())

@@ -80,7 +80,8 @@ class ProofSearch:
         attempt.unreachable = _why_out_of_reach(attempt)
         is_a_benchmark = bool(attempt.traced.of(events.Benchmarked))
         attempt.is_only_a_benchmark = is_a_benchmark and attempt.assertions(self._code) is Assertions.NONE
-        candidates = chain(self.finder.against(attempt.test, attempt.traced), self.finder.without_rows(attempt.traced))
+        test, traced = attempt.test, attempt.traced
+        candidates = chain(self.finder.against(test, traced), self.finder.without_rows(test, traced))
         # A test that catches a subtler kind, from ONE_SIDED on, would catch one of these too.
         attempt.candidates = (mutant for mutant in candidates if mutant.kind < Kind.ONE_SIDED)
         self._try_cheap_mutants(attempt, min(_BEFORE_THE_BASE, self.budget), _COSTLY_BEFORE_THE_BASE)

@@ -428,3 +428,10 @@ def test_an_assertion_on_an_array_is_proven_although_other_results_only_crash_it
     source = append("\n\ndef view(data):\n    return memoryview(data)\n")
     change = {SOURCE: source, **module({"view": "assert bill.view(b'ab').tolist() == [97, 98]"})}
     assert repo.propose(change, MORE).rung("proof").summary == "1 of 1 new test proven"
+
+
+def test_no_fault_is_put_in_a_tests_own_file_although_that_file_counts_as_source(repo):
+    checks = "def sample():\n    return bytes(2)\n\n\ndef test_sample():\n    assert sample().hex() == '0000'\n"
+    repo.propose({"cafe/selfcheck.py": checks}, {"pytest.ini": "[pytest]\npython_files = *.py\n"})
+    (unproven,) = repo.rung("proof").findings
+    assert "it uses none of the project's code" in unproven.message
