@@ -90,7 +90,8 @@ class ForkServer:
             self._trial = stack.enter_context(launcher.workspace.trial(pool.tree, access=access))
             log = recording.new_log(self._trial)
             start = launcher.start_for(self._trial, self._experiment)
-            self._child = self._start(stack, start, log)
+            self._running = stack.enter_context(contextlib.ExitStack())
+            self._child = self._start(self._running, start, log)
             deadline = time.monotonic() + (self._experiment.timeout or float("inf"))
             # Once it has collected, the process says unasked what it has imported, and whether it can fork.
             greeting = self._ask(on_stuck=self._child.kill, deadline=deadline)
@@ -156,10 +157,13 @@ class ForkServer:
 
     def _in_a_fork(self, experiment: Experiment) -> Observations | None:
         """Run the experiment in a fork. Return None if forking is unsafe, or if the mutant needs a new import."""
+        if not self._can_fork:
+            self._running.close()  # a new process may need what this one took at import: a port, a lock, a connection
+            return None
         mutant = experiment.mutant
         swap = mutant.swap if mutant else None
         is_too_late = mutant and not swap and mutant.path in self._in_memory
-        if not self._can_fork or _is_a_migration(mutant) or is_too_late:
+        if _is_a_migration(mutant) or is_too_late:
             return None
         log, began = recording.new_log(self._trial), time.monotonic()
         if mutant and swap:

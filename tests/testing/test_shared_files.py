@@ -2,6 +2,7 @@
 
 import pytest
 from projects import SOURCE, append, rules
+from servers import answering_seven, needs_supervisor
 
 from gatekeeper.engine.policy import open_ruled
 from gatekeeper.rungs.context import Options
@@ -41,8 +42,8 @@ def test_a_file_that_an_earlier_run_read_to_its_end_proves_nothing(repo):
     assert "proof/unproven" in rules(repo.propose(change, {"tests/names.txt": "a\nb\n"}).rung("proof"))
 
 
-def assert_passes_three_times(repo):
-    with open_ruled(Options(repo.root, "main", use_cache=False)) as context:
+def assert_passes_three_times(repo, **options):
+    with open_ruled(Options(repo.root, "main", use_cache=False, **options)) as context:
         tests = ["tests/test_fee.py::test_fee"]
         with context.executor.warm(context.change.head, tests):
             runs = [context.executor.run(Experiment(context.change.head, tests)) for _ in range(3)]
@@ -59,3 +60,20 @@ def test_a_log_printed_output_and_temporary_files_do_not_end_the_forking(repo):
     top = "import os\nlog = open('cafe.log', 'w')\nPID = os.getpid()"
     body = "print(fee(1), tempfile.mkdtemp())\n    print(1, file=log, flush=True)\n    assert PID != os.getpid()"
     assert_passes_three_times(repo.propose(with_test(top, body)))
+
+
+@needs_supervisor
+def test_a_connection_that_is_opened_at_import_is_new_in_each_run(repo):
+    with answering_seven() as (port, _):  # it serves one connection at a time, and answers each once
+        top = f"import socket\nserver = socket.create_connection(('127.0.0.1', {port}), timeout=20)"
+        body = "server.sendall(b'?')\n    assert int(server.recv(1)) == fee(0)"
+        assert_passes_three_times(repo.propose(with_test(top, body)), disposable=f"127.0.0.1:{port}")
+
+
+@pytest.mark.skipif(not forking.can_fork(), reason="needs Linux")
+def test_a_process_that_cannot_fork_gives_up_the_lock_that_it_took_at_import(repo):
+    top = (
+        "import fcntl, threading\nlock = open('cafe.lock', 'w')\nfcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)\n"
+        "threading.Thread(target=threading.Event().wait, daemon=True).start()"
+    )
+    assert_passes_three_times(repo.propose(with_test(top, "assert fee(1) == 10")))
