@@ -4,7 +4,7 @@ import os
 import sys
 
 from gatekeeper_runtime import fixed_paths, paths  # type: ignore[import-not-found]
-from gatekeeper_runtime.warm import preloading  # type: ignore[import-not-found]
+from gatekeeper_runtime.warm import SET_BY_PYTHON, preloading  # type: ignore[import-not-found]
 
 SERVER = "gatekeeper_runtime.warm.server"
 NEWEST_KNOWN = (3, 14)  # it relies on the inner workings of `import`, which a later Python may change
@@ -17,7 +17,7 @@ if any(paths.is_in_checkout(getattr(module, "__file__", None) or os.sep) for mod
 with open("/proc/self/environ", "rb") as given:
     now = {name + b"=" + value for name, value in os.environb.items()}
     differences = now ^ set(filter(None, given.read().split(b"\0")))
-if any(not each.startswith(b"LC_CTYPE=") for each in differences):  # Python sets that one, where the locale is ASCII
+if any(not each.startswith(f"{SET_BY_PYTHON}=".encode()) for each in differences):
     sys.exit("a .pth file or the like sets variables as Python starts, and would not do so again in a fork")
 fixed_paths.wrap_file_functions()
 preloading.watch_files()

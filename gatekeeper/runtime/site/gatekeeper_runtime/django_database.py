@@ -10,17 +10,13 @@ from types import ModuleType
 from typing import Any
 
 from . import recorder
+from .django_tests import runs_under_pytest_django
 from .events import AT_IMPORT
-
-
-def _runs_under_pytest_django() -> bool:
-    settings = getattr(sys.modules.get("django.conf"), "settings", None)
-    return settings is not None and settings.configured and "pytest_django.plugin" in sys.modules
 
 
 def share_migrations(folder: str) -> None:
     """Load the migrated database from `folder` if an earlier process left it there, and else save it there."""
-    if not _runs_under_pytest_django() or "django.db.backends.sqlite3.base" not in sys.modules:
+    if not runs_under_pytest_django() or "django.db.backends.sqlite3.base" not in sys.modules:
         return
     from django.core.management.commands.migrate import Command
     from django.db import connections
@@ -77,18 +73,9 @@ def _save(database: Any, path: str) -> None:
         os.replace(draft, path)
 
 
-def load_views() -> None:
-    """Import them before any job, in a fork or not. Or only some traces of a test would include their top levels."""
-    if _runs_under_pytest_django():
-        from django.urls import get_resolver
-
-        with contextlib.suppress(Exception):
-            get_resolver().url_patterns  # noqa: B018 - loads the views
-
-
-def warm_up(items: list[Any]) -> None:
-    """Before a fork server forks, migrate an in-memory database once for all jobs."""
-    if not (items and _runs_under_pytest_django()):
+def migrate_before_forking(items: list[Any]) -> None:
+    """Migrate an in-memory database once, for all the jobs of a fork server."""
+    if not (items and runs_under_pytest_django()):
         return
     from django.test import utils
 

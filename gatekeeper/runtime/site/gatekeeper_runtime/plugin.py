@@ -14,7 +14,7 @@ from typing import Any
 
 import pytest
 
-from . import django_database, events, other_runners, paths, recorder, selection, warnings_plugin
+from . import django_database, django_tests, events, other_runners, paths, recorder, selection, warnings_plugin
 from .recorder import PLAN, ROOT, TEST_CODE
 from .results_plugin import NO_REASON, Wrapper, is_xdist_controller, is_xdist_worker, test_id
 from .selection import function_of
@@ -167,10 +167,10 @@ def _run_jobs(session: pytest.Session) -> None:
     from . import fork_server
 
     if session.items:
-        django_database.load_views()
+        django_tests.load_views()
     if PLAN["pipes"]:
         _log_originals()
-        django_database.warm_up(session.items)
+        django_database.migrate_before_forking(session.items)
     fork_server.work(_items_by_id(session), session.config)
 
 

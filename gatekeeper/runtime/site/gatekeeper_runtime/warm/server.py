@@ -21,7 +21,7 @@ from typing import Any, NoReturn
 from .. import startup
 from ..confinement import Kernel
 from ..fork_safety import can_fork
-from . import preloading, script
+from . import SET_BY_PYTHON, preloading, script
 from .hiding import HiddenLibraries
 
 _MOST_DESCRIPTORS = 16
@@ -173,7 +173,6 @@ def _renumber(descriptors: list[int], numbers: list[int], kept: int) -> int:
 
 
 def _set_environment(env: dict[str, str]) -> None:
-    for name in os.environ.keys() - env.keys():
-        if name != "LC_CTYPE":  # Python sets it as it starts, where the locale is ASCII
-            del os.environ[name]
+    for name in os.environ.keys() - env.keys() - {SET_BY_PYTHON}:
+        del os.environ[name]
     os.environ.update({name: value for name, value in env.items() if os.environ.get(name) != value})
