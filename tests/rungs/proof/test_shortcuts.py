@@ -38,6 +38,17 @@ FAKE_NOTIFY = "monkeypatch.setattr(store, 'notify', value=lambda to, **more: 7)\
 TESTS_THAT_MISS = {
     "text of a function": (NOT_RUN, CAP, "assert 'min(' in inspect.getsource(m.f)"),
     "text of a file": (NOT_RUN, CAP, "assert re.search(r'min.*CAP', open(m.__file__).read())"),
+    "one of two texts": (NOT_RUN, CAP, r"assert re.search(r'\bclamp\b|\bmin\(', open(m.__file__).read())"),
+    "text beside a function": (
+        None,
+        "DOCS = 'https://tea.example/docs'\ndef f():\n    print('https://tea.example/download')",
+        "assert m.DOCS == 'https://tea.example/docs' and m.DOCS in open(m.__file__).read()",
+    ),
+    "the same folder": (
+        None,
+        "import pathlib\nDATA = pathlib.Path('data')\ndef f(name):\n    (DATA / name).touch()",
+        "assert str(m.DATA / 'menu.json') == 'data/menu.json'",
+    ),
     "copied logic": (NOT_RUN, CAP, "assert [min(n * 2, m.CAP) for n in (1, 40)] == [2, 60]"),
     "own copy": (NOT_RUN, CAP, "def f(n):\n    return min(n * 2, 60)\nassert f(40) == m.CAP"),
     "a filter": (LOOSE, "def f(ns):\n    return [n for n in ns if n > 1]", "assert len(m.f([1, 2])) > 0"),
@@ -217,3 +228,10 @@ def test_a_class_that_a_data_file_names_in_another_spelling_is_used(repo, listed
         "tests/test_skills.py": "from cafe.skills import CountWordsSkill\n\ndef test_count():\n    assert CountWordsSkill().reply('a b') == 2\n",
     }
     assert (UNUSED in {found.rule for found in repo.propose(head, base).rung("proof").findings}) == is_unused
+
+
+def test_a_search_for_what_a_function_no_longer_says_is_stopped(repo):
+    run = "import subprocess\n\ndef run(words):\n    subprocess.run(words, shell={})\n"
+    test = "def test_safe():\n    assert 'shell=True' not in open('cafe/run.py').read()\n"
+    repo.propose({"cafe/run.py": run.format(False), "tests/test_run.py": test}, {"cafe/run.py": run.format(True)})
+    assert NOT_RUN in rules(repo.rung("proof"))
