@@ -11,7 +11,7 @@ from gatekeeper.mutation import declarations, mutants
 from gatekeeper.mutation.data_files import DataFiles
 from gatekeeper.mutation.mutants import Mutant
 from gatekeeper.mutation.operators import Kind
-from gatekeeper.mutation.untraced import Place, UntracedCode
+from gatekeeper.mutation.untraced import Place, UntracedCode, body_of
 from gatekeeper.runtime.site.gatekeeper_runtime import events
 from gatekeeper.syntax.changes import ParsedChange
 from gatekeeper.syntax.outline import TestFunction
@@ -26,6 +26,7 @@ _MOST_OF_DECLARATIONS = 3
 _MOST_EMPTYING_ARGUMENTS = 6
 _MOST_WITHOUT_ROWS = 2
 _MOST_IN_DECORATED_FUNCTIONS = 12
+_MOST_IN_FUNCTIONS_CALLED_AT_IMPORT = 12
 _MOST_IN_CHILD_PROCESSES = 12
 # Of code that the test ran and does not name, as a view that it reaches by URL. This many come before the mutants of
 # what ran at import, each of which costs a new process.
@@ -67,10 +68,23 @@ class MutantFinder:
         return [(file, statement) for statement, file in found.items()]
 
     def against(self, test: Test, traced: Observations) -> Iterator[Mutant]:
+        """Yield the mutants to try against a test. One may come twice; the caller skips those that it has tried."""
+        return self._in_time(self._likeliest_first(test, traced), test, traced)
+
+    def _in_time(self, found: Iterable[Mutant], test: Test, traced: Observations) -> Iterator[Mutant]:
+        """Have the mutants planted before the import, if the test calls a function that its module has called too.
+
+        Otherwise `assert f(1) == EXPECTED` would catch them all, with `EXPECTED = f(1)` from the unaltered code.
+        """
+        ran = {node for file, statement in self.executed(traced) for node in file.around(statement)}
+        calls_it_again = any(function in ran for _, function in self._untraced.called_by_the_tests_module(test))
+        for mutant in found:
+            yield replace(mutant, at_import=True) if calls_it_again else mutant
+
+    def _likeliest_first(self, test: Test, traced: Observations) -> Iterator[Mutant]:
         """Yield mutants of changed lines first, then of what the test names, then of the rest, its set-up last.
 
-        The caller stops at the first that is caught, so a group is worked out only when its turn comes. A mutant
-        may come again in a later, wider group; the caller skips those that it has tried.
+        The caller stops at the first that is caught, so a group is worked out only when its turn comes.
         """
         change = self.code.change
         test_files = _own_files(test, traced)
@@ -99,6 +113,9 @@ class MutantFinder:
         yield from islice(emptying, _MOST_EMPTYING_ARGUMENTS)
         decorated = self._ranked(self._untraced.in_decorated_functions(test, executed), strings)
         yield from (replace(mutant, at_import=True) for mutant in decorated[:_MOST_IN_DECORATED_FUNCTIONS])
+        called = [place for each in self._untraced.called_by_the_tests_module(test) for place in body_of(*each)]
+        in_called = self._ranked([place for place in called if place[0].path not in test_files], strings)
+        yield from (replace(mutant, at_import=True) for mutant in in_called[:_MOST_IN_FUNCTIONS_CALLED_AT_IMPORT])
 
         # Anything else that it may depend on.
         yield from unnamed[_EARLY_IN_UNNAMED_CODE:]
@@ -111,7 +128,8 @@ class MutantFinder:
     def without_rows(self, test: Test, traced: Observations) -> Iterator[Mutant]:
         """Yield a last resort for a test of an array. These crash most other tests, so they cannot compare two."""
         last_first = reversed(self.executed(traced, _own_files(test, traced)))
-        yield from islice((each for place in last_first for each in mutants.without_rows(*place)), _MOST_WITHOUT_ROWS)
+        found = (each for place in last_first for each in mutants.without_rows(*place))
+        yield from self._in_time(islice(found, _MOST_WITHOUT_ROWS), test, traced)
 
     def _grouped(self, executed: list[Place], test: Test, traced: Observations) -> _ExecutedGroups:
         groups = _ExecutedGroups()

@@ -9,7 +9,8 @@ from functools import cached_property
 
 from gatekeeper.project.modules import short_module_name
 from gatekeeper.syntax.changes import ParsedChange
-from gatekeeper.syntax.source import Definition, Function, Source, bound_by, is_inert, names_in, own_parts
+from gatekeeper.syntax.outline import TestFunction
+from gatekeeper.syntax.source import Definition, Function, Source, bound_by, is_inert, last_name, names_in, own_parts
 from gatekeeper.testing.collection import Test
 
 # How far names are followed: a constant, what it is built from, and what that is built from. Each round reads more
@@ -63,9 +64,18 @@ class UntracedCode:
         for file in filter(None, map(self.code.file, self._files_defining(names))):
             for node in file.module.body:
                 if isinstance(node, Function) and node.decorator_list and node.name in names and node not in ran:
-                    body = (part for part in ast.walk(node) if isinstance(part, ast.stmt) and part is not node)
-                    places += [(file, statement) for statement in body if not is_inert(statement)]
+                    places += body_of(file, node)
         return sorted(places, key=lambda place: not self.code.is_changed(place[1]))  # the changed ones first
+
+    def called_by_the_tests_module(self, test: Test) -> list[tuple[Source, Function]]:
+        """The functions whose results the test gets from its module's top level, or from a decorator's arguments."""
+        if not isinstance(test, TestFunction):
+            return []
+        at_import = [*test.node.decorator_list, *(node for node in test.support if not isinstance(node, Definition))]
+        names = {last_name(part) for node in at_import for part in ast.walk(node) if isinstance(part, ast.Call)}
+        files = filter(None, map(self.code.file, self._files_defining(names)))
+        functions = ((file, node) for file in files for node in file.module.body if isinstance(node, Function))
+        return [(file, node) for file, node in functions if node.name in names]
 
     def in_child_processes(self, test: Test, executed: list[Place]) -> list[Place]:
         """What a program that the test starts may run: the changed statements, and modules that its strings name."""
@@ -92,6 +102,11 @@ class UntracedCode:
         head = self.code.change.head
         head.load(self._sources)
         return {path: set(_TOP_LEVEL_DEFINITION.findall(head.text(path))) for path in self._sources}
+
+
+def body_of(file: Source, function: Function) -> list[Place]:
+    statements = (part for part in ast.walk(function) if isinstance(part, ast.stmt) and part is not function)
+    return [(file, statement) for statement in statements if not is_inert(statement)]
 
 
 def _concerns(file: Source, statement: ast.stmt, named_by_test: set[str], wanted: set[str]) -> bool:
