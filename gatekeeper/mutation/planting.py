@@ -42,19 +42,30 @@ def time_limit(usual_seconds: float) -> float:
 
 
 def plant(
-    executor: Executor, mutant: Mutant, experiment: Experiment, counts: Counts = any_failure, cold: bool = False
+    executor: Executor,
+    mutant: Mutant,
+    experiment: Experiment,
+    counts: Counts = any_failure,
+    cold: bool = False,
+    will_confirm: bool = False,
 ) -> Rerun:
     """Run `experiment` with the mutant in its code.
 
     By default that happens in a fork of a warm pytest process. A `cold` run starts a new process on an altered file,
     which is cheaper if there is only one fault to try, and also reaches code that runs at import.
+
+    A test that then fails with no mutant too has caught nothing, unless the caller `will_confirm` that in a new copy.
     """
     if cold:
         run = executor.run(replace(experiment, tree=experiment.tree.overlay({mutant.path: mutant.data})))
     else:
         run = executor.run(replace(experiment, mutant=mutant))
     tests = experiment.tests or ()
-    return judge(run, tests, counts, lacks_a_service=executor.workspace.unchecked.has_any(tests))
+
+    def is_a_catch(test: str, failure: Result) -> bool:
+        return (will_confirm or test not in run.failing_anyway) and counts(test, failure)
+
+    return judge(run, tests, is_a_catch, lacks_a_service=executor.workspace.unchecked.has_any(tests))
 
 
 def judge(

@@ -19,6 +19,7 @@ from gatekeeper.system.forking import ForkDiffered
 from gatekeeper.system.once import Once
 from gatekeeper.testing import libraries
 from gatekeeper.testing.experiment import Experiment
+from gatekeeper.testing.fork_controls import run_with_control
 from gatekeeper.testing.fork_server import ForkServer, Pool
 from gatekeeper.testing.launcher import Launcher
 from gatekeeper.testing.observations import Observations
@@ -111,7 +112,8 @@ class Executor:
         if pool := self._pool_for(experiment):
             may_overlap = access is Access.OFFLINE or self.launcher.settings.workers
             with contextlib.nullcontext() if may_overlap else self._network:
-                return self._blame_sandbox(experiment, self._server(pool, access).run(experiment))
+                run = run_with_control(self._server(pool, access), experiment, self.workspace.warm)
+                return self._blame_sandbox(experiment, run)
         with self.workspace.trial(experiment.tree, experiment.purpose, access, experiment.first_home) as trial:
             started()
             return self._blame_sandbox(replace(experiment, access=trial.access), self.launcher.run(trial, experiment))

@@ -118,5 +118,6 @@ class Experiment:
     first_home: bool = False  # the home folder lacks what the project's own runs have added to it
     only_warns: bool = False  # the worst that it can show is a warning, so if it cannot run, that is only a warning too
     warmth: Warmth = Warmth.PYTHON  # the most that it may be forked from
+    is_meant_to_fail: bool = False  # its tests have passed in forks on the head, so a failure here needs no control
     collects_anew: bool = False  # no fork server may run it
     may_reuse: bool = False  # an earlier run of the same experiment will do, if nothing failed in it

@@ -44,6 +44,8 @@ class Pool:
     files: frozenset[str]
     tolerate_missing_imports: bool
     always_overwritten: set[str] = field(default_factory=set)  # by the tests, even with no mutant
+    pass_again: set[str] = field(default_factory=set)  # the tests that were seen to pass in a fork after an earlier run
+    always_fail: set[str] = field(default_factory=set)  # with no mutant, in a fork and in a new process
     seconds_asleep: float = 0  # of the unaltered experiments that hardly used the processor
     _servers: dict[tuple[int, Access], ForkServer] = field(default_factory=dict)
 
@@ -71,7 +73,7 @@ class ForkServer:
     def __init__(self, launcher: Launcher, pool: Pool, access: Access, only_for: Experiment | None = None) -> None:
         """Start the process, and wait until it has collected the pool's files. `only_for` is for `run_each`."""
         self._launcher = launcher
-        self._pool = pool
+        self.pool = pool
         self.is_closed = False
         # What experiments have made in the copy. Each starts without it, or a test that writes its own expected output
         # when there is none would seem to catch every mutant.
@@ -127,8 +129,8 @@ class ForkServer:
         self._leftovers.update(path for path in created if not self._was_provided(path))
         overwritten = {event.path for event in run.of(Overwrote) if self._was_provided(event.path)}
         if mutant is None:
-            self._pool.always_overwritten |= overwritten
-        elif overwritten - self._pool.always_overwritten:
+            self.pool.always_overwritten |= overwritten
+        elif overwritten - self.pool.always_overwritten:
             run.damaged_copy = True
             self.close()  # later experiments must not inherit the damage
         return run
@@ -151,14 +153,19 @@ class ForkServer:
     def has_libraries(self) -> bool:
         return self._collection.had_libraries
 
+    def stop_forking(self) -> None:
+        """End the process, and keep the copy. A new process may need a port or a lock that this one took at import."""
+        self._can_fork = False
+        self._running.close()
+
     def close(self) -> None:
         self.is_closed = True
         self._open.close()
 
     def _in_a_fork(self, experiment: Experiment) -> Observations | None:
         """Run the experiment in a fork. Return None if forking is unsafe, or if the mutant needs a new import."""
-        if not self._can_fork:
-            self._running.close()  # a new process may need what this one took at import: a port, a lock, a connection
+        if not (self._can_fork and self._launcher.workspace.warm.trusts_fork_servers):
+            self.stop_forking()
             return None
         mutant = experiment.mutant
         swap = mutant.swap if mutant else None
@@ -174,12 +181,12 @@ class ForkServer:
         if reply is None:
             raise GateError("pytest ended in the middle of an experiment", clip(self._output))
         self._can_fork = reply["forks"]
-        run = Observations(seconds=time.monotonic() - began, timed_out=reply["timed_out"])
+        run = Observations(seconds=time.monotonic() - began, timed_out=reply["timed_out"], was_forked=True)
         run.deadlocked = run.timed_out and reply["busy"] < _BUSY_IN_A_LOOP * (experiment.timeout or 0)
         files = {*map(file_of, experiment.tests or ())}
         run.uncollected = {path: result for path, result in self._collection.uncollected.items() if path in files}
         if mutant is None and reply["busy"] < _BUSY_WHEN_ASLEEP * run.seconds:
-            self._pool.seconds_asleep += run.seconds
+            self.pool.seconds_asleep += run.seconds
         return None if recording.read(self._trial, log, run).of(NeedsNewProcess) else run
 
     def _in_a_new_process(self, experiment: Experiment) -> Observations:

@@ -71,6 +71,10 @@ class Observations:
     # Only for an experiment that a fork server ran.
     collection: Observations | None = None  # what the server observed while it collected the tests
     compiled_names: frozenset[str] = frozenset()  # what the project's extension modules define
+    was_forked: bool = False
+    # Of the tests that failed there, those that were also seen with no mutant. See `fork_controls`.
+    passing_anyway: set[str] = field(default_factory=set)
+    failing_anyway: set[str] = field(default_factory=set)
     deadlocked: bool = False  # it ran out of time while it waited, and not in a loop
     damaged_copy: bool = False  # the mutant overwrote a file of the copy
 

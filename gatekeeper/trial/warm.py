@@ -93,6 +93,7 @@ class WarmProcesses:
     in_background: Callable[[Callable[[], object]], None]
     keep_open: Callable[[contextlib.AbstractContextManager[Any]], Any]
     trusts_libraries: bool = True  # until a test fails with them, and passes without
+    trusts_fork_servers: bool = True  # until a test fails in their forks, and passes in a new process
     seconds_importing: float = 0  # about how much longer a new process takes to start than a fork
     _first: Once = field(default_factory=Once)  # by the interpreter, and the variables that it started with
     _starts: Counter[object] = field(default_factory=Counter)

@@ -213,8 +213,9 @@ class ProofSearch:
 
         A test may also fail because it is run a second time, or because an earlier mutant damaged the copy.
         """
-        case = next(iter(rerun.catchers))
-        if not rerun.run.damaged_copy and self._passes_unaltered(attempt, case):
+        case, run = next(iter(rerun.catchers)), rerun.run
+        is_in_doubt = run.damaged_copy or case in run.failing_anyway
+        if not is_in_doubt and (case in run.passing_anyway or self._passes_unaltered(attempt, case)):
             return True
         self.executor.discard_copies()
         attempt.flaky = not all(self._passes_unaltered(attempt, case) for _ in range(2))  # in a new copy, then again
@@ -246,11 +247,11 @@ class ProofSearch:
             crash_is_500=attempt.expects_no_exception,
         )
         counts = partial(Catching(self._code, attempt).catches, mutant)
-        rerun = plant(self.executor, mutant, experiment, counts)
+        rerun = plant(self.executor, mutant, experiment, counts, will_confirm=True)
         stopped_in_a_fixture = [case for case, result in rerun.run.results.items() if result.kind is Cause.SETUP]
         if stopped_in_a_fixture and mutant.is_cheap and not attempt.prerequisites:
             after_the_fixtures = replace(experiment, tests=stopped_in_a_fixture[:1], mutate_after_setup=True)
-            return plant(self.executor, mutant, after_the_fixtures, counts)
+            return plant(self.executor, mutant, after_the_fixtures, counts, will_confirm=True)
         return rerun
 
     def _try_the_base(self, attempts: list[Attempt]) -> None:
@@ -266,7 +267,9 @@ class ProofSearch:
 
         def run_there(attempt: Attempt) -> None:
             timeout = _MORE_SECONDS_ON_THE_BASE + time_limit(attempt.traced.seconds)
-            experiment = Experiment(tree, attempt.tests_to_run, tolerate_missing_imports=True, timeout=timeout)
+            experiment = Experiment(
+                tree, attempt.tests_to_run, tolerate_missing_imports=True, timeout=timeout, is_meant_to_fail=True
+            )
             attempt.proof = proof_from_the_base(self._code, attempt, self.executor.run(experiment))
 
         functions = [function for attempt in attempts for function in attempt.functions]
