@@ -67,17 +67,20 @@ class MutantFinder:
                 found |= dict.fromkeys(file.statements_on(line), file)
         return [(file, statement) for statement, file in found.items()]
 
-    def against(self, test: Test, traced: Observations) -> Iterator[Mutant]:
-        """Yield the mutants to try against a test. One may come twice; the caller skips those that it has tried."""
-        return self._in_time(self._likeliest_first(test, traced), test, traced)
+    def against(self, test: Test, traced: Observations, rewritten_as: Iterable[Test] = ()) -> Iterator[Mutant]:
+        """Yield the mutants to try against a test. One may come twice; the caller skips those that it has tried.
 
-    def _in_time(self, found: Iterable[Mutant], test: Test, traced: Observations) -> Iterator[Mutant]:
-        """Have the mutants planted before the import, if the test calls a function that its module has called too.
+        `rewritten_as` are other versions of it, which will face the same mutants.
+        """
+        return self._planted_in_time(self._likeliest_first(test, traced), [test, *rewritten_as], traced)
+
+    def _planted_in_time(self, found: Iterable[Mutant], tests: list[Test], traced: Observations) -> Iterator[Mutant]:
+        """Have the mutants planted before the import, if a test calls a function that was called for it then too.
 
         Otherwise `assert f(1) == EXPECTED` would catch them all, with `EXPECTED = f(1)` from the unaltered code.
         """
-        ran = {node for file, statement in self.executed(traced) for node in file.around(statement)}
-        calls_it_again = any(function in ran for _, function in self._untraced.called_by_the_tests_module(test))
+        ran = {file.function_around(statement) for file, statement in self.executed(traced)}
+        calls_it_again = any(node in ran for test in tests for _, node in self._untraced.called_at_import(test))
         for mutant in found:
             yield replace(mutant, at_import=True) if calls_it_again else mutant
 
@@ -113,7 +116,7 @@ class MutantFinder:
         yield from islice(emptying, _MOST_EMPTYING_ARGUMENTS)
         decorated = self._ranked(self._untraced.in_decorated_functions(test, executed), strings)
         yield from (replace(mutant, at_import=True) for mutant in decorated[:_MOST_IN_DECORATED_FUNCTIONS])
-        called = [place for each in self._untraced.called_by_the_tests_module(test) for place in body_of(*each)]
+        called = [place for each in self._untraced.called_at_import(test) for place in body_of(*each)]
         in_called = self._ranked([place for place in called if place[0].path not in test_files], strings)
         yield from (replace(mutant, at_import=True) for mutant in in_called[:_MOST_IN_FUNCTIONS_CALLED_AT_IMPORT])
 
@@ -129,7 +132,7 @@ class MutantFinder:
         """Yield a last resort for a test of an array. These crash most other tests, so they cannot compare two."""
         last_first = reversed(self.executed(traced, _own_files(test, traced)))
         found = (each for place in last_first for each in mutants.without_rows(*place))
-        yield from self._in_time(islice(found, _MOST_WITHOUT_ROWS), test, traced)
+        yield from self._planted_in_time(islice(found, _MOST_WITHOUT_ROWS), [test], traced)
 
     def _grouped(self, executed: list[Place], test: Test, traced: Observations) -> _ExecutedGroups:
         groups = _ExecutedGroups()

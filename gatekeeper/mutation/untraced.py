@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from gatekeeper.project.modules import short_module_name
+from gatekeeper.syntax.assertions import asserts
 from gatekeeper.syntax.changes import ParsedChange
 from gatekeeper.syntax.outline import TestFunction
 from gatekeeper.syntax.source import Definition, Function, Source, bound_by, is_inert, last_name, names_in, own_parts
@@ -67,11 +68,17 @@ class UntracedCode:
                     places += body_of(file, node)
         return sorted(places, key=lambda place: not self.code.is_changed(place[1]))  # the changed ones first
 
-    def called_by_the_tests_module(self, test: Test) -> list[tuple[Source, Function]]:
-        """The functions whose results the test gets from its module's top level, or from a decorator's arguments."""
+    def called_at_import(self, test: Test) -> list[tuple[Source, Function]]:
+        """The functions whose results the test gets ready-made.
+
+        They were called at the top of its module, in its decorators, or for a source's constant that it asserts on.
+        """
         if not isinstance(test, TestFunction):
             return []
         at_import = [*test.node.decorator_list, *(node for node in test.support if not isinstance(node, Definition))]
+        asserted = names_in(*filter(asserts, test.statements))
+        for file in filter(None, map(self.code.file, self._files_defining(asserted))):
+            at_import += [value for name, values in file.constants.items() if name in asserted for value in values]
         names = {last_name(part) for node in at_import for part in ast.walk(node) if isinstance(part, ast.Call)}
         files = filter(None, map(self.code.file, self._files_defining(names)))
         functions = ((file, node) for file in files for node in file.module.body if isinstance(node, Function))

@@ -44,12 +44,37 @@ def test_a_hollow_test_is_not_proven(repo, name):
     [
         ("random.seed(42)", "assert fee(random.randrange(1000)) == 661"),
         ("FEES = [fee(n) for n in (1, 2)]", "assert FEES == [8, 9]"),
+        ("FILES = os.scandir('cafe')", "for _ in FILES:\n        assert fee(1) == 8"),
         ("FIRST = fee(1)", "assert (FIRST, fee(2)) == (8, 9)"),
     ],
-    ids=["a seed", "a result from the import", "one from the import and one of its own"],
+    ids=["a seed", "a result from the import", "a listing of a folder", "one from the import and one of its own"],
 )
 def test_a_sound_test_is_proven(repo, top, body):
     assert repo.propose({**FEE, **module(top, body)}).rung("proof").summary == "1 of 1 new test proven"
+
+
+SAMPLE = {SOURCE: append("\n\ndef fee(n):\n    return n + 7\n\n\nSAMPLE = fee(1)\n")}
+WITH_ITSELF = module("from cafe.bill import SAMPLE", "assert fee(1) == SAMPLE")
+
+
+def test_a_comparison_with_what_the_source_computed_at_import_catches_no_fault_of_the_function(repo):
+    (proof,) = repo.propose(WITH_ITSELF, SAMPLE).rung("proof").notes
+    assert "`SAMPLE = fee(1)` ->" in proof
+
+
+@pytest.mark.skipif(not forking.can_fork(), reason="needs Linux")
+def test_what_a_factory_made_at_import_is_still_mutated_in_forks(repo):
+    factory = append("\n\ndef fee():\n    def view(n):\n        return n + 7\n\n    return view\n")
+    repo.propose(
+        {SOURCE: factory, **module("VIEW, PID = fee(), os.getpid()", "assert VIEW(1) == 8 or PID == os.getpid()")}
+    )
+    assert repo.rung("proof").summary == "1 of 1 new test proven"
+
+
+@pytest.mark.parametrize("edit", [WITH_ITSELF, module(*HOLLOW["an expected value from the same function"])])
+def test_an_old_test_that_now_compares_a_function_with_itself_is_weakened(repo, edit):
+    repo.propose(edit, {**SAMPLE, **module("", "assert fee(1) == 8")})
+    assert "integrity/test-weakened" in rules(repo.rung("integrity"))
 
 
 def test_a_seeded_test_that_was_made_stricter_is_compared_and_passes(repo):

@@ -128,7 +128,8 @@ class StrengthComparison:
             return self.executor.run(replace(self.checks.old_tests(_old_version(pair)), record=EVERY_LINE))
 
         for pair, run in zip(sample, self.executor.map(trace, sample), strict=True):
-            likeliest_mutants = self.finder.against(self.checks.before.describe(pair.old), run)
+            new_version = map(self.checks.after.describe, _new_version(pair))
+            likeliest_mutants = self.finder.against(self.checks.before.describe(pair.old), run, new_version)
             self._old_runs[pair] = run
             self._mutants_of[pair] = budget.of_one_test(likeliest_mutants, left_alone=self.checks.files)
 

@@ -32,6 +32,9 @@ class SharedFiles:
         for descriptor, status in _open_descriptors():
             if stat.S_ISSOCK(status.st_mode):
                 self.has_connection |= _has_a_named_peer(descriptor)
+            elif stat.S_ISDIR(status.st_mode):  # as `os.scandir` holds
+                with contextlib.suppress(OSError):  # one that was opened only as a path has no position
+                    self._positions[descriptor] = os.lseek(descriptor, 0, os.SEEK_CUR)
             elif stat.S_ISREG(status.st_mode) and _identity(status) not in never_read:
                 access = fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE
                 if access == os.O_WRONLY:  # a log
