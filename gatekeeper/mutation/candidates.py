@@ -5,13 +5,13 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from itertools import dropwhile, islice
+from itertools import chain, dropwhile, islice, zip_longest
 
 from gatekeeper.mutation import declarations, mutants
 from gatekeeper.mutation.data_files import DataFiles
 from gatekeeper.mutation.mutants import Mutant
 from gatekeeper.mutation.operators import Kind
-from gatekeeper.mutation.untraced import Place, UntracedCode, body_of
+from gatekeeper.mutation.untraced import Place, UntracedCode, body_of, declarations_of
 from gatekeeper.runtime.site.gatekeeper_runtime import events
 from gatekeeper.syntax.changes import ParsedChange
 from gatekeeper.syntax.outline import TestFunction
@@ -23,6 +23,7 @@ from gatekeeper.testing.results import file_of
 # A test has a budget of mutants. These limits keep a group of mere guesses from using it up before the next group.
 # The numbers are judgements.
 _MOST_OF_DECLARATIONS = 3
+_MOST_IN_CLASSES_USED_BY_A_LIBRARY = 8
 _MOST_EMPTYING_ARGUMENTS = 6
 _MOST_WITHOUT_ROWS = 2
 _MOST_IN_DECORATED_FUNCTIONS = 12
@@ -98,8 +99,12 @@ class MutantFinder:
         # What the change wrote.
         yield from self._ranked(groups.changed, strings)
         at_import = [place for place in self._untraced.run_at_import(test, executed) if place[0].path not in test_files]
-        declared = list(islice(declarations.aimed_at(test, at_import, self.of_statement), _MOST_OF_DECLARATIONS))
-        yield from (mutant for mutant in declared if mutant.line in change.added_lines(mutant.path))
+        declared = list(
+            islice(declarations.aimed_at(test, test.names, at_import, self.of_statement), _MOST_OF_DECLARATIONS)
+        )
+        in_classes = self._in_classes_used_by_a_library(test, traced, executed, strings)
+        aimed = (*declared, *in_classes[:_MOST_OF_DECLARATIONS])
+        yield from (mutant for mutant in aimed if mutant.line in change.added_lines(mutant.path))
         yield from self._ranked([place for place in at_import if self.code.is_changed(place[1])], strings)
         modules = {file.path for file, _ in (*executed, *at_import)}
         data_files = [path for path in self._data_files.used_by(test, traced, modules) if path != test.path]
@@ -110,6 +115,7 @@ class MutantFinder:
         unnamed = self._ranked(groups.unnamed, strings)
         yield from unnamed[:_EARLY_IN_UNNAMED_CODE]
         yield from declared
+        yield from in_classes[:_MOST_OF_DECLARATIONS]
         yield from self._ranked([place for place in at_import if bound_by(place[1]) & test.names], strings)
         yield from self._of_data_files(data_files, test)
         emptying = (mutant for place in groups.changed + groups.named for mutant in mutants.emptying_arguments(*place))
@@ -123,6 +129,7 @@ class MutantFinder:
         # Anything else that it may depend on.
         yield from unnamed[_EARLY_IN_UNNAMED_CODE:]
         yield from self._ranked(groups.set_up, strings)
+        yield from in_classes[_MOST_OF_DECLARATIONS:]
         yield from self._ranked(at_import, strings)
         if traced.of(events.StartedProcess):  # a child with an environment of its own is not traced
             in_children = self._ranked(self._untraced.in_child_processes(test, executed), strings)
@@ -133,6 +140,19 @@ class MutantFinder:
         last_first = reversed(self.executed(traced, _own_files(test, traced)))
         found = (each for place in last_first for each in mutants.without_rows(*place))
         yield from self._planted_in_time(islice(found, _MOST_WITHOUT_ROWS), [test], traced)
+
+    def _in_classes_used_by_a_library(
+        self, test: Test, traced: Observations, executed: list[Place], strings_in_test: list[str]
+    ) -> list[Mutant]:
+        """Return a few mutants of their declarations: those aimed at the test, then the best of each class in turn."""
+        own_files = _own_files(test, traced)
+        last_first = [each for each in reversed(traced.of(events.Instantiated)) if each.path not in own_files]
+        classes = self._untraced.classes_used_by_a_library(test, executed, last_first)
+        bodies = [declarations_of(*each) for each in classes]
+        aimed = declarations.aimed_at(test, {node.name for _, node in classes}, chain(*bodies), self.of_statement)
+        in_turn = chain(*zip_longest(*(self._ranked(body, strings_in_test) for body in bodies)))
+        found = dict.fromkeys([*islice(aimed, _MOST_OF_DECLARATIONS - 1), *filter(None, in_turn)])
+        return list(found)[:_MOST_IN_CLASSES_USED_BY_A_LIBRARY]
 
     def _grouped(self, executed: list[Place], test: Test, traced: Observations) -> _ExecutedGroups:
         groups = _ExecutedGroups()

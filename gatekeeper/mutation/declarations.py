@@ -1,4 +1,4 @@
-"""Mutants of a constant or a class that a test names: the very item or field that it looks for is added or lost.
+"""Mutants of a constant or a class that a test uses: the very item or field that it looks for is added or lost.
 
 Each costs a new process, so a few that are aimed at the test's assertions are worth more than many general ones.
 """
@@ -6,7 +6,7 @@ Each costs a new process, so a few that are aimed at the test's assertions are w
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator, Set
 
 from gatekeeper.mutation import mutants, operators
 from gatekeeper.mutation.mutants import Mutant
@@ -16,19 +16,23 @@ from gatekeeper.testing.collection import Test
 
 
 def aimed_at(
-    test: Test, statements: Iterable[tuple[Source, ast.stmt]], mutants_of: Callable[[Source, ast.stmt], list[Mutant]]
+    test: Test,
+    names: Set[str],
+    statements: Iterable[tuple[Source, ast.stmt]],
+    mutants_of: Callable[[Source, ast.stmt], list[Mutant]],
 ) -> Iterator[Mutant]:
     """Yield mutants that add an item which the test says is absent, or lose an item or a field that it expects.
 
-    `statements` are those that ran at import. `mutants_of` gives the general mutants of one.
+    `names` are the constants and classes to aim at. `statements` are those that ran at import, and `mutants_of` gives
+    the general mutants of one.
     """
     nodes = _nodes_of(test)
     said_to_be_absent = [value for node in nodes for value in _said_to_be_absent(node)]
     attributes_read = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
     for file, statement in statements:
-        if isinstance(statement, ast.Assign | ast.AnnAssign) and bound_by(statement) & test.names:
+        if isinstance(statement, ast.Assign | ast.AnnAssign) and bound_by(statement) & names:
             yield from _adding_items(file, statement, said_to_be_absent)
-        if any(isinstance(node, ast.ClassDef) and node.name in test.names for node in file.around(statement)):
+        if any(isinstance(node, ast.ClassDef) and node.name in names for node in file.around(statement)):
             constants = (node for node in ast.walk(statement) if isinstance(node, ast.Constant))
             if expected := {Span.of(constant) for constant in constants if constant.value in test.literals}:
                 losing_an_item = (mutant for mutant in mutants_of(file, statement) if mutant.text == NO_ITEM)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from gatekeeper.project.modules import short_module_name
+from gatekeeper.runtime.site.gatekeeper_runtime.events import Instantiated
 from gatekeeper.syntax.assertions import asserts
 from gatekeeper.syntax.changes import ParsedChange
 from gatekeeper.syntax.outline import TestFunction
@@ -84,6 +85,22 @@ class UntracedCode:
         functions = ((file, node) for file in files for node in file.module.body if isinstance(node, Function))
         return [(file, node) for file, node in functions if node.name in names]
 
+    def classes_used_by_a_library(
+        self, test: Test, executed: list[Place], instantiated: list[Instantiated]
+    ) -> list[tuple[Source, ast.ClassDef]]:
+        """The classes that had an instance although neither the test nor the code that it executed names them.
+
+        A web framework's view is one: it may be all declarations, so that no line of it runs during a request.
+        """
+        named = test.names.union(*(_names_used_by(statement) for _, statement in executed))
+        found: list[tuple[Source, ast.ClassDef]] = []
+        for path, name in instantiated:
+            if name not in named and self.code.layout.is_source(path) and (file := self.code.file(path)):
+                found += [
+                    (file, node) for node in file.statements if isinstance(node, ast.ClassDef) and node.name == name
+                ]
+        return found
+
     def in_child_processes(self, test: Test, executed: list[Place]) -> list[Place]:
         """What a program that the test starts may run: the changed statements, and modules that its strings name."""
         words = {word for text in test.literals if isinstance(text, str) for word in re.findall(r"\w+", text)}
@@ -114,6 +131,12 @@ class UntracedCode:
 def body_of(file: Source, function: Function) -> list[Place]:
     statements = (part for part in ast.walk(function) if isinstance(part, ast.stmt) and part is not function)
     return [(file, statement) for statement in statements if not is_inert(statement)]
+
+
+def declarations_of(file: Source, node: ast.ClassDef) -> list[Place]:
+    """The assignments in a class's body, and in the classes nested there."""
+    assignments = (part for part in ast.walk(node) if isinstance(part, ast.Assign | ast.AnnAssign))
+    return [(file, statement) for statement in assignments if not file.function_around(statement)]
 
 
 def _concerns(file: Source, statement: ast.stmt, named_by_test: set[str], wanted: set[str]) -> bool:

@@ -32,6 +32,13 @@ class Line(NamedTuple):
     line: int
 
 
+class Instantiated(NamedTuple):
+    """An object of one of the project's classes was set up by an `__init__` that it inherits from a library."""
+
+    path: str
+    name: str
+
+
 class Marked(NamedTuple):
     """A file was imported with a marker on each line that is to be recorded."""
 

@@ -16,6 +16,7 @@ from .events import (
     AT_IMPORT,
     Asserted,
     CreatedOutside,
+    Instantiated,
     Line,
     LookedFor,
     Marked,
@@ -160,10 +161,24 @@ def _trace_every_line() -> None:
         code = frame.f_code
         if code.co_name.startswith("assert") and frame.f_back and frame.f_back.f_code.co_filename.startswith(ROOT):
             record(Asserted())
-        return on_line if code.co_filename.startswith(ROOT) else None
+        if code.co_filename.startswith(ROOT):
+            return on_line
+        if code.co_name == "__init__" and code.co_argcount:
+            _on_instance(type(frame.f_locals.get(code.co_varnames[0])))
+        return None
 
     threading.settrace(on_call)
     sys.settrace(on_call)
+
+
+def _on_instance(of_class: type) -> None:
+    """Log the project's classes among this one and its bases. No metaclass or module gets to run code for that."""
+    for each in type.__getattribute__(of_class, "__mro__"):
+        module = type.__getattribute__(each, "__dict__").get("__module__")
+        loaded = sys.modules.get(module) if type(module) is str else None
+        file = vars(loaded).get("__file__") if type(loaded) is type(sys) else None
+        if type(file) is str and file.startswith(ROOT):
+            record(Instantiated(file[len(ROOT) :], type.__getattribute__(each, "__name__")))
 
 
 class _LineMarkers(instrument.Instrument):
