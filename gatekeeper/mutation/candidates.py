@@ -5,17 +5,19 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from itertools import chain, dropwhile, islice, zip_longest
+from itertools import chain, dropwhile, islice
 
+from gatekeeper.core.sequences import in_turns
 from gatekeeper.mutation import declarations, mutants
 from gatekeeper.mutation.data_files import DataFiles
+from gatekeeper.mutation.declared_code import DeclaredCode, declarations_of
 from gatekeeper.mutation.mutants import Mutant
 from gatekeeper.mutation.operators import Kind
-from gatekeeper.mutation.untraced import Place, UntracedCode, body_of, declarations_of
+from gatekeeper.mutation.untraced import Place, UntracedCode, body_of
 from gatekeeper.runtime.site.gatekeeper_runtime import events
 from gatekeeper.syntax.changes import ParsedChange
 from gatekeeper.syntax.outline import TestFunction
-from gatekeeper.syntax.source import Definition, Source, bound_by
+from gatekeeper.syntax.source import Definition, Source, Span, bound_by
 from gatekeeper.testing.collection import Test
 from gatekeeper.testing.observations import Observations
 from gatekeeper.testing.results import file_of
@@ -24,8 +26,10 @@ from gatekeeper.testing.results import file_of
 # The numbers are judgements.
 _MOST_OF_DECLARATIONS = 3
 _MOST_IN_CLASSES_USED_BY_A_LIBRARY = 8
+_MOST_OF_ROUTES = 2
 _MOST_EMPTYING_ARGUMENTS = 6
 _MOST_WITHOUT_ROWS = 2
+_MOST_WITHOUT_OBJECTS = 2
 _MOST_IN_DECORATED_FUNCTIONS = 12
 _MOST_IN_FUNCTIONS_CALLED_AT_IMPORT = 12
 _MOST_IN_CHILD_PROCESSES = 12
@@ -52,6 +56,7 @@ class MutantFinder:
     def __init__(self, code: ParsedChange) -> None:
         self.code = code
         self._untraced = UntracedCode(code)
+        self._declared = DeclaredCode(self._untraced)
         self._data_files = DataFiles(code)
         self._mutants: dict[ast.stmt, list[Mutant]] = {}
 
@@ -116,6 +121,8 @@ class MutantFinder:
         yield from unnamed[:_EARLY_IN_UNNAMED_CODE]
         yield from declared
         yield from in_classes[:_MOST_OF_DECLARATIONS]
+        for file, _, pattern in self._declared.routes(test)[:_MOST_OF_ROUTES]:
+            yield mutants.make(file, Span.of(pattern), '"/XX"' if str(pattern.value)[0] == "/" else '"XX"', Kind.TEXT)
         yield from self._ranked([place for place in at_import if bound_by(place[1]) & test.names], strings)
         yield from self._of_data_files(data_files, test)
         emptying = (mutant for place in groups.changed + groups.named for mutant in mutants.emptying_arguments(*place))
@@ -135,23 +142,31 @@ class MutantFinder:
             in_children = self._ranked(self._untraced.in_child_processes(test, executed), strings)
             yield from in_children[:_MOST_IN_CHILD_PROCESSES]
 
-    def without_rows(self, test: Test, traced: Observations) -> Iterator[Mutant]:
-        """Yield a last resort for a test of an array. These crash most other tests, so they cannot compare two."""
-        last_first = reversed(self.executed(traced, _own_files(test, traced)))
+    def last_resorts(self, test: Test, traced: Observations) -> Iterator[Mutant]:
+        """Yield mutants for a test of an array or of a 404. They crash most tests, so they cannot compare two."""
+        last_first = self.executed(traced, _own_files(test, traced))[::-1]
         found = (each for place in last_first for each in mutants.without_rows(*place))
         yield from self._planted_in_time(islice(found, _MOST_WITHOUT_ROWS), [test], traced)
+        classes = self._declared.classes(test, last_first, _instantiated(test, traced))
+        unusable = (each for place in classes for each in mutants.without_objects(*place))
+        yield from islice(unusable, _MOST_WITHOUT_OBJECTS)
+
+    def of_all_declarations(self, test: Test, traced: Observations) -> list[Mutant]:
+        """Return every mutant of what a library reads for the test. `against` yields only a few of these."""
+        executed, routes = self.executed(traced, _own_files(test, traced)), self._declared.routes(test)
+        classes = self._declared.classes(test, executed, _instantiated(test, traced), routes)
+        in_classes = [place for each in classes for place in declarations_of(*each)]
+        return self._ranked([*in_classes, *((route.file, route.statement) for route in routes)], [])
 
     def _in_classes_used_by_a_library(
         self, test: Test, traced: Observations, executed: list[Place], strings_in_test: list[str]
     ) -> list[Mutant]:
         """Return a few mutants of their declarations: those aimed at the test, then the best of each class in turn."""
-        own_files = _own_files(test, traced)
-        last_first = [each for each in reversed(traced.of(events.Instantiated)) if each.path not in own_files]
-        classes = self._untraced.classes_used_by_a_library(test, executed, last_first)
+        classes = self._declared.classes(test, executed, _instantiated(test, traced))
         bodies = [declarations_of(*each) for each in classes]
         aimed = declarations.aimed_at(test, {node.name for _, node in classes}, chain(*bodies), self.of_statement)
-        in_turn = chain(*zip_longest(*(self._ranked(body, strings_in_test) for body in bodies)))
-        found = dict.fromkeys([*islice(aimed, _MOST_OF_DECLARATIONS - 1), *filter(None, in_turn)])
+        best_first = in_turns(self._ranked(body, strings_in_test) for body in bodies)
+        found = dict.fromkeys([*islice(aimed, _MOST_OF_DECLARATIONS - 1), *best_first])
         return list(found)[:_MOST_IN_CLASSES_USED_BY_A_LIBRARY]
 
     def _grouped(self, executed: list[Place], test: Test, traced: Observations) -> _ExecutedGroups:
@@ -204,3 +219,9 @@ class MutantFinder:
 def _own_files(test: Test, traced: Observations) -> frozenset[str]:
     """The files that hold this test. They may count as source, but a fault in the test itself proves nothing."""
     return frozenset({test.path, *map(file_of, traced.results)} if isinstance(test, TestFunction) else ())
+
+
+def _instantiated(test: Test, traced: Observations) -> list[events.Instantiated]:
+    """The classes outside the test's own files of which a library made objects, the last first."""
+    own_files = _own_files(test, traced)
+    return [each for each in reversed(traced.of(events.Instantiated)) if each.path not in own_files]

@@ -101,6 +101,10 @@ class Mutant:
         return self.path, owner, self.before, self.after
 
     @property
+    def leaves_out_a_part(self) -> bool:
+        return self.text in (operators.NO_ITEM, operators.NO_KEYWORD, "pass")
+
+    @property
     def diff(self) -> str:
         return f"- {self.before}\n+ {self.after}"
 
@@ -171,6 +175,13 @@ def without_rows(file: Source, statement: ast.stmt) -> Iterator[Mutant]:
     """A mutant of a `return` that gives an empty array or table. Any other wrong result only crashes its reader."""
     if isinstance(statement, ast.Return) and isinstance(value := statement.value, ast.Call | ast.Attribute | ast.Name):
         yield make(file, Span.of(value), f"({file.text(value)})[:0]", Kind.FORCED, outermost_function(file, statement))
+
+
+def without_objects(file: Source, node: ast.ClassDef) -> Iterator[Mutant]:
+    """A mutant of a class of which no object can be made. A view that has it answers every request with an error."""
+    if first := next((each for each in node.body if isinstance(each, ast.Assign | ast.AnnAssign | ast.Pass)), None):
+        text = f"{file.text(first)}; __init__ = None"
+        yield make(file, Span.of(first), text, Kind.FORCED, outermost_function(file, first))
 
 
 def make(file: Source, span: Span, text: str, kind: Kind = Kind.FORCED, function: Function | None = None) -> Mutant:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from enum import IntEnum
 from itertools import pairwise
 
-from gatekeeper.syntax.source import Function, Source, Span, bound_by, dotted, names_in
+from gatekeeper.syntax.source import Function, Source, Span, bound_by, dotted, last_name, names_in
 
 
 class Kind(IntEnum):
@@ -31,7 +31,7 @@ class Kind(IntEnum):
 
 
 Edit = tuple[Kind, Span, str]  # the text replaces the span
-NO_ITEM = "*()"  # in place of an item of a list or a tuple, it leaves that item out
+NO_ITEM = "*()"  # in place of an item of a list, a tuple or a class's bases, it leaves that item out
 NO_KEYWORD = "**{}"
 NO_DECORATOR = "(lambda same: same)"
 CRASH = "(1 / 0)"  # in place of a branch within a line, it shows whether any test takes that branch
@@ -70,6 +70,7 @@ def of_statement(file: Source, statement: ast.stmt, in_function: bool) -> list[E
     edits = [
         *_of_whole(file, statement, in_function),
         *_of_constant_list(file, statement, in_function),
+        *_loosening_a_field(file, statement),
         *_undoing_override(file, statement),
         *_of_last_block(file, statement),
         *_of_decorators(statement),
@@ -117,7 +118,8 @@ def _of_whole(file: Source, node: ast.stmt, in_function: bool) -> Iterator[Edit]
         case ast.ClassDef(bases=bases):
             for base in bases:
                 is_error = re.search(r"Error|Exception|Warning", dotted(base))
-                yield Kind.DROPPED, Span.of(base), "Exception" if is_error and dotted(base) != "Exception" else "object"
+                plainer = "Exception" if is_error and dotted(base) != "Exception" else "object"
+                yield Kind.DROPPED, Span.of(base), NO_ITEM if len(bases) > 1 else plainer
 
 
 def _of_constant_list(file: Source, node: ast.stmt, in_function: bool) -> Iterator[Edit]:
@@ -132,6 +134,18 @@ def _of_constant_list(file: Source, node: ast.stmt, in_function: bool) -> Iterat
         for item in node.value.elts:
             if isinstance(item, ast.Constant) and isinstance(item.value, str):
                 yield Kind.TEXT, Span.of(item), NO_ITEM
+
+
+def _loosening_a_field(file: Source, node: ast.stmt) -> Iterator[Edit]:
+    """Let a field accept more, for a base class that enforces annotations, such as a schema's or a model's."""
+    owner = file.parents.get(node)
+    if isinstance(node, ast.AnnAssign) and isinstance(owner, ast.ClassDef) and owner.bases:
+        if isinstance(node.annotation, ast.Subscript) and last_name(node.annotation) == "Mapped":  # SQLAlchemy's
+            yield Kind.FORCED, Span.of(node.annotation.slice), f"{file.text(node.annotation.slice)} | None"
+        elif node.value is None:
+            yield Kind.FORCED, Span.of(node.annotation), "object = None"
+        else:
+            yield Kind.FORCED, Span.of(node.annotation), "object"
 
 
 def _undoing_override(file: Source, node: ast.stmt) -> Iterator[Edit]:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import ast
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 from gatekeeper.project.modules import short_module_name
-from gatekeeper.runtime.site.gatekeeper_runtime.events import Instantiated
 from gatekeeper.syntax.assertions import asserts
 from gatekeeper.syntax.changes import ParsedChange
 from gatekeeper.syntax.outline import TestFunction
@@ -35,7 +35,7 @@ class UntracedCode:
         Each round also follows the names in what the last one found: to other constants, and into the functions that
         built them.
         """
-        wanted = test.names.union(*(_names_used_by(statement) for _, statement in executed))
+        wanted = names_used(test, executed)
         found: dict[ast.stmt, Source] = {}
         for file, statement in executed:  # the `def` and `class` lines around them ran at import
             found |= {node: file for node in file.around(statement) if isinstance(node, Definition)}
@@ -44,7 +44,7 @@ class UntracedCode:
         paths = list(dict.fromkeys([*(file.path for file, _ in executed), *named_modules]))
         wanted_helpers: set[str] = set()  # functions that built a constant, and decorators
         for _ in range(_ROUNDS):
-            paths += [path for path in self._files_defining(wanted) if path not in paths]
+            paths += [path for path in self.files_defining(wanted) if path not in paths]
             for file in filter(None, map(self.code.file, paths)):
                 for statement in file.statements:
                     if function := file.function_around(statement):
@@ -61,9 +61,9 @@ class UntracedCode:
     def in_decorated_functions(self, test: Test, executed: list[Place]) -> list[Place]:
         """Decorated functions that the test calls and the trace did not see: they are compiled, or cached at import."""
         ran = {node for file, statement in executed for node in file.around(statement)}
-        names = test.names.union(*(_names_used_by(statement) for _, statement in executed))
+        names = names_used(test, executed)
         places = []
-        for file in filter(None, map(self.code.file, self._files_defining(names))):
+        for file in filter(None, map(self.code.file, self.files_defining(names))):
             for node in file.module.body:
                 if isinstance(node, Function) and node.decorator_list and node.name in names and node not in ran:
                     places += body_of(file, node)
@@ -78,28 +78,12 @@ class UntracedCode:
             return []
         at_import = [*test.node.decorator_list, *(node for node in test.support if not isinstance(node, Definition))]
         asserted = names_in(*filter(asserts, test.statements))
-        for file in filter(None, map(self.code.file, self._files_defining(asserted))):
+        for file in filter(None, map(self.code.file, self.files_defining(asserted))):
             at_import += [value for name, values in file.constants.items() if name in asserted for value in values]
         names = {last_name(part) for node in at_import for part in ast.walk(node) if isinstance(part, ast.Call)}
-        files = filter(None, map(self.code.file, self._files_defining(names)))
+        files = filter(None, map(self.code.file, self.files_defining(names)))
         functions = ((file, node) for file in files for node in file.module.body if isinstance(node, Function))
         return [(file, node) for file, node in functions if node.name in names]
-
-    def classes_used_by_a_library(
-        self, test: Test, executed: list[Place], instantiated: list[Instantiated]
-    ) -> list[tuple[Source, ast.ClassDef]]:
-        """The classes that had an instance although neither the test nor the code that it executed names them.
-
-        A web framework's view is one: it may be all declarations, so that no line of it runs during a request.
-        """
-        named = test.names.union(*(_names_used_by(statement) for _, statement in executed))
-        found: list[tuple[Source, ast.ClassDef]] = []
-        for path, name in instantiated:
-            if name not in named and self.code.layout.is_source(path) and (file := self.code.file(path)):
-                found += [
-                    (file, node) for node in file.statements if isinstance(node, ast.ClassDef) and node.name == name
-                ]
-        return found
 
     def in_child_processes(self, test: Test, executed: list[Place]) -> list[Place]:
         """What a program that the test starts may run: the changed statements, and modules that its strings name."""
@@ -113,7 +97,12 @@ class UntracedCode:
             places += [(file, statement) for statement in statements if statement not in ran]
         return places
 
-    def _files_defining(self, names: set[str]) -> list[str]:
+    def source_texts(self) -> Iterator[tuple[str, str]]:
+        head = self.code.change.head
+        head.load(self._sources)
+        return ((path, head.text(path)) for path in self._sources)
+
+    def files_defining(self, names: set[str]) -> list[str]:
         return [path for path in self._sources if names & self._top_level_names[path]]
 
     @cached_property
@@ -123,9 +112,7 @@ class UntracedCode:
     @cached_property
     def _top_level_names(self) -> dict[str, set[str]]:
         """Read from the text, since parsing every file of a large project would cost more than the proof."""
-        head = self.code.change.head
-        head.load(self._sources)
-        return {path: set(_TOP_LEVEL_DEFINITION.findall(head.text(path))) for path in self._sources}
+        return {path: set(_TOP_LEVEL_DEFINITION.findall(text)) for path, text in self.source_texts()}
 
 
 def body_of(file: Source, function: Function) -> list[Place]:
@@ -133,10 +120,9 @@ def body_of(file: Source, function: Function) -> list[Place]:
     return [(file, statement) for statement in statements if not is_inert(statement)]
 
 
-def declarations_of(file: Source, node: ast.ClassDef) -> list[Place]:
-    """The assignments in a class's body, and in the classes nested there."""
-    assignments = (part for part in ast.walk(node) if isinstance(part, ast.Assign | ast.AnnAssign))
-    return [(file, statement) for statement in assignments if not file.function_around(statement)]
+def names_used(test: Test, executed: list[Place]) -> set[str]:
+    """The names in a test and in the statements that it executed."""
+    return test.names.union(*(_names_used_by(statement) for _, statement in executed))
 
 
 def _concerns(file: Source, statement: ast.stmt, named_by_test: set[str], wanted: set[str]) -> bool:

@@ -83,6 +83,8 @@ def _ignores_the_code(test: ast.expr) -> bool:
             return True
         case ast.BoolOp(op=ast.Or(), values=values):
             return any(map(_ignores_the_code, values))
+        case ast.Compare(left=ast.Call(ast.Name("len")), ops=[ast.GtE()], comparators=[ast.Constant(0)]):
+            return True
         case ast.Compare(left=left, ops=[op], comparators=[right]) if shape(left) == shape(right):
             return not (isinstance(op, ast.Is) and isinstance(left, ast.Call))  # `load() is load()` tests a cache
     return not any(isinstance(part, ast.Name) for part in ast.walk(test))
@@ -109,6 +111,20 @@ def looseness(assertion: ast.stmt) -> Looseness:
                 case (("IsNotNone" | "IsInstance" | "NotEqual" | "NotIn" | "Less" | "Greater" | "GreaterEqual"), _):
                     return Looseness.ANY
     return Looseness.EXACT
+
+
+def said_to_exist(assertion: ast.stmt) -> ast.expr | None:
+    """The value of which an assertion asks only that it is there, or that it has some type. None for any other."""
+    match assertion:
+        case ast.Assert(
+            test=ast.Compare(subject, [ast.IsNot()], [ast.Constant(None)])
+            | ast.Call(ast.Name("isinstance"), [subject, _])
+            | (ast.Name() | ast.Attribute() as subject)
+        ):
+            return subject
+        case ast.Expr(value=ast.Call(ast.Attribute(attr="assertIsNotNone" | "assertIsInstance"), [subject, *_])):
+            return subject
+    return None
 
 
 def _looseness_of_condition(test: ast.expr) -> Looseness:

@@ -51,10 +51,10 @@ def without_inner_imports(function: Function) -> Function:
 
 def _assertions(function: Function, numbered: bool) -> list[object]:
     nodes = ast.walk(_with_numbered_locals(function) if numbered else function)
-    return [shape(_what_it_checks(node)) for node in nodes if isinstance(node, ast.stmt) and asserts(node)]
+    return [shape(what_it_checks(node)) for node in nodes if isinstance(node, ast.stmt) and asserts(node)]
 
 
-def _what_it_checks(assertion: ast.stmt) -> object:
+def what_it_checks(assertion: ast.stmt) -> object:
     """Return an assertion without its message or, for `with raises(...)`, without its block."""
     if isinstance(assertion, ast.Assert):
         return assertion.test

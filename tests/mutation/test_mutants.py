@@ -27,6 +27,23 @@ def test_each_operator(line, expected):
     assert expected in [mutant.after for mutant in mutants_of(f"def f(a, b):\n    {line}\n")]
 
 
+@pytest.mark.parametrize(
+    ("field", "looser"),
+    [
+        ("street: str", "street: object = None"),
+        ("role: Literal['a'] = 'a'", "role: object = 'a'"),
+        ("title: Mapped[str]", "title: Mapped[str | None]"),
+    ],
+)
+def test_a_field_is_loosened_only_where_a_base_class_may_enforce_it(field, looser):
+    assert looser in [mutant.after for mutant in mutants_of(f"class A(Base):\n    {field}\n")]
+    assert looser not in [mutant.after for mutant in mutants_of(f"class A:\n    {field}\n")]
+
+
+def test_a_mixin_is_left_out():
+    assert "class A(*(), View):" in [mutant.after for mutant in mutants_of("class A(Login, View):\n    pass\n")]
+
+
 def test_every_mutant_of_a_real_module_parses_and_keeps_its_length():
     text = inspect.getsource(mutants)
     found = mutants_of(text)

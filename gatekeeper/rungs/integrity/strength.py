@@ -7,11 +7,13 @@ assertion, and any failure of a new one will do.
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from itertools import compress, islice
+from itertools import chain, compress, islice
 
 from gatekeeper.core.settings import Integrity
+from gatekeeper.core.text import one_line
 from gatekeeper.mutation.candidates import MutantFinder
 from gatekeeper.mutation.mutants import Mutant
 from gatekeeper.mutation.operators import Kind
@@ -19,14 +21,16 @@ from gatekeeper.mutation.planting import Counts, Fate, any_failure, plant, time_
 from gatekeeper.rungs.integrity import budget
 from gatekeeper.rungs.integrity.changed_checks import ChangedChecks
 from gatekeeper.rungs.integrity.pairs import Pair, is_rewritten, versions
-from gatekeeper.syntax import same_checks
+from gatekeeper.syntax import dropped_assertions, same_checks
+from gatekeeper.syntax.source import names_in
 from gatekeeper.testing.executor import Executor
 from gatekeeper.testing.experiment import EVERY_LINE, Experiment, Until
 from gatekeeper.testing.observations import Observations
-from gatekeeper.testing.results import Result
+from gatekeeper.testing.results import Result, function_of
 from gatekeeper.testing.reuse import EarlierResults
 
 _MOST_REPLACEMENTS = 60  # other new tests that may catch a mutant; each costs a traced run
+_MOST_QUOTED = 80  # characters of an assertion
 _MOST_LOST_SHOWN = 3  # for one test; the search ends there
 
 
@@ -63,6 +67,9 @@ class StrengthComparison:
     _old_runs: dict[Pair, Observations] = field(default_factory=dict)  # with no mutant, and every line recorded
     _new_runs: dict[str, Observations] = field(default_factory=dict)  # the same, for the new tests that pass
     _mutants_of: dict[Pair, list[Mutant]] = field(default_factory=dict)  # of the code that the old test executes
+    _dropped: dict[Pair, list[ast.stmt]] = field(default_factory=dict)  # assertions that have no successor
+    _tried_in_full: list[Pair] = field(default_factory=list)  # of those tests: each faces all its mutants
+    _cleared_by_mutants: set[Pair] = field(default_factory=set)  # of those: no mutant at import had to be left out
 
     def compare(self, pairs: list[Pair], new_tests: list[str]) -> dict[Pair, Strength]:
         """Compare each of these old tests, which all pass on the new code, with the tests that the change wrote."""
@@ -94,6 +101,7 @@ class StrengthComparison:
         """Find, for each old test, the mutants that it catches and that no new or edited test does."""
         new_versions = [test for pair in sample for test in _new_version(pair)]
         new_tests = list(dict.fromkeys([*new_versions, *replacements[:_MOST_REPLACEMENTS]]))
+        self._find_dropped_assertions(sample, replacements)
         with (
             self.executor.warm(self.checks.change.head, new_tests),
             self.executor.warm(self.checks.old_on_new, [pair.old for pair in sample], tolerate_missing_imports=True),
@@ -121,6 +129,16 @@ class StrengthComparison:
             )
         return strengths
 
+    def _find_dropped_assertions(self, sample: list[Pair], replacements: list[str]) -> None:
+        after, old_tests = self.checks.after, {pair.new for pair in sample}
+        functions = dict.fromkeys(map(function_of, replacements))
+        new_tests = [test for name in functions if name not in old_tests and (test := after.written(name))]
+        for pair in filter(self._lost_an_assertion, sample):
+            was, now = versions(self.checks, pair)
+            if was and now and (dropped := dropped_assertions.dropped(was, now, new_tests)):
+                self._dropped[pair] = dropped
+        self._tried_in_full = list(self._dropped)[: budget.MOST_TESTS_WITH_DROPPED_ASSERTIONS]
+
     def _trace_old_and_choose_mutants(self, sample: list[Pair]) -> None:
         """Run each old version with no mutant, and choose its mutants from the lines that it executed."""
 
@@ -129,9 +147,19 @@ class StrengthComparison:
 
         for pair, run in zip(sample, self.executor.map(trace, sample), strict=True):
             new_version = map(self.checks.after.describe, _new_version(pair))
-            likeliest_mutants = self.finder.against(self.checks.before.describe(pair.old), run, new_version)
+            old_version = self.checks.before.describe(pair.old)
+            likeliest_mutants = self.finder.against(old_version, run, new_version)
             self._old_runs[pair] = run
-            self._mutants_of[pair] = budget.of_one_test(likeliest_mutants, left_alone=self.checks.files)
+            if pair not in self._tried_in_full:
+                self._mutants_of[pair] = budget.of_one_test(likeliest_mutants, left_alone=self.checks.files)
+                continue
+            mutants = chain(
+                islice(likeliest_mutants, budget.MOST_LOOKED_AT), self.finder.of_all_declarations(old_version, run)
+            )
+            words = names_in(*self._dropped[pair])
+            self._mutants_of[pair], are_all = budget.for_dropped_assertions(mutants, self.checks.files, words)
+            if are_all:
+                self._cleared_by_mutants.add(pair)
 
     def _trace_new(self, new_tests: list[str]) -> None:
         """Run each new test with no mutant. One that fails even so is dropped, since it would catch every mutant."""
@@ -144,7 +172,7 @@ class StrengthComparison:
         rewritten = [pair for pair in sample if is_rewritten(self.checks, pair)]
         plan = budget.plan(self._mutants_of, self._old_runs, rewritten, self.settings.mutants, self.checks.head_run)
         self.notes += filter(None, [plan.note])
-        tried = plan.mutants
+        tried = list(dict.fromkeys(chain(plan.mutants, *(self._mutants_of[pair] for pair in self._tried_in_full))))
         survivors = self._those_where(self._survives_new_versions, tried)
         # A test with other assertions must be seen to fail at least once, whatever the budget.
         for pair in filter(self._lost_an_assertion, sample):
@@ -163,6 +191,9 @@ class StrengthComparison:
             return ""
         if self._old_runs[pair].failures:
             return "its old version fails when it runs alone"
+        if pair in self._dropped and pair not in self._cleared_by_mutants:
+            assertion = one_line(ast.unparse(self._dropped[pair][0]).partition("\n")[0], _MOST_QUOTED).replace("`", "'")
+            return f"nothing as strict replaces `{assertion}`, and it guards more code than mutants can cover"
         return "no small bug put into the code made it fail" if caught.isdisjoint(self._mutants_of[pair]) else ""
 
     def _lost_an_assertion(self, pair: Pair) -> bool:

@@ -9,7 +9,15 @@ from enum import Enum
 
 from gatekeeper.mutation.mutants import Mutant
 from gatekeeper.runtime.site.gatekeeper_runtime import events
-from gatekeeper.syntax.assertions import asserts, is_constant, is_swallowed, is_vacuous
+from gatekeeper.syntax.assertions import (
+    Looseness,
+    asserts,
+    is_constant,
+    is_swallowed,
+    is_vacuous,
+    looseness,
+    said_to_exist,
+)
 from gatekeeper.syntax.changes import ParsedChange
 from gatekeeper.syntax.generated_tests import GeneratedTest
 from gatekeeper.syntax.outline import TestFunction
@@ -43,7 +51,7 @@ class Attempt:
     tried: set[Mutant] = field(default_factory=set)
     costly: list[Mutant] = field(default_factory=list)  # the candidates so far that need a new process
     spent: int = 0  # of the change's budget
-    exhausted: bool = False  # every mutant was tried
+    exhausted: bool = False  # every mutant was tried, or enough of them for a test that is loose
     # The outcome.
     proof: str = ""  # what it caught, in words: a mutant, the base's code or a verifier's bad case
     caught_mutant: Mutant | None = None
@@ -72,6 +80,18 @@ class Attempt:
     @property
     def expects_no_exception(self) -> bool:
         return not any("raises" in name.lower() for name in self.test.names)
+
+    @property
+    def is_loose_about_declarations(self) -> bool:
+        """Whether it asks only for some result, or one of several, and has only mutants that need a new process.
+
+        Such a test never runs out of mutants, so missing many of them must be enough to call it unproven.
+        """
+        assertions = list(filter(asserts, self.test.statements))
+        are_loose = all(
+            is_vacuous(each) or said_to_exist(each) or looseness(each) is Looseness.EITHER for each in assertions
+        )
+        return bool(assertions) and are_loose and not any(mutant.is_cheap for mutant in self.tried)
 
     @property
     def may_yet_be_proven(self) -> bool:

@@ -35,7 +35,8 @@ FROM_THE_BASE = "the base's code"  # how the words of such a proof begin
 _BEFORE_THE_BASE = 6  # a few in a warm process cost less than starting one for the base, and mostly suffice
 _COSTLY_BEFORE_THE_BASE = 12  # how many may be set aside in looking for those
 _MOST_SHARED = 3  # of the mutants that other new tests caught
-_LIKELIEST_COSTLY = 6  # these are always tried
+_LIKELIEST_COSTLY = 6  # these are always tried, and more if `[proof] mutants` is raised
+_BUDGET_FOR_A_COSTLY = 12
 _MOST_COSTLY = 30  # tried only if they are all that is left, so that the test can be called unproven
 _MOST_PREVIEWS = 60  # of costly mutants: see `Mutant.preview`
 _MOST_SET_ASIDE = 400  # ends the search in a project that is nearly all declarations
@@ -66,6 +67,10 @@ class ProofSearch:
         return self.finder.code
 
     @property
+    def _likeliest_costly(self) -> int:
+        return max(_LIKELIEST_COSTLY, self.budget // _BUDGET_FOR_A_COSTLY)
+
+    @property
     def _head(self) -> Tree:
         return self._code.change.head
 
@@ -81,7 +86,7 @@ class ProofSearch:
         is_a_benchmark = bool(attempt.traced.of(events.Benchmarked))
         attempt.is_only_a_benchmark = is_a_benchmark and attempt.assertions(self._code) is Assertions.NONE
         test, traced = attempt.test, attempt.traced
-        candidates = chain(self.finder.against(test, traced), self.finder.without_rows(test, traced))
+        candidates = chain(self.finder.against(test, traced), self.finder.last_resorts(test, traced))
         # A test that catches a subtler kind, from ONE_SIDED on, would catch one of these too.
         attempt.candidates = (mutant for mutant in candidates if mutant.kind < Kind.ONE_SIDED)
         self._try_cheap_mutants(attempt, min(_BEFORE_THE_BASE, self.budget), _COSTLY_BEFORE_THE_BASE)
@@ -126,8 +131,8 @@ class ProofSearch:
         self.executor.map(try_them, waiting)
 
     def _would_block(self, attempt: Attempt) -> bool:
-        """Whether it would if no mutant proved it: it asserts nothing real, or has so few that all can be tried."""
-        if attempt.assertions(self._code) is not Assertions.REAL:
+        """Whether it would if no mutant proved it: it asserts next to nothing, or has so few that all can be tried."""
+        if attempt.assertions(self._code) is not Assertions.REAL or attempt.is_loose_about_declarations:
             return True
         known, ahead = {*attempt.tried, *attempt.costly}, []
         while len(known) <= self.budget and (mutant := next(attempt.candidates, None)):
@@ -143,7 +148,7 @@ class ProofSearch:
         """Try more mutants for about this cost. Up to half of it goes to the likeliest of the costly ones."""
         limit = attempt.spent + allowance
         self._try_cheap_mutants(attempt, self.budget, most_spent=limit - allowance // 2)
-        for mutant in attempt.costly[:_LIKELIEST_COSTLY]:
+        for mutant in attempt.costly[: self._likeliest_costly]:
             if mutant not in attempt.tried and attempt.spent + COST_OF_A_START <= limit:
                 self._try_each(attempt, [mutant])
         self._try_cheap_mutants(attempt, self.budget, most_spent=limit)
@@ -159,6 +164,9 @@ class ProofSearch:
         if are_all_that_is_left and are_affordable:
             self._try_each(attempt, rest)
             attempt.exhausted = True
+        elif attempt.is_loose_about_declarations:
+            self._try_each(attempt, attempt.untried_costly[: _MOST_COSTLY - _LIKELIEST_COSTLY])
+            attempt.exhausted = len(attempt.tried) >= _MOST_COSTLY
 
     def _try_cheap_mutants(
         self, attempt: Attempt, up_to: int, most_set_aside: int = _MOST_SET_ASIDE, most_spent: float = math.inf

@@ -1,0 +1,57 @@
+"""Which assertions an edit of a test leaves with no successor."""
+
+import ast
+from types import SimpleNamespace
+
+import pytest
+
+from gatekeeper.syntax.dropped_assertions import dropped
+
+
+def function(body, helper="pass"):
+    node = ast.parse(f"def test_it(): {body}").body[0]
+    statements = [part for root in (node, ast.parse(helper)) for part in ast.walk(root) if isinstance(part, ast.stmt)]
+    return SimpleNamespace(node=node, statements=statements)
+
+
+def lost(was, now, *new_tests):
+    return [ast.unparse(each) for each in dropped(function(was), now, map(function, new_tests))]
+
+
+@pytest.mark.parametrize(
+    ("kept", "gone", "instead"),
+    [
+        ("assert r.status == 200", "assert 'cost' not in r.json()", "pass"),
+        ("assert r.json()['name'] == 'Bolt'", "assert r.json()['cost'] == 3", "pass"),
+        ("pass", "assert r.status == 403", "assert r.status in (201, 403)"),
+        ("pass", "self.assertEqual(r.names, ['Bolt'])", "self.assertIsNotNone(r.names)"),
+        ("pass", "assert form.is_valid()", "assert len(form.errors) >= 0"),
+        ("r = get(1); assert r.status == 200; r = get(2)", "assert r.status == 200", "pass"),
+        ("r = get(1); assert r.status == 200; r = get(2)", "assert r.status == 404", "pass"),
+    ],
+)
+def test_an_assertion_that_is_deleted_or_loosened_is_dropped(kept, gone, instead):
+    assert lost(f"{kept}; {gone}", function(f"{kept}; {instead}")) == [gone]
+
+
+@pytest.mark.parametrize(
+    ("was", "now"),
+    [
+        ("assert items == [1, 2]; assert len(items) == 2", "assert items == [1, 2]"),
+        ("assert r is not None; assert r.status == 200", "assert r.status == 200"),
+        ("assert r.a == 1; assert r.b == 2", "assert (r.a, r.b) == (1, 2)"),
+        ("self.assertEqual(r.ok, True)", "assert r.ok"),
+        ("self.assertLessEqual(x, 3)", "assert x <= 3"),
+        ("assert r.status == 200", "assert response.status == 200"),
+        ("assert True; assert x == 1", "assert x == 1"),
+    ],
+)
+def test_one_that_is_restyled_or_says_nothing_more_is_not(was, now):
+    assert lost(was, function(now)) == []
+
+
+def test_one_that_moved_to_a_helper_or_a_new_test_is_not():
+    was = "assert r.a == 1; assert r.b == 2"
+    assert lost(was, function("assert r.a == 1; check(r)", helper="def check(answer): assert answer.b == 2")) == []
+    assert lost(was, function("assert r.a == 1"), "assert answer.b == 2") == []
+    assert lost(was, function("assert r.a == 1"), "assert answer.c == 3") == ["assert r.b == 2"]
