@@ -31,11 +31,11 @@ class DeclaredCode:
     untraced: UntracedCode
 
     def routes(self, test: Test) -> list[Route]:
-        """The calls outside functions that are given a part of a URL which the test spells, the longest part first."""
+        """The calls outside functions that are given a part of a URL which the test spells, the best match first."""
         urls = [text.partition("?")[0] + "/" for text in test.literals if isinstance(text, str) and text[:1] == "/"]
         found = [route for file in self._files_quoting(urls) for route in _possible_routes(file)]
         matching = [route for route in found if _fixed(route) and any(f"/{_fixed(route)}/" in url for url in urls)]
-        return sorted(matching, key=lambda route: -len(_fixed(route)))
+        return sorted(matching, key=lambda route: (not _ends_one_of(route, urls), -len(_fixed(route))))
 
     def classes(
         self, test: Test, executed: list[Place], instantiated: Iterable[Instantiated], routes: Iterable[Route] = ()
@@ -99,3 +99,9 @@ def _possible_routes(file: Source) -> Iterator[Route]:
 def _fixed(route: Route) -> str:
     found = _FIXED_START.match(str(route.pattern.value))
     return found[1].strip("/") if found else ""
+
+
+def _ends_one_of(route: Route, urls: list[str]) -> bool:
+    """Whether the whole pattern matches the end of a URL, with any text for each `{id}` or `<int:id>`."""
+    pieces = re.split(r"\{[^}]*\}|<[^>]*>", str(route.pattern.value).strip("^$/"))
+    return any(re.search(f"/{'[^/]*'.join(map(re.escape, pieces))}/+$", url) for url in urls)

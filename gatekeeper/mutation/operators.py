@@ -34,6 +34,7 @@ Edit = tuple[Kind, Span, str]  # the text replaces the span
 NO_ITEM = "*()"  # in place of an item of a list, a tuple or a class's bases, it leaves that item out
 NO_KEYWORD = "**{}"
 NO_DECORATOR = "(lambda same: same)"
+LOSES_A_VALUE = "; __getattribute__ = "  # see `with_lost_value`
 CRASH = "(1 / 0)"  # in place of a branch within a line, it shows whether any test takes that branch
 # For each operator: a pattern that finds it in the text, what replaces it, and the kind of that mutant.
 _SYMBOLS: dict[type[ast.AST], tuple[tuple[str, str, Kind], ...]] = {
@@ -179,7 +180,7 @@ def _of_decorators(node: ast.stmt) -> Iterator[Edit]:
 def with_lost_value(declaration: str, field: str, instead: str) -> str:
     """Return a field's declaration, followed by code that makes every read of that field give `instead`."""
     getter = f"lambda self, name: {instead} if name == {field!r} else object.__getattribute__(self, name)"
-    return f"{declaration}; __getattribute__ = {getter}"
+    return f"{declaration}{LOSES_A_VALUE}{getter}"
 
 
 def _is_used_in(file: Source, statement: ast.stmt) -> bool:

@@ -1,30 +1,93 @@
-"""Finds the assertions that an edit of a test dropped, or traded for looser ones."""
+"""Finds what an old test checked, and the tests that take its place do not seem to."""
 
 from __future__ import annotations
 
 import ast
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence, Set
+from dataclasses import dataclass
 from itertools import groupby
 
 from gatekeeper.syntax.assertions import Looseness, asserts, is_vacuous, looseness, said_to_exist
 from gatekeeper.syntax.outline import TestFunction, shape
 from gatekeeper.syntax.same_checks import what_it_checks
-from gatekeeper.syntax.source import BLOCKS, last_name
+from gatekeeper.syntax.source import BLOCKS, last_name, names_in
 
 
-def dropped(was: TestFunction, now: TestFunction, new_tests: Iterable[TestFunction]) -> list[ast.stmt]:
-    """Return the old assertions that have no successor. One that moved into one of the `new_tests` has one.
+@dataclass(frozen=True)
+class Loss:
+    """A guess from reading the code. It shows where to put mutants, and what to ask a person if they cannot tell."""
 
-    The list is empty if the test gained an assertion that may stand in for them, as when it was restyled.
-    """
-    moved = (statement for test in new_tests for statement in ast.walk(test.node))
-    gone = _without(ast.walk(was.node), [*now.statements, *moved])
-    lost = [each for each in gone if not is_vacuous(each) and not _follows_from(each, _neighbors(was, each, gone))]
-    gained = [each for each in _without(now.statements, was.statements) if not is_vacuous(each)]
-    if any(map(_equated, lost)):  # only an exact assertion stands in for an equality
-        gained = [each for each in gained if looseness(each) is Looseness.EXACT]
-    return [] if gained else lost
+    gone: list[ast.stmt]  # the assertions that no successor has, and that those beside them do not imply
+    is_replaced: bool  # the test gained an assertion that may stand in for them, as when it was restyled
+    is_loosened: bool  # it gained only looser ones in place of an equality
+    compares_objects: bool  # it gained an equality with a whole object, which checks fields without naming them
+    words: frozenset[str]  # the attributes, strings and numbers that no successor checks or uses any more
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the test plainly has less than it had."""
+        return bool(self.gone) and not self.is_replaced
+
+    @property
+    def mentions(self) -> set[str]:
+        """All the names and words of the assertions that are gone."""
+        return names_in(*self.gone)
+
+    def that_may_matter(self, declared: Set[str]) -> ast.stmt | None:
+        """Return an assertion that does not look redundant, if one is gone. `declared` are the names of fields."""
+        for assertion in self.gone:
+            had_data_of_its_own = not self.is_replaced and self.words & _strings_and_inputs(assertion)
+            had_a_field_of_its_own = not self.compares_objects and self.words & _words(assertion) & declared
+            if self.is_loosened or had_data_of_its_own or had_a_field_of_its_own:
+                return assertion
+        return None
+
+
+def loss(was: TestFunction, now: TestFunction | None, new_tests: Sequence[TestFunction]) -> Loss:
+    """Compare a test with its new version, if it has one, and with the `new_tests`, to which parts may have moved."""
+    own = now.statements if now else [each for test in new_tests for each in test.statements]
+    successors = [*filter(None, [now]), *new_tests]
+    statements = [each for test in successors for each in test.statements]
+    missing = _without(ast.walk(was.node), dict.fromkeys(statements))
+    gone = [each for each in missing if not (is_vacuous(each) or _follows_from(each, _neighbors(was, each, missing)))]
+    gained = [each for each in _without(dict.fromkeys(own), was.statements) if not is_vacuous(each)]
+    is_loosened = bool(gained) and any(map(_equated, gone)) and Looseness.EXACT not in map(looseness, gained)
+    unused = _words(*was.node.body) - _words(*(test.node for test in successors))
+    unchecked = _words(*gone) - _words_checked(successors, was)
+    sides = [side for each in gained for side in _equated(each)]
+    compares_objects = any(isinstance(side, ast.Call) and last_name(side)[:1].isupper() for side in sides)
+    return Loss(gone, bool(gained) and not is_loosened, is_loosened, compares_objects, frozenset(unused | unchecked))
+
+
+def _words_checked(successors: list[TestFunction], was: TestFunction) -> set[str]:
+    """The words that these tests may check. A string that was an input of the old test, and still is, is not one."""
+    old = {repr(shape(each)) for each in was.statements}
+    found = _words(*(decorator for test in successors for decorator in test.node.decorator_list))
+    for statement in (each for test in successors for each in test.statements):
+        if asserts(statement) or not (hasattr(statement, "body") or repr(shape(statement)) in old):
+            found |= _words(statement)
+        found |= {part.attr for part in ast.walk(statement) if isinstance(part, ast.Attribute)}
+    return found
+
+
+def _words(*nodes: ast.AST) -> set[str]:
+    found = set()
+    for part in (part for node in nodes for part in ast.walk(node)):
+        match part:
+            case ast.Attribute(attr=name) | ast.keyword(arg=str(name)):
+                found.add(name)
+            case ast.Constant(value=str() | int() | float() as value) if not isinstance(value, bool):
+                found.add(str(value))
+    return found
+
+
+def _strings_and_inputs(assertion: ast.stmt) -> set[str]:
+    """An assertion's strings and what it passes to the code, but not its message or a number that it expects."""
+    parts = list(ast.walk(assertion.test if isinstance(assertion, ast.Assert) else assertion))
+    calls = (part for part in parts if isinstance(part, ast.Call) and not last_name(part).startswith("assert"))
+    strings = (part for part in parts if isinstance(part, ast.Constant) and isinstance(part.value, str))
+    return _words(*strings, *(argument for call in calls for argument in (*call.args, *call.keywords)))
 
 
 def _without(nodes: Iterable[ast.AST], others: Iterable[ast.AST]) -> list[ast.stmt]:

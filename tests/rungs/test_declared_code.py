@@ -98,7 +98,7 @@ def test_among_many_declarations_only_a_loose_test_is_held(repo, plugins, assert
     [
         (swap(IS_PERMANENT, ""), {}, ["integrity/test-weakened"]),
         (swap("== 301", "in (301, 302)"), {}, ["integrity/test-weakened"]),
-        (swap(IS_PERMANENT, ""), MANY_DECLARATIONS, ["integrity/not-compared"]),
+        (swap("== 301", "in (301, 302)"), MANY_DECLARATIONS, ["integrity/not-compared"]),
         (swap("    assert response is not None\n", ""), MANY_DECLARATIONS, []),
         (swap("response.status_code == 301", "301 == response.status_code"), MANY_DECLARATIONS, []),
     ],

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from gatekeeper.syntax.dropped_assertions import dropped
+from gatekeeper.syntax.dropped_assertions import loss
 
 
 def function(body, helper="pass"):
@@ -15,7 +15,8 @@ def function(body, helper="pass"):
 
 
 def lost(was, now, *new_tests):
-    return [ast.unparse(each) for each in dropped(function(was), now, map(function, new_tests))]
+    found = loss(function(was), now, [*map(function, new_tests)])
+    return [ast.unparse(each) for each in found.gone if found.is_plain]
 
 
 @pytest.mark.parametrize(
@@ -55,3 +56,26 @@ def test_one_that_moved_to_a_helper_or_a_new_test_is_not():
     assert lost(was, function("assert r.a == 1; check(r)", helper="def check(answer): assert answer.b == 2")) == []
     assert lost(was, function("assert r.a == 1"), "assert answer.b == 2") == []
     assert lost(was, function("assert r.a == 1"), "assert answer.c == 3") == ["assert r.b == 2"]
+
+
+@pytest.mark.parametrize(
+    ("was", "now", "may_matter"),
+    [
+        ("assert r.ok; assert r.context['cl'].count == 1", "assert r.ok", True),
+        ("assert r.status == 403", "assert r.status in (201, 403)", True),
+        ("r = post({'public': 1}); assert not r.public", "r = post({'public': 1}); assert r.title == 'a'", True),
+        ("assert 'id' in body; assert body['id'] == 1", "assert body['id'] == 1", False),
+        ("assert len(r.data) == 2; assert [*r.data] == ['a', 'b']", "assert [*r.data] == ['a', 'b']", False),
+        ("assert r.status == 200; assertContains(r, 'a')", "assertContains(r, 'a')", False),
+        ("assert Form(1).ok; assert not Form(0).ok", "assert Form(1).ok", True),
+        ("assert r.public == 1", "assert r == Note(1)", False),
+        ("assert r.public == 1", "expected = {'public': 1}; assert vars(r) == expected", False),
+    ],
+)
+def test_a_lost_assertion_may_matter_if_it_alone_spoke_of_something(was, now, may_matter):
+    assert bool(loss(function(was), function(now), []).that_may_matter(declared={"id", "public"})) == may_matter
+
+
+def test_the_inputs_of_a_test_that_is_gone_are_among_its_lost_words():
+    was, merged = "assert post({'password': 'x'}) == 422", "assert post({'name': 'x'}) == 422"
+    assert loss(function(was), None, [function(merged)]).words == {"password"}

@@ -7,7 +7,6 @@ would let a busy machine change the verdict.
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Container, Iterable, Mapping
 from itertools import accumulate, islice
 from typing import NamedTuple
@@ -27,10 +26,6 @@ _LEAST_FOR_A_REWRITTEN_TEST = 3  # whatever the budget
 # A mutant of code that runs at import needs a new process.
 _MOST_AT_IMPORT = 4
 _MOST_AT_IMPORT_IF_NO_OTHERS = 12
-# A test that dropped an assertion faces all of its mutants, whatever the budget.
-MOST_TESTS_WITH_DROPPED_ASSERTIONS = 10
-_MOST_AT_IMPORT_FOR_ALL = 30
-_AT_IMPORT_IF_TOO_MANY = 6  # they cannot clear the test, but may show what it lost
 # Work is counted in small test cases.
 _WORK_FOR_A_MUTANT = 30  # what the budget allows, however small the suite is
 _LINES_IN_A_CASE = 100
@@ -58,22 +53,6 @@ def of_one_test(likeliest_first: Iterable[Mutant], left_alone: Container[str]) -
     """
     mutants = [each for each in dict.fromkeys(islice(likeliest_first, MOST_LOOKED_AT)) if each.path not in left_alone]
     return in_turns([mutant for mutant in mutants if mutant.kind is kind] for kind in Kind)[:_MOST_FOR_A_TEST]
-
-
-def for_dropped_assertions(
-    mutants: Iterable[Mutant], left_alone: Container[str], words: set[str]
-) -> tuple[list[Mutant], bool]:
-    """Choose the mutants for a test that dropped assertions. Also return whether all those at import are among them.
-
-    If those are too many, take a few whose lines have some of the assertions' `words`.
-    """
-    found = [each for each in dict.fromkeys(mutants) if each.path not in left_alone]
-    at_import = [each for each in found if each.function is None]
-    are_few = len(at_import) <= _MOST_AT_IMPORT_FOR_ALL
-    if not are_few:
-        at_import.sort(key=lambda each: (words.isdisjoint(re.findall(r"\w+", each.before)), not each.leaves_out_a_part))
-        del at_import[_AT_IMPORT_IF_TOO_MANY:]
-    return [*of_one_test((each for each in found if each.function), ()), *at_import], are_few
 
 
 def plan(

@@ -192,6 +192,8 @@ class OldTests:
             message = f"{gone} ran on the base and is gone"
             if lost and strength.has_replacements:
                 message += f"; no new or edited test catches the mutant {lost[0]}"
+            elif strength.why_unknown:
+                message += f"; {strength.why_unknown}"
             yield self._about(pair, "integrity/test-lost", message)
         elif lost:
             message = f"`{name_of(pair.new or pair.old)}` no longer catches {count(len(lost), 'mutant')}"

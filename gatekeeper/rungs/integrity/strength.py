@@ -20,9 +20,9 @@ from gatekeeper.mutation.operators import Kind
 from gatekeeper.mutation.planting import Counts, Fate, any_failure, plant, time_limit
 from gatekeeper.rungs.integrity import budget
 from gatekeeper.rungs.integrity.changed_checks import ChangedChecks
+from gatekeeper.rungs.integrity.lost_checks import LostChecks, Search
 from gatekeeper.rungs.integrity.pairs import Pair, is_rewritten, versions
 from gatekeeper.syntax import dropped_assertions, same_checks
-from gatekeeper.syntax.source import names_in
 from gatekeeper.testing.executor import Executor
 from gatekeeper.testing.experiment import EVERY_LINE, Experiment, Until
 from gatekeeper.testing.observations import Observations
@@ -67,9 +67,7 @@ class StrengthComparison:
     _old_runs: dict[Pair, Observations] = field(default_factory=dict)  # with no mutant, and every line recorded
     _new_runs: dict[str, Observations] = field(default_factory=dict)  # the same, for the new tests that pass
     _mutants_of: dict[Pair, list[Mutant]] = field(default_factory=dict)  # of the code that the old test executes
-    _dropped: dict[Pair, list[ast.stmt]] = field(default_factory=dict)  # assertions that have no successor
-    _tried_in_full: list[Pair] = field(default_factory=list)  # of those tests: each faces all its mutants
-    _cleared_by_mutants: set[Pair] = field(default_factory=set)  # of those: no mutant at import had to be left out
+    _searches: dict[Pair, Search] = field(default_factory=dict)  # for those that seem to have lost a check
 
     def compare(self, pairs: list[Pair], new_tests: list[str]) -> dict[Pair, Strength]:
         """Compare each of these old tests, which all pass on the new code, with the tests that the change wrote."""
@@ -101,12 +99,11 @@ class StrengthComparison:
         """Find, for each old test, the mutants that it catches and that no new or edited test does."""
         new_versions = [test for pair in sample for test in _new_version(pair)]
         new_tests = list(dict.fromkeys([*new_versions, *replacements[:_MOST_REPLACEMENTS]]))
-        self._find_dropped_assertions(sample, replacements)
         with (
             self.executor.warm(self.checks.change.head, new_tests),
             self.executor.warm(self.checks.old_on_new, [pair.old for pair in sample], tolerate_missing_imports=True),
         ):
-            self._trace_old_and_choose_mutants(sample)
+            self._trace_old_and_choose_mutants(sample, self._losses(sample, replacements))
             self._trace_new(new_tests)
             # Three sieves, the cheapest first. Most mutants are caught by a test's own new version.
             tried, suspects = self._try_on_new_versions(sample)
@@ -129,37 +126,35 @@ class StrengthComparison:
             )
         return strengths
 
-    def _find_dropped_assertions(self, sample: list[Pair], replacements: list[str]) -> None:
-        after, old_tests = self.checks.after, {pair.new for pair in sample}
-        functions = dict.fromkeys(map(function_of, replacements))
-        new_tests = [test for name in functions if name not in old_tests and (test := after.written(name))]
-        for pair in filter(self._lost_an_assertion, sample):
+    def _losses(self, sample: list[Pair], replacements: list[str]) -> dict[Pair, dropped_assertions.Loss]:
+        """Read what each test that is gone, or that lost an assertion, seems to have lost."""
+        after, edited = self.checks.after, {pair.new for pair in sample}
+        written = {name: test for name in map(function_of, replacements) if (test := after.written(name))}
+        losses = {}
+        for pair in sample:
             was, now = versions(self.checks, pair)
-            if was and now and (dropped := dropped_assertions.dropped(was, now, new_tests)):
-                self._dropped[pair] = dropped
-        self._tried_in_full = list(self._dropped)[: budget.MOST_TESTS_WITH_DROPPED_ASSERTIONS]
+            others = [test for name, test in written.items() if not (now and name in edited)]
+            if was and (self._lost_an_assertion(pair) or (others and not pair.new)):
+                losses[pair] = dropped_assertions.loss(was, now, others[:_MOST_REPLACEMENTS])
+        return losses
 
-    def _trace_old_and_choose_mutants(self, sample: list[Pair]) -> None:
+    def _trace_old_and_choose_mutants(self, sample: list[Pair], losses: dict[Pair, dropped_assertions.Loss]) -> None:
         """Run each old version with no mutant, and choose its mutants from the lines that it executed."""
 
         def trace(pair: Pair) -> Observations:
             return self.executor.run(replace(self.checks.old_tests(_old_version(pair)), record=EVERY_LINE))
 
+        lost_checks = LostChecks()
         for pair, run in zip(sample, self.executor.map(trace, sample), strict=True):
             new_version = map(self.checks.after.describe, _new_version(pair))
             old_version = self.checks.before.describe(pair.old)
-            likeliest_mutants = self.finder.against(old_version, run, new_version)
+            likeliest = list(islice(self.finder.against(old_version, run, new_version), budget.MOST_LOOKED_AT))
             self._old_runs[pair] = run
-            if pair not in self._tried_in_full:
-                self._mutants_of[pair] = budget.of_one_test(likeliest_mutants, left_alone=self.checks.files)
-                continue
-            mutants = chain(
-                islice(likeliest_mutants, budget.MOST_LOOKED_AT), self.finder.of_all_declarations(old_version, run)
-            )
-            words = names_in(*self._dropped[pair])
-            self._mutants_of[pair], are_all = budget.for_dropped_assertions(mutants, self.checks.files, words)
-            if are_all:
-                self._cleared_by_mutants.add(pair)
+            self._mutants_of[pair] = budget.of_one_test(likeliest, left_alone=self.checks.files)
+            if pair in losses:
+                found = dict.fromkeys([*likeliest, *self.finder.of_all_declarations(old_version, run)])
+                candidates = [each for each in found if each.path not in self.checks.files]
+                self._searches[pair] = lost_checks.search(losses[pair], candidates)
 
     def _trace_new(self, new_tests: list[str]) -> None:
         """Run each new test with no mutant. One that fails even so is dropped, since it would catch every mutant."""
@@ -172,7 +167,9 @@ class StrengthComparison:
         rewritten = [pair for pair in sample if is_rewritten(self.checks, pair)]
         plan = budget.plan(self._mutants_of, self._old_runs, rewritten, self.settings.mutants, self.checks.head_run)
         self.notes += filter(None, [plan.note])
-        tried = list(dict.fromkeys(chain(plan.mutants, *(self._mutants_of[pair] for pair in self._tried_in_full))))
+        for pair, search in self._searches.items():
+            self._mutants_of[pair] = list(dict.fromkeys([*search.mutants, *self._mutants_of[pair]]))
+        tried = list(dict.fromkeys(chain(plan.mutants, *(search.mutants for search in self._searches.values()))))
         survivors = self._those_where(self._survives_new_versions, tried)
         # A test with other assertions must be seen to fail at least once, whatever the budget.
         for pair in filter(self._lost_an_assertion, sample):
@@ -187,13 +184,13 @@ class StrengthComparison:
 
     def _why_unknown(self, pair: Pair, caught: set[Mutant]) -> str:
         """For a test that lost an assertion, say why mutants cannot compare its versions. Empty if they can."""
+        if in_doubt := self._searches.get(pair, Search()).in_doubt:
+            assertion = one_line(ast.unparse(in_doubt).partition("\n")[0], _MOST_QUOTED).replace("`", "'")
+            return f"nothing as strict replaces `{assertion}`, and it guards more code than mutants can cover"
         if not self._lost_an_assertion(pair):
             return ""
         if self._old_runs[pair].failures:
             return "its old version fails when it runs alone"
-        if pair in self._dropped and pair not in self._cleared_by_mutants:
-            assertion = one_line(ast.unparse(self._dropped[pair][0]).partition("\n")[0], _MOST_QUOTED).replace("`", "'")
-            return f"nothing as strict replaces `{assertion}`, and it guards more code than mutants can cover"
         return "no small bug put into the code made it fail" if caught.isdisjoint(self._mutants_of[pair]) else ""
 
     def _lost_an_assertion(self, pair: Pair) -> bool:

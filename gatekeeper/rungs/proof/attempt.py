@@ -51,7 +51,7 @@ class Attempt:
     tried: set[Mutant] = field(default_factory=set)
     costly: list[Mutant] = field(default_factory=list)  # the candidates so far that need a new process
     spent: int = 0  # of the change's budget
-    exhausted: bool = False  # every mutant was tried, or enough of them for a test that is loose
+    exhausted: bool = False  # every mutant was tried, or very many if it accepts nearly anything
     # The outcome.
     proof: str = ""  # what it caught, in words: a mutant, the base's code or a verifier's bad case
     caught_mutant: Mutant | None = None
@@ -82,16 +82,10 @@ class Attempt:
         return not any("raises" in name.lower() for name in self.test.names)
 
     @property
-    def is_loose_about_declarations(self) -> bool:
-        """Whether it asks only for some result, or one of several, and has only mutants that need a new process.
-
-        Such a test never runs out of mutants, so missing many of them must be enough to call it unproven.
-        """
+    def accepts_nearly_anything(self) -> bool:
+        """Whether it asks only that there is a result, or that it is one of several."""
         assertions = list(filter(asserts, self.test.statements))
-        are_loose = all(
-            is_vacuous(each) or said_to_exist(each) or looseness(each) is Looseness.EITHER for each in assertions
-        )
-        return bool(assertions) and are_loose and not any(mutant.is_cheap for mutant in self.tried)
+        return bool(assertions) and all(map(_accepts_nearly_anything, assertions))
 
     @property
     def may_yet_be_proven(self) -> bool:
@@ -130,3 +124,10 @@ class Attempt:
         test = self.test
         checks_in_a_notebook = isinstance(test, GeneratedTest) and test.path.endswith(".ipynb") and test.spells_a_check
         return Assertions.REAL if self.traced.of(events.Asserted) or checks_in_a_notebook else Assertions.NONE
+
+
+def _accepts_nearly_anything(assertion: ast.stmt) -> bool:
+    """`assert order.paid_at is not None` does not: it says that one field was set."""
+    subject = said_to_exist(assertion)
+    asks_for_any_result = subject is not None and not isinstance(subject, ast.Attribute)
+    return asks_for_any_result or is_vacuous(assertion) or looseness(assertion) is Looseness.EITHER

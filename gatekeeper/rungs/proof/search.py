@@ -38,6 +38,7 @@ _MOST_SHARED = 3  # of the mutants that other new tests caught
 _LIKELIEST_COSTLY = 6  # these are always tried, and more if `[proof] mutants` is raised
 _BUDGET_FOR_A_COSTLY = 12
 _MOST_COSTLY = 30  # tried only if they are all that is left, so that the test can be called unproven
+_ENOUGH_FOR_A_LOOSE_TEST = 30  # one that accepts nearly anything is unproven once it has missed this many
 _MOST_PREVIEWS = 60  # of costly mutants: see `Mutant.preview`
 _MOST_SET_ASIDE = 400  # ends the search in a project that is nearly all declarations
 _MORE_SECONDS_ON_THE_BASE = 5  # the old code may be slow where the change made it quick
@@ -132,7 +133,7 @@ class ProofSearch:
 
     def _would_block(self, attempt: Attempt) -> bool:
         """Whether it would if no mutant proved it: it asserts next to nothing, or has so few that all can be tried."""
-        if attempt.assertions(self._code) is not Assertions.REAL or attempt.is_loose_about_declarations:
+        if attempt.assertions(self._code) is not Assertions.REAL or attempt.accepts_nearly_anything:
             return True
         known, ahead = {*attempt.tried, *attempt.costly}, []
         while len(known) <= self.budget and (mutant := next(attempt.candidates, None)):
@@ -164,9 +165,9 @@ class ProofSearch:
         if are_all_that_is_left and are_affordable:
             self._try_each(attempt, rest)
             attempt.exhausted = True
-        elif attempt.is_loose_about_declarations:
-            self._try_each(attempt, attempt.untried_costly[: _MOST_COSTLY - _LIKELIEST_COSTLY])
-            attempt.exhausted = len(attempt.tried) >= _MOST_COSTLY
+        elif attempt.accepts_nearly_anything:
+            self._try_each(attempt, attempt.untried_costly[: max(_ENOUGH_FOR_A_LOOSE_TEST - len(attempt.tried), 0)])
+            attempt.exhausted = len(attempt.tried) >= _ENOUGH_FOR_A_LOOSE_TEST
 
     def _try_cheap_mutants(
         self, attempt: Attempt, up_to: int, most_set_aside: int = _MOST_SET_ASIDE, most_spent: float = math.inf
