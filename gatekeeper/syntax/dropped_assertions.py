@@ -55,8 +55,7 @@ def loss(was: TestFunction, now: TestFunction | None, new_tests: Sequence[TestFu
     is_loosened = bool(gained) and any(map(_equated, gone)) and Looseness.EXACT not in map(looseness, gained)
     unused = _words(*was.node.body) - _words(*(test.node for test in successors))
     unchecked = _words(*gone) - _words_checked(successors, was)
-    sides = [side for each in gained for side in _equated(each)]
-    compares_objects = any(isinstance(side, ast.Call) and last_name(side)[:1].isupper() for side in sides)
+    compares_objects = any(map(_compares_objects, gained))
     return Loss(gone, bool(gained) and not is_loosened, is_loosened, compares_objects, frozenset(unused | unchecked))
 
 
@@ -136,6 +135,14 @@ def _equated(assertion: ast.stmt) -> list[ast.expr]:
         case _:
             return []
     return [] if any(isinstance(side, ast.Constant) and isinstance(side.value, bool) for side in sides) else sides
+
+
+def _compares_objects(assertion: ast.stmt) -> bool:
+    """Whether it is like `order == Order(3)` or `order == expected`."""
+    sides = _equated(assertion)
+    has_a_variable = any(isinstance(side, ast.Name) for side in sides)
+    makes_an_object = any(isinstance(side, ast.Call) and last_name(side)[:1].isupper() for side in sides)
+    return all(map(_is_computed, sides)) and (has_a_variable or makes_an_object)
 
 
 def _is_computed(value: ast.expr) -> bool:

@@ -69,6 +69,8 @@ def test_one_that_moved_to_a_helper_or_a_new_test_is_not():
         ("assert r.status == 200; assertContains(r, 'a')", "assertContains(r, 'a')", False),
         ("assert Form(1).ok; assert not Form(0).ok", "assert Form(1).ok", True),
         ("assert r.public == 1", "assert r == Note(1)", False),
+        ("assert r.public == 1", "assert r == expected", False),
+        ("assert r.public == 1", "assert r.owner == self.ann", True),
         ("assert r.public == 1", "expected = {'public': 1}; assert vars(r) == expected", False),
     ],
 )
