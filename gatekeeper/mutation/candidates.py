@@ -85,8 +85,9 @@ class MutantFinder:
 
         Otherwise `assert f(1) == EXPECTED` would catch them all, with `EXPECTED = f(1)` from the unaltered code.
         """
-        ran = {file.function_around(statement) for file, statement in self.executed(traced)}
-        calls_it_again = any(node in ran for test in tests for _, node in self._untraced.called_at_import(test))
+        called = {node for test in tests for _, node in self._untraced.called_at_import(test)}
+        executed = self.executed(traced) if called else []  # most tests have no such function
+        calls_it_again = any(file.function_around(statement) in called for file, statement in executed)
         for mutant in found:
             yield replace(mutant, at_import=True) if calls_it_again else mutant
 

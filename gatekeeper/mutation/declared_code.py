@@ -48,17 +48,14 @@ class DeclaredCode:
         around = [file.function_around(statement) for file, statement in executed]
         functions = (node for node in (*around, *(route.statement for route in routes)) if isinstance(node, Function))
         in_headers = names_in(*(part for node in functions if node.decorator_list for part in _header(node)))
-        places = [*instantiated, *((path, name) for name in sorted(in_headers) for path in self._defining(name))]
+        defined = [(path, name) for name in sorted(in_headers) for path in self.untraced.files_defining({name})]
         named = names_used(test, executed)
         found: list[tuple[Source, ast.ClassDef]] = []
-        for path, name in dict.fromkeys(map(tuple, places)):
+        for path, name in dict.fromkeys([*instantiated, *defined]):
             if name not in named and code.layout.is_source(path) and (file := code.file(path)):
                 classes = (node for node in file.statements if isinstance(node, ast.ClassDef))
                 found += [(file, node) for node in classes if node.name == name]
         return found
-
-    def _defining(self, name: str) -> list[str]:
-        return self.untraced.files_defining({name})
 
     def _files_quoting(self, urls: list[str]) -> list[Source]:
         """The source files in which a string starts with a word of these URLs. This spares parsing the others."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
+from collections.abc import Iterable
 from enum import IntEnum
 from itertools import pairwise
 
@@ -30,6 +31,10 @@ def asserts(statement: ast.stmt) -> bool:
     """Whether a statement is an `assert`, or calls something such as `assertEqual` or `pytest.raises`."""
     calls = (part for part in own_parts(statement) if isinstance(part, ast.Call))
     return isinstance(statement, ast.Assert) or any(_ASSERTS.search(dotted(call)) for call in calls)
+
+
+def assertions_among(nodes: Iterable[ast.AST]) -> list[ast.stmt]:
+    return [node for node in nodes if isinstance(node, ast.stmt) and asserts(node)]
 
 
 def compares(statement: ast.stmt) -> bool:

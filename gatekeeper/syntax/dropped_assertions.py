@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass
 from itertools import groupby
 
-from gatekeeper.syntax.assertions import Looseness, asserts, is_vacuous, looseness, said_to_exist
+from gatekeeper.syntax.assertions import Looseness, assertions_among, asserts, is_vacuous, looseness, said_to_exist
 from gatekeeper.syntax.outline import TestFunction, shape
 from gatekeeper.syntax.same_checks import what_it_checks
 from gatekeeper.syntax.source import BLOCKS, last_name, names_in
@@ -91,16 +91,12 @@ def _strings_and_inputs(assertion: ast.stmt) -> set[str]:
 
 def _without(nodes: Iterable[ast.AST], others: Iterable[ast.AST]) -> list[ast.stmt]:
     """The assertions among `nodes`, less one for each like it among `others`. The names of variables do not matter."""
-    left, found = Counter(map(_key, _assertions(others))), []
-    for assertion in sorted(_assertions(nodes), key=lambda node: node.lineno):
+    left, found = Counter(map(_key, assertions_among(others))), []
+    for assertion in sorted(assertions_among(nodes), key=lambda node: node.lineno):
         left[_key(assertion)] -= 1
         if left[_key(assertion)] < 0:
             found.append(assertion)
     return found
-
-
-def _assertions(nodes: Iterable[ast.AST]) -> list[ast.stmt]:
-    return [node for node in nodes if isinstance(node, ast.stmt) and asserts(node)]
 
 
 def _key(assertion: ast.stmt) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import copy
 
-from gatekeeper.syntax.assertions import asserts
+from gatekeeper.syntax.assertions import assertions_among
 from gatekeeper.syntax.outline import shape
 from gatekeeper.syntax.source import BLOCKS, Function
 
@@ -51,7 +51,7 @@ def without_inner_imports(function: Function) -> Function:
 
 def _assertions(function: Function, numbered: bool) -> list[object]:
     nodes = ast.walk(_with_numbered_locals(function) if numbered else function)
-    return [shape(what_it_checks(node)) for node in nodes if isinstance(node, ast.stmt) and asserts(node)]
+    return [shape(what_it_checks(node)) for node in assertions_among(nodes)]
 
 
 def what_it_checks(assertion: ast.stmt) -> object:

@@ -20,7 +20,7 @@ from gatekeeper.testing.observations import Observations
 
 _MOST_TESTS = 30  # unless more were rewritten
 _MOST_REWRITTEN_TESTS = 300
-MOST_LOOKED_AT = 400  # mutants for one test, to choose from
+_MOST_LOOKED_AT = 400  # mutants for one test, to choose from
 _MOST_FOR_A_TEST = 40
 _LEAST_FOR_A_REWRITTEN_TEST = 3  # whatever the budget
 # A mutant of code that runs at import needs a new process.
@@ -46,12 +46,16 @@ def sample_of_tests(pairs: list[Pair], rewritten: list[Pair]) -> list[Pair]:
     return [*rewritten, *others[::step]][:size]
 
 
-def of_one_test(likeliest_first: Iterable[Mutant], left_alone: Container[str]) -> list[Mutant]:
-    """Choose the mutants for one test, each kind in turn, outside the files that are `left_alone`.
+def to_choose_from(likeliest_first: Iterable[Mutant], left_alone: Container[str]) -> list[Mutant]:
+    """Return the first of a test's mutants, each once, outside the files that are `left_alone`."""
+    return [each for each in dict.fromkeys(islice(likeliest_first, _MOST_LOOKED_AT)) if each.path not in left_alone]
+
+
+def of_one_test(mutants: list[Mutant]) -> list[Mutant]:
+    """Choose the mutants for one test, each kind in turn.
 
     Any test catches `return None`; only subtler mutants expose a weaker test.
     """
-    mutants = [each for each in dict.fromkeys(islice(likeliest_first, MOST_LOOKED_AT)) if each.path not in left_alone]
     return in_turns([mutant for mutant in mutants if mutant.kind is kind] for kind in Kind)[:_MOST_FOR_A_TEST]
 
 

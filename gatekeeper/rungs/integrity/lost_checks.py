@@ -44,7 +44,7 @@ class LostChecks:
         search = Search(self._aimed_at(loss.words, candidates), in_doubt)
         if (loss.is_plain or in_doubt) and self._tests_in_full < _MOST_TESTS_IN_FULL:
             self._tests_in_full += 1
-            search.mutants += budget.of_one_test((each for each in candidates if each.function), ())
+            search.mutants += budget.of_one_test([each for each in candidates if each.function])
             if len(at_import) <= _MOST_AT_IMPORT_IN_FULL:
                 return Search(search.mutants + at_import)
             search.mutants += _nearest(loss.mentions, at_import)[:_MOST_AIMED_FOR_A_TEST]

@@ -148,12 +148,13 @@ class StrengthComparison:
         for pair, run in zip(sample, self.executor.map(trace, sample), strict=True):
             new_version = map(self.checks.after.describe, _new_version(pair))
             old_version = self.checks.before.describe(pair.old)
-            likeliest = list(islice(self.finder.against(old_version, run, new_version), budget.MOST_LOOKED_AT))
+            likeliest = budget.to_choose_from(self.finder.against(old_version, run, new_version), self.checks.files)
             self._old_runs[pair] = run
-            self._mutants_of[pair] = budget.of_one_test(likeliest, left_alone=self.checks.files)
+            self._mutants_of[pair] = budget.of_one_test(likeliest)
             if pair in losses:
-                found = dict.fromkeys([*likeliest, *self.finder.of_all_declarations(old_version, run)])
-                candidates = [each for each in found if each.path not in self.checks.files]
+                declared = self.finder.of_all_declarations(old_version, run)
+                more = (each for each in declared if each.path not in self.checks.files)
+                candidates = list(dict.fromkeys([*likeliest, *more]))
                 self._searches[pair] = lost_checks.search(losses[pair], candidates)
 
     def _trace_new(self, new_tests: list[str]) -> None:

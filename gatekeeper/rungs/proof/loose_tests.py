@@ -17,7 +17,7 @@ from gatekeeper.mutation.survivors import MOST_TEST_FUNCTIONS
 from gatekeeper.report import Finding
 from gatekeeper.rules import finding
 from gatekeeper.rungs.proof.changed_code import ChangedCode, ChangedFunction
-from gatekeeper.syntax.assertions import Looseness, asserts, looseness
+from gatekeeper.syntax.assertions import Looseness, assertions_among, looseness
 from gatekeeper.syntax.outline import TestFunction, shape
 from gatekeeper.syntax.source import Function, Span, bound_by, names_in, own_parts
 from gatekeeper.testing.executor import Executor
@@ -71,7 +71,7 @@ def _loose_assertion(test: TestFunction) -> ast.stmt | None:
     """
     helpers = [node for node in test.support if isinstance(node, Function) and not node.decorator_list]
     parts = (part for node in (test.node, *helpers) for part in ast.walk(node))
-    assertions = [part for part in parts if isinstance(part, ast.stmt) and asserts(part)]
+    assertions = assertions_among(parts)
     grades = list(map(looseness, assertions))
     if Looseness.EITHER in grades:
         return assertions[grades.index(Looseness.EITHER)]
