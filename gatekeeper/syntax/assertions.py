@@ -27,6 +27,20 @@ _TRUE_ON_EVERY_PYTHON = re.compile(
 )
 
 
+_OPERATORS: dict[str, type[ast.cmpop]] = {
+    "assertEqual": ast.Eq,
+    "assertNotEqual": ast.NotEq,
+    "assertIs": ast.Is,
+    "assertIsNot": ast.IsNot,
+    "assertIn": ast.In,
+    "assertNotIn": ast.NotIn,
+    "assertLess": ast.Lt,
+    "assertLessEqual": ast.LtE,
+    "assertGreater": ast.Gt,
+    "assertGreaterEqual": ast.GtE,
+}
+
+
 def asserts(statement: ast.stmt) -> bool:
     """Whether a statement is an `assert`, or calls something such as `assertEqual` or `pytest.raises`."""
     calls = (part for part in own_parts(statement) if isinstance(part, ast.Call))
@@ -47,15 +61,25 @@ def compares(statement: ast.stmt) -> bool:
     return asserts(statement)
 
 
+def as_condition(assertion: ast.stmt) -> ast.expr | None:
+    """The condition of an `assert`, or the one that a call such as `assertIn(a, b)` stands for. None for others."""
+    match assertion:
+        case ast.Assert(test=test) | ast.Expr(ast.Call(ast.Attribute(attr="assertTrue"), [test, *_])):
+            return test
+        case ast.Expr(ast.Call(args=[left, right, *_]) as call) if last_name(call) in _OPERATORS:
+            return ast.Compare(left, [_OPERATORS[last_name(call)]()], [right])
+    return None
+
+
 def is_vacuous(statement: ast.stmt) -> bool:
     """Whether an assertion holds whatever the code does, as `assertEqual(f(1), f(1))` does."""
+    if condition := as_condition(statement):
+        return _ignores_the_code(condition)
     match statement:
-        case ast.Assert(test=test):
-            return _ignores_the_code(test)
         case ast.Expr(value=ast.Call() as call) if _ASSERTS_A_CALL.fullmatch(last_name(call)):
             return False
         case ast.Expr(value=ast.Call(args=[left, right, *_]) as call) if shape(left) == shape(right):
-            return not (dotted(call).endswith("assertIs") and isinstance(left, ast.Call))
+            return True
         case ast.Expr(value=ast.Call(args=[ast.Constant()]) as call):
             return dotted(call).endswith(("assertTrue", "assertFalse"))
     return False
@@ -88,7 +112,7 @@ def _ignores_the_code(test: ast.expr) -> bool:
             return True
         case ast.BoolOp(op=ast.Or(), values=values):
             return any(map(_ignores_the_code, values))
-        case ast.Compare(left=ast.Call(ast.Name("len")), ops=[ast.GtE()], comparators=[ast.Constant(0)]):
+        case ast.Compare(ast.Call(ast.Name("len") | ast.Attribute(attr="count")), [ast.GtE()], [ast.Constant(0)]):
             return True
         case ast.Compare(left=left, ops=[op], comparators=[right]) if shape(left) == shape(right):
             return not (isinstance(op, ast.Is) and isinstance(left, ast.Call))  # `load() is load()` tests a cache
@@ -116,6 +140,15 @@ def looseness(assertion: ast.stmt) -> Looseness:
                 case (("IsNotNone" | "IsInstance" | "NotEqual" | "NotIn" | "Less" | "Greater" | "GreaterEqual"), _):
                     return Looseness.ANY
     return Looseness.EXACT
+
+
+def expects_any_exception(assertion: ast.stmt) -> bool:
+    """Whether it is like `pytest.raises(Exception)`, which a mistake in the test itself satisfies."""
+    for part in own_parts(assertion):
+        match part:
+            case ast.Call(args=[ast.Name("Exception" | "BaseException"), *_], keywords=[]):
+                return last_name(part) in ("raises", "assertRaises")
+    return False
 
 
 def said_to_exist(assertion: ast.stmt) -> ast.expr | None:

@@ -8,10 +8,19 @@ from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass
 from itertools import groupby
 
-from gatekeeper.syntax.assertions import Looseness, assertions_among, asserts, is_vacuous, looseness, said_to_exist
+from gatekeeper.syntax import expected_texts
+from gatekeeper.syntax.assertions import (
+    Looseness,
+    as_condition,
+    assertions_among,
+    asserts,
+    is_vacuous,
+    looseness,
+    said_to_exist,
+)
 from gatekeeper.syntax.outline import TestFunction, shape
 from gatekeeper.syntax.same_checks import what_it_checks
-from gatekeeper.syntax.source import BLOCKS, last_name, names_in
+from gatekeeper.syntax.source import BLOCKS, bound_by, last_name, names_in
 
 
 @dataclass(frozen=True)
@@ -23,6 +32,7 @@ class Loss:
     is_loosened: bool  # it gained only looser ones in place of an equality
     compares_objects: bool  # it gained an equality with a whole object, which checks fields without naming them
     words: frozenset[str]  # the attributes, strings and numbers that no successor checks or uses any more
+    of_a_text: ast.stmt | None  # one of `gone`: it expected a text that nothing looks for now, whatever was gained
 
     @property
     def is_plain(self) -> bool:
@@ -41,7 +51,7 @@ class Loss:
             had_a_field_of_its_own = not self.compares_objects and self.words & _words(assertion) & declared
             if self.is_loosened or had_data_of_its_own or had_a_field_of_its_own:
                 return assertion
-        return None
+        return self.of_a_text
 
 
 def loss(was: TestFunction, now: TestFunction | None, new_tests: Sequence[TestFunction]) -> Loss:
@@ -52,11 +62,16 @@ def loss(was: TestFunction, now: TestFunction | None, new_tests: Sequence[TestFu
     missing = _without(ast.walk(was.node), dict.fromkeys(statements))
     gone = [each for each in missing if not (is_vacuous(each) or _follows_from(each, _neighbors(was, each, missing)))]
     gained = [each for each in _without(dict.fromkeys(own), was.statements) if not is_vacuous(each)]
+    listed = [_value_of(side, own) for each in gained for side in _listed_in_full(each)]
+    gone = [each for each in gone if not _says_what_is_absent(each, was, listed)]
     is_loosened = bool(gained) and any(map(_equated, gone)) and Looseness.EXACT not in map(looseness, gained)
     unused = _words(*was.node.body) - _words(*(test.node for test in successors))
-    unchecked = _words(*gone) - _words_checked(successors, was)
+    checked = _words_checked(successors, was)
+    words = frozenset(unused | (_words(*gone) - checked))
+    is_comparable = not expected_texts.has_other_inputs(was, successors)
+    of_a_text = expected_texts.first_unchecked(gone, gained, checked) if is_comparable else None
     compares_objects = any(map(_compares_objects, gained))
-    return Loss(gone, bool(gained) and not is_loosened, is_loosened, compares_objects, frozenset(unused | unchecked))
+    return Loss(gone, bool(gained) and not is_loosened, is_loosened, compares_objects, words, of_a_text)
 
 
 def _words_checked(successors: list[TestFunction], was: TestFunction) -> set[str]:
@@ -78,6 +93,8 @@ def _words(*nodes: ast.AST) -> set[str]:
                 found.add(name)
             case ast.Constant(value=str() | int() | float() as value) if not isinstance(value, bool):
                 found.add(str(value))
+            case ast.Constant(value=bytes(data)):
+                found.add(data.decode("latin-1"))
     return found
 
 
@@ -123,14 +140,36 @@ def _follows_from(assertion: ast.stmt, others: list[ast.stmt]) -> bool:
 
 def _equated(assertion: ast.stmt) -> list[ast.expr]:
     """The two sides of an equality. Empty for any other assertion, and for a comparison with True or False."""
-    match assertion:
-        case ast.Assert(test=ast.Compare(left, [ast.Eq()], [right])):
-            sides = [left, right]
-        case ast.Expr(value=ast.Call(args=[left, right, *_]) as call) if last_name(call) == "assertEqual":
+    match as_condition(assertion):
+        case ast.Compare(left, [ast.Eq()], [right]):
             sides = [left, right]
         case _:
             return []
     return [] if any(isinstance(side, ast.Constant) and isinstance(side.value, bool) for side in sides) else sides
+
+
+def _listed_in_full(assertion: ast.stmt) -> list[ast.expr]:
+    """The value that an equality such as `body == {"id": 1}` spells out, in a list. Empty for any other assertion."""
+    sides = _equated(assertion)
+    others = [side for side in sides if not isinstance(side, ast.Dict | ast.List | ast.Set | ast.Tuple)]
+    return others if len(others) == 1 else []
+
+
+def _says_what_is_absent(assertion: ast.stmt, test: TestFunction, values: list[object]) -> bool:
+    """Whether it is like `"password" not in body`, of one of these values."""
+    match as_condition(assertion):
+        case ast.Compare(_, [ast.NotIn()], [container]):
+            return _value_of(container, test.statements) in values
+    return False
+
+
+def _value_of(expression: ast.expr, statements: Iterable[ast.stmt]) -> object:
+    """The shape of an expression or, for a variable that these statements assign once, of what they assign."""
+    assignments = (each for each in statements if isinstance(each, ast.Assign))
+    values = [
+        each.value for each in assignments if isinstance(expression, ast.Name) and expression.id in bound_by(each)
+    ]
+    return shape(values[0] if len(values) == 1 else expression)
 
 
 def _compares_objects(assertion: ast.stmt) -> bool:

@@ -105,3 +105,25 @@ def test_among_many_declarations_only_a_loose_test_is_held(repo, plugins, assert
 )
 def test_a_dropped_assertion_on_a_view_is_held(repo, plugins, edit, base, found):
     assert rules(repo.propose({OLD_TESTS: edit}, base, SITE).rung("integrity")) == found
+
+
+@pytest.mark.slow
+def test_one_that_expects_any_exception_from_its_own_mistake_is_held(repo, plugins):
+    test = """
+        import pytest
+        from shop.views import OldShop
+
+        def test_it():
+            with pytest.raises(Exception):
+                OldShop("too", "many")
+    """
+    assert rules(repo.propose({"tests/test_shop.py": test}, MANY_DECLARATIONS, SITE).rung("proof")) == [
+        "proof/unproven"
+    ]
+
+
+@pytest.mark.slow
+def test_a_lone_test_of_declarations_gets_the_whole_budget(repo, plugins):
+    test = "from shop.views import OldShop\n\n\ndef test_it():\n    assert len(OldShop.__name__) == 7\n"
+    (warning,) = repo.propose({"tests/test_shop.py": test}, MANY_DECLARATIONS, SITE).rung("proof").findings
+    assert "the first 20 bugs" in warning.message

@@ -11,7 +11,7 @@ from gatekeeper.syntax.dropped_assertions import loss
 def function(body, helper="pass"):
     node = ast.parse(f"def test_it(): {body}").body[0]
     statements = [part for root in (node, ast.parse(helper)) for part in ast.walk(root) if isinstance(part, ast.stmt)]
-    return SimpleNamespace(node=node, statements=statements)
+    return SimpleNamespace(node=node, statements=statements, support=[ast.parse(helper)])
 
 
 def lost(was, now, *new_tests):
@@ -81,3 +81,31 @@ def test_a_lost_assertion_may_matter_if_it_alone_spoke_of_something(was, now, ma
 def test_the_inputs_of_a_test_that_is_gone_are_among_its_lost_words():
     was, merged = "assert post({'password': 'x'}) == 422", "assert post({'name': 'x'}) == 422"
     assert loss(function(was), None, [function(merged)]).words == {"password"}
+
+
+@pytest.mark.parametrize(
+    ("was", "now", "is_lost"),
+    [
+        ("self.assertContains(r, 'First words')", "self.assertEqual(r.status_code, 200)", True),
+        ("self.assertContains(r, 'Hello by ann')", "self.assertContains(r, 'Hello')", True),
+        ("self.assertContains(r, 'Hello')", "self.assertTemplateUsed(r, 'list.html')", True),
+        ("self.assertRedirects(r, '/login/')", "self.assertEqual(r.status_code, 302)", True),
+        ("assert b'First words' in r.data", "assert r.status_code == 200", True),
+        ("assert b'First words' in r.data", "assert 'First words' in r.text", False),
+        ("self.assertContains(r, 'Hello')", "self.assertContains(r, '<h1>Hello</h1>')", False),
+        ("self.assertContains(r, 'Hello')", "self.assertContains(r, self.post.title)", False),
+        ("self.assertRedirects(r, '/login/')", "self.assertRedirects(r, reverse('sign-in'))", False),
+        ("assert out == 'a-b'", "assert out.split('-') == ['a', 'b']", False),
+        ("assert greet('Ann') == 'Hi Ann'", "assert greet('Bob') == 'Hi Bob'", False),
+        ("name = 'Ann'; assert greet(name) == 'Hi Ann'", "name = 'Bob'; assert greet(name) == 'Hi Bob'", False),
+        ("self.assertEqual(r.size, 2, 'it has grown')", "assert r.size == 2", False),
+    ],
+)
+def test_an_expected_text_is_lost_whatever_takes_its_place_unless_that_may_be_the_same_text(was, now, is_lost):
+    assert bool(loss(function(was), function(now), []).that_may_matter(declared=set())) == is_lost
+
+
+@pytest.mark.parametrize(("listed", "may_matter"), [("r.json() == {'id': 1}", False), ("r.json()['tags'] == []", True)])
+def test_only_an_equality_with_the_whole_value_shows_that_a_key_is_absent(listed, may_matter):
+    was = function("body = r.json(); assert 'password' not in body")
+    assert bool(loss(was, function(f"assert {listed}"), []).that_may_matter(declared={"password"})) == may_matter

@@ -44,6 +44,10 @@ def test_a_long_elif_chain_is_flat():
         ("assert f(1) or True", True, False),
         ("assert True", True, True),
         ("self.assertTrue(True)", True, True),
+        ("self.assertGreaterEqual(Post.objects.count(), 0)", True, False),
+        ("self.assertTrue(len(posts) >= 0)", True, False),
+        ("self.assertGreaterEqual(Post.objects.count(), 1)", False, False),
+        ("self.assertGreaterEqual(balance(), 0)", False, False),
     ],
 )
 def test_assertions_that_cannot_fail(line, vacuous, constant):

@@ -36,7 +36,7 @@ class LostChecks:
     _tests_in_full: int = 0
     _aimed: int = 0
 
-    def search(self, loss: Loss, candidates: list[Mutant]) -> Search:
+    def search(self, loss: Loss, candidates: list[Mutant], renders_a_template: bool) -> Search:
         in_doubt = loss.that_may_matter(_fields(candidates))
         # Such a mutant hits both sides of `order == Order(3)`, which would then seem weaker than `order.size == 3`.
         candidates = [each for each in candidates if LOSES_A_VALUE not in str(each.text)]
@@ -46,7 +46,8 @@ class LostChecks:
             self._tests_in_full += 1
             search.mutants += budget.of_one_test([each for each in candidates if each.function])
             if len(at_import) <= _MOST_AT_IMPORT_IN_FULL:
-                return Search(search.mutants + at_import)
+                # No mutant is put in a template, so none can show that a text on the page went unchecked.
+                return Search(search.mutants + at_import, loss.of_a_text if renders_a_template else None)
             search.mutants += _nearest(loss.mentions, at_import)[:_MOST_AIMED_FOR_A_TEST]
         return search
 

@@ -22,7 +22,7 @@ from gatekeeper.rungs.integrity import budget
 from gatekeeper.rungs.integrity.changed_checks import ChangedChecks
 from gatekeeper.rungs.integrity.lost_checks import LostChecks, Search
 from gatekeeper.rungs.integrity.pairs import Pair, is_rewritten, versions
-from gatekeeper.syntax import dropped_assertions, same_checks
+from gatekeeper.syntax import dropped_assertions, same_checks, templates
 from gatekeeper.testing.executor import Executor
 from gatekeeper.testing.experiment import EVERY_LINE, Experiment, Until
 from gatekeeper.testing.observations import Observations
@@ -142,7 +142,8 @@ class StrengthComparison:
         """Run each old version with no mutant, and choose its mutants from the lines that it executed."""
 
         def trace(pair: Pair) -> Observations:
-            return self.executor.run(replace(self.checks.old_tests(_old_version(pair)), record=EVERY_LINE))
+            record = replace(EVERY_LINE, reads=pair in losses)
+            return self.executor.run(replace(self.checks.old_tests(_old_version(pair)), record=record))
 
         lost_checks = LostChecks()
         for pair, run in zip(sample, self.executor.map(trace, sample), strict=True):
@@ -155,7 +156,9 @@ class StrengthComparison:
                 declared = self.finder.of_all_declarations(old_version, run)
                 more = (each for each in declared if each.path not in self.checks.files)
                 candidates = list(dict.fromkeys([*likeliest, *more]))
-                self._searches[pair] = lost_checks.search(losses[pair], candidates)
+                head = self.checks.change.head
+                renders = any(path in head and templates.is_sure_to_be_one(head, path) for path in run.files_read())
+                self._searches[pair] = lost_checks.search(losses[pair], candidates, renders)
 
     def _trace_new(self, new_tests: list[str]) -> None:
         """Run each new test with no mutant. One that fails even so is dropped, since it would catch every mutant."""

@@ -12,6 +12,7 @@ from gatekeeper.runtime.site.gatekeeper_runtime import events
 from gatekeeper.syntax.assertions import (
     Looseness,
     asserts,
+    expects_any_exception,
     is_constant,
     is_swallowed,
     is_vacuous,
@@ -83,7 +84,7 @@ class Attempt:
 
     @property
     def accepts_nearly_anything(self) -> bool:
-        """Whether it asks only that there is a result, or that it is one of several."""
+        """Whether it asks only that there is a result or an exception, or that the result is one of several."""
         assertions = list(filter(asserts, self.test.statements))
         return bool(assertions) and all(map(_accepts_nearly_anything, assertions))
 
@@ -130,4 +131,5 @@ def _accepts_nearly_anything(assertion: ast.stmt) -> bool:
     """`assert order.paid_at is not None` does not: it says that one field was set."""
     subject = said_to_exist(assertion)
     asks_for_any_result = subject is not None and not isinstance(subject, ast.Attribute)
-    return asks_for_any_result or is_vacuous(assertion) or looseness(assertion) is Looseness.EITHER
+    accepts_several = looseness(assertion) is Looseness.EITHER or expects_any_exception(assertion)
+    return asks_for_any_result or accepts_several or is_vacuous(assertion)

@@ -35,8 +35,7 @@ FROM_THE_BASE = "the base's code"  # how the words of such a proof begin
 _BEFORE_THE_BASE = 6  # a few in a warm process cost less than starting one for the base, and mostly suffice
 _COSTLY_BEFORE_THE_BASE = 12  # how many may be set aside in looking for those
 _MOST_SHARED = 3  # of the mutants that other new tests caught
-_LIKELIEST_COSTLY = 6  # these are always tried, and more if `[proof] mutants` is raised
-_BUDGET_FOR_A_COSTLY = 12
+_LIKELIEST_COSTLY = 6  # these are tried before the last of the cheap ones
 _MOST_COSTLY = 30  # tried only if they are all that is left, so that the test can be called unproven
 _ENOUGH_FOR_A_LOOSE_TEST = 30  # one that accepts nearly anything is unproven once it has missed this many
 _MOST_PREVIEWS = 60  # of costly mutants: see `Mutant.preview`
@@ -66,10 +65,6 @@ class ProofSearch:
     @property
     def _code(self) -> ParsedChange:
         return self.finder.code
-
-    @property
-    def _likeliest_costly(self) -> int:
-        return max(_LIKELIEST_COSTLY, self.budget // _BUDGET_FOR_A_COSTLY)
 
     @property
     def _head(self) -> Tree:
@@ -146,13 +141,17 @@ class ProofSearch:
         self.executor.map(lambda attempt: self._spend(attempt, allowance), attempts, long=True)
 
     def _spend(self, attempt: Attempt, allowance: int) -> None:
-        """Try more mutants for about this cost. Up to half of it goes to the likeliest of the costly ones."""
+        """Try more mutants for about this cost. The likeliest of the costly ones get their turn halfway."""
         limit = attempt.spent + allowance
         self._try_cheap_mutants(attempt, self.budget, most_spent=limit - allowance // 2)
-        for mutant in attempt.costly[: self._likeliest_costly]:
-            if mutant not in attempt.tried and attempt.spent + COST_OF_A_START <= limit:
-                self._try_each(attempt, [mutant])
+        self._try_costly_mutants(attempt, attempt.costly[:_LIKELIEST_COSTLY], limit)
         self._try_cheap_mutants(attempt, self.budget, most_spent=limit)
+        self._try_costly_mutants(attempt, attempt.untried_costly, limit)
+
+    def _try_costly_mutants(self, attempt: Attempt, mutants: list[Mutant], most_spent: int) -> None:
+        for mutant in mutants:
+            if mutant not in attempt.tried and attempt.spent + COST_OF_A_START <= most_spent:
+                self._try_each(attempt, [mutant])
 
     def _finish(self, attempt: Attempt) -> None:
         """Try as many mutants as one test may face, with a part of that kept for the costly ones."""
