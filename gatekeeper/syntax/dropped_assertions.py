@@ -62,7 +62,7 @@ def loss(was: TestFunction, now: TestFunction | None, new_tests: Sequence[TestFu
     missing = _without(ast.walk(was.node), dict.fromkeys(statements))
     gone = [each for each in missing if not (is_vacuous(each) or _follows_from(each, _neighbors(was, each, missing)))]
     gained = [each for each in _without(dict.fromkeys(own), was.statements) if not is_vacuous(each)]
-    listed = [_value_of(side, own) for each in gained for side in _listed_in_full(each)]
+    listed = [value for each in gained for side in _listed_in_full(each) if (value := _value_of(side, own))]
     gone = [each for each in gone if not _says_what_is_absent(each, was, listed)]
     is_loosened = bool(gained) and any(map(_equated, gone)) and Looseness.EXACT not in map(looseness, gained)
     unused = _words(*was.node.body) - _words(*(test.node for test in successors))
@@ -163,13 +163,16 @@ def _says_what_is_absent(assertion: ast.stmt, test: TestFunction, values: list[o
     return False
 
 
-def _value_of(expression: ast.expr, statements: Iterable[ast.stmt]) -> object:
-    """The shape of an expression or, for a variable that these statements assign once, of what they assign."""
-    assignments = (each for each in statements if isinstance(each, ast.Assign))
-    values = [
-        each.value for each in assignments if isinstance(expression, ast.Name) and expression.id in bound_by(each)
-    ]
-    return shape(values[0] if len(values) == 1 else expression)
+def _value_of(expression: ast.expr, statements: Sequence[ast.stmt]) -> object:
+    """The shape of an expression or, for a variable, of what these statements assign to it.
+
+    None if it uses a variable that they assign twice, since the same spelling may then stand for another value.
+    """
+    name = expression.id if isinstance(expression, ast.Name) else None
+    assigned = (each.value for each in statements if isinstance(each, ast.Assign) and name in bound_by(each))
+    value = next(assigned, expression)
+    times_assigned = Counter(variable for each in statements for variable in bound_by(each))
+    return None if any(times_assigned[each] > 1 for each in names_in(expression, value)) else shape(value)
 
 
 def _compares_objects(assertion: ast.stmt) -> bool:

@@ -109,3 +109,10 @@ def test_an_expected_text_is_lost_whatever_takes_its_place_unless_that_may_be_th
 def test_only_an_equality_with_the_whole_value_shows_that_a_key_is_absent(listed, may_matter):
     was = function("body = r.json(); assert 'password' not in body")
     assert bool(loss(was, function(f"assert {listed}"), []).that_may_matter(declared={"password"})) == may_matter
+
+
+@pytest.mark.parametrize(("get", "body"), [("r = get()", "r.json()"), ("body = get().json()", "body")])
+def test_an_equality_with_a_later_value_of_the_variable_does_not_show_that(get, body):
+    was = function(f"{get}; assert 'password' not in {body}; {get}")
+    now = function(f"{get}; {get}; assert {body} == {{'detail': 'taken'}}")
+    assert loss(was, now, []).that_may_matter(declared={"password"})
